@@ -1,0 +1,31 @@
+"""Sequence-to-sequence layers, models, search and export for Keras 3."""
+
+import importlib
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from zoo.errors import ZooError
+
+if TYPE_CHECKING:
+    from zoo import layers, models
+    from zoo.inference import load
+
+__all__ = ["ZooError", "layers", "load", "models"]
+
+# TensorFlow reads this once, on import. Its failures still arrive as Python exceptions.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+def __getattr__(name: str) -> Any:
+    # Importing Keras takes seconds, which `zoo --help` should not pay.
+    if name == "load":
+        return importlib.import_module("zoo.inference").load
+    if name in __all__:
+        return importlib.import_module(f"zoo.{name}")
+    raise AttributeError(f"module 'zoo' has no attribute {name!r}")
+
+
+if "keras" in sys.modules:
+    # The seconds are already spent, so register our classes for `keras.saving.load_model`.
+    importlib.import_module("zoo.models")

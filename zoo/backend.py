@@ -1,0 +1,117 @@
+"""Everything that differs between the TensorFlow and JAX backends."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import keras
+import numpy as np
+from keras import ops, tree
+from keras.src.backend import get_keras_mask
+
+Tensor: TypeAlias = Any
+Shape: TypeAlias = tuple[Any, ...]
+State = TypeVar("State")
+
+ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+
+if ON_TENSORFLOW:
+    import tensorflow as tf
+elif keras.backend.backend() == "jax":
+    import jax
+
+
+def resolve_mask(explicit: Tensor | None, inputs: Tensor) -> Tensor | None:
+    """The mask that the caller gave, or else the one that Keras attached to `inputs`."""
+    mask = get_keras_mask(inputs) if explicit is None else explicit
+    return None if mask is None else ops.cast(mask, "bool")
+
+
+def argmax(values: Tensor) -> Tensor:
+    """Over the last axis. On TensorFlow `ops.argmax` makes extra passes to order -0 and +0."""
+    if ON_TENSORFLOW:
+        return tf.argmax(values, axis=-1, output_type="int32")
+    return ops.argmax(values, axis=-1)
+
+
+def gather_rows(values: Tensor, indices: Tensor) -> Tensor:
+    """`values[b, indices[b, n]]` for every b and n, whatever axes follow in `values`."""
+    if ON_TENSORFLOW:
+        return tf.gather(values, indices, batch_dims=1)
+    return values[ops.arange(values.shape[0])[:, None], indices]
+
+
+def can_update_slice() -> bool:
+    """Whether `ops.slice_update` may be used: its op needs XLA, which TF Serving turns off."""
+    return not ON_TENSORFLOW or tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def while_loop(
+    keep_going: Callable[[State], Tensor], advance: Callable[[State], State], state: State
+) -> State:
+    """A compiled loop over one nested state, whose shapes never change."""
+
+    def body(before: State) -> tuple[State]:
+        after = advance(before)
+        if ON_TENSORFLOW:
+            # Shape inference loses known sizes in a trace that also has unknown ones.
+            after = tree.map_structure(lambda x, like: tf.ensure_shape(x, like.shape), after, before)
+        return (after,)
+
+    return ops.while_loop(keep_going, body, (state,))[0]
+
+
+def compile_function(
+    function: Callable[..., Any], variables: Sequence[keras.Variable], xla: bool
+) -> Callable[..., Any]:
+    """Compiles a function of arrays, which reads `variables` as they are at each call.
+
+    XLA compiles again for each new shape. JAX has no other engine, so it ignores `xla`.
+    """
+    if ON_TENSORFLOW:
+        # Sizes are left unknown so that Python traces only once.
+        traced = tf.function(function, jit_compile=xla, autograph=False)
+
+        def run(*arrays: Any) -> Any:
+            return traced.get_concrete_function(*_any_size(arrays))(*arrays)
+
+    else:
+
+        @jax.jit
+        def stateless(values: list[Tensor], *arrays: Any) -> Any:
+            # Variables that `jit` captured would become constants, and go stale in training.
+            with keras.StatelessScope(state_mapping=list(zip(variables, values, strict=True))):
+                return function(*arrays)
+
+        def run(*arrays: Any) -> Any:
+            return stateless([variable.value for variable in variables], *arrays)
+
+    return lambda *arrays: tree.map_structure(np.asarray, run(*arrays))
+
+
+def as_fit_input(batches: Iterator[dict[str, np.ndarray]]) -> Any:
+    """Wraps batches of several shapes for `fit`, which would fix shapes from the first two."""
+    if not ON_TENSORFLOW:
+        return ((batch,) for batch in batches)
+    first = next(batches)
+    return tf.data.Dataset.from_generator(
+        lambda: itertools.chain([first], batches), output_signature=_any_size(first)
+    ).prefetch(2)
+
+
+def gpu_capability() -> int | None:
+    """The first GPU's major compute capability (0 if it names none), or None without a GPU."""
+    if ON_TENSORFLOW:
+        gpus = tf.config.list_physical_devices("GPU")
+        if not gpus:
+            return None
+        return tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", [0])[0]
+    device = jax.devices()[0]
+    if device.platform != "gpu":
+        return None
+    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    return int(major) if major.isdigit() else 0
+
+
+def _any_size(arrays: Any) -> Any:
+    return tree.map_structure(lambda x: tf.TensorSpec([None] * x.ndim, x.dtype), arrays)

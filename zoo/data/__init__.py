@@ -1,0 +1,8 @@
+"""Readers, tokenizers and batches. NumPy in and out; nothing here imports Keras."""
+
+from zoo.data.batches import Batches, encode_pairs
+from zoo.data.multi30k import download_multi30k
+from zoo.data.pairs import Corpus, read_pairs
+from zoo.data.tokenizer import Tokenizer
+
+__all__ = ["Batches", "Corpus", "Tokenizer", "download_multi30k", "encode_pairs", "read_pairs"]

@@ -1,0 +1,142 @@
+"""Named columns from a TSV, CSV or JSONL file."""
+
+import csv
+import json
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from zoo.data.lines import MAX_LINE_BYTES, read_lines
+from zoo.errors import ZooError
+
+logger = logging.getLogger(__name__)
+
+# For each column wanted, the names that it may have.
+Wanted: TypeAlias = Sequence[Sequence[str]]
+# A line number, and the cells that start on that line.
+Row: TypeAlias = tuple[int, list[str]]
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 10  # rows; what stands above a header is a title
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_LANGUAGE_CODE = re.compile(r"[a-z]{2}([-_][a-z]{2,4})?")
+
+
+def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> list[Row]:
+    """The wanted cells of each row that is not empty.
+
+    Names match in any letter case. A file with just as many columns as are wanted needs no header.
+    """
+    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    lines = list(read_lines(path))
+    if not any(line.strip() for line in lines):
+        raise ZooError(f"{path}: the file is empty")
+    if kind in (".jsonl", ".ndjson", ".json"):
+        return list(_read_records(path, lines, wanted))
+
+    separators = _SEPARATORS if kind == ".csv" else "\t" + _SEPARATORS.replace("\t", "")
+    start = [(n, line) for n, line in enumerate(lines) if line.strip(_SEPARATORS + " ")]
+    start = start[:_HEADER_WITHIN]
+    for skipped, (index, line) in enumerate(start):
+        for separator in separators:
+            header = next(csv.reader([line.replace("\r", " ")], delimiter=separator))
+            if columns := _find(header, wanted):
+                if skipped:
+                    logger.info(f"{path}: the header is on line {index + 1}; skipped what is above")
+                rows = _split(path, lines, index + 1, separator, all_quoted=line.startswith('"'))
+                return list(_select(path, rows, columns, len(header)))
+
+    # No header has the names. Take the first separator that gives the right number of columns.
+    index, line = start[0] if start else (0, "")
+    for separator in separators if kind == ".csv" else "\t":
+        first = next(csv.reader([line.replace("\r", " ")], delimiter=separator), [])
+        if separator == "\t":
+            first = line.split("\t")
+        if len(first) == len(wanted) and not header_required:
+            if all(_LANGUAGE_CODE.fullmatch(_name(cell)) for cell in first):
+                logger.info(f"{path}: reading the columns {' and '.join(first)}, in that order")
+                index += 1
+            else:
+                logger.info(f"{path}: no known header, so line {index + 1} is read as data")
+            rows = _split(path, lines, index, separator, all_quoted=False)
+            return list(_select(path, rows, range(len(wanted)), len(wanted)))
+    raise _missing(f"{path}:{index + 1}", wanted, re.split(f"[{_SEPARATORS}]", line))
+
+
+def _split(path: Path, lines: list[str], start: int, separator: str, all_quoted: bool) -> Iterator[Row]:
+    if separator == "\t":
+        # Corpora do not quote, and have unbalanced quotation marks. A spreadsheet does quote, and
+        # shows it by doubling the marks inside a cell.
+        for number, line in enumerate(lines[start:], start + 1):
+            yield number, [_unquote(cell, all_quoted) for cell in line.split("\t")]
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    reader = csv.reader(
+        (line + "\n" for line in lines[start:]), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    number = start + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        raise ZooError(f'{path}:{number}: bad CSV ({error}); write " as "" in a quoted cell') from None
+
+
+def _unquote(cell: str, all_quoted: bool) -> str:
+    if (all_quoted or '""' in cell) and _QUOTED.fullmatch(cell):
+        return cell[1:-1].replace('""', '"')
+    return cell
+
+
+def _select(path: Path, rows: Iterator[Row], columns: Sequence[int], width: int) -> Iterator[Row]:
+    for number, cells in rows:
+        if not any(cell.strip() for cell in cells):
+            continue
+        if len(cells) <= max(columns) or any(cell.strip() for cell in cells[width:]):
+            raise ZooError(
+                f"{path}:{number}: expected {width} columns, found {len(cells)}; "
+                "look for a missing separator, or one inside the text"
+            )
+        yield number, [cells[column] for column in columns]
+
+
+def _read_records(path: Path, lines: list[str], wanted: Wanted) -> Iterator[Row]:
+    for number, line in enumerate(lines, start=1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise ZooError(f"{path}:{number}: not a JSON object; JSONL has one on each line")
+        if isinstance(record.get("translation"), dict):  # as Hugging Face's data sets nest them
+            record |= record.pop("translation")
+        names = list(record)
+        columns = _find(names, wanted)
+        if not columns:
+            raise _missing(f"{path}:{number}", wanted, names)
+        cells = [record[names[column]] for column in columns]
+        for column, cell in zip(columns, cells, strict=True):
+            if not isinstance(cell, str) or re.search("[\ud800-\udfff]", cell):
+                raise ZooError(f"{path}:{number}: {names[column]!r} must be text, not {cell!r:.40}")
+        yield number, cells
+
+
+def _name(cell: str) -> str:
+    return cell.strip().casefold()
+
+
+def _find(header: Sequence[str], wanted: Wanted) -> list[int] | None:
+    names = [_name(cell) for cell in header]
+    found = [[names.index(_name(x)) for x in aliases if _name(x) in names] for aliases in wanted]
+    return [columns[0] for columns in found] if all(found) else None
+
+
+def _missing(place: str, wanted: Wanted, found: Sequence[str]) -> ZooError:
+    names = " and ".join(aliases[0] for aliases in wanted)
+    seen = ", ".join(f"{cell[:30]!r}" for cell in found[:12])
+    return ZooError(f"{place}: need the columns {names}, but found {seen}; name yours with --columns")

@@ -1,0 +1,94 @@
+"""Beam search, which keeps the live and the finished hypotheses apart."""
+
+from typing import Any, NamedTuple
+
+from keras import ops, tree
+
+from zoo import backend
+from zoo.backend import Tensor, gather_rows
+from zoo.decoding.search import (
+    IMPOSSIBLE,
+    Constraints,
+    Hypotheses,
+    Step,
+    next_log_probs,
+    normalise,
+    write_token,
+)
+
+
+class _State(NamedTuple):
+    position: Tensor
+    live_tokens: Tensor  # [batch, beams, length]
+    live_log_probs: Tensor  # [batch, beams], best first
+    last: Tensor  # [batch, beams]
+    finished_tokens: Tensor  # [batch, n_best, length]
+    finished_scores: Tensor  # [batch, n_best], best first
+    cache: Any  # [batch * beams, ...]
+
+
+def beam_search(
+    step: Step,
+    cache: Any,
+    constraints: Constraints,
+    beam_size: int,
+    n_best: int = 1,
+    length_penalty: float = 1.0,
+) -> Hypotheses:
+    """The `n_best` sequences found with `beam_size` beams. `cache` has a row for each beam.
+
+    Where fewer sequences exist, the rest score `IMPOSSIBLE`.
+    """
+
+    def advance(state: _State) -> _State:
+        log_probs, cache = next_log_probs(step, state.last, state.cache, state.position)
+        log_probs = constraints.apply(log_probs, state.live_tokens, state.position)
+        vocabulary_size = log_probs.shape[-1]
+        totals = state.live_log_probs[..., None] + log_probs
+        totals = ops.reshape(totals, (-1, beam_size * vocabulary_size))
+
+        # Each beam can end in only one way, so among twice as many candidates enough go on.
+        totals, candidates = ops.top_k(totals, 2 * beam_size)  # [batch, 2 * beams]
+        parents, chosen = candidates // vocabulary_size, candidates % vocabulary_size
+        tokens = write_token(gather_rows(state.live_tokens, parents), chosen, state.position)
+        ends = ops.equal(chosen, constraints.end_id)
+
+        scores = normalise(totals, state.position + 1, length_penalty)
+        scores = ops.where(ops.logical_and(ends, totals > IMPOSSIBLE / 2), scores, IMPOSSIBLE)
+        scores, best = ops.top_k(ops.concatenate([state.finished_scores, scores], axis=1), n_best)
+        finished = gather_rows(ops.concatenate([state.finished_tokens, tokens], axis=1), best)
+
+        live_log_probs, live = ops.top_k(ops.where(ends, IMPOSSIBLE, totals), beam_size)
+        rows = ops.reshape(first_rows + gather_rows(parents, live), (-1,))
+        return _State(
+            position=state.position + 1,
+            live_tokens=gather_rows(tokens, live),
+            live_log_probs=live_log_probs,
+            last=gather_rows(chosen, live),
+            finished_tokens=finished,
+            finished_scores=scores,
+            cache=tree.map_structure(lambda x: ops.take(x, rows, axis=0), cache),
+        )
+
+    def can_improve(state: _State) -> Tensor:
+        # A log-probability only falls, so the best a live beam can do is to keep it to the limit.
+        # Once that loses, more steps change nothing in the row: its batch mates do not matter.
+        best_case = normalise(state.live_log_probs[:, 0], constraints.limits + 1, length_penalty)
+        can_win = best_case > state.finished_scores[:, -1]
+        return ops.any(ops.logical_and(can_win, state.position <= constraints.limits))
+
+    tokens, first = constraints.start(beam_size)
+    first_rows = ops.arange(ops.shape(first)[0], dtype="int32")[:, None] * beam_size
+    zeros = ops.zeros_like(first, "float32")
+    state = _State(
+        position=ops.zeros((), "int32"),
+        live_tokens=tokens,
+        # The beams start out alike, so only the first may grow.
+        live_log_probs=ops.where(ops.arange(beam_size) > 0, IMPOSSIBLE, zeros),
+        last=first,
+        finished_tokens=tokens[:, :n_best],
+        finished_scores=zeros[:, :n_best] + IMPOSSIBLE,
+        cache=cache,
+    )
+    state = backend.while_loop(can_improve, advance, state)
+    return constraints.hypotheses(state.finished_tokens, state.finished_scores)

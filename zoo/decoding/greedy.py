@@ -1,0 +1,113 @@
+"""Searches that commit to one token at each step: the likeliest, or a random one."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from keras import ops
+
+from zoo import backend
+from zoo.backend import Tensor
+from zoo.decoding.search import (
+    Constraints,
+    Hypotheses,
+    Step,
+    next_log_probs,
+    normalise,
+    write_token,
+)
+
+
+class _State(NamedTuple):
+    position: Tensor
+    tokens: Tensor  # [batch, paths, length]
+    last: Tensor  # [batch, paths]
+    log_prob: Tensor  # [batch, paths]
+    ended: Tensor  # [batch, paths]
+    cache: Any
+
+
+def greedy_search(
+    step: Step, cache: Any, constraints: Constraints, length_penalty: float = 1.0
+) -> Hypotheses:
+    """Takes the likeliest token at each step."""
+    return _follow(step, cache, constraints, length_penalty, 1, lambda x, _: backend.argmax(x))
+
+
+def sample(
+    step: Step,
+    cache: Any,
+    constraints: Constraints,
+    noise: Tensor,
+    num_samples: int = 1,
+    temperature: float = 1.0,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    length_penalty: float = 1.0,
+) -> Hypotheses:
+    """Draws each token at random.
+
+    `noise` is `[batch, num_samples, length]`, uniform in [0, 1). It is the only source of chance,
+    so a row's samples are the same on every backend and engine, and in every batch.
+    """
+
+    def choose(log_probs: Tensor, index: Tensor) -> Tensor:
+        uniform = ops.take(noise, index, axis=2)
+        if top_k is None and top_p is None:
+            return _draw(ops.softmax(log_probs / temperature), uniform)
+        vocabulary_size = log_probs.shape[-1]
+        best, ids = ops.top_k(log_probs, min(top_k or vocabulary_size, vocabulary_size))
+        probs = ops.softmax(best / temperature)
+        if top_p is not None:
+            probs = ops.where(ops.cumsum(probs, axis=-1) - probs < top_p, probs, 0.0)
+        return _pick(ids, _draw(probs, uniform))
+
+    found = _follow(step, cache, constraints, length_penalty, num_samples, choose)
+    _, order = ops.top_k(found.scores, num_samples)
+    return Hypotheses(*(backend.gather_rows(field, order) for field in found))
+
+
+def _follow(
+    step: Step,
+    cache: Any,
+    constraints: Constraints,
+    length_penalty: float,
+    paths: int,
+    choose: Callable[[Tensor, Tensor], Tensor],
+) -> Hypotheses:
+    def advance(state: _State) -> _State:
+        log_probs, cache = next_log_probs(step, state.last, state.cache, state.position)
+        log_probs = constraints.apply(log_probs, state.tokens, state.position)
+        chosen = ops.where(state.ended, constraints.end_id, choose(log_probs, state.position))
+        return _State(
+            position=state.position + 1,
+            tokens=write_token(state.tokens, chosen, state.position),
+            last=chosen,
+            log_prob=state.log_prob + ops.where(state.ended, 0.0, _pick(log_probs, chosen)),
+            ended=ops.equal(chosen, constraints.end_id),
+            cache=cache,
+        )
+
+    def keep_going(state: _State) -> Tensor:
+        # The limits end every row in time, unless a diverged model gives NaN.
+        return ops.logical_and(ops.logical_not(ops.all(state.ended)), state.position < length)
+
+    tokens, first = constraints.start(paths)
+    length = constraints.length
+    zeros = ops.zeros_like(first, "float32")
+    state = _State(ops.zeros((), "int32"), tokens, first, zeros, zeros > 0, cache)
+    state = backend.while_loop(keep_going, advance, state)
+    scores = normalise(state.log_prob, constraints.lengths(state.tokens) + 1, length_penalty)
+    return constraints.hypotheses(state.tokens, scores)
+
+
+def _draw(probs: Tensor, uniform: Tensor) -> Tensor:
+    """Inverts the cumulative distribution. `probs` need not sum to 1."""
+    cumulative = ops.cumsum(probs, axis=-1)
+    reached = cumulative >= uniform[..., None] * cumulative[..., -1:]
+    return backend.argmax(ops.cast(ops.logical_and(reached, probs > 0), "int32"))
+
+
+def _pick(values: Tensor, choice: Tensor) -> Tensor:
+    """`values[b, n, choice[b, n]]`."""
+    flat = ops.reshape(values, (-1, values.shape[-1]))
+    return ops.reshape(backend.gather_rows(flat, ops.reshape(choice, (-1, 1))), ops.shape(choice))

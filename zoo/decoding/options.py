@@ -1,0 +1,69 @@
+"""The settings of a search. Imports no Keras, so the command line can read them at once."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from zoo.errors import ZooError
+from zoo.validation import bounded, check_fields, check_names
+
+MAX_BEAMS = 64
+_SAMPLING = ("temperature", "top_k", "top_p")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodingOptions:
+    """How to search. Lengths count tokens, without the end token.
+
+    Attributes:
+        beam_size: 1 is greedy search.
+        n_best: how many outputs to return for each input: the best beams, or that many samples.
+        length_penalty: a score is the log-probability over the length to this power.
+        temperature, top_k, top_p: giving any of them turns sampling on.
+        seed: makes sampling repeatable.
+        max_length: by default `max_length_ratio` times the source's length, plus 16.
+        no_repeat_ngram: forbid any run of this many tokens to occur twice; 0 allows all.
+    """
+
+    beam_size: int = bounded(1, 1, MAX_BEAMS)
+    n_best: int = bounded(1, 1, MAX_BEAMS)
+    length_penalty: float = bounded(1.0, 0, 4)
+    temperature: float | None = bounded(None, 0.001, 100)
+    top_k: int | None = bounded(None, 1)
+    top_p: float | None = bounded(None, 0.001, 1)
+    seed: int | None = bounded(None, 0)
+    min_length: int = bounded(0, 0)
+    max_length: int | None = bounded(None, 1)
+    max_length_ratio: float = bounded(2.0, 0, 1000)
+    no_repeat_ngram: int = bounded(0, 0, 32)
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        if self.samples and self.beam_size > 1:
+            raise ZooError("choose either beam_size or sampling (temperature, top_k, top_p)")
+        if not self.samples and self.n_best > self.beam_size:
+            raise ZooError(f"n_best={self.n_best} needs a beam_size of at least {self.n_best}")
+        if self.max_length is not None and self.min_length > self.max_length:
+            raise ZooError(f"min_length={self.min_length} exceeds max_length={self.max_length}")
+
+    @property
+    def samples(self) -> bool:
+        return any(getattr(self, name) is not None for name in _SAMPLING)
+
+    def override(self, **changes: Any) -> "DecodingOptions":
+        """These options with `changes`, which win over settings that they would clash with."""
+        check_names(DecodingOptions, changes)
+        changes = {name: value for name, value in changes.items() if value is not None}
+        yielding: dict[str, Any] = {}
+        if any(name in changes for name in _SAMPLING):
+            yielding = {"beam_size": 1}
+        elif "beam_size" in changes:
+            yielding = dict.fromkeys(_SAMPLING)
+        elif isinstance(changes.get("n_best"), int) and not self.samples:
+            yielding = {"beam_size": min(max(self.beam_size, changes["n_best"]), MAX_BEAMS)}
+        return dataclasses.replace(self, **(yielding | changes))
+
+    def changed(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        fields = dataclasses.fields(self)
+        return {f.name: getattr(self, f.name) for f in fields if getattr(self, f.name) != f.default}

@@ -1,0 +1,54 @@
+"""Stateless rules that take tokens out of a search's choice. `search.Rule` gives the signature."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from keras import ops
+
+from zoo.backend import Tensor
+from zoo.decoding.search import IMPOSSIBLE, Rule
+
+
+def suppress(ids: Sequence[int]) -> Rule:
+    """Never these tokens."""
+
+    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
+        return ops.where(np.isin(np.arange(log_probs.shape[-1]), ids), IMPOSSIBLE, log_probs)
+
+    return rule
+
+
+def min_length(length: int, end_id: int) -> Rule:
+    """No end before `length` tokens."""
+
+    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
+        is_end = ops.equal(ops.arange(log_probs.shape[-1]), end_id)
+        return ops.where(ops.logical_and(is_end, index < length), IMPOSSIBLE, log_probs)
+
+    return rule
+
+
+def no_repeat_ngram(size: int) -> Rule:
+    """No run of `size` tokens twice."""
+
+    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
+        # The token at a position is banned if what came before it is what the output now ends in.
+        positions = ops.arange(ops.shape(tokens)[-1], dtype="int32")
+        repeats = ops.logical_and(positions >= size - 1, positions < index)
+        repeats = ops.broadcast_to(repeats, ops.shape(tokens))
+        for back in range(1, size):
+            earlier = ops.take(tokens, ops.maximum(positions - back, 0), axis=2)
+            recent = ops.take(tokens, ops.maximum(index - back, 0), axis=2)
+            repeats = ops.logical_and(repeats, ops.equal(earlier, recent[..., None]))
+
+        batch_size, beams, vocabulary_size = ops.shape(log_probs)
+        offsets = ops.arange(batch_size * beams, dtype="int32") * vocabulary_size
+        slots = ops.reshape(offsets, (-1, beams, 1)) + tokens
+        counts = ops.scatter(
+            ops.reshape(slots, (-1, 1)),
+            ops.reshape(ops.cast(repeats, "float32"), (-1,)),
+            (batch_size * beams * vocabulary_size,),
+        )
+        return ops.where(ops.reshape(counts, ops.shape(log_probs)) > 0, IMPOSSIBLE, log_probs)
+
+    return rule

@@ -1,0 +1,94 @@
+"""What the left-to-right searches share: the step function, the constraints and the result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from keras import ops
+
+from zoo.backend import Tensor
+
+# The log-probability of a token that may not be chosen. Finite, so that sums give no NaN.
+IMPOSSIBLE = -1e9
+
+# step(tokens [rows, n], cache, index) -> (logits [rows, n, vocabulary], cache). A batch's beams are
+# neighbouring rows. Every tensor in the cache has the rows on axis 0.
+Step: TypeAlias = Callable[[Tensor, Any, Tensor], tuple[Tensor, Any]]
+
+# rule(log_probs [batch, beams, vocabulary], tokens [batch, beams, length], index) -> log_probs.
+# The first `index` tokens have been chosen.
+Rule: TypeAlias = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+class Hypotheses(NamedTuple):
+    """The outputs for each input, best first."""
+
+    tokens: Tensor  # [batch, n, length]; what follows a hypothesis's own length means nothing
+    lengths: Tensor  # [batch, n], without the end token
+    scores: Tensor  # [batch, n]
+    at_limit: Tensor  # [batch, n]: the length limit ended it, not the model
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """Which sequences a search may return.
+
+    Attributes:
+        limits: `[batch]`, the most tokens before the end token. Each row has its own, so that its
+            result depends on neither its padding nor its batch mates.
+        length: the size of the output and of the cache; more than every limit.
+        prefix: `[batch, n]` tokens that the output must start with, padded with -1.
+    """
+
+    begin_id: int
+    end_id: int
+    limits: Tensor
+    length: Tensor
+    prefix: Tensor | None = None
+    rules: Sequence[Rule] = ()
+
+    def start(self, beams: int) -> tuple[Tensor, Tensor]:
+        """An empty output `[batch, beams, length]`, and the first input `[batch, beams]`."""
+        shape = (ops.shape(self.limits)[0], beams)
+        tokens = ops.full((*shape, self.length), self.end_id, "int32")
+        return tokens, ops.full(shape, self.begin_id, "int32")
+
+    def apply(self, log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
+        """Rules out tokens. The rest keep the model's log-probabilities, so scores stay its own."""
+        allowed = log_probs
+        for rule in self.rules:
+            allowed = rule(allowed, tokens, index)
+        forced = -1
+        if self.prefix is not None:
+            here = ops.equal(ops.arange(ops.shape(self.prefix)[1], dtype="int32"), index)
+            forced = ops.max(ops.where(here, self.prefix, -1), axis=1)
+        forced = ops.where(index >= self.limits, self.end_id, forced)[:, None, None]
+        vocabulary = ops.arange(log_probs.shape[-1], dtype="int32")
+        only_forced = ops.where(ops.equal(vocabulary, forced), log_probs, IMPOSSIBLE)
+        return ops.where(forced >= 0, only_forced, allowed)
+
+    def hypotheses(self, tokens: Tensor, scores: Tensor) -> Hypotheses:
+        lengths = self.lengths(tokens)
+        return Hypotheses(tokens, lengths, scores, lengths >= self.limits[:, None])
+
+    def lengths(self, tokens: Tensor) -> Tensor:
+        """Searches fill their output with end tokens, so every other token counts."""
+        return ops.sum(ops.cast(ops.not_equal(tokens, self.end_id), "int32"), axis=-1)
+
+
+def next_log_probs(step: Step, last: Tensor, cache: Any, index: Tensor) -> tuple[Tensor, Any]:
+    """Steps from tokens `[batch, beams]` to log-probabilities `[batch, beams, vocabulary]`."""
+    logits, cache = step(ops.reshape(last, (-1, 1)), cache, index)
+    log_probs = ops.log_softmax(logits[:, 0])
+    return ops.reshape(log_probs, (-1, last.shape[1], logits.shape[-1])), cache
+
+
+def write_token(tokens: Tensor, chosen: Tensor, index: Tensor) -> Tensor:
+    """`tokens[..., index] = chosen`, with no op that needs XLA."""
+    here = ops.equal(ops.arange(ops.shape(tokens)[-1], dtype="int32"), index)
+    return ops.where(here, chosen[..., None], tokens)
+
+
+def normalise(log_prob: Tensor, num_tokens: Tensor, length_penalty: float) -> Tensor:
+    """A sequence's score: its log-probability over `num_tokens ** length_penalty`."""
+    return log_prob / ops.power(ops.cast(num_tokens, "float32"), length_penalty)

@@ -1,0 +1,46 @@
+"""The one exception for trouble that the user can mend, and how programs report it."""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator
+
+
+class ZooError(ValueError):
+    """Bad input, options or model files. The message is one line that says what to do."""
+
+
+def first_line(error: BaseException) -> str:
+    """The start of another library's message, to quote inside one of ours."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+class _CurrentStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up on each call: a progress bar swaps the stream to keep messages above itself.
+        label = "warning: " if record.levelno >= logging.WARNING else ""
+        print(label + record.getMessage(), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def reported() -> Iterator[None]:
+    """Wraps a program: our log goes to standard error, and a user's mistake has no traceback."""
+    logger = logging.getLogger("zoo")
+    logger.handlers = [_CurrentStderr()]
+    logger.propagate = False
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes again on exit, and would complain about the same closed pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except ZooError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else first_line(error)
+        sys.exit(f"error: {cause}")

@@ -1,0 +1,117 @@
+"""Runs a model's functions over many rows: sorted by length, batched, padded and compiled."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from zoo import backend
+from zoo.data.batches import pad
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.search import Hypotheses
+from zoo.models import Seq2Seq
+
+# Compiling takes seconds for each shape, which only a job of about this many rows wins back.
+XLA_FROM_ROWS = 2000
+_SHORTEST_BUCKET = 16
+# A cache grows with rows times length, so sources longer than this go in smaller batches.
+_FULL_BATCH_LENGTH = 64
+
+Ids = Sequence[int]
+
+
+class Engine:
+    """Keeps the compiled functions of one model. They read its weights as they are at each call."""
+
+    def __init__(self, model: Seq2Seq) -> None:
+        self.model = model
+        self._compiled = functools.lru_cache(maxsize=16)(self._compile)
+
+    def generate(
+        self,
+        sources: Sequence[Ids],
+        prefixes: Sequence[Ids],
+        noise: Callable[[int], np.ndarray],
+        options: DecodingOptions,
+        batch_size: int,
+        xla: bool,
+    ) -> Iterator[tuple[int, Hypotheses]]:
+        """Each row's number and its hypotheses, in no set order. `noise(row)` feeds sampling."""
+        run = self._compiled(_generate, options, xla)
+        for rows, height in _batches([len(source) for source in sources], batch_size, xla):
+            inputs = {"source": self._pad([sources[row] for row in rows], height, xla)}
+            if any(prefixes):
+                width = _width([prefixes[row] for row in rows], xla)
+                inputs["prefix"] = pad([prefixes[row] for row in rows], (height, width), -1)
+            if options.samples:
+                drawn = np.stack([noise(row) for row in rows])
+                inputs["noise"] = np.resize(drawn, (height, *drawn.shape[1:]))
+            found = run(inputs)
+            for i, row in enumerate(rows):
+                yield row, Hypotheses(*(field[i] for field in found))
+
+    def score(
+        self,
+        sources: Sequence[Ids],
+        targets: Sequence[Ids],
+        options: DecodingOptions,
+        batch_size: int,
+        xla: bool,
+    ) -> np.ndarray:
+        run = self._compiled(_score, options, xla)
+        scores = np.zeros(len(sources))
+        lengths = [max(map(len, pair)) for pair in zip(sources, targets, strict=True)]
+        for rows, height in _batches(lengths, batch_size, xla):
+            sides = {"source": sources, "target": targets}
+            inputs = {name: self._pad([ids[i] for i in rows], height, xla) for name, ids in sides.items()}
+            scores[rows] = run(inputs)[: len(rows)]
+        return scores
+
+    def _compile(self, function: Callable[..., Any], options: DecodingOptions, xla: bool) -> Any:
+        bound = functools.partial(function, self.model, options)
+        return backend.compile_function(bound, self.model.variables, xla)
+
+    def _pad(self, rows: list[Ids], height: int, xla: bool) -> np.ndarray:
+        config = self.model.config
+        # Spare rows copy a real one, so that they keep no search running.
+        rows = rows + rows[:1] * (height - len(rows))
+        return pad(rows, (height, min(_width(rows, xla), config.max_length)), config.pad_id)
+
+
+def use_xla(engine: str, rows: int) -> bool:
+    if not backend.ON_TENSORFLOW:
+        return True
+    return rows >= XLA_FROM_ROWS if engine == "auto" else engine == "xla"
+
+
+def _generate(model: Seq2Seq, options: DecodingOptions, inputs: dict[str, Any]) -> Hypotheses:
+    memory = model.encoder(inputs["source"])
+    return model.decoder.generate(memory, options, inputs.get("prefix"), inputs.get("noise"))
+
+
+def _score(model: Seq2Seq, options: DecodingOptions, inputs: dict[str, Any]) -> Any:
+    memory = model.encoder(inputs["source"])
+    return model.decoder.score(memory, inputs["target"], options.length_penalty)
+
+
+def _batches(lengths: Sequence[int], batch_size: int, xla: bool) -> Iterator[tuple[list[int], int]]:
+    """Rows of like length, longest first, and the height to pad their batch to."""
+    order = sorted(range(len(lengths)), key=lambda row: -lengths[row])
+    batch_size = min(batch_size, _power_of_two(len(order)))
+    start = 0
+    while start < len(order):
+        bucket = max(_power_of_two(lengths[order[start]]), _FULL_BATCH_LENGTH)
+        height = max(batch_size * _FULL_BATCH_LENGTH // bucket, 1)
+        rows = order[start : start + height]
+        yield rows, height if xla else len(rows)
+        start += height
+
+
+def _width(rows: Sequence[Ids], xla: bool) -> int:
+    longest = max(1, *map(len, rows))
+    return max(_power_of_two(longest), _SHORTEST_BUCKET) if xla else longest
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()

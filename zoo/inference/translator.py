@@ -1,0 +1,196 @@
+"""A loaded text model, to call on strings."""
+
+import dataclasses
+import itertools
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.search import IMPOSSIBLE, Hypotheses
+from zoo.errors import ZooError
+from zoo.inference.engine import Engine, use_xla
+from zoo.inference.segments import segment
+from zoo.inference.settings import RunOptions, override
+from zoo.pretrained.folder import TextModel
+from zoo.progress import progress_bar
+
+logger = logging.getLogger(__name__)
+
+# Lines are sorted into batches this many at a time, which bounds memory on a long file.
+CHUNK_LINES = 4096
+
+
+class Translation(NamedTuple):
+    """An output and its score. `complete` is False if the length limit ended it."""
+
+    text: str
+    score: float
+    complete: bool = True
+
+
+class Translator:
+    """Turns texts into texts. Options given here are defaults, which each call may change.
+
+    Options, besides the fields of `DecodingOptions`:
+        prefix: goes before each source, such as T5's `"summarize: "`.
+        engine: `"xla"`, `"graph"` (no compiling to wait for), or `"auto"` to go by the job's size.
+        batch_size: how many sources to decode at once. It changes no result.
+        progress: show a progress bar on a terminal.
+
+    Attributes:
+        model: the `keras.Model`.
+    """
+
+    def __init__(self, text_model: TextModel, **options: Any) -> None:
+        self.model = text_model.model
+        self.tokenizer = text_model.tokenizer
+        self._text_model = text_model
+        self._engine = Engine(self.model)
+        self._run, self._decoding = RunOptions(prefix=text_model.prefix), text_model.decoding
+        self._run, self._decoding = self._options(options)
+
+    @overload
+    def __call__(self, texts: str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, texts: Iterable[str], **options: Any) -> list[str]: ...
+    def __call__(self, texts: str | Iterable[str], **options: Any) -> str | list[str]:
+        """The best output for each text. Takes the arguments of `search`."""
+        if (options.get("n_best") or 1) != 1:
+            raise ZooError("a call returns one output for each text; use .search() for n_best")
+        best = [found[0] for found in self.search(texts, **options)]
+        for number, translation in enumerate(best, start=1):
+            warn_if_cut(number, translation)
+        outputs = [translation.text for translation in best]
+        return outputs[0] if isinstance(texts, str) else outputs
+
+    def search(
+        self,
+        texts: str | Iterable[str],
+        target_prefix: str | Sequence[str] | None = None,
+        **options: Any,
+    ) -> list[list[Translation]]:
+        """The `n_best` outputs for each text, best first.
+
+        Each output starts with `target_prefix`: one string for all texts, or one for each.
+        """
+        texts = _strings(texts)
+        if target_prefix is None or isinstance(target_prefix, str):
+            target_prefix = [target_prefix or ""] * len(texts)
+        if len(target_prefix) != len(texts):
+            raise ZooError(f"got {len(texts)} texts but {len(target_prefix)} target prefixes")
+        return list(self._stream(zip(texts, _strings(target_prefix), strict=True), options))
+
+    def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
+        """What a search would score each target. With `length_penalty=0`, its log-probability."""
+        run, decoding = self._options(options)
+        config, encode = self.model.config, self.tokenizer.encode
+        sides = (
+            [[*encode(run.prefix), *encode(text), config.end_id] for text in _strings(sources)],
+            [[*encode(text), config.end_id] for text in _strings(targets)],
+        )
+        if len(sides[0]) != len(sides[1]):
+            raise ZooError(f"got {len(sides[0])} sources but {len(sides[1])} targets")
+        for number, pair in enumerate(zip(*sides, strict=True), start=1):
+            if max(map(len, pair)) > config.max_length:
+                raise ZooError(f"pair {number} has more than the model's {config.max_length} tokens")
+        xla = use_xla(run.engine, len(sides[0]))
+        return self._engine.score(*sides, decoding, run.batch_size, xla).tolist()
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Writes a model folder, with this translator's prefix and decoding as its defaults."""
+        self._current().save(folder, overwrite)
+
+    def _current(self) -> TextModel:
+        return dataclasses.replace(self._text_model, decoding=self._decoding, prefix=self._run.prefix)
+
+    def _options(self, changes: dict[str, Any]) -> tuple[RunOptions, DecodingOptions]:
+        run, decoding = override(self._run, self._decoding, changes)
+        self.model.decoder.check(decoding)
+        if len(self.tokenizer.encode(_strings(run.prefix)[0])) + 2 > self.model.config.max_length:
+            raise ZooError(f"the prefix fills all of the model's {self.model.config.max_length} tokens")
+        return run, decoding
+
+    def _stream(
+        self, lines: Iterable[tuple[str, str]], options: dict[str, Any], chunk_size: int = CHUNK_LINES
+    ) -> Iterator[list[Translation]]:
+        """The results for each (text, target prefix), in order."""
+        run, decoding = self._options(options)
+        numbered = enumerate(lines, start=1)
+        while chunk := list(itertools.islice(numbered, chunk_size)):
+            yield from self._translate(chunk, run, decoding)
+
+    def _translate(
+        self, lines: list[tuple[int, tuple[str, str]]], run: RunOptions, decoding: DecodingOptions
+    ) -> Iterator[list[Translation]]:
+        config, encode = self.model.config, self.tokenizer.encode
+        task = encode(run.prefix)
+        sources, prefixes, places, counts = [], [], [], []
+        for number, (text, target_prefix) in lines:
+            forced = encode(target_prefix)
+            if len(forced) > (decoding.max_length or config.max_length - 1):
+                raise ZooError(f"line {number}: the target prefix is longer than the output may be")
+            if self.tokenizer.unknown_id in forced:
+                raise ZooError(f"line {number}: the target prefix has a character the model lacks")
+            pieces = segment(text, self.tokenizer, config.max_length - len(task) - 1)
+            counts.append(len(pieces))
+            for part, piece in enumerate(pieces):
+                sources.append([*task, *piece, config.end_id])
+                prefixes.append([] if part else forced)
+                places.append((number, part))
+
+        def noise(row: int) -> np.ndarray:
+            # Seeded by the line, so that its samples depend on no batch, and repeated lines differ.
+            random = np.random.default_rng(None if decoding.seed is None else [decoding.seed, *places[row]])
+            return random.random((decoding.n_best, config.max_length), "float32")
+
+        found: dict[int, list[Translation]] = {}
+        search = dataclasses.replace(decoding, seed=None)  # A new seed must not compile anew.
+        xla = use_xla(run.engine, len(sources))
+        with progress_bar(run.progress) as bar:
+            results = self._engine.generate(sources, prefixes, noise, search, run.batch_size, xla)
+            for row, hypotheses in bar.track(results, len(sources), description="Decoding"):
+                found[row] = self._read(hypotheses)
+        in_order = (found[row] for row in range(len(sources)))
+        for count in counts:
+            yield _join(list(itertools.islice(in_order, count)))
+
+    def _read(self, found: Hypotheses) -> list[Translation]:
+        return [
+            Translation(self.tokenizer.decode(tokens[:length]), float(score), not at_limit)
+            for rank, (tokens, length, score, at_limit) in enumerate(zip(*found, strict=True))
+            if rank == 0 or score > IMPOSSIBLE / 2
+        ]
+
+
+def warn_if_cut(line: int, translation: Translation) -> None:
+    if not translation.complete:
+        logger.warning(f"line {line}: the output stops at the length limit (see max_length)")
+
+
+def _join(pieces: list[list[Translation]]) -> list[Translation]:
+    """A paragraph's n-th best output is its sentences' n-th best, with their mean score."""
+    if not pieces:
+        return [Translation("", 0.0)]
+    return [
+        Translation(
+            " ".join(part.text for part in parts if part.text),
+            sum(part.score for part in parts) / len(parts),
+            all(part.complete for part in parts),
+        )
+        for parts in zip(*pieces, strict=False)
+    ]
+
+
+def _strings(texts: str | Iterable[str]) -> list[str]:
+    texts = [texts] if isinstance(texts, str) else list(texts)
+    for number, text in enumerate(texts, start=1):
+        if not isinstance(text, str):
+            raise ZooError(f"text {number} is {type(text).__name__}, not str")
+        if re.search("[\ud800-\udfff]", text):
+            raise ZooError(f"text {number} is not valid Unicode; pass it as UTF-8")
+    return [str(text) for text in texts]

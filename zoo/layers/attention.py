@@ -1,0 +1,146 @@
+"""Attention with one head: score each key, normalise the scores, and average the values."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo.backend import Shape, Tensor, resolve_mask
+from zoo.layers.base import Layer, register
+
+# Finite, so that a row with every key masked gives no NaN. Only ever added in float32.
+MASKED_SCORE = -1e9
+
+
+class Attention(Layer):
+    """The base of the attention layers. A subclass defines `score`.
+
+    Call arguments:
+        query: `[..., queries, dim]`, or `[..., dim]` for one query, such as an RNN's state.
+        key: `[..., keys, dim]`.
+        value: `[..., keys, value_dim]`; the keys if omitted.
+        key_mask: `[batch, keys]`, False at padding.
+        attention_mask: broadcasts to `[..., queries, keys]`, False where a query may not look.
+        attention_bias: added to the scores; broadcasts likewise.
+
+    Returns:
+        The context `[..., queries, value_dim]` and the float32 weights `[..., queries, keys]`.
+        A query that may look nowhere gets zeros.
+    """
+
+    def score(self, query: Tensor, key: Tensor) -> Tensor:
+        """How well each key answers each query: `[..., queries, keys]`."""
+        raise NotImplementedError
+
+    def build(self, query_shape: Shape, key_shape: Shape) -> None:
+        """A score that has weights makes them here."""
+
+    def call(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor | None = None,
+        key_mask: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        attention_bias: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        value = key if value is None else value
+        key_mask = resolve_mask(key_mask, value)
+        query, key, value = (ops.cast(x, self.compute_dtype) for x in (query, key, value))
+        one_query = len(query.shape) < len(key.shape)
+        if one_query:
+            query = ops.expand_dims(query, -2)
+
+        scores = ops.cast(self.score(query, key), "float32")
+        if attention_bias is not None:
+            scores += ops.cast(attention_bias, "float32")
+        if key_mask is not None:
+            while len(key_mask.shape) < len(scores.shape):
+                key_mask = ops.expand_dims(key_mask, -2)
+        visible = combine_masks(key_mask, attention_mask)
+        if visible is None:
+            weights = ops.softmax(scores)
+        else:
+            weights = ops.where(visible, ops.softmax(ops.where(visible, scores, MASKED_SCORE)), 0.0)
+        context = ops.matmul(ops.cast(weights, value.dtype), value)
+
+        if one_query:
+            return ops.squeeze(context, -2), ops.squeeze(weights, -2)
+        return context, weights
+
+
+@register
+class ScaledDotProductAttention(Attention):
+    """`softmax(Q Kᵀ / √d) V` (Vaswani et al. 2017, section 3.2.1). See `Attention` for the call."""
+
+    def score(self, query: Tensor, key: Tensor) -> Tensor:
+        return _dot(query * query.shape[-1] ** -0.5, key)
+
+
+@register
+class MultiplicativeAttention(Attention):
+    """Scores `q · k`, or `q W k` if `use_matrix` (Luong et al. 2015: "dot" and "general")."""
+
+    def __init__(self, use_matrix: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.use_matrix = use_matrix
+
+    def build(self, query_shape: Shape, key_shape: Shape) -> None:
+        if self.use_matrix:
+            self.kernel = self.add_weight(shape=(query_shape[-1], key_shape[-1]), name="kernel")
+
+    def score(self, query: Tensor, key: Tensor) -> Tensor:
+        return _dot(ops.matmul(query, self.kernel) if self.use_matrix else query, key)
+
+
+@register
+class AdditiveAttention(Attention):
+    """Scores `v · tanh(W q + U k)`, through `units` hidden units (Bahdanau et al. 2015)."""
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+
+    def build(self, query_shape: Shape, key_shape: Shape) -> None:
+        self.query_kernel = self.add_weight(shape=(query_shape[-1], self.units), name="query")
+        self.key_kernel = self.add_weight(shape=(key_shape[-1], self.units), name="key")
+        self.vector = self.add_weight(shape=(self.units,), name="vector")
+
+    def score(self, query: Tensor, key: Tensor) -> Tensor:
+        query = ops.expand_dims(ops.matmul(query, self.query_kernel), -2)  # [..., Q, 1, units]
+        key = ops.expand_dims(ops.matmul(key, self.key_kernel), -3)  # [..., 1, K, units]
+        return ops.sum(ops.tanh(query + key) * self.vector, axis=-1)
+
+
+SCORES = {
+    "scaled_dot": lambda dim, dtype: ScaledDotProductAttention(dtype=dtype),
+    "dot": lambda dim, dtype: MultiplicativeAttention(dtype=dtype),
+    "general": lambda dim, dtype: MultiplicativeAttention(use_matrix=True, dtype=dtype),
+    "additive": lambda dim, dtype: AdditiveAttention(dim, dtype=dtype),
+}
+
+
+def make_attention(score: str | Attention, dim: int, dtype: keras.DTypePolicy) -> Attention:
+    """A new layer from a name in `SCORES`, or a copy of an instance with weights of its own."""
+    if isinstance(score, Attention):
+        return type(score).from_config(score.get_config() | {"name": None, "dtype": dtype.name})
+    if score not in SCORES:
+        raise ValueError(f"score must be an Attention layer or one of {list(SCORES)}: {score!r}")
+    return SCORES[score](dim, dtype)
+
+
+def combine_masks(*masks: Tensor | None) -> Tensor | None:
+    """True where every mask that is given is true."""
+    combined = None
+    for mask in masks:
+        if mask is not None:
+            mask = ops.cast(mask, "bool")
+            combined = mask if combined is None else ops.logical_and(combined, mask)
+    return combined
+
+
+def _dot(query: Tensor, key: Tensor) -> Tensor:
+    if len(query.shape) == 4:
+        # The multi-head case, written so that a cache of keys is not transposed at each step.
+        return ops.einsum("bhqd,bhkd->bhqk", query, key)
+    return ops.matmul(query, ops.swapaxes(key, -1, -2))

@@ -1,0 +1,183 @@
+"""The encoder's and the decoder's block (Vaswani et al. 2017, section 3.1)."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo.backend import Shape, Tensor, resolve_mask
+from zoo.layers.attention import Attention
+from zoo.layers.base import Layer, register
+from zoo.layers.feed_forward import FeedForward
+from zoo.layers.multi_head_attention import KeyValue, MultiHeadAttention
+
+NORMS = {"layer": keras.layers.LayerNormalization, "rms": keras.layers.RMSNormalization}
+
+
+class Block(Layer):
+    """Self-attention and a feed-forward network, each with a norm and a residual connection.
+
+    To change a part, override `make_attention`, `make_feed_forward` or `make_norm`.
+
+    Args:
+        intermediate_dim, activation, gated: see `FeedForward`.
+        head_dim: the size of a head; by default the input's width over `num_heads`.
+        score: see `MultiHeadAttention`.
+        dropout: on each sublayer's output. `attention_dropout` is on the attention weights.
+        norm: `"layer"` or `"rms"`.
+        norm_first: normalise each sublayer's input; or, as the paper does, its residual sum.
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        intermediate_dim: int,
+        *,
+        head_dim: int | None = None,
+        score: str | Attention = "scaled_dot",
+        activation: str | Callable[[Tensor], Tensor] = "relu",
+        gated: bool = False,
+        use_bias: bool = True,
+        dropout: float = 0.0,
+        attention_dropout: float = 0.0,
+        norm: str = "layer",
+        norm_first: bool = True,
+        norm_epsilon: float = 1e-5,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if norm not in NORMS:
+            raise ValueError(f"norm must be one of {list(NORMS)}: {norm!r}")
+        self.num_heads = num_heads
+        self.head_dim = head_dim
+        self.norm_first = norm_first
+        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self._new_attention = partial(
+            MultiHeadAttention, score=score, use_bias=use_bias, dropout=attention_dropout
+        )
+        self._new_feed_forward = partial(FeedForward, intermediate_dim, activation, gated, use_bias)
+        self._new_norm = partial(NORMS[norm], epsilon=norm_epsilon)
+
+    def make_attention(self, name: str) -> MultiHeadAttention:
+        """The layer for `"self_attention"` or `"cross_attention"`."""
+        return self._new_attention(self.num_heads, self.head_dim, dtype=self.dtype_policy, name=name)
+
+    def make_feed_forward(self, name: str) -> keras.layers.Layer:
+        """A layer that maps each position on its own, and keeps the width."""
+        return self._new_feed_forward(dtype=self.dtype_policy, name=name)
+
+    def make_norm(self, name: str) -> keras.layers.Layer:
+        """A layer that normalises each position on its own."""
+        norm = self._new_norm(dtype=self.dtype_policy, name=name)
+        norm.supports_masking = True  # `RMSNormalization` does, but omits to say so.
+        return norm
+
+    def build(self, inputs_shape: Shape) -> None:
+        if self.head_dim is None:
+            self.head_dim, left_over = divmod(inputs_shape[-1], self.num_heads)
+            if left_over:
+                raise ValueError(
+                    f"{self.num_heads} heads do not divide width {inputs_shape[-1]}: give head_dim"
+                )
+        self.self_attention = _built(self.make_attention("self_attention"), inputs_shape)
+        self.self_attention_norm = _built(self.make_norm("self_attention_norm"), inputs_shape)
+        self.feed_forward = _built(self.make_feed_forward("feed_forward"), inputs_shape)
+        self.feed_forward_norm = _built(self.make_norm("feed_forward_norm"), inputs_shape)
+
+    def _enter(self, norm: keras.layers.Layer, states: Tensor) -> Tensor:
+        return norm(states) if self.norm_first else states
+
+    def _leave(self, norm: keras.layers.Layer, states: Tensor, update: Tensor) -> Tensor:
+        states = states + self.dropout(update)
+        return states if self.norm_first else norm(states)
+
+    def _feed_forward(self, states: Tensor) -> Tensor:
+        update = self.feed_forward(self._enter(self.feed_forward_norm, states))
+        return self._leave(self.feed_forward_norm, states, update)
+
+
+@register
+class EncoderBlock(Block):
+    """Self-attention, then a feed-forward network. `Block` lists the arguments.
+
+    Call arguments:
+        inputs: `[batch, length, dim]`, which is also the shape of the result.
+        padding_mask: `[batch, length]`, False at padding.
+        attention_bias: added to the scores; broadcasts to `[batch, heads, length, length]`.
+    """
+
+    def call(
+        self,
+        inputs: Tensor,
+        padding_mask: Tensor | None = None,
+        attention_bias: Tensor | None = None,
+        training: bool | None = None,
+    ) -> Tensor:
+        update = self.self_attention(
+            self._enter(self.self_attention_norm, inputs),
+            value_mask=resolve_mask(padding_mask, inputs),
+            attention_bias=attention_bias,
+        )
+        return self._feed_forward(self._leave(self.self_attention_norm, inputs, update))
+
+
+@register
+class DecoderBlock(Block):
+    """Self-attention, attention to `memory`, then a feed-forward network. See `Block`.
+
+    Call arguments:
+        inputs, padding_mask, attention_bias: as for `EncoderBlock`.
+        memory, memory_mask: the encoder's states `[batch, memory_length, dim]`, and their mask.
+        use_causal_mask: hide later positions from earlier ones.
+        cache, cache_index: for self-attention; see `MultiHeadAttention`. With them the block
+            returns `(outputs, new_cache)`.
+        memory_cache: `block.cross_attention.project(memory)`, to save projecting it at each step.
+
+    `inputs` may have several rows in a run for each row of `memory`, as the beams of a search do.
+    """
+
+    def build(self, inputs_shape: Shape, memory_shape: Shape) -> None:  # type: ignore[override]
+        super().build(inputs_shape)
+        self.cross_attention = self.make_attention("cross_attention")
+        self.cross_attention.build(inputs_shape, memory_shape)
+        self.cross_attention_norm = _built(self.make_norm("cross_attention_norm"), inputs_shape)
+
+    def call(
+        self,
+        inputs: Tensor,
+        memory: Tensor,
+        padding_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        attention_bias: Tensor | None = None,
+        use_causal_mask: bool = True,
+        cache: KeyValue | None = None,
+        cache_index: Tensor | None = None,
+        memory_cache: KeyValue | None = None,
+        training: bool | None = None,
+    ) -> Any:
+        update = self.self_attention(
+            self._enter(self.self_attention_norm, inputs),
+            value_mask=resolve_mask(padding_mask, inputs),
+            attention_bias=attention_bias,
+            use_causal_mask=use_causal_mask,
+            cache=cache,
+            cache_index=cache_index,
+        )
+        if cache is not None:
+            update, cache = update
+        states = self._leave(self.self_attention_norm, inputs, update)
+
+        # Rows that share a memory fold into its query axis, so the memory is never tiled.
+        queries = self._enter(self.cross_attention_norm, states)
+        queries = ops.reshape(queries, (ops.shape(memory)[0], -1, states.shape[-1]))
+        update = self.cross_attention(queries, memory, value_mask=memory_mask, cache=memory_cache)
+        update = ops.reshape(update, ops.shape(states))
+        states = self._feed_forward(self._leave(self.cross_attention_norm, states, update))
+        return states if cache is None else (states, cache)
+
+
+def _built(layer: keras.layers.Layer, shape: Shape) -> keras.layers.Layer:
+    layer.build(shape)
+    return layer

@@ -1,0 +1,82 @@
+"""One table that turns tokens into vectors and vectors into logits (Vaswani et al. 2017, 3.4)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo.backend import Shape, Tensor
+from zoo.layers.base import Layer, register
+
+
+@register
+class TokenEmbedding(Layer):
+    """Embeds ids `[batch, length]`; with `reverse=True`, turns states into float32 logits.
+
+    Args:
+        scale: multiply the embeddings by √hidden_dim.
+        tie_output: use the same table for logits, rather than a second one.
+        scale_output: divide the states by √hidden_dim before taking logits.
+        mask_zero: attach a Keras mask that hides id 0.
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        hidden_dim: int,
+        scale: bool = True,
+        tie_output: bool = True,
+        scale_output: bool = False,
+        mask_zero: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        # Autocast would round ids that arrive as floats.
+        super().__init__(autocast=False, **kwargs)
+        self.vocabulary_size = vocabulary_size
+        self.hidden_dim = hidden_dim
+        self.scale = scale
+        self.tie_output = tie_output
+        self.scale_output = scale_output
+        self.mask_zero = mask_zero
+
+    def build(self, inputs_shape: Shape | None = None) -> None:
+        self.table = self._add_table("table")
+        if not self.tie_output:
+            self.output_table = self._add_table("output_table")
+
+    def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
+        if reverse:
+            return self.output_projection()(inputs)
+        vectors = ops.take(self.table, ops.cast(inputs, "int32"), axis=0)
+        vectors = ops.cast(vectors, self.compute_dtype)
+        return vectors * self.hidden_dim**0.5 if self.scale else vectors
+
+    def output_projection(self) -> Callable[[Tensor], Tensor]:
+        """A function from states to logits. Make it before a loop, to transpose the table once."""
+        table = self.table if self.tie_output else self.output_table
+        kernel = ops.transpose(ops.cast(table, self.compute_dtype))
+
+        def project(states: Tensor) -> Tensor:
+            flat = ops.reshape(ops.cast(states, self.compute_dtype), (-1, self.hidden_dim))
+            if self.scale_output:
+                flat *= self.hidden_dim**-0.5
+            logits = ops.cast(ops.matmul(flat, kernel), "float32")
+            return ops.reshape(logits, (*ops.shape(states)[:-1], self.vocabulary_size))
+
+        return project
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> Tensor | None:
+        # Ids are told from states by rank, because a `keras.Input` is float unless told otherwise.
+        if self.mask_zero and len(inputs.shape) <= 2:
+            return ops.not_equal(inputs, 0)
+        return previous_mask
+
+    def _add_table(self, name: str) -> keras.Variable:
+        # Never autocast: a lookup would then convert the whole table to take a few rows.
+        return self.add_weight(
+            shape=(self.vocabulary_size, self.hidden_dim),
+            initializer=keras.initializers.RandomNormal(stddev=self.hidden_dim**-0.5),
+            autocast=False,
+            name=name,
+        )

@@ -1,0 +1,145 @@
+"""Multi-head attention (Vaswani et al. 2017, section 3.2.2), with a cache for decoding."""
+
+import math
+from typing import Any, TypeAlias
+
+import keras
+from keras import ops
+
+from zoo import backend
+from zoo.backend import Shape, Tensor
+from zoo.layers.attention import Attention, combine_masks, make_attention
+from zoo.layers.base import Layer, register
+from zoo.layers.positions import positions_from
+
+# Projected keys and values, each [batch, heads, length, head_dim].
+KeyValue: TypeAlias = tuple[Tensor, Tensor]
+
+
+@register
+class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
+    """Keras's layer, with the same weights, plus a choice of score, a score bias and a cache.
+
+    Args:
+        score: `"scaled_dot"`, `"dot"`, `"general"`, `"additive"`, or an `Attention` layer to
+            copy. The heads share the score's weights, if it has any.
+        **kwargs: as in Keras, without `attention_axes`, `use_gate`, `sliding_window` and
+            `flash_attention`.
+
+    Call arguments, beyond those of Keras:
+        attention_bias: added to the scores; broadcasts to `[batch, heads, queries, keys]`.
+        cache: keys and values from `empty_cache` or `project`, to attend to.
+        cache_index: where in the cache to write the projection of `value` first: a scalar, or
+            one for each row. Without it the cache is only read, and `value` may be omitted.
+
+    Returns:
+        The output; then the weights, if asked for; then the new cache, if it was written.
+    """
+
+    def __init__(
+        self, num_heads: int, key_dim: int, *, score: str | Attention = "scaled_dot", **kwargs: Any
+    ) -> None:
+        for option in ("attention_axes", "use_gate", "sliding_window", "flash_attention"):
+            if kwargs.get(option):
+                raise ValueError(f"{option} is not supported: use keras.layers.MultiHeadAttention")
+        super().__init__(num_heads, key_dim, flash_attention=False, **kwargs)
+        self.score = make_attention(score, key_dim, self.dtype_policy)
+
+    def build(
+        self, query_shape: Shape, value_shape: Shape | None = None, key_shape: Shape | None = None
+    ) -> None:
+        super().build(query_shape, value_shape or query_shape, key_shape)
+        head_shape = (None, self.num_heads, None, self.key_dim)
+        self.score.build(head_shape, head_shape)
+
+    def call(
+        self,
+        query: Tensor,
+        value: Tensor | None = None,
+        key: Tensor | None = None,
+        query_mask: Tensor | None = None,
+        value_mask: Tensor | None = None,
+        key_mask: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        return_attention_scores: bool = False,
+        training: bool | None = None,
+        use_causal_mask: bool = False,
+        attention_bias: Tensor | None = None,
+        cache: KeyValue | None = None,
+        cache_index: Tensor | None = None,
+    ) -> Any:
+        if cache is None:
+            keys, values = self.project(query if value is None else value, key)
+            if value is None:
+                value_mask = backend.resolve_mask(value_mask, query)
+        elif cache_index is None:
+            keys, values = cache
+        else:
+            new_keys, new_values = self.project(query if value is None else value, key)
+            keys = _write(cache[0], new_keys, cache_index)
+            values = _write(cache[1], new_values, cache_index)
+
+        if attention_mask is not None and len(attention_mask.shape) == 3:
+            attention_mask = attention_mask[:, None]
+        if use_causal_mask:
+            here = positions_from(0 if cache_index is None else cache_index, ops.shape(query)[1])
+            causal = ops.arange(ops.shape(keys)[2], dtype="int32") <= here[:, None, :, None]
+            attention_mask = combine_masks(attention_mask, causal)
+        context, weights = self.score(
+            self._split_heads(self.query_dense, query),
+            keys,
+            values,
+            key_mask=combine_masks(key_mask, value_mask),
+            attention_mask=attention_mask,
+            attention_bias=attention_bias,
+        )
+        if training and self.dropout:
+            context = ops.matmul(self._dropout_layer(weights, training=True), values)
+
+        outputs = [self._apply(self.output_dense, ops.transpose(context, (0, 2, 1, 3)))]
+        if return_attention_scores:
+            outputs.append(weights)
+        if cache_index is not None:
+            outputs.append((keys, values))
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def project(self, value: Tensor, key: Tensor | None = None) -> KeyValue:
+        """A cache that holds `value`, such as an encoder's states, for many calls to read."""
+        keys = self._split_heads(self.key_dense, value if key is None else key)
+        return keys, self._split_heads(self.value_dense, value)
+
+    def empty_cache(self, batch_size: Tensor, length: Tensor) -> KeyValue:
+        """A cache with room for `length` positions. The caller must not write past its end."""
+        shape = (batch_size, self.num_heads, length)
+        keys = ops.zeros((*shape, self.key_dim), self.compute_dtype)
+        return keys, ops.zeros((*shape, self.value_dim), self.compute_dtype)
+
+    # The parent's versions know nothing of caches; Keras's default traces `call` instead.
+    compute_output_shape = keras.layers.Layer.compute_output_shape
+    compute_output_spec = keras.layers.Layer.compute_output_spec
+
+    def _split_heads(self, dense: keras.layers.EinsumDense, inputs: Tensor) -> Tensor:
+        return ops.transpose(self._apply(dense, inputs), (0, 2, 1, 3))
+
+    def _apply(self, dense: keras.layers.EinsumDense, inputs: Tensor) -> Tensor:
+        """`dense(inputs)` as one flat matrix product, which XLA runs far faster on a CPU."""
+        if dense.quantization_mode:
+            return dense(inputs)
+        input_axes = len(inputs.shape) - 2
+        input_dim = math.prod(dense.kernel.shape[:input_axes])
+        kernel = ops.reshape(ops.cast(dense.kernel, self.compute_dtype), (input_dim, -1))
+        flat = ops.reshape(ops.cast(inputs, self.compute_dtype), (-1, input_dim))
+        output_shape = (*ops.shape(inputs)[:2], *dense.kernel.shape[input_axes:])
+        outputs = ops.reshape(ops.matmul(flat, kernel), output_shape)
+        return outputs if dense.bias is None else outputs + ops.cast(dense.bias, self.compute_dtype)
+
+
+def _write(cache: Tensor, update: Tensor, index: Tensor) -> Tensor:
+    """`cache[:, :, index : index + n] = update`, where each row may have its own index."""
+    if backend.can_update_slice() and ops.ndim(ops.convert_to_tensor(index)) == 0:
+        return ops.slice_update(cache, (0, 0, index, 0), update)
+    slots = ops.arange(ops.shape(cache)[2], dtype="int32")[:, None]
+    lands = ops.equal(slots, positions_from(index, ops.shape(update)[2])[:, None, None, :])
+    if update.shape[2] != 1:
+        update = ops.matmul(ops.cast(lands, update.dtype), update)  # [batch, heads, slots, dim]
+    return ops.where(ops.any(lands, axis=-1, keepdims=True), update, cache)

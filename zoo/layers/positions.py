@@ -1,0 +1,120 @@
+"""Three ways to tell attention where each token stands.
+
+Each layer takes `start`, the position of the first input: a scalar, or one for each row.
+"""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from zoo.backend import Shape, Tensor
+from zoo.layers.base import Layer, register
+
+
+def positions_from(start: Tensor, length: Tensor) -> Tensor:
+    """`start, start + 1, ...` as `[1, length]`, or `[batch, length]` for a start in each row."""
+    return ops.reshape(ops.cast(start, "int32"), (-1, 1)) + ops.arange(length, dtype="int32")
+
+
+@register
+class SinusoidalPositionEncoding(Layer):
+    """Adds waves to `[batch, length, dim]`: sines in even dimensions, cosines in odd ones.
+
+    Dimensions 2i and 2i + 1 have the angle `position / max_wavelength ** (2i / dim)` (Vaswani et
+    al. 2017, section 3.5).
+    """
+
+    def __init__(self, max_wavelength: float = 10_000.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.max_wavelength = max_wavelength
+
+    def call(self, inputs: Tensor, start: Tensor = 0) -> Tensor:
+        dims = np.arange(inputs.shape[-1])
+        rates = (self.max_wavelength ** -(dims // 2 * 2 / len(dims))).astype("float32")
+        # In float32: bfloat16 cannot tell neighbouring positions apart past 256.
+        positions = ops.cast(positions_from(start, ops.shape(inputs)[1]), "float32")
+        angles = positions[..., None] * rates
+        waves = ops.where(dims % 2 == 0, ops.sin(angles), ops.cos(angles))
+        return ops.cast(ops.cast(inputs, "float32") + waves, self.compute_dtype)
+
+
+@register
+class LearnedPositionEncoding(Layer):
+    """Adds a learned vector for each of `max_length` positions to `[batch, length, dim]`."""
+
+    def __init__(self, max_length: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.max_length = max_length
+
+    def build(self, inputs_shape: Shape) -> None:
+        self.table = self.add_weight(
+            shape=(self.max_length, inputs_shape[-1]),
+            initializer=keras.initializers.RandomNormal(stddev=0.02),
+            autocast=False,
+            name="table",
+        )
+
+    def call(self, inputs: Tensor, start: Tensor = 0) -> Tensor:
+        length = ops.shape(inputs)[1]
+        if isinstance(length, int) and isinstance(start, int) and start + length > self.max_length:
+            raise ValueError(f"{start + length} positions do not fit max_length={self.max_length}")
+        vectors = ops.take(self.table, positions_from(start, length), axis=0)
+        return ops.cast(ops.cast(inputs, "float32") + vectors, self.compute_dtype)
+
+    def compute_output_shape(self, inputs_shape: Shape) -> Shape:
+        return inputs_shape
+
+
+@register
+class RelativePositionBias(Layer):
+    """A learned score for each head and each distance from query to key (Raffel et al. 2020).
+
+    Near distances have a bucket each; far ones share buckets that widen up to `max_distance`.
+    Called on the queries `[batch, length, dim]`, it returns `[1, heads, length, key_length]` to
+    pass on as `attention_bias`. `key_length` is the queries' length unless given.
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        num_buckets: int = 32,
+        max_distance: int = 128,
+        bidirectional: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_heads = num_heads
+        self.num_buckets = num_buckets
+        self.max_distance = max_distance
+        self.buckets = _distance_buckets(num_buckets, max_distance, bidirectional)
+
+    def build(self, inputs_shape: Shape) -> None:
+        self.table = self.add_weight(shape=(self.num_buckets, self.num_heads), name="table")
+
+    def call(self, inputs: Tensor, start: Tensor = 0, key_length: Tensor | None = None) -> Tensor:
+        length = ops.shape(inputs)[1]
+        keys = ops.arange(length if key_length is None else key_length, dtype="int32")
+        distances = keys - positions_from(start, length)[..., None]  # [1, queries, keys]
+        distances = ops.clip(distances, -self.max_distance, self.max_distance)
+        buckets = ops.take(self.buckets, distances + self.max_distance, axis=0)
+        return ops.transpose(ops.take(self.table, buckets, axis=0), (0, 3, 1, 2))
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor) -> None:
+        return None
+
+
+def _distance_buckets(num_buckets: int, max_distance: int, bidirectional: bool) -> np.ndarray:
+    """The bucket of each distance (key minus query) from -max_distance to max_distance."""
+    distances = np.arange(-max_distance, max_distance + 1)
+    per_side = num_buckets // 2 if bidirectional else num_buckets
+    exact = per_side // 2
+    if not 0 < exact < max_distance:
+        raise ValueError(f"{num_buckets} buckets do not suit max_distance={max_distance}")
+    gaps = np.abs(distances) if bidirectional else np.maximum(-distances, 0)
+    share = np.log(np.maximum(gaps, 1) / exact) / np.log(max_distance / exact)
+    # Powers of two lie exactly on bucket edges, where rounding must not pull them down.
+    far = exact + np.floor(share * (per_side - exact) + 1e-9)
+    buckets = np.where(gaps < exact, gaps, np.minimum(far, per_side - 1))
+    return (buckets + per_side * (bidirectional & (distances > 0))).astype("int32")

@@ -1,0 +1,156 @@
+"""The decoder that writes from left to right."""
+
+from typing import Any
+
+from keras import ops
+
+from zoo import layers
+from zoo.backend import Tensor
+from zoo.decoding import rules
+from zoo.decoding.beam import beam_search
+from zoo.decoding.greedy import greedy_search, sample
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.search import Constraints, Hypotheses, Step, normalise
+from zoo.errors import ZooError
+from zoo.layers.multi_head_attention import KeyValue
+from zoo.models.config import ModelConfig
+from zoo.models.encoder import Memory
+from zoo.models.losses import Objective, label_log_probs
+from zoo.models.stack import Stack
+
+# Room for the output beyond its share of the source's length, which matters to short sources.
+LENGTH_MARGIN = 16
+
+
+class AutoregressiveDecoder(Stack):
+    """Predicts each token from those before it. Targets end with the end token, then padding."""
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        embedding: layers.TokenEmbedding,
+        block: type[layers.DecoderBlock],
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(config, block, config.num_decoder_layers, causal=True, **kwargs)
+        self.embedding = embedding
+
+    def call(
+        self,
+        tokens: Tensor,
+        memory: Memory,
+        cache: list[KeyValue] | None = None,
+        cache_index: Tensor | None = None,
+        memory_cache: list[KeyValue] | None = None,
+        training: bool | None = None,
+    ) -> Any:
+        """The states after `tokens`; with a cache, `(states, new_cache)`.
+
+        No padding mask is needed: padding comes last, where the causal mask already hides it.
+        """
+        if cache is None or memory_cache is None:
+            states, bias = self.enter(self.embedding(tokens))
+            for block in self.blocks:
+                states = block(states, memory.states, memory_mask=memory.mask, attention_bias=bias)
+            return self.leave(states)
+
+        states, bias = self.enter(self.embedding(tokens), cache_index, ops.shape(cache[0][0])[2])
+        new_cache = []
+        for block, own, projected in zip(self.blocks, cache, memory_cache, strict=True):
+            states, own = block(
+                states,
+                memory.states,
+                memory_mask=memory.mask,
+                attention_bias=bias,
+                cache=own,
+                cache_index=cache_index,
+                memory_cache=projected,
+            )
+            new_cache.append(own)
+        return self.leave(states), new_cache
+
+    def logits(self, memory: Memory, target: Tensor) -> Tensor:
+        """Teacher forcing: reads the target shifted right, behind the begin token."""
+        shifted = ops.concatenate(
+            [ops.full_like(target[:, :1], self.config.begin_id), target[:, :-1]], axis=1
+        )
+        return self.embedding(self(shifted, memory), reverse=True)
+
+    def loss(
+        self, memory: Memory, target: Tensor, objective: Objective, paired: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The loss, and the logits that it came from."""
+        logits = self.logits(memory, target)
+        real = ops.not_equal(target, self.config.pad_id)
+        return objective.token_loss(logits, target, real, paired), logits
+
+    def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
+        """The score `[batch]` that a search would give each target."""
+        real = ops.not_equal(target, self.config.pad_id)
+        log_probs = label_log_probs(ops.log_softmax(self.logits(memory, target)), target)
+        total = ops.sum(ops.where(real, log_probs, 0.0), axis=1)
+        return normalise(total, ops.sum(ops.cast(real, "int32"), axis=1), length_penalty)
+
+    def check(self, options: DecodingOptions) -> None:
+        """Raises `ZooError` for options that this decoder cannot honour."""
+        most = self.config.max_length - 1
+        for name in ("min_length", "max_length"):
+            if (getattr(options, name) or 0) > most:
+                raise ZooError(f"{name} can be at most {most} for this model")
+
+    def generate(
+        self,
+        memory: Memory,
+        options: DecodingOptions,
+        prefix: Tensor | None = None,
+        noise: Tensor | None = None,
+    ) -> Hypotheses:
+        constraints = self.constraints(memory, options, prefix)
+        paths = options.n_best if options.samples else options.beam_size
+        step, cache = self.start(memory, paths, constraints.length)
+        penalty = options.length_penalty
+        if options.samples:
+            temperature = options.temperature or 1.0
+            return sample(
+                step, cache, constraints, noise, paths, temperature, options.top_k, options.top_p, penalty
+            )
+        if paths == 1:
+            return greedy_search(step, cache, constraints, penalty)
+        return beam_search(step, cache, constraints, paths, options.n_best, penalty)
+
+    def start(self, memory: Memory, paths: int, length: Tensor) -> tuple[Step, list[KeyValue]]:
+        """A step function, and an empty cache for `paths` outputs from each row of `memory`."""
+        memory_cache = [block.cross_attention.project(memory.states) for block in self.blocks]
+        project = self.embedding.output_projection()
+
+        def step(tokens: Tensor, cache: list[KeyValue], index: Tensor) -> tuple[Tensor, Any]:
+            states, cache = self(tokens, memory, cache, index, memory_cache)
+            return project(states), cache
+
+        rows = ops.shape(memory.states)[0] * paths
+        return step, [block.self_attention.empty_cache(rows, length) for block in self.blocks]
+
+    def constraints(
+        self, memory: Memory, options: DecodingOptions, prefix: Tensor | None = None
+    ) -> Constraints:
+        config = self.config
+        active = [rules.suppress(sorted({config.pad_id, config.begin_id} - {config.end_id}))]
+        if options.min_length:
+            active.append(rules.min_length(options.min_length, config.end_id))
+        if options.no_repeat_ngram:
+            active.append(rules.no_repeat_ngram(options.no_repeat_ngram))
+
+        def limit(source_length: Any, prefix_length: Any) -> Any:
+            # Operators alone, on integers: sizes must stay plain numbers where XLA needs them.
+            if options.max_length is not None:
+                return source_length * 0 + options.max_length
+            share = source_length * round(options.max_length_ratio * 100) // 100
+            wanted = share + prefix_length + options.min_length + LENGTH_MARGIN
+            return (min if isinstance(wanted, int) else ops.minimum)(wanted, config.max_length - 1)
+
+        forced, widest = 0, 0
+        if prefix is not None:
+            forced, widest = ops.sum(ops.cast(prefix >= 0, "int32"), axis=1), ops.shape(prefix)[1]
+        length = limit(ops.shape(memory.mask)[1], widest) + 1
+        limits = limit(memory.lengths, forced)
+        return Constraints(config.begin_id, config.end_id, limits, length, prefix, active)

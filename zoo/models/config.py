@@ -1,0 +1,87 @@
+"""A model's architecture as plain values. A model family is one choice of them."""
+
+from dataclasses import MISSING, dataclass
+from typing import Any
+
+from zoo.errors import ZooError
+from zoo.validation import bounded, check_fields, one_of
+
+_PAPER = {"num_encoder_layers": 6, "num_decoder_layers": 6, "norm_first": False}
+SIZES: dict[str, dict[str, Any]] = {
+    "tiny": {"hidden_dim": 128, "intermediate_dim": 256, "dropout": 0.2},
+    "small": {"hidden_dim": 256, "intermediate_dim": 512, "dropout": 0.3},
+    "base": {"hidden_dim": 512, "intermediate_dim": 2048, "num_heads": 8, **_PAPER},
+    "big": {"hidden_dim": 1024, "intermediate_dim": 4096, "num_heads": 16, "dropout": 0.3, **_PAPER},
+}
+
+_BLOCK_OPTIONS = (
+    "num_heads",
+    "intermediate_dim",
+    "head_dim",
+    "score",
+    "activation",
+    "gated",
+    "use_bias",
+    "dropout",
+    "attention_dropout",
+    "norm",
+    "norm_first",
+    "norm_epsilon",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    """Everything needed to build a `Seq2Seq`. Names shared with a layer mean what they do there.
+
+    Attributes:
+        max_length: the most tokens in a source or a target, with its end token.
+        pad_id: fills a batch's shorter rows. It never occurs in real text.
+    """
+
+    vocabulary_size: int = bounded(MISSING, 2, 2**20)
+    max_length: int = bounded(256, 2, 4096)
+    pad_id: int = bounded(0, 0)
+    begin_id: int = bounded(1, 0)
+    end_id: int = bounded(2, 0)
+
+    num_encoder_layers: int = bounded(4, 1, 128)
+    num_decoder_layers: int = bounded(4, 1, 128)
+    hidden_dim: int = bounded(128, 1, 2**15)
+    intermediate_dim: int = bounded(256, 1, 2**17)
+    num_heads: int = bounded(4, 1, 256)
+    head_dim: int | None = bounded(None, 1, 1024)
+    score: str = one_of("scaled_dot", "dot", "general", "additive")
+    activation: str = one_of("relu", "gelu", "gelu_tanh", "silu")
+    gated: bool = False
+    use_bias: bool = True
+    norm: str = one_of("layer", "rms")
+    norm_first: bool = True
+    norm_epsilon: float = bounded(1e-5, 0, 1)
+    dropout: float = bounded(0.1, 0, 0.99)
+    attention_dropout: float = bounded(0.0, 0, 0.99)
+
+    positions: str = one_of("sinusoid", "learned", "relative")
+    relative_buckets: int = bounded(32, 4, 1024)
+    relative_max_distance: int = bounded(128, 2, 2**16)
+    scale_embedding: bool = True
+    tie_output: bool = True
+    scale_output: bool = False
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        if max(self.pad_id, self.begin_id, self.end_id) >= self.vocabulary_size:
+            raise ZooError("pad_id, begin_id and end_id must be less than vocabulary_size")
+        if self.head_dim is None and self.hidden_dim % self.num_heads:
+            raise ZooError(f"{self.num_heads} heads do not divide hidden_dim={self.hidden_dim}")
+
+    @classmethod
+    def from_size(cls, size: str, **fields: Any) -> "ModelConfig":
+        """`"tiny"`, `"small"`, or the 2017 paper's `"base"` or `"big"`, with any field changed."""
+        if size not in SIZES:
+            raise ZooError(f"size must be one of {', '.join(SIZES)}, not {size!r}")
+        return cls(**(SIZES[size] | fields))
+
+    def block_options(self) -> dict[str, Any]:
+        """The arguments for each encoder and decoder block."""
+        return {name: getattr(self, name) for name in _BLOCK_OPTIONS}

@@ -1,0 +1,62 @@
+"""The encoder, and the front end that feeds it text."""
+
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from zoo import layers
+from zoo.backend import Shape, Tensor
+from zoo.models.config import ModelConfig
+from zoo.models.stack import Stack
+
+
+class Memory(NamedTuple):
+    """What a decoder knows of the source."""
+
+    states: Tensor  # [batch, length, hidden_dim]
+    mask: Tensor  # [batch, length], False at padding
+
+    @property
+    def lengths(self) -> Tensor:
+        return ops.sum(ops.cast(self.mask, "int32"), axis=1)
+
+
+class TextFrontEnd(keras.layers.Layer):
+    """Turns padded token ids into states and a mask, as any front end does with its input."""
+
+    def __init__(self, embedding: layers.TokenEmbedding, pad_id: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.embedding = embedding
+        self.pad_id = pad_id
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        """The embedding is shared, and built by its owner."""
+
+    def call(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        return self.embedding(source), ops.not_equal(source, self.pad_id)
+
+
+class Encoder(Stack):
+    """A front end, then encoder blocks."""
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        front_end: keras.layers.Layer,
+        block: type[layers.EncoderBlock],
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(config, block, config.num_encoder_layers, causal=False, **kwargs)
+        self.front_end = front_end
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        self.front_end.build(input_shape)
+        super().build()
+
+    def call(self, source: Tensor, training: bool | None = None) -> Memory:
+        states, mask = self.front_end(source)
+        states, bias = self.enter(states)
+        for block in self.blocks:
+            states = block(states, padding_mask=mask, attention_bias=bias)
+        return Memory(self.leave(states), mask)

@@ -1,0 +1,134 @@
+"""An encoder and a decoder as one `keras.Model`."""
+
+import dataclasses
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops, tree
+
+from zoo import layers
+from zoo.backend import Tensor
+from zoo.errors import ZooError
+from zoo.layers.base import register
+from zoo.models.autoregressive import AutoregressiveDecoder
+from zoo.models.config import ModelConfig
+from zoo.models.encoder import Encoder, TextFrontEnd
+from zoo.models.losses import Objective
+from zoo.validation import check_names
+
+_BLOCKS = {"encoder_block": layers.EncoderBlock, "decoder_block": layers.DecoderBlock}
+
+
+class UnknownBlockError(ZooError):
+    """A saved model names a block that the running program has not registered."""
+
+
+@register
+class Seq2Seq(keras.Model):
+    """A Transformer from token ids to token ids, with one vocabulary for both.
+
+    It is called on `{"source": ids, "target": ids}`, each `[batch, length]`, where a row is its
+    tokens, `config.end_id`, then `config.pad_id`. It returns logits `[batch, length, vocabulary]`
+    and adds its own loss, so `fit` needs no labels:
+
+        model = Seq2Seq(ModelConfig.from_size("tiny", vocabulary_size=8000))
+        model.compile("adam", label_smoothing=0.1)
+        model.fit({"source": source, "target": target})
+
+    Args:
+        encoder_block, decoder_block: subclasses of our blocks to use in their place. To be
+            saved, they need `keras.saving.register_keras_serializable`.
+    """
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        *,
+        encoder_block: type[layers.EncoderBlock] = layers.EncoderBlock,
+        decoder_block: type[layers.DecoderBlock] = layers.DecoderBlock,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.config = config
+        self.objective = Objective()
+        dtype = self.dtype_policy
+        self.embedding = layers.TokenEmbedding(
+            config.vocabulary_size,
+            config.hidden_dim,
+            scale=config.scale_embedding,
+            tie_output=config.tie_output,
+            scale_output=config.scale_output,
+            dtype=dtype,
+            name="embedding",
+        )
+        front_end = TextFrontEnd(self.embedding, config.pad_id, dtype=dtype)
+        self.encoder = Encoder(config, front_end, encoder_block, dtype=dtype, name="encoder")
+        self.decoder = AutoregressiveDecoder(
+            config, self.embedding, decoder_block, dtype=dtype, name="decoder"
+        )
+        self.build()
+
+    def build(self, input_shape: Any = None) -> None:
+        if self.embedding.built:
+            return
+        for part in (self.embedding, self.encoder, self.decoder):
+            part.build()
+        if any(type(part.blocks[0]) not in _BLOCKS.values() for part in (self.encoder, self.decoder)):
+            # A subclass may hold layers that make their weights only when first called.
+            ids = ops.convert_to_tensor(np.full((1, 2), self.config.end_id, "int32"))
+            self.decoder.logits(self.encoder(ids), ids)
+
+    def compile(
+        self, *args: Any, label_smoothing: float = 0.0, r_drop: float = 0.0, **kwargs: Any
+    ) -> None:
+        """As in Keras, with two settings for the model's own loss.
+
+        Args:
+            label_smoothing: the share of each label's probability to spread over the vocabulary.
+            r_drop: run each batch twice, with different dropout, and add this weight times the
+                two predictions' symmetric KL divergence.
+        """
+        self.objective = Objective(label_smoothing, r_drop)
+        super().compile(*args, **kwargs)
+
+    def call(self, inputs: dict[str, Tensor], training: bool | None = None) -> Tensor:
+        source, target = inputs["source"], ops.cast(inputs["target"], "int32")
+        batch_size = ops.shape(target)[0]
+        paired = bool(training and self.objective.r_drop)
+        if paired:
+            source, target = tree.map_structure(lambda x: ops.concatenate([x, x]), (source, target))
+        loss, logits = self.decoder.loss(self.encoder(source), target, self.objective, paired)
+        self.add_loss(loss)
+        return logits[:batch_size]
+
+    def get_config(self) -> dict[str, Any]:
+        return keras.layers.Layer.get_config(self) | self.architecture()
+
+    def architecture(self) -> dict[str, Any]:
+        """What `from_config` needs, as JSON values."""
+        return {
+            "config": dataclasses.asdict(self.config),
+            "encoder_block": keras.saving.get_registered_name(type(self.encoder.blocks[0])),
+            "decoder_block": keras.saving.get_registered_name(type(self.decoder.blocks[0])),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        check_names(ModelConfig, config["config"])
+        blocks = {role: _find_block(config[role], base) for role, base in _BLOCKS.items()}
+        return cls(**(config | blocks | {"config": ModelConfig(**config["config"])}))
+
+    def get_compile_config(self) -> dict[str, Any]:
+        return (super().get_compile_config() or {}) | dataclasses.asdict(self.objective)
+
+
+def _find_block(name: str, base: type) -> type:
+    """Looks only among classes that the running program has registered: it imports nothing."""
+    block = keras.saving.get_registered_object(name)
+    if not (isinstance(block, type) and issubclass(block, base)):
+        raise UnknownBlockError(
+            f"the model uses the block {name!r}: decorate that class with "
+            "@keras.saving.register_keras_serializable() and import it before loading"
+        )
+    return block

@@ -1,0 +1,1 @@
+"""Where models come from: the bundled ones, model folders and the Hugging Face Hub."""

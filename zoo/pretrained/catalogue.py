@@ -1,0 +1,31 @@
+"""The models known by name, and how a name becomes a folder. Imports no Keras."""
+
+import re
+from pathlib import Path
+
+from zoo.errors import ZooError
+
+DEFAULT_TRANSLATOR = "multi30k-en-de"
+BUNDLED = Path(__file__).parent / "bundled"
+CATALOGUE = {
+    "multi30k-en-de": "bundled; English to German, picture captions only",
+    "google-t5/t5-small": "240 MB download; English to German, French or Romanian, summaries",
+    "google/flan-t5-small": "310 MB download; follows instructions",
+    "google/flan-t5-base": "990 MB download; follows instructions",
+}
+
+
+def locate(model: str | Path) -> Path:
+    """The folder of a bundled name, a path or a Hub id; downloads it if need be."""
+    if isinstance(model, str) and model in CATALOGUE and (BUNDLED / model).is_dir():
+        return BUNDLED / model
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return path
+    if path.exists():
+        raise ZooError(f"{model} is a file; give the model's folder")
+    if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model):
+        from zoo.pretrained.hub import download  # slow to import
+
+        return download(model)
+    raise ZooError(f"no model or folder named {str(model)!r}; `zoo list` shows the known models")

@@ -1,0 +1,55 @@
+"""Checks a dataclass's fields against their annotations, for values that come from users."""
+
+import dataclasses
+import math
+import numbers
+import typing
+from collections.abc import Mapping
+from typing import Any
+
+from zoo.errors import ZooError
+
+_KINDS = {
+    bool: (bool, "true or false"),
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a number"),
+    str: (str, "text"),
+}
+
+
+def bounded(default: Any, low: float, high: float = math.inf) -> Any:
+    """A field that must lie between `low` and `high`, both included."""
+    return dataclasses.field(default=default, metadata={"range": (low, high)})
+
+
+def one_of(default: str, *others: str) -> Any:
+    """A field that must be one of these words."""
+    return dataclasses.field(default=default, metadata={"choices": (default, *others)})
+
+
+def check_fields(record: Any) -> None:
+    """Raises `ZooError` for the first field of the wrong type, out of range or not a choice."""
+    for field in dataclasses.fields(record):
+        value = getattr(record, field.name)
+        declared, *optional = typing.get_args(field.type) or (field.type,)
+        if value is None and optional:
+            continue
+        kind, description = _KINDS[declared]
+        if not isinstance(value, kind):
+            raise ZooError(f"{field.name} must be {description}, not {value!r}")
+        if "range" in field.metadata:
+            low, high = field.metadata["range"]
+            if not low <= value <= high:
+                bounds = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+                raise ZooError(f"{field.name} must be {bounds}, not {value}")
+        if "choices" in field.metadata and value not in field.metadata["choices"]:
+            choices = ", ".join(field.metadata["choices"])
+            raise ZooError(f"{field.name} must be one of {choices}, not {value!r}")
+
+
+def check_names(kind: type[Any], values: Mapping[str, Any]) -> None:
+    """Raises `ZooError` if `values` has a key that is not a field of the dataclass `kind`."""
+    known = [field.name for field in dataclasses.fields(kind)]
+    for name in values:
+        if name not in known:
+            raise ZooError(f"unknown option {name!r}; the options are {', '.join(known)}")
