@@ -55,7 +55,9 @@ def while_loop(
         after = advance(before)
         if ON_TENSORFLOW:
             # Shape inference loses known sizes in a trace that also has unknown ones.
-            after = tree.map_structure(lambda x, like: tf.ensure_shape(x, like.shape), after, before)
+            after = tree.map_structure(
+                lambda x, like: tf.ensure_shape(x, like.shape), after, before
+            )
         return (after,)
 
     return ops.while_loop(keep_going, body, (state,))[0]

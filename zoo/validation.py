@@ -1,8 +1,9 @@
-"""Checks a dataclass's fields against their annotations, for values that come from users."""
+"""Checks on values that come from users, mostly a dataclass's fields against their annotations."""
 
 import dataclasses
 import math
 import numbers
+import re
 import typing
 from collections.abc import Mapping
 from typing import Any
@@ -37,6 +38,8 @@ def check_fields(record: Any) -> None:
         kind, description = _KINDS[declared]
         if not isinstance(value, kind):
             raise ZooError(f"{field.name} must be {description}, not {value!r}")
+        if declared is str:
+            check_text(value, field.name)
         if "range" in field.metadata:
             low, high = field.metadata["range"]
             if not low <= value <= high:
@@ -53,3 +56,11 @@ def check_names(kind: type[Any], values: Mapping[str, Any]) -> None:
     for name in values:
         if name not in known:
             raise ZooError(f"unknown option {name!r}; the options are {', '.join(known)}")
+
+
+def check_text(text: Any, name: str) -> None:
+    """Raises `ZooError` unless it is a string that UTF-8 can hold, as tokenizers need."""
+    if not isinstance(text, str):
+        raise ZooError(f"{name} must be text, not {text!r:.40}")
+    if re.search("[\ud800-\udfff]", text):
+        raise ZooError(f"{name} is not valid UTF-8")

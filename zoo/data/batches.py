@@ -48,7 +48,9 @@ def encode_pairs(
 
 
 def report_skipped(name: str, lines: Sequence[int], reason: str) -> None:
-    logger.warning(f"{name}:{lines[0]}: skipped this pair for {reason}; {len(lines)} like it in all")
+    logger.warning(
+        f"{name}:{lines[0]}: skipped this pair for {reason}; {len(lines)} like it in all"
+    )
 
 
 def pad(rows: Sequence[Sequence[int]], shape: tuple[int, int], value: int) -> np.ndarray:
@@ -77,7 +79,7 @@ class Batches:
         bucket_of = np.searchsorted(edges, lengths)
         self._buckets: list[tuple[int, dict[str, np.ndarray]]] = []
         for bucket, edge in enumerate(edges):
-            members = [examples[i] for i in np.flatnonzero(bucket_of == bucket)]
+            members = [examples[i] for i in np.flatnonzero(bucket_of == bucket).tolist()]
             arrays = {
                 side: pad(rows, (len(rows), max(map(len, rows))), pad_id)
                 for side, rows in zip(Example._fields, zip(*members, strict=True), strict=True)

@@ -11,7 +11,10 @@ from zoo.data.lines import read_lines
 from zoo.data.tables import read_table
 from zoo.errors import ZooError
 
-_COLUMNS = (("source", "src", "source_text", "input"), ("target", "tgt", "trg", "target_text", "output", "reference"))
+_COLUMNS = (
+    ("source", "src", "source_text", "input"),
+    ("target", "tgt", "trg", "target_text", "output", "reference"),
+)
 
 
 class Pair(NamedTuple):

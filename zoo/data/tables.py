@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from zoo.data.lines import MAX_LINE_BYTES, read_lines
 from zoo.errors import ZooError
+from zoo.validation import check_text
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +66,9 @@ def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> lis
     raise _missing(f"{path}:{index + 1}", wanted, re.split(f"[{_SEPARATORS}]", line))
 
 
-def _split(path: Path, lines: list[str], start: int, separator: str, all_quoted: bool) -> Iterator[Row]:
+def _split(
+    path: Path, lines: list[str], start: int, separator: str, all_quoted: bool
+) -> Iterator[Row]:
     if separator == "\t":
         # Corpora do not quote, and have unbalanced quotation marks. A spreadsheet does quote, and
         # shows it by doubling the marks inside a cell.
@@ -74,7 +77,10 @@ def _split(path: Path, lines: list[str], start: int, separator: str, all_quoted:
         return
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     reader = csv.reader(
-        (line + "\n" for line in lines[start:]), delimiter=separator, skipinitialspace=True, strict=True
+        (line + "\n" for line in lines[start:]),
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=True,
     )
     number = start + 1
     try:
@@ -82,7 +88,9 @@ def _split(path: Path, lines: list[str], start: int, separator: str, all_quoted:
             yield number, cells
             number = start + reader.line_num + 1
     except csv.Error as error:
-        raise ZooError(f'{path}:{number}: bad CSV ({error}); write " as "" in a quoted cell') from None
+        raise ZooError(
+            f'{path}:{number}: bad CSV ({error}); write " as "" in a quoted cell'
+        ) from None
 
 
 def _unquote(cell: str, all_quoted: bool) -> str:
@@ -121,8 +129,7 @@ def _read_records(path: Path, lines: list[str], wanted: Wanted) -> Iterator[Row]
             raise _missing(f"{path}:{number}", wanted, names)
         cells = [record[names[column]] for column in columns]
         for column, cell in zip(columns, cells, strict=True):
-            if not isinstance(cell, str) or re.search("[\ud800-\udfff]", cell):
-                raise ZooError(f"{path}:{number}: {names[column]!r} must be text, not {cell!r:.40}")
+            check_text(cell, f"{path}:{number}: {names[column]!r}")
         yield number, cells
 
 
@@ -139,4 +146,6 @@ def _find(header: Sequence[str], wanted: Wanted) -> list[int] | None:
 def _missing(place: str, wanted: Wanted, found: Sequence[str]) -> ZooError:
     names = " and ".join(aliases[0] for aliases in wanted)
     seen = ", ".join(f"{cell[:30]!r}" for cell in found[:12])
-    return ZooError(f"{place}: need the columns {names}, but found {seen}; name yours with --columns")
+    return ZooError(
+        f"{place}: need the columns {names}, but found {seen}; name yours with --columns"
+    )

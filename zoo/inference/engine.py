@@ -64,7 +64,9 @@ class Engine:
         lengths = [max(map(len, pair)) for pair in zip(sources, targets, strict=True)]
         for rows, height in _batches(lengths, batch_size, xla):
             sides = {"source": sources, "target": targets}
-            inputs = {name: self._pad([ids[i] for i in rows], height, xla) for name, ids in sides.items()}
+            inputs = {
+                name: self._pad([ids[i] for i in rows], height, xla) for name, ids in sides.items()
+            }
             scores[rows] = run(inputs)[: len(rows)]
         return scores
 

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import logging
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, overload
@@ -18,6 +17,7 @@ from zoo.inference.segments import segment
 from zoo.inference.settings import RunOptions, override
 from zoo.pretrained.folder import TextModel
 from zoo.progress import progress_bar
+from zoo.validation import check_text
 
 logger = logging.getLogger(__name__)
 
@@ -62,10 +62,7 @@ class Translator:
         """The best output for each text. Takes the arguments of `search`."""
         if (options.get("n_best") or 1) != 1:
             raise ZooError("a call returns one output for each text; use .search() for n_best")
-        best = [found[0] for found in self.search(texts, **options)]
-        for number, translation in enumerate(best, start=1):
-            warn_if_cut(number, translation)
-        outputs = [translation.text for translation in best]
+        outputs = [found[0].text for found in self.search(texts, **options)]
         return outputs[0] if isinstance(texts, str) else outputs
 
     def search(
@@ -78,59 +75,82 @@ class Translator:
 
         Each output starts with `target_prefix`: one string for all texts, or one for each.
         """
-        texts = _strings(texts)
+        texts = [texts] if isinstance(texts, str) else texts
+        return list(self.stream(texts, target_prefix, **options))
+
+    def stream(
+        self,
+        texts: Iterable[str],
+        target_prefix: str | Sequence[str] | None = None,
+        chunk_size: int | None = None,
+        **options: Any,
+    ) -> Iterator[list[Translation]]:
+        """As `search`, for input of any size: it holds only `chunk_size` texts at a time."""
+        run, decoding = self._options(options)
         if target_prefix is None or isinstance(target_prefix, str):
-            target_prefix = [target_prefix or ""] * len(texts)
-        if len(target_prefix) != len(texts):
-            raise ZooError(f"got {len(texts)} texts but {len(target_prefix)} target prefixes")
-        return list(self._stream(zip(texts, _strings(target_prefix), strict=True), options))
+            prefixes: Iterable[str] = itertools.repeat(target_prefix or "")
+        else:
+            texts, prefixes = list(texts), target_prefix
+            if len(texts) != len(target_prefix):
+                raise ZooError(f"got {len(texts)} texts but {len(target_prefix)} target prefixes")
+        lines = zip(itertools.count(1), texts, prefixes)
+        while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
+            for (number, *_), found in zip(
+                chunk, self._translate(chunk, run, decoding), strict=True
+            ):
+                if not found[0].complete:
+                    logger.warning(
+                        f"line {number}: the output stops at the length limit (max_length)"
+                    )
+                yield found
 
     def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
         """What a search would score each target. With `length_penalty=0`, its log-probability."""
         run, decoding = self._options(options)
         config, encode = self.model.config, self.tokenizer.encode
         sides = (
-            [[*encode(run.prefix), *encode(text), config.end_id] for text in _strings(sources)],
-            [[*encode(text), config.end_id] for text in _strings(targets)],
+            [[*encode(run.prefix), *encode(text), config.end_id] for text in _checked(sources)],
+            [[*encode(text), config.end_id] for text in _checked(targets)],
         )
         if len(sides[0]) != len(sides[1]):
             raise ZooError(f"got {len(sides[0])} sources but {len(sides[1])} targets")
         for number, pair in enumerate(zip(*sides, strict=True), start=1):
             if max(map(len, pair)) > config.max_length:
-                raise ZooError(f"pair {number} has more than the model's {config.max_length} tokens")
+                raise ZooError(
+                    f"pair {number} has more than the model's {config.max_length} tokens"
+                )
         xla = use_xla(run.engine, len(sides[0]))
         return self._engine.score(*sides, decoding, run.batch_size, xla).tolist()
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Writes a model folder, with this translator's prefix and decoding as its defaults."""
-        self._current().save(folder, overwrite)
+        self.text_model.save(folder, overwrite)
 
-    def _current(self) -> TextModel:
-        return dataclasses.replace(self._text_model, decoding=self._decoding, prefix=self._run.prefix)
+    @property
+    def text_model(self) -> TextModel:
+        """The model with this translator's prefix and decoding."""
+        return dataclasses.replace(
+            self._text_model, decoding=self._decoding, prefix=self._run.prefix
+        )
 
     def _options(self, changes: dict[str, Any]) -> tuple[RunOptions, DecodingOptions]:
         run, decoding = override(self._run, self._decoding, changes)
         self.model.decoder.check(decoding)
-        if len(self.tokenizer.encode(_strings(run.prefix)[0])) + 2 > self.model.config.max_length:
-            raise ZooError(f"the prefix fills all of the model's {self.model.config.max_length} tokens")
+        if len(self.tokenizer.encode(run.prefix)) + 2 > self.model.config.max_length:
+            raise ZooError(
+                f"the prefix fills all of the model's {self.model.config.max_length} tokens"
+            )
         return run, decoding
 
-    def _stream(
-        self, lines: Iterable[tuple[str, str]], options: dict[str, Any], chunk_size: int = CHUNK_LINES
-    ) -> Iterator[list[Translation]]:
-        """The results for each (text, target prefix), in order."""
-        run, decoding = self._options(options)
-        numbered = enumerate(lines, start=1)
-        while chunk := list(itertools.islice(numbered, chunk_size)):
-            yield from self._translate(chunk, run, decoding)
-
     def _translate(
-        self, lines: list[tuple[int, tuple[str, str]]], run: RunOptions, decoding: DecodingOptions
+        self, lines: list[tuple[int, str, str]], run: RunOptions, decoding: DecodingOptions
     ) -> Iterator[list[Translation]]:
         config, encode = self.model.config, self.tokenizer.encode
         task = encode(run.prefix)
         sources, prefixes, places, counts = [], [], [], []
-        for number, (text, target_prefix) in lines:
+        for number, text, target_prefix in lines:
+            check_text(text, f"line {number}")
+            check_text(target_prefix, "target_prefix")
             forced = encode(target_prefix)
             if len(forced) > (decoding.max_length or config.max_length - 1):
                 raise ZooError(f"line {number}: the target prefix is longer than the output may be")
@@ -145,7 +165,9 @@ class Translator:
 
         def noise(row: int) -> np.ndarray:
             # Seeded by the line, so that its samples depend on no batch, and repeated lines differ.
-            random = np.random.default_rng(None if decoding.seed is None else [decoding.seed, *places[row]])
+            random = np.random.default_rng(
+                None if decoding.seed is None else [decoding.seed, *places[row]]
+            )
             return random.random((decoding.n_best, config.max_length), "float32")
 
         found: dict[int, list[Translation]] = {}
@@ -167,11 +189,6 @@ class Translator:
         ]
 
 
-def warn_if_cut(line: int, translation: Translation) -> None:
-    if not translation.complete:
-        logger.warning(f"line {line}: the output stops at the length limit (see max_length)")
-
-
 def _join(pieces: list[list[Translation]]) -> list[Translation]:
     """A paragraph's n-th best output is its sentences' n-th best, with their mean score."""
     if not pieces:
@@ -186,11 +203,7 @@ def _join(pieces: list[list[Translation]]) -> list[Translation]:
     ]
 
 
-def _strings(texts: str | Iterable[str]) -> list[str]:
-    texts = [texts] if isinstance(texts, str) else list(texts)
-    for number, text in enumerate(texts, start=1):
-        if not isinstance(text, str):
-            raise ZooError(f"text {number} is {type(text).__name__}, not str")
-        if re.search("[\ud800-\udfff]", text):
-            raise ZooError(f"text {number} is not valid Unicode; pass it as UTF-8")
-    return [str(text) for text in texts]
+def _checked(texts: Iterable[str]) -> Iterator[str]:
+    for number, text in enumerate([texts] if isinstance(texts, str) else texts, start=1):
+        check_text(text, f"pair {number}")
+        yield text

@@ -51,7 +51,7 @@ class Block(Layer):
         if norm not in NORMS:
             raise ValueError(f"norm must be one of {list(NORMS)}: {norm!r}")
         self.num_heads = num_heads
-        self.head_dim = head_dim
+        self.head_dim = head_dim or 0  # 0 until `build` sees the width
         self.norm_first = norm_first
         self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
         self._new_attention = partial(
@@ -62,7 +62,9 @@ class Block(Layer):
 
     def make_attention(self, name: str) -> MultiHeadAttention:
         """The layer for `"self_attention"` or `"cross_attention"`."""
-        return self._new_attention(self.num_heads, self.head_dim, dtype=self.dtype_policy, name=name)
+        return self._new_attention(
+            self.num_heads, self.head_dim, dtype=self.dtype_policy, name=name
+        )
 
     def make_feed_forward(self, name: str) -> keras.layers.Layer:
         """A layer that maps each position on its own, and keeps the width."""
@@ -75,7 +77,7 @@ class Block(Layer):
         return norm
 
     def build(self, inputs_shape: Shape) -> None:
-        if self.head_dim is None:
+        if not self.head_dim:
             self.head_dim, left_over = divmod(inputs_shape[-1], self.num_heads)
             if left_over:
                 raise ValueError(

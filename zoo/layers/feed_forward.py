@@ -52,6 +52,8 @@ class FeedForward(Layer):
         return ops.reshape(self.outer(hidden), ops.shape(inputs))
 
     def _dense(self, input_dim: int, units: int, name: str) -> keras.layers.Dense:
-        dense = keras.layers.Dense(units, use_bias=self.use_bias, dtype=self.dtype_policy, name=name)
+        dense = keras.layers.Dense(
+            units, use_bias=self.use_bias, dtype=self.dtype_policy, name=name
+        )
         dense.build((None, input_dim))
         return dense

@@ -112,7 +112,15 @@ class AutoregressiveDecoder(Stack):
         if options.samples:
             temperature = options.temperature or 1.0
             return sample(
-                step, cache, constraints, noise, paths, temperature, options.top_k, options.top_p, penalty
+                step,
+                cache,
+                constraints,
+                noise,
+                paths,
+                temperature,
+                options.top_k,
+                options.top_p,
+                penalty,
             )
         if paths == 1:
             return greedy_search(step, cache, constraints, penalty)

@@ -11,7 +11,13 @@ SIZES: dict[str, dict[str, Any]] = {
     "tiny": {"hidden_dim": 128, "intermediate_dim": 256, "dropout": 0.2},
     "small": {"hidden_dim": 256, "intermediate_dim": 512, "dropout": 0.3},
     "base": {"hidden_dim": 512, "intermediate_dim": 2048, "num_heads": 8, **_PAPER},
-    "big": {"hidden_dim": 1024, "intermediate_dim": 4096, "num_heads": 16, "dropout": 0.3, **_PAPER},
+    "big": {
+        "hidden_dim": 1024,
+        "intermediate_dim": 4096,
+        "num_heads": 16,
+        "dropout": 0.3,
+        **_PAPER,
+    },
 }
 
 _BLOCK_OPTIONS = (

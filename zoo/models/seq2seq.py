@@ -74,7 +74,9 @@ class Seq2Seq(keras.Model):
             return
         for part in (self.embedding, self.encoder, self.decoder):
             part.build()
-        if any(type(part.blocks[0]) not in _BLOCKS.values() for part in (self.encoder, self.decoder)):
+        if any(
+            type(part.blocks[0]) not in _BLOCKS.values() for part in (self.encoder, self.decoder)
+        ):
             # A subclass may hold layers that make their weights only when first called.
             ids = ops.convert_to_tensor(np.full((1, 2), self.config.end_id, "int32"))
             self.decoder.logits(self.encoder(ids), ids)
@@ -117,7 +119,8 @@ class Seq2Seq(keras.Model):
     def from_config(cls, config: dict[str, Any]) -> Self:
         check_names(ModelConfig, config["config"])
         blocks = {role: _find_block(config[role], base) for role, base in _BLOCKS.items()}
-        return cls(**(config | blocks | {"config": ModelConfig(**config["config"])}))
+        arguments: dict[str, Any] = config | blocks | {"config": ModelConfig(**config["config"])}
+        return cls(**arguments)
 
     def get_compile_config(self) -> dict[str, Any]:
         return (super().get_compile_config() or {}) | dataclasses.asdict(self.objective)

@@ -41,7 +41,10 @@ def named_weights(model: keras.layers.Layer) -> dict[str, keras.Variable]:
 def assign_weights(model: keras.layers.Layer, arrays: Mapping[str, np.ndarray]) -> None:
     """Loads every weight, and refuses an array that is missing, unused, misshapen or not finite."""
     weights = named_weights(model)
-    for problem, names in (("missing", weights.keys() - arrays), ("unused", arrays.keys() - weights)):
+    for problem, names in (
+        ("missing", weights.keys() - arrays),
+        ("unused", arrays.keys() - weights),
+    ):
         if names:
             raise ZooError(f"{len(names)} weights are {problem}, such as {min(names)}")
     for name, variable in weights.items():

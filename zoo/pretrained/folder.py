@@ -17,7 +17,12 @@ from zoo.models.weights import assign_weights, named_weights
 from zoo.validation import check_names
 
 FORMAT_VERSION = 1
-CONFIG, WEIGHTS, TOKENIZER, CARD = "config.json", "model.safetensors", "sentencepiece.model", "README.md"
+CONFIG, WEIGHTS, TOKENIZER, CARD = (
+    "config.json",
+    "model.safetensors",
+    "sentencepiece.model",
+    "README.md",
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,10 @@ class TextModel:
         }
         contents = {
             WEIGHTS: safetensors.numpy.save(
-                {name: np.ascontiguousarray(weight.numpy(), dtype) for name, weight in weights.items()}
+                {
+                    name: np.ascontiguousarray(weight.numpy(), dtype)
+                    for name, weight in weights.items()
+                }
             ),
             TOKENIZER: self.tokenizer.proto,
             CARD: self.card.encode(errors="replace"),
@@ -66,7 +74,9 @@ def check_free(folder: Path, overwrite: bool) -> None:
         raise ZooError(f"{folder} is a file; name a folder")
     for name in (CONFIG, WEIGHTS, TOKENIZER, CARD):
         if (folder / name).exists() and not overwrite:
-            raise ZooError(f"{folder} already holds {name}; name another folder, or use --overwrite")
+            raise ZooError(
+                f"{folder} already holds {name}; name another folder, or use --overwrite"
+            )
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -100,7 +110,9 @@ def check_size(config: ModelConfig, arrays: dict[str, np.ndarray]) -> None:
 
 
 def read_folder(folder: Path, config: dict[str, Any]) -> TextModel:
-    architecture = {key: config["architecture"][key] for key in ("config", "encoder_block", "decoder_block")}
+    architecture = {
+        key: config["architecture"][key] for key in ("config", "encoder_block", "decoder_block")
+    }
     arrays = read_weights(folder)
     check_names(ModelConfig, architecture["config"])
     check_size(ModelConfig(**architecture["config"]), arrays)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub import errors
@@ -30,7 +31,7 @@ def download(repository: str) -> Path:
 
 
 def _fetch(repository: str, name: str, revision: str | None = None) -> Path:
-    def get(**options: bool) -> Path:
+    def get(**options: Any) -> Path:
         return Path(huggingface_hub.hf_hub_download(repository, name, revision=revision, **options))
 
     # The Hub's client logs each retry and advertises tokens; we report the outcome ourselves.

@@ -86,7 +86,11 @@ def _rename(arrays: dict[str, np.ndarray], config: ModelConfig) -> Iterator[tupl
     self_attention = [("self_attention", "SelfAttention")]
     stacks = (
         ("encoder", config.num_encoder_layers, self_attention),
-        ("decoder", config.num_decoder_layers, [*self_attention, ("cross_attention", "EncDecAttention")]),
+        (
+            "decoder",
+            config.num_decoder_layers,
+            [*self_attention, ("cross_attention", "EncDecAttention")],
+        ),
     )
     dense = {"gate": "wi_0", "inner": "wi_1"} if config.gated else {"inner": "wi"}
     heads = (config.num_heads, config.head_dim or 0)
@@ -95,13 +99,21 @@ def _rename(arrays: dict[str, np.ndarray], config: ModelConfig) -> Iterator[tupl
         yield f"{stack}.relative_bias.table", _take(arrays, bias)
         yield f"{stack}.final_norm.scale", _take(arrays, f"{stack}.final_layer_norm")
         for block in range(depth):
-            for number, (part, their_part) in enumerate([*attentions, ("feed_forward", "DenseReluDense")]):
-                ours, layer = f"{stack}.blocks.{block}.{part}", f"{stack}.block.{block}.layer.{number}"
+            for number, (part, their_part) in enumerate(
+                [*attentions, ("feed_forward", "DenseReluDense")]
+            ):
+                ours, layer = (
+                    f"{stack}.blocks.{block}.{part}",
+                    f"{stack}.block.{block}.layer.{number}",
+                )
                 yield f"{ours}_norm.scale", _take(arrays, f"{layer}.layer_norm")
                 # PyTorch stores [outputs, inputs], with the heads flattened.
                 if part == "feed_forward":
                     for name, theirs in (dense | {"outer": "wo"}).items():
-                        yield f"{ours}.{name}.kernel", _take(arrays, f"{layer}.{their_part}.{theirs}").T
+                        yield (
+                            f"{ours}.{name}.kernel",
+                            _take(arrays, f"{layer}.{their_part}.{theirs}").T,
+                        )
                     continue
                 for name in ("query", "key", "value", "output"):
                     kernel = _take(arrays, f"{layer}.{their_part}.{name[0]}").T

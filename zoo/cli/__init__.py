@@ -1,0 +1,41 @@
+"""The `zoo` command. Each verb's module has `add_arguments` and `run`, and imports Keras late."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from zoo.cli import evaluate, export, list_models, train, translate
+from zoo.errors import reported
+
+_VERBS = {
+    "list": list_models,
+    "translate": translate,
+    "evaluate": evaluate,
+    "train": train,
+    "export": export,
+}
+_ALIASES = {"translate": ["generate"]}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    # Abbreviated flags would stop working when a later release adds a flag that starts alike.
+    parser = _Parser(prog="zoo", description="Sequence-to-sequence models.", allow_abbrev=False)
+    verbs = parser.add_subparsers(metavar="VERB", required=True)
+    for name, verb in _VERBS.items():
+        about = verb.__doc__
+        own = verbs.add_parser(
+            name, aliases=_ALIASES.get(name, []), help=about, description=about, allow_abbrev=False
+        )
+        verb.add_arguments(own)
+        own.set_defaults(run=verb.run)
+    arguments = parser.parse_args(argv)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
+    with reported():
+        arguments.run(arguments)

@@ -1,0 +1,15 @@
+"""List the models known by name."""
+
+import argparse
+
+from zoo.pretrained.catalogue import CATALOGUE
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(arguments: argparse.Namespace) -> None:
+    width = max(map(len, CATALOGUE))
+    for name, about in CATALOGUE.items():
+        print(f"{name:{width}}  {about}")

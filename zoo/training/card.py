@@ -1,0 +1,32 @@
+"""The model card that a recipe leaves in its model folder."""
+
+import shlex
+import sys
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+
+import keras
+
+
+def model_card(model: keras.Model, data: str, scores: Mapping[str, float], parent: str = "") -> str:
+    """Markdown that names the data, the running command and the scores.
+
+    `parent` is the card of the model that this one was made from, whose terms still apply.
+    """
+    command = shlex.join(["zoo", "train", Path(sys.argv[0]).stem, *sys.argv[1:]])
+    rows = "\n".join(f"| {name} | {score:.2f} |" for name, score in scores.items())
+    sections = [
+        f"# Model card\n\nA seq2seq-zoo model with {model.count_params():,} parameters.",
+        f"## Data\n\n{_verbatim(data)}",
+        f"## Command\n\n{_verbatim(command)}",
+        f"## Scores\n\n| Measure | Score |\n|---|---|\n{rows}",
+    ]
+    if parent:
+        sections.append(f"## Made from\n\n{textwrap.indent(parent.strip(), '> ', lambda _: True)}")
+    return "\n\n".join(sections) + "\n"
+
+
+def _verbatim(text: str) -> str:
+    # An indented block, unlike a fenced one, cannot be closed by the text inside it.
+    return textwrap.indent(text, "    ")

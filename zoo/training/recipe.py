@@ -1,0 +1,123 @@
+"""The flags that recipes share, and the wrapper that runs a recipe's `main`."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+from absl import app, flags, logging
+
+from zoo import data
+from zoo.data import multi30k
+from zoo.errors import ZooError, reported
+from zoo.models.config import SIZES
+from zoo.pretrained.folder import CARD, CONFIG, TOKENIZER, WEIGHTS, TextModel, check_free
+from zoo.training.fitting import CHECKPOINT
+from zoo.training.settings import DEFAULTS, TrainingSettings
+
+FLAGS = flags.FLAGS
+flags.disclaim_key_flags()  # so that `--help` lists these flags as the recipe's own
+
+
+class Splits(NamedTuple):
+    train: data.Corpus
+    valid: data.Corpus
+    test: data.Corpus | None
+    credit: str  # where the data came from, for the model card
+
+
+def define_training_flags() -> None:
+    """Flags left unset take the defaults for the model's size, which docs/training.md lists."""
+    flags.DEFINE_string("output_dir", None, "Where to leave the model folder.", required=True)
+    flags.DEFINE_bool("overwrite", False, "Replace a model that is already there.")
+    flags.DEFINE_enum("size", None, list(SIZES), "The architecture (default: tiny).")
+    flags.DEFINE_float("dropout", None, "The dropout rate.")
+    flags.DEFINE_integer("steps", None, "How many updates to make.")
+    flags.DEFINE_integer("batch_tokens", None, "Tokens on either side of a batch, with padding.")
+    flags.DEFINE_float("learning_rate", None, "The peak rate.")
+    flags.DEFINE_integer("warmup_steps", None, "Steps to reach the peak; cosine decay follows.")
+    flags.DEFINE_float("weight_decay", None, "AdamW's weight decay.")
+    flags.DEFINE_float("label_smoothing", None, "The share of a label spread over all tokens.")
+    flags.DEFINE_float("r_drop", None, "R-Drop's weight; 0 turns it off and halves the work.")
+    flags.DEFINE_integer("checkpoint_every", None, "Steps between validations.")
+    flags.DEFINE_integer("seed", 0, "Seeds the weights, dropout and the order of the data.")
+    precisions = ["auto", "float32", "mixed_bfloat16", "mixed_float16"]
+    flags.DEFINE_enum("precision", "auto", precisions, "auto is mixed on a GPU.")
+
+
+def define_parallel_text_flags() -> None:
+    pairs = "SOURCE,TARGET, or one TSV, CSV or JSONL file; gzip is fine."
+    flags.DEFINE_string("train", None, f"Training pairs: {pairs}")
+    flags.DEFINE_string("valid", None, "Validation pairs (default: held out from --train).")
+    flags.DEFINE_string("test", None, "Pairs to score once, at the end.")
+    flags.DEFINE_list("columns", None, "The names of a table's source and target columns.")
+    flags.DEFINE_enum("dataset", None, ["multi30k"], "Download this, in place of --train.")
+    flags.DEFINE_list("languages", "en,de", "The source and target language of --dataset.")
+    flags.DEFINE_string("dataset_url", None, "A mirror to download --dataset from.")
+    tokenizers = ["13a", "none", "intl", "char", "zh"]
+    flags.DEFINE_enum("tokenize", "13a", tokenizers, "sacreBLEU's; none suits tokenised text.")
+
+
+def given(*names: str) -> dict[str, Any]:
+    """Those of these flags that have a value."""
+    return {name: FLAGS[name].value for name in names if FLAGS[name].value is not None}
+
+
+def begin(defaults: str) -> tuple[TrainingSettings, Path]:
+    """The settings and the output folder, checked before any slow work. Seeds Keras."""
+    names = [field.name for field in dataclasses.fields(TrainingSettings)]
+    settings = TrainingSettings(**(DEFAULTS[defaults] | given(*names)))
+    output_dir = Path(FLAGS.output_dir).expanduser()
+    check_free(output_dir, FLAGS.overwrite)
+    keras.utils.set_random_seed(settings.seed)
+    return settings, output_dir
+
+
+def read_parallel_text() -> Splits:
+    if bool(FLAGS.train) == bool(FLAGS.dataset):
+        raise ZooError("give either --train or --dataset")
+    valid = test = None
+    if FLAGS.dataset:
+        train, valid, test = data.download_multi30k(FLAGS.languages, FLAGS.dataset_url)
+    else:
+        train = data.read_pairs(FLAGS.train, FLAGS.columns)
+    if FLAGS.test:
+        test = data.read_pairs(FLAGS.test, FLAGS.columns)
+    if FLAGS.valid:
+        valid = data.read_pairs(FLAGS.valid, FLAGS.columns)
+    if valid is None:
+        train, valid = train.hold_out(FLAGS.seed)
+    own = f"{len(train.pairs):,} pairs from {FLAGS.train}. That data's terms apply to this model."
+    return Splits(train, valid, test, multi30k.CREDIT if FLAGS.dataset else own)
+
+
+def finish(text_model: TextModel, scores: Mapping[str, float]) -> None:
+    """Writes the model folder, which makes the checkpoint needless, and prints the scores."""
+    output_dir = Path(FLAGS.output_dir).expanduser()
+    text_model.save(output_dir, FLAGS.overwrite)
+    for name in (CONFIG, WEIGHTS, TOKENIZER, CARD):
+        (output_dir / CHECKPOINT / name).unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # It stays if the user keeps files of their own there.
+        (output_dir / CHECKPOINT).rmdir()
+    for name, score in scores.items():
+        print(f"{name}: {score:.2f}")
+    print(f"model: {output_dir}")
+
+
+def run(main: Callable[[], None]) -> None:
+    """Parses the flags and calls `main`. A user's mistake ends in one line and a failing status."""
+
+    def parse(argv: list[str]) -> list[str]:
+        try:
+            program, *stray = FLAGS(argv)
+        except flags.Error as error:
+            raise ZooError(f"{error} (see --help)") from None
+        if stray:
+            raise ZooError(f"unexpected argument {stray[0]!r}; join two files as SOURCE,TARGET")
+        logging.set_verbosity(logging.WARNING)  # At INFO, JAX narrates its start-up.
+        return [program]
+
+    with reported():
+        app.run(lambda _: main(), flags_parser=parse)

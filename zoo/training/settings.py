@@ -1,0 +1,39 @@
+"""The settings of a training run, and their defaults for each size of model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from zoo.validation import bounded, check_fields
+
+# Those for tiny and small were tuned on Multi30k; base and big follow the 2017 paper's schedule.
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "tiny": {"steps": 16_000, "learning_rate": 5e-3, "r_drop": 0.75},
+    "small": {"steps": 14_000, "learning_rate": 2e-3, "r_drop": 1.25},
+    "base": {"steps": 100_000, "learning_rate": 7e-4, "warmup_steps": 4000},
+    "big": {"steps": 300_000, "learning_rate": 5e-4, "warmup_steps": 4000},
+    "fine_tuning": {"steps": 1000, "learning_rate": 3e-4, "batch_tokens": 1024},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    """How to optimise.
+
+    Attributes:
+        batch_tokens: the slots on either side of a batch, padding included.
+        warmup_steps: by default an eighth of the run, at most 2000. Cosine decay follows.
+        checkpoint_every: steps between validations; by default a tenth of the run.
+    """
+
+    steps: int = bounded(1000, 1)
+    batch_tokens: int = bounded(4608, 1, 2**20)
+    learning_rate: float = bounded(1e-3, 1e-12, 10)
+    warmup_steps: int | None = bounded(None, 0)
+    weight_decay: float = bounded(0.01, 0, 1)
+    label_smoothing: float = bounded(0.1, 0, 0.99)
+    r_drop: float = bounded(0.0, 0, 100)
+    checkpoint_every: int | None = bounded(None, 1)
+    seed: int = bounded(0, 0, 2**31 - 1)
+
+    def __post_init__(self) -> None:
+        check_fields(self)
