@@ -1,0 +1,30 @@
+import logging
+
+import pytest
+
+import zoo
+from zoo import cli
+
+
+@pytest.fixture(scope="session")
+def translator():
+    return zoo.load("multi30k-en-de")
+
+
+@pytest.fixture(autouse=True)
+def default_logging():
+    """Undoes what a program run in this process did to our logger, so that `caplog` sees it."""
+    logger = logging.getLogger("zoo")
+    logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.INFO)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `zoo ...` in this process and returns what it printed."""
+
+    def run(*arguments):
+        cli.main([str(argument) for argument in arguments])
+        return capsys.readouterr().out
+
+    return run

@@ -1,0 +1,40 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from zoo import ZooError
+from zoo.data import Batches, Corpus, Tokenizer, encode_pairs
+from zoo.data.batches import MAX_SHAPES, Example
+from zoo.data.pairs import Pair
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_epoch_holds_each_example_once_in_a_few_shapes(seed):
+    lengths = np.random.default_rng(seed).geometric(0.1, (3000, 2))
+    examples = [Example([i + 1] * s, [i + 1] * t) for i, (s, t) in enumerate(lengths)]
+    batches = Batches(examples, 400, pad_id=0, seed=seed)
+    two_epochs = list(itertools.islice(batches, 2 * batches.per_epoch))
+    orders = []
+    for epoch in (two_epochs[: batches.per_epoch], two_epochs[batches.per_epoch :]):
+        rows = [
+            row for batch in epoch for row in zip(batch["source"], batch["target"], strict=True)
+        ]
+        orders.append([Example(list(s[s > 0]), list(t[t > 0])) for s, t in rows if s.any()])
+        assert sorted(orders[-1]) == examples
+    assert orders[0] != orders[1]
+    assert 1 < len({(b["source"].shape, b["target"].shape) for b in two_epochs}) <= MAX_SHAPES
+    assert max(ids.size for batch in two_epochs for ids in batch.values()) <= 400
+
+
+def test_skipped_pairs_are_reported(caplog):
+    pairs = [Pair(1, "a b", "b"), Pair(2, "a", " "), Pair(4, "a " * 9, "b"), Pair(5, "", "b")]
+    tokenizer = Tokenizer.learn(["a b"], 100)
+    assert len(encode_pairs(Corpus("my.tsv", pairs), tokenizer, 2, max_length=8)) == 1
+    assert "my.tsv:2: skipped this pair for an empty side; 2 like it" in caplog.text
+    assert "my.tsv:4: skipped this pair for more than 8 tokens" in caplog.text
+
+
+def test_a_vocabulary_too_small_for_the_alphabet_says_so():
+    with pytest.raises(ZooError, match="raise --vocabulary_size"):
+        Tokenizer.learn(["the quick brown fox"], 8)

@@ -1,0 +1,111 @@
+"""Searches on a toy chain, in which the next token depends on the last two."""
+
+import itertools
+
+import numpy as np
+import pytest
+from keras import ops
+from numpy.testing import assert_allclose
+
+from zoo import backend
+from zoo.decoding import rules
+from zoo.decoding.beam import beam_search
+from zoo.decoding.greedy import greedy_search, sample
+from zoo.decoding.search import IMPOSSIBLE, Constraints
+
+END, SIZE = 0, 4
+
+
+def chain(seed):
+    logits = np.random.default_rng(seed).normal(size=(SIZE,) * 3) * 1.5
+    return (logits - np.log(np.exp(logits).sum(-1, keepdims=True))).astype("float32")
+
+
+def run(search, table, limits, paths=1, prefix=None, active=(), xla=False, **options):
+    def step(tokens, before, index):
+        # The cache is the token before the last, so a wrongly gathered cache changes the result.
+        return ops.take(table.reshape(-1, SIZE), before * SIZE + tokens, axis=0), tokens
+
+    def find(limits_):
+        constraints = Constraints(1, END, limits_, max(limits) + 1, prefix, active)
+        return search(step, ops.ones((len(limits) * paths, 1), "int32"), constraints, **options)
+
+    return backend.compile_function(find, [], xla)(np.array(limits, "int32"))
+
+
+def sequences(found, row=0):
+    return [tuple(t[:n]) for t, n in zip(found.tokens[row], found.lengths[row], strict=True)]
+
+
+def score(table, tokens, penalty):
+    path = (1, 1, *tokens, END)
+    return (
+        sum(table[path[i : i + 3]] for i in range(len(tokens) + 1)) / (len(tokens) + 1) ** penalty
+    )
+
+
+def brute_force(table, limit, penalty, allowed=lambda tokens: True):
+    every = (x for n in range(limit + 1) for x in itertools.product(range(1, SIZE), repeat=n))
+    return sorted(filter(allowed, every), key=lambda tokens: -score(table, tokens, penalty))
+
+
+def has_no_repeat(tokens, size):
+    grams = [tokens[i : i + size] for i in range(len(tokens) - size + 1)]
+    return len(grams) == len(set(grams))
+
+
+@pytest.mark.parametrize(("seed", "penalty"), list(enumerate([0.0, 0.6, 1.0, 1.0, 2.0])))
+def test_a_wide_beam_equals_brute_force_for_each_rows_own_limit(seed, penalty):
+    table = chain(seed)
+    options = {"beam_size": 81, "n_best": 3, "length_penalty": penalty}
+    found = run(beam_search, table, [4, 2], 81, xla=seed == 0, **options)
+    for row, limit in enumerate([4, 2]):
+        best = brute_force(table, limit, penalty)[:3]
+        assert_allclose(found.scores[row], [score(table, x, penalty) for x in best], atol=1e-5)
+        assert sequences(found, row) == best
+        assert list(found.at_limit[row]) == [len(x) == limit for x in best]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_constrained_beam_equals_filtered_brute_force(size):
+    table = chain(size)
+    active = [rules.min_length(2, END), rules.no_repeat_ngram(size)]
+    prefix = np.array([[2, -1]], "int32")
+    found = run(beam_search, table, [5], 81, prefix, active, size == 2, beam_size=81, n_best=4)
+    best = brute_force(table, 5, 1, lambda x: len(x) >= 2 and x[0] == 2 and has_no_repeat(x, size))
+    assert sequences(found) == best[:4]
+
+
+def test_beam_marks_hypotheses_that_do_not_exist():
+    found = run(beam_search, chain(0), [1], 6, beam_size=6, n_best=6)
+    assert list(found.scores[0] > IMPOSSIBLE / 2) == [True] * 4 + [False] * 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_greedy_takes_the_likeliest_allowed_token(seed):
+    table, path = chain(seed), [1, 1]
+    while len(path) < 8 and (token := max([0, 1, 2], key=table[path[-2], path[-1]].item)) != END:
+        path.append(token)
+    found = run(greedy_search, table, [6], active=[rules.suppress([3])])
+    assert sequences(found) == [tuple(path[2:])]
+    assert_allclose(found.scores[0], score(table, path[2:], 1), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "weights"),
+    [
+        ({}, [0.1, 0.5, 0.15, 0.25]),
+        ({"temperature": 0.5}, [0.01, 0.25, 0.0225, 0.0625]),
+        ({"top_k": 2}, [0, 0.5, 0, 0.25]),
+        ({"top_p": 0.8}, [0, 0.5, 0.15, 0.25]),
+        ({"top_k": 3, "top_p": 0.8}, [0, 0.5, 0, 0.25]),
+    ],
+)
+def test_samples_follow_the_distribution(options, weights):
+    table = np.broadcast_to(np.log([0.1, 0.5, 0.15, 0.25], dtype="float32"), (SIZE,) * 3)
+    noise = np.random.default_rng(0).random((2000, 2, 2), "float32")
+    found = run(sample, table, [1] * 2000, 2, noise=noise, num_samples=2, **options)
+    shares = np.bincount(found.tokens[..., 0].ravel(), minlength=SIZE) / 4000
+    assert_allclose(shares, np.divide(weights, sum(weights)), atol=0.025)
+    assert list(shares == 0) == [weight == 0 for weight in weights]
+    assert np.all(found.scores[:, 0] >= found.scores[:, 1])

@@ -1,0 +1,78 @@
+"""Helpers that several test files use."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+from zoo.models import ModelConfig, Seq2Seq
+
+ROOT = Path(__file__).parents[1]
+SHARED = Path(os.environ.get("ZOO_TEST_DATA", ROOT.parent / "shared"))
+
+# The columns of the options table in docs/architecture.md.
+FAMILIES = {
+    "paper": {"norm_first": False},
+    "bundled": {},
+    "whisper": {"activation": "gelu", "positions": "learned", "scale_embedding": False},
+    "flan_t5": {
+        "norm": "rms",
+        "use_bias": False,
+        "score": "dot",
+        "head_dim": 6,
+        "activation": "gelu_tanh",
+        "gated": True,
+        "positions": "relative",
+        "scale_embedding": False,
+        "tie_output": False,
+        "begin_id": 0,
+    },
+    "additive": {"score": "additive"},
+}
+
+
+def shared(path):
+    """A file of public data that the repository does not carry. CI must have it."""
+    if not (SHARED / path).exists():
+        reason = f"needs {path} under $ZOO_TEST_DATA (see docs/contributing.md)"
+        if os.environ.get("ZOO_REQUIRE_TEST_DATA"):
+            pytest.fail(reason)
+        pytest.skip(reason)
+    return SHARED / path
+
+
+def lines(path):
+    return shared(path).read_text("utf-8").removesuffix("\n").split("\n")
+
+
+def toy_model(seed=0, blocks=None, **fields):
+    keras.utils.set_random_seed(seed)
+    sizes = {"vocabulary_size": 12, "hidden_dim": 16, "intermediate_dim": 32, "num_heads": 2}
+    depths = {"num_encoder_layers": 1, "num_decoder_layers": 2, "max_length": 32, "dropout": 0.0}
+    return Seq2Seq(ModelConfig(**(sizes | depths | fields)), **(blocks or {}))
+
+
+def toy_ids(rows, length, seed=0):
+    """Rows of 1 to length - 1 random tokens, then the end token, then padding."""
+    random = np.random.default_rng(seed)
+    ids = random.integers(5, 12, (rows, length))
+    ends = random.integers(1, length, (rows, 1))
+    positions = np.arange(length)
+    return np.select([positions < ends, positions == ends], [ids, 2], 0).astype("int32")
+
+
+def python(*arguments, stdin=None, cwd=ROOT, **environment):
+    """Runs a new Python process."""
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        cwd=cwd,
+        env=os.environ | environment,
+        check=False,
+    )

@@ -1,0 +1,69 @@
+import itertools
+import re
+
+import pytest
+
+import zoo
+from tests.support import FAMILIES, python, toy_model
+from zoo.data import Tokenizer
+from zoo.inference import TextModel
+
+COLOURS = {"red": "roter", "blue": "blauer", "small": "kleiner", "old": "alter"}
+ANIMALS = {"dog": "Hund", "bird": "Vogel", "bear": "Bär"}
+PAIRS = [
+    (f"A {colour} {animal} runs .", f"Ein {COLOURS[colour]} {ANIMALS[animal]} rennt .")
+    for colour, animal in itertools.product(COLOURS, ANIMALS)
+]
+WITHOUT_TENSORFLOW = "import sys; sys.modules['tensorflow'] = None; import zoo.cli; zoo.cli.main()"
+
+
+@pytest.fixture
+def flags(tmp_path):
+    table = tmp_path / "pairs.tsv"
+    table.write_text("".join(f"{source}\t{target}\n" for source, target in PAIRS), "utf-8")
+    return ["--train", table, "--valid", table, "--output_dir", tmp_path / "model"]
+
+
+def test_trains_on_jax_without_tensorflow_and_loads_on_tensorflow(flags, tmp_path):
+    options = [
+        "--steps",
+        150,
+        "--learning_rate",
+        0.002,
+        "--dropout",
+        0.05,
+        "--checkpoint_every",
+        80,
+    ]
+    command = ["-c", WITHOUT_TENSORFLOW, "train", "translation", *flags, *options]
+    result = python(*command, KERAS_BACKEND="jax")
+    assert result.returncode == 0, result.stderr
+    assert re.findall(r"step (\d+)/150", result.stderr) == ["80", "150"]
+    assert "validation BLEU, greedy: 100.00" in result.stdout
+    files = ["README.md", "config.json", "model.safetensors", "sentencepiece.model"]
+    assert sorted(path.name for path in (tmp_path / "model").iterdir()) == files
+    assert "--steps 150" in (tmp_path / "model" / "README.md").read_text()
+    assert zoo.load(tmp_path / "model")([x for x, _ in PAIRS]) == [x for _, x in PAIRS]
+
+
+def test_fine_tunes_a_t5_shaped_model_in_mixed_precision(flags, tmp_path):
+    tokenizer = Tokenizer.learn([*itertools.chain(*PAIRS), "say:"], 100)
+    model = toy_model(**FAMILIES["flan_t5"], vocabulary_size=100, num_decoder_layers=1)
+    TextModel(model, tokenizer, card="Terms of the parent").save(tmp_path / "parent")
+    options = ["--init_from", tmp_path / "parent", "--prefix", "say:", "--dropout", 0.01]
+    training = ["--steps", 300, "--learning_rate", 0.02, "--precision", "mixed_bfloat16"]
+    result = python("recipes/translation.py", *flags, *options, *training, "--r_drop", 0.1)
+    assert result.returncode == 0, result.stderr
+    tuned = zoo.load(tmp_path / "model")
+    assert tuned(PAIRS[5][0]) == PAIRS[5][1]
+    assert tuned.text_model.prefix == "say:"
+    assert "> Terms of the parent" in tuned.text_model.card
+
+
+def test_never_overwrites_a_model_unasked(flags, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "config.json").write_text("precious")
+    result = python("recipes/translation.py", *flags)
+    (line,) = result.stderr.splitlines()
+    assert (result.returncode, "--overwrite" in line) == (1, True)
+    assert (tmp_path / "model" / "config.json").read_text() == "precious"
