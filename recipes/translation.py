@@ -9,8 +9,7 @@ import dataclasses
 
 from absl import flags
 
-from zoo import ZooError, data, training
-from zoo.inference import Translator
+from zoo import ZooError, training
 from zoo.models import ModelConfig
 from zoo.training import recipe
 
@@ -18,16 +17,13 @@ FLAGS = flags.FLAGS
 recipe.define_parallel_text_flags()
 recipe.define_training_flags()
 flags.DEFINE_string("init_from", None, "Fine-tune this model, and keep its vocabulary.")
-flags.DEFINE_string("prefix", None, "Text to put before each source; the model remembers it.")
-flags.DEFINE_integer("vocabulary_size", None, "The most SentencePiece pieces (default: 8000).")
-flags.DEFINE_integer("max_length", None, "The most tokens on a side (default: 256).")
 
 
 def main() -> None:
     if FLAGS.init_from and recipe.given("size", "vocabulary_size"):
         raise ZooError("--init_from settles the size and the vocabulary; leave those flags out")
     size = FLAGS.size or "tiny"
-    settings, output_dir = recipe.begin("fine_tuning" if FLAGS.init_from else size)
+    settings = recipe.begin("fine_tuning" if FLAGS.init_from else size)
     splits = recipe.read_parallel_text()
 
     training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from))
@@ -39,26 +35,7 @@ def main() -> None:
         text_model = training.new_text_model(splits.train, config, settings.seed)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
 
-    config = text_model.model.config
-    examples = data.encode_pairs(
-        splits.train, text_model.tokenizer, config.end_id, config.max_length, text_model.prefix
-    )
-    batches = data.Batches(examples, settings.batch_tokens, config.pad_id, settings.seed)
-
-    greedy = Translator(text_model, beam_size=1, batch_size=64)
-
-    def validate() -> float:
-        return training.evaluate(greedy, splits.valid, FLAGS.tokenize)["bleu"]
-
-    scores = {
-        "validation BLEU, greedy": training.train(
-            text_model, batches, settings, validate, output_dir
-        )
-    }
-    if splits.test:
-        final = Translator(text_model, progress=True)
-        scores["test BLEU"] = training.evaluate(final, splits.test, FLAGS.tokenize)["bleu"]
-
+    scores = recipe.fit_text_model(text_model, splits, settings)
     card = training.model_card(text_model.model, splits.credit, scores, parent=text_model.card)
     recipe.finish(dataclasses.replace(text_model, card=card), scores)
 

@@ -41,9 +41,25 @@ def gather_rows(values: Tensor, indices: Tensor) -> Tensor:
     return values[ops.arange(values.shape[0])[:, None], indices]
 
 
-def can_update_slice() -> bool:
-    """Whether `ops.slice_update` may be used: its op needs XLA, which TF Serving turns off."""
+def is_compiling_with_xla() -> bool:
+    """If so, every size must be known beforehand. If not, ops that need XLA must be avoided."""
     return not ON_TENSORFLOW or tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def smaller(size: Any, limit: int) -> Any:
+    """The minimum, as a plain number if `size` is one, so that it can still serve as a shape."""
+    return min(size, limit) if isinstance(size, int) else ops.minimum(size, limit)
+
+
+def accumulate(
+    update: Callable[[Tensor, Tensor], Tensor], initial: Tensor, inputs: Tensor
+) -> Tensor:
+    """Every value of `state = update(state, x)`, for x along axis 0 of `inputs`."""
+    if ON_TENSORFLOW:
+        return tf.scan(
+            lambda state, x: tf.ensure_shape(update(state, x), initial.shape), inputs, initial
+        )
+    return ops.scan(lambda state, x: (update(state, x),) * 2, initial, inputs)[1]
 
 
 def while_loop(

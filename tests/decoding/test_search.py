@@ -12,6 +12,7 @@ from zoo.decoding import rules
 from zoo.decoding.beam import beam_search
 from zoo.decoding.greedy import greedy_search, sample
 from zoo.decoding.search import IMPOSSIBLE, Constraints
+from zoo.decoding.verify import verify_draft
 
 END, SIZE = 0, 4
 
@@ -109,3 +110,41 @@ def test_samples_follow_the_distribution(options, weights):
     assert_allclose(shares, np.divide(weights, sum(weights)), atol=0.025)
     assert list(shares == 0) == [weight == 0 for weight in weights]
     assert np.all(found.scores[:, 0] >= found.scores[:, 1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_draft_gives_the_greedy_output(seed):
+    random = np.random.default_rng(seed)
+    table = random.normal(size=(40, SIZE, SIZE)).astype("float32")  # by position and last token
+    table[..., END] -= 2
+    limits = random.integers(1, 25, 30).astype("int32")
+    prefix = random.choice([-1, 2], (30, 1)).astype("int32")
+    active = [rules.min_length(3, END), rules.no_repeat_ngram(3)][: seed % 3]
+    constraints = Constraints(1, END, limits, 26, prefix, active)
+
+    def step(tokens, calls, index):
+        places = ops.reshape(index, (-1, 1)) + ops.arange(tokens.shape[1])
+        return ops.take(table.reshape(-1, SIZE), places * SIZE + tokens, axis=0), calls
+
+    greedy = greedy_search(step, np.zeros(30), constraints)
+    right = np.array(greedy.tokens[:, 0])
+    noisy = np.where(random.random(right.shape) < 0.2, random.integers(0, SIZE, right.shape), right)
+    for draft in (right, noisy, right[:, 2:], right[:, :1] * 0):
+        found = verify_draft(step, np.zeros(30), constraints, draft.astype("int32"))
+        assert np.array_equal(found.tokens, greedy.tokens)
+        assert_allclose(found.scores, greedy.scores, rtol=1e-4)
+
+
+def test_a_draft_that_lacks_a_token_is_rejoined_at_once():
+    answer, calls = np.array([*range(1, 21), *[END] * 20], "int32"), []
+
+    def step(tokens, cache, index):
+        calls.append(index)
+        return ops.one_hot(
+            ops.take(answer, index[:, None] + ops.arange(tokens.shape[1])), 21
+        ), cache
+
+    constraints = Constraints(1, END, np.array([25], "int32"), 26)
+    found = verify_draft(step, np.zeros(1), constraints, np.delete(answer, 3)[None])
+    assert sequences(found) == [tuple(range(1, 21))]
+    assert len(calls) <= 4

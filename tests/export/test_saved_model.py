@@ -45,6 +45,25 @@ def test_the_bundled_model_serves_what_it_translates(translator, command, tmp_pa
     assert size < 1.15 * 4 * translator.model.count_params()
 
 
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("multi30k-en-de-nat", {"iterations": 2, "length_beam": 3, "rerank": "multi30k-en-de"}),
+        ("multi30k-en-de", {"draft": "multi30k-en-de-nat"}),
+    ],
+)
+def test_parallel_decoding_serves_with_its_helper(tmp_path, model, options):
+    translator = zoo.load(model, **options)
+    (reply,) = serve(export_saved_model(translator, tmp_path), SENTENCES)
+    assert_agrees(reply, translator, SENTENCES)
+
+
+def test_a_ctc_model_serves(tmp_path):
+    translator = Translator(TextModel(toy_model(decoder="ctc"), Tokenizer.learn(["a b c"], 12)))
+    (reply,) = serve(export_saved_model(translator, tmp_path), ["a", "b c a a"])
+    assert_agrees(reply, translator, ["a", "b c a a"])
+
+
 def test_a_t5_shaped_model_serves_with_its_options_baked_in(tmp_path):
     model = toy_model(**FAMILIES["flan_t5"], vocabulary_size=16)  # more rows than pieces
     text_model = TextModel(model, Tokenizer.learn(["a b c"], 12))

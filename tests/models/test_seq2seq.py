@@ -38,6 +38,15 @@ def test_padding_changes_neither_logits_nor_loss(family):
     assert_allclose(model.losses[0], loss, atol=1e-5)
 
 
+@pytest.mark.parametrize("decoder", ["parallel", "ctc"])
+def test_padding_does_not_change_a_parallel_loss(decoder):
+    model = toy_model(decoder=decoder, positions="relative")
+    model(BATCH)
+    loss = model.losses[0]
+    model({side: np.pad(ids, [(0, 1), (0, 3)]) for side, ids in BATCH.items()})
+    assert_allclose(model.losses[0], loss, atol=1e-5)
+
+
 def test_loss_is_smoothed_cross_entropy_plus_symmetric_kl():
     logits = np.random.default_rng(0).normal(size=(8, 6, 12)).astype("float32")
     labels = np.tile(BATCH["target"], (2, 1))
@@ -45,7 +54,7 @@ def test_loss_is_smoothed_cross_entropy_plus_symmetric_kl():
     entropy = -((np.eye(12)[labels] * 0.9 + 0.1 / 12) * log_probs).sum(-1)[real].mean()
     p, q = log_probs[:4], log_probs[4:]
     kl = ((np.exp(p) * (p - q)).sum(-1) + (np.exp(q) * (q - p)).sum(-1))[real[:4]].mean()
-    loss = Objective(0.1, 0.75).token_loss(logits, labels, real, paired=True)
+    loss = Objective(0.1, 0.75, training=True).token_loss(logits, labels, real)
     assert_allclose(loss, entropy + 0.75 * kl, rtol=1e-5)
 
 
@@ -59,19 +68,21 @@ def test_r_drop_compares_two_different_dropouts():
     assert losses[1] > 3 * losses[0]
 
 
-def test_learns_to_copy_with_plain_fit():
-    model = toy_model(hidden_dim=32, intermediate_dim=64, num_decoder_layers=1)
+@pytest.mark.parametrize("decoder", ["autoregressive", "parallel", "ctc"])
+def test_learns_to_copy_with_plain_fit(decoder):
+    model = toy_model(hidden_dim=32, intermediate_dim=64, num_decoder_layers=1, decoder=decoder)
     ids = toy_ids(4096, 6)
     model.compile(keras.optimizers.Adam(0.005), jit_compile=True)
     model.fit({"source": ids, "target": ids}, batch_size=64, epochs=8, verbose=0)
     unseen = toy_ids(50, 6, seed=9)
+    options = DecodingOptions(keep_repeats=decoder == "parallel")
     found = backend.compile_function(
-        lambda x: model.decoder.generate(model.encoder(x), DecodingOptions(beam_size=2)),
-        model.variables,
-        xla=False,
+        lambda x: model.decoder.generate(model.encoder(x), options), model.variables, xla=False
     )(unseen)
-    copied = np.all((found.tokens[:, 0, :6] == unseen) | (unseen == 0), axis=1)
-    assert copied.mean() >= 0.9
+    outputs = [
+        list(row[:n]) for row, n in zip(found.tokens[:, 0], found.lengths[:, 0], strict=True)
+    ]
+    assert np.mean([x == list(row[row > 2]) for x, row in zip(outputs, unseen, strict=True)]) >= 0.9
 
 
 def test_base_has_the_papers_shape():

@@ -67,3 +67,35 @@ def test_never_overwrites_a_model_unasked(flags, tmp_path):
     (line,) = result.stderr.splitlines()
     assert (result.returncode, "--overwrite" in line) == (1, True)
     assert (tmp_path / "model" / "config.json").read_text() == "precious"
+
+
+@pytest.mark.parametrize(("decoder", "backend"), [("parallel", "tensorflow"), ("ctc", "jax")])
+def test_the_parallel_recipe_learns(flags, tmp_path, decoder, backend):
+    with flags[1].open("a") as table:
+        table.write("A\tHund Hund Hund\n" if decoder == "ctc" else "")  # 5 slots, but only 4 exist
+    teacher = ["--teacher", "multi30k-en-de"] if decoder == "parallel" else []
+    options = [
+        "--decoder",
+        decoder,
+        *teacher,
+        "--steps",
+        150,
+        "--dropout",
+        0,
+        "--learning_rate",
+        0.002,
+    ]
+    environment = {"KERAS_BACKEND": backend, "XDG_CACHE_HOME": str(tmp_path)}
+    result = python("recipes/parallel_translation.py", *flags, *options, **environment)
+    assert result.returncode == 0, result.stderr
+    assert "repeated tokens, %: 0.00" in result.stdout
+
+    sources, targets = map(list, zip(*PAIRS, strict=True))
+    if teacher:
+        targets = zoo.load()(sources)
+        assert zoo.load(draft=tmp_path / "model")(sources) == zoo.load(beam_size=1)(sources)
+    else:
+        assert (
+            "pairs.tsv:13: skipped this pair for a target too long for the canvas" in result.stderr
+        )
+    assert zoo.load(tmp_path / "model")(sources) == targets

@@ -16,6 +16,12 @@ _DECODING = {
     "min_length": (int, "the fewest tokens in an output"),
     "max_length": (int, "the most tokens in an output"),
     "no_repeat_ngram": (int, "never repeat a run of this many tokens"),
+    "draft": (str, "a parallel model that drafts for --model, whose greedy output you get"),
+    "iterations": (int, "parallel models: passes of mask-predict"),
+    "length_beam": (int, "parallel models: lengths to try"),
+    "rerank": (str, "parallel models: an autoregressive model that picks among those lengths"),
+    "length_scale": (float, "parallel models: multiply the predicted length"),
+    "length": (int, "parallel models: write exactly this many tokens"),
 }
 _RUNNING = {
     "engine": (str, "xla, graph (no compiling to wait for), or auto: xla for large jobs"),
@@ -31,7 +37,7 @@ def add_model_options(parser: argparse.ArgumentParser, running: bool = True) -> 
     )
     group = parser.add_argument_group("decoding (the model has defaults of its own)")
     for name, (kind, about) in (_DECODING | (_RUNNING if running else {})).items():
-        metavar = {str: "TEXT", int: "N", float: "X"}[kind]
+        metavar = {int: "N", float: "X"}.get(kind)
         group.add_argument(f"--{name}", type=kind, help=about, metavar=metavar)
 
 

@@ -33,7 +33,10 @@ def run(arguments: argparse.Namespace) -> None:
     results = translator.stream(
         lines, arguments.target_prefix, chunk_size=1 if typed else None, progress=not typed
     )
-    for found in results:
+
+    from zoo.inference.translator import warn_of_cuts
+
+    for found in warn_of_cuts(results):
         record = found[0]._asdict()
         if arguments.n_best:
             record["n_best"] = [translation._asdict() for translation in found]

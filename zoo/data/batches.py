@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,30 +27,34 @@ class Example(NamedTuple):
 
 
 def encode_pairs(
-    corpus: Corpus, tokenizer: Tokenizer, end_id: int, max_length: int, prefix: str = ""
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    end_id: int,
+    max_length: int,
+    prefix: str = "",
+    fits: Callable[[list[int], list[int]], bool] = lambda source, target: True,
 ) -> list[Example]:
-    """Tokenises the pairs, and reports those that it must skip."""
+    """Tokenises the pairs, and reports those that it must skip. `fits` is the decoder's say."""
     examples, skipped = [], defaultdict(list)
     prefix_ids = tokenizer.encode(prefix)
     for pair in corpus.pairs:
         source, target = tokenizer.encode(pair.source), tokenizer.encode(pair.target)
+        example = Example([*prefix_ids, *source, end_id], [*target, end_id])
         if not source or not target:
             skipped["an empty side"].append(pair.line)
-        elif max(len(prefix_ids) + len(source), len(target)) >= max_length:
+        elif max(map(len, example)) > max_length:
             skipped[f"more than {max_length} tokens (see --max_length)"].append(pair.line)
+        elif not fits(*example):
+            skipped["a target too long for the canvas (see --upsample)"].append(pair.line)
         else:
-            examples.append(Example([*prefix_ids, *source, end_id], [*target, end_id]))
+            examples.append(example)
     for reason, lines in skipped.items():
-        report_skipped(corpus.name, lines, reason)
+        logger.warning(
+            f"{corpus.name}:{lines[0]}: skipped this pair for {reason}; {len(lines)} like it in all"
+        )
     if not examples:
         raise ZooError(f"{corpus.name}: no pair is left to train on")
     return examples
-
-
-def report_skipped(name: str, lines: Sequence[int], reason: str) -> None:
-    logger.warning(
-        f"{name}:{lines[0]}: skipped this pair for {reason}; {len(lines)} like it in all"
-    )
 
 
 def pad(rows: Sequence[Sequence[int]], shape: tuple[int, int], value: int) -> np.ndarray:

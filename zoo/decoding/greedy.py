@@ -13,6 +13,7 @@ from zoo.decoding.search import (
     Step,
     next_log_probs,
     normalise,
+    pick,
     write_token,
 )
 
@@ -59,7 +60,7 @@ def sample(
         probs = ops.softmax(best / temperature)
         if top_p is not None:
             probs = ops.where(ops.cumsum(probs, axis=-1) - probs < top_p, probs, 0.0)
-        return _pick(ids, _draw(probs, uniform))
+        return pick(ids, _draw(probs, uniform))
 
     found = _follow(step, cache, constraints, length_penalty, num_samples, choose)
     _, order = ops.top_k(found.scores, num_samples)
@@ -82,7 +83,7 @@ def _follow(
             position=state.position + 1,
             tokens=write_token(state.tokens, chosen, state.position),
             last=chosen,
-            log_prob=state.log_prob + ops.where(state.ended, 0.0, _pick(log_probs, chosen)),
+            log_prob=state.log_prob + ops.where(state.ended, 0.0, pick(log_probs, chosen)),
             ended=ops.equal(chosen, constraints.end_id),
             cache=cache,
         )
@@ -105,9 +106,3 @@ def _draw(probs: Tensor, uniform: Tensor) -> Tensor:
     cumulative = ops.cumsum(probs, axis=-1)
     reached = cumulative >= uniform[..., None] * cumulative[..., -1:]
     return backend.argmax(ops.cast(ops.logical_and(reached, probs > 0), "int32"))
-
-
-def _pick(values: Tensor, choice: Tensor) -> Tensor:
-    """`values[b, n, choice[b, n]]`."""
-    flat = ops.reshape(values, (-1, values.shape[-1]))
-    return ops.reshape(backend.gather_rows(flat, ops.reshape(choice, (-1, 1))), ops.shape(choice))

@@ -23,6 +23,13 @@ class DecodingOptions:
         seed: makes sampling repeatable.
         max_length: by default `max_length_ratio` times the source's length, plus 16.
         no_repeat_ngram: forbid any run of this many tokens to occur twice; 0 allows all.
+
+    For a parallel model:
+        iterations: the passes of mask-predict.
+        length_beam: how many lengths to try.
+        length_scale: multiplies the predicted length.
+        length: fixes the length.
+        keep_repeats: do not merge equal neighbouring tokens.
     """
 
     beam_size: int = bounded(1, 1, MAX_BEAMS)
@@ -36,13 +43,20 @@ class DecodingOptions:
     max_length: int | None = bounded(None, 1)
     max_length_ratio: float = bounded(2.0, 0, 1000)
     no_repeat_ngram: int = bounded(0, 0, 32)
+    iterations: int = bounded(1, 1, 256)
+    length_beam: int = bounded(1, 1, MAX_BEAMS)
+    length_scale: float = bounded(1.0, 0.1, 10)
+    length: int | None = bounded(None, 1)
+    keep_repeats: bool = False
 
     def __post_init__(self) -> None:
         check_fields(self)
         if self.samples and self.beam_size > 1:
             raise ZooError("choose either beam_size or sampling (temperature, top_k, top_p)")
-        if not self.samples and self.n_best > self.beam_size:
-            raise ZooError(f"n_best={self.n_best} needs a beam_size of at least {self.n_best}")
+        if not self.samples and self.n_best > max(self.beam_size, self.length_beam):
+            raise ZooError(f"n_best={self.n_best} needs a beam of at least {self.n_best}")
+        if self.length and (self.length_beam > 1 or self.length_scale != 1):
+            raise ZooError("a fixed length leaves nothing for length_beam or length_scale to do")
         if self.max_length is not None and self.min_length > self.max_length:
             raise ZooError(f"min_length={self.min_length} exceeds max_length={self.max_length}")
 
@@ -50,8 +64,11 @@ class DecodingOptions:
     def samples(self) -> bool:
         return any(getattr(self, name) is not None for name in _SAMPLING)
 
-    def override(self, **changes: Any) -> "DecodingOptions":
-        """These options with `changes`, which win over settings that they would clash with."""
+    def override(self, beam: str = "beam_size", /, **changes: Any) -> "DecodingOptions":
+        """These options with `changes`, which win over settings that they would clash with.
+
+        `beam` names the option that grows to make room for `n_best`.
+        """
         check_names(DecodingOptions, changes)
         changes = {name: value for name, value in changes.items() if value is not None}
         yielding: dict[str, Any] = {}
@@ -59,8 +76,10 @@ class DecodingOptions:
             yielding = {"beam_size": 1}
         elif "beam_size" in changes:
             yielding = dict.fromkeys(_SAMPLING)
+        elif "length" in changes:
+            yielding = {"length_beam": 1, "length_scale": 1.0}
         elif isinstance(changes.get("n_best"), int) and not self.samples:
-            yielding = {"beam_size": min(max(self.beam_size, changes["n_best"]), MAX_BEAMS)}
+            yielding = {beam: min(max(getattr(self, beam), changes["n_best"]), MAX_BEAMS)}
         return dataclasses.replace(self, **(yielding | changes))
 
     def changed(self) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def min_length(length: int, end_id: int) -> Rule:
 
     def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
         is_end = ops.equal(ops.arange(log_probs.shape[-1]), end_id)
-        return ops.where(ops.logical_and(is_end, index < length), IMPOSSIBLE, log_probs)
+        return ops.where(ops.logical_and(is_end, index[..., None] < length), IMPOSSIBLE, log_probs)
 
     return rule
 
@@ -34,11 +34,12 @@ def no_repeat_ngram(size: int) -> Rule:
     def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
         # The token at a position is banned if what came before it is what the output now ends in.
         positions = ops.arange(ops.shape(tokens)[-1], dtype="int32")
+        index = index[..., None]
         repeats = ops.logical_and(positions >= size - 1, positions < index)
         repeats = ops.broadcast_to(repeats, ops.shape(tokens))
         for back in range(1, size):
             earlier = ops.take(tokens, ops.maximum(positions - back, 0), axis=2)
-            recent = ops.take(tokens, ops.maximum(index - back, 0), axis=2)
+            recent = ops.sum(ops.where(ops.equal(positions, index - back), tokens, 0), axis=2)
             repeats = ops.logical_and(repeats, ops.equal(earlier, recent[..., None]))
 
         batch_size, beams, vocabulary_size = ops.shape(log_probs)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from keras import ops
 
-from zoo.backend import Tensor
+from zoo.backend import Tensor, gather_rows
 
 # The log-probability of a token that may not be chosen. Finite, so that sums give no NaN.
 IMPOSSIBLE = -1e9
@@ -16,7 +16,7 @@ IMPOSSIBLE = -1e9
 Step: TypeAlias = Callable[[Tensor, Any, Tensor], tuple[Tensor, Any]]
 
 # rule(log_probs [batch, beams, vocabulary], tokens [batch, beams, length], index) -> log_probs.
-# The first `index` tokens have been chosen.
+# The first `index` tokens have been chosen: a scalar, or `[batch, beams]`.
 Rule: TypeAlias = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
@@ -60,9 +60,10 @@ class Constraints:
             allowed = rule(allowed, tokens, index)
         forced = -1
         if self.prefix is not None:
-            here = ops.equal(ops.arange(ops.shape(self.prefix)[1], dtype="int32"), index)
-            forced = ops.max(ops.where(here, self.prefix, -1), axis=1)
-        forced = ops.where(index >= self.limits, self.end_id, forced)[:, None, None]
+            places = ops.arange(ops.shape(self.prefix)[1], dtype="int32")
+            here = ops.equal(places, index[..., None])
+            forced = ops.max(ops.where(here, self.prefix[:, None], -1), axis=-1)
+        forced = ops.where(index >= self.limits[:, None], self.end_id, forced)[..., None]
         vocabulary = ops.arange(log_probs.shape[-1], dtype="int32")
         only_forced = ops.where(ops.equal(vocabulary, forced), log_probs, IMPOSSIBLE)
         return ops.where(forced >= 0, only_forced, allowed)
@@ -92,3 +93,9 @@ def write_token(tokens: Tensor, chosen: Tensor, index: Tensor) -> Tensor:
 def normalise(log_prob: Tensor, num_tokens: Tensor, length_penalty: float) -> Tensor:
     """A sequence's score: its log-probability over `num_tokens ** length_penalty`."""
     return log_prob / ops.power(ops.cast(num_tokens, "float32"), length_penalty)
+
+
+def pick(values: Tensor, choice: Tensor) -> Tensor:
+    """`values[b, n, choice[b, n]]`."""
+    flat = ops.reshape(values, (-1, values.shape[-1]))
+    return ops.reshape(gather_rows(flat, ops.reshape(choice, (-1, 1))), ops.shape(choice))

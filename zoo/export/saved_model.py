@@ -18,7 +18,7 @@ def export_saved_model(translator: Translator, output: str | Path) -> Path:
     output = Path(output)
     if output.exists() and not output.is_dir():
         raise ZooError(f"{output} is a file; name a folder")
-    service = TextService(translator.text_model)
+    service = TextService(translator)
     # The server loads any folder whose name is a number, whole or not: write first, then rename.
     with staging(output) as scratch:
         try:

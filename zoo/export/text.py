@@ -4,7 +4,7 @@ import tensorflow as tf
 import tensorflow_text
 
 from zoo.errors import ZooError
-from zoo.inference import TextModel
+from zoo.inference import Translator
 
 
 class TextService(tf.Module):
@@ -13,26 +13,26 @@ class TextService(tf.Module):
     No row may raise: the server merges requests into batches, and would fail them all.
     """
 
-    def __init__(self, text_model: TextModel) -> None:
+    def __init__(self, translator: Translator) -> None:
         super().__init__()
-        if text_model.decoding.seed is not None:
+        if translator.text_model.decoding.seed is not None:
             raise ZooError("an export samples afresh for each request, so it takes no seed")
         # Only the backend's own variables may hang off the root. Keras's objects would be saved in
         # a way that the server cannot load, so they stay out of sight in a closure.
-        self.weights = [variable.value for variable in text_model.model.variables]
-        self.tokenizer = tensorflow_text.SentencepieceTokenizer(text_model.tokenizer.proto)
+        self.weights = [variable.value for variable in translator.generator.variables]
+        self.tokenizer = tensorflow_text.SentencepieceTokenizer(translator.tokenizer.proto)
         self.serve = tf.function(
-            lambda text: _serve(text_model, self.tokenizer, text),
+            lambda text: _serve(translator, self.tokenizer, text),
             input_signature=[tf.TensorSpec([None], tf.string, name="text")],
             autograph=False,
         )
 
 
 def _serve(
-    text_model: TextModel, tokenizer: tensorflow_text.SentencepieceTokenizer, text: tf.Tensor
+    translator: Translator, tokenizer: tensorflow_text.SentencepieceTokenizer, text: tf.Tensor
 ) -> dict[str, tf.Tensor]:
-    config = text_model.model.config
-    task = tf.constant(text_model.tokenizer.encode(text_model.prefix), tf.int32)
+    config = translator.model.config
+    task = tf.constant(translator.tokenizer.encode(translator.text_model.prefix), tf.int32)
     room = config.max_length - task.shape[0] - 1
 
     is_utf8 = tf.equal(tf.strings.unicode_transcode(text, "UTF-8", "UTF-8"), text)
@@ -50,7 +50,7 @@ def _serve(
         ids.values, tf.pad(ids.row_lengths(), [[0, rows - count]])
     )
     source = tf.concat([tf.tile(task[None], [rows, 1]), ids, tf.fill([rows, 1], config.end_id)], 1)
-    outputs, scores, at_limit = _decode(text_model, tokenizer, source.to_tensor(config.pad_id))
+    outputs, scores, at_limit = _decode(translator, tokenizer, source.to_tensor(config.pad_id))
 
     def put_back(defaults: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         return tf.tensor_scatter_nd_update(defaults, good, values[:count])
@@ -63,17 +63,17 @@ def _serve(
 
 
 def _decode(
-    text_model: TextModel, tokenizer: tensorflow_text.SentencepieceTokenizer, source: tf.Tensor
+    translator: Translator, tokenizer: tensorflow_text.SentencepieceTokenizer, source: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The best output for each row, its score, and whether the length limit ended it."""
-    model, options = text_model.model, text_model.decoding
-    noise = None
+    options, inputs = translator.text_model.decoding, {"source": source}
     if options.samples:
-        noise = tf.random.uniform([tf.shape(source)[0], options.n_best, model.config.max_length])
-    found = model.decoder.generate(model.encoder(source), options, noise=noise)
+        shape = [tf.shape(source)[0], options.n_best, translator.model.config.max_length]
+        inputs["noise"] = tf.random.uniform(shape)
+    found = translator.generator.generate(options, inputs)
     tokens = found.tokens[:, 0]
     # As `Tokenizer.decode` does, skip the ids that spell nothing.
-    spells = (tokens < text_model.tokenizer.size) & (tokens != text_model.tokenizer.unknown_id)
+    spells = (tokens < translator.tokenizer.size) & (tokens != translator.tokenizer.unknown_id)
     keep = spells & tf.sequence_mask(found.lengths[:, 0], tf.shape(tokens)[1])
     text = tokenizer.detokenize(tf.ragged.boolean_mask(tokens, keep))
     return text, found.scores[:, 0], found.at_limit[:, 0]

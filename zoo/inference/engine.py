@@ -10,7 +10,7 @@ from zoo import backend
 from zoo.data.batches import pad
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.search import Hypotheses
-from zoo.models import Seq2Seq
+from zoo.inference.generation import Generator
 
 # Compiling takes seconds for each shape, which only a job of about this many rows wins back.
 XLA_FROM_ROWS = 2000
@@ -24,27 +24,27 @@ Ids = Sequence[int]
 class Engine:
     """Keeps the compiled functions of one model. They read its weights as they are at each call."""
 
-    def __init__(self, model: Seq2Seq) -> None:
-        self.model = model
+    def __init__(self, generator: Generator) -> None:
+        self.generator = generator
         self._compiled = functools.lru_cache(maxsize=16)(self._compile)
 
     def generate(
         self,
         sources: Sequence[Ids],
-        prefixes: Sequence[Ids],
-        noise: Callable[[int], np.ndarray],
         options: DecodingOptions,
         batch_size: int,
         xla: bool,
+        prefixes: Sequence[Ids] = (),
+        noise: Callable[[int], np.ndarray] | None = None,
     ) -> Iterator[tuple[int, Hypotheses]]:
         """Each row's number and its hypotheses, in no set order. `noise(row)` feeds sampling."""
-        run = self._compiled(_generate, options, xla)
+        run = self._compiled(Generator.generate, options, xla)
         for rows, height in _batches([len(source) for source in sources], batch_size, xla):
             inputs = {"source": self._pad([sources[row] for row in rows], height, xla)}
             if any(prefixes):
                 width = _width([prefixes[row] for row in rows], xla)
                 inputs["prefix"] = pad([prefixes[row] for row in rows], (height, width), -1)
-            if options.samples:
+            if options.samples and noise:
                 drawn = np.stack([noise(row) for row in rows])
                 inputs["noise"] = np.resize(drawn, (height, *drawn.shape[1:]))
             found = run(inputs)
@@ -59,7 +59,7 @@ class Engine:
         batch_size: int,
         xla: bool,
     ) -> np.ndarray:
-        run = self._compiled(_score, options, xla)
+        run = self._compiled(Generator.score, options, xla)
         scores = np.zeros(len(sources))
         lengths = [max(map(len, pair)) for pair in zip(sources, targets, strict=True)]
         for rows, height in _batches(lengths, batch_size, xla):
@@ -71,11 +71,11 @@ class Engine:
         return scores
 
     def _compile(self, function: Callable[..., Any], options: DecodingOptions, xla: bool) -> Any:
-        bound = functools.partial(function, self.model, options)
-        return backend.compile_function(bound, self.model.variables, xla)
+        bound = functools.partial(function, self.generator, options)
+        return backend.compile_function(bound, self.generator.variables, xla)
 
     def _pad(self, rows: list[Ids], height: int, xla: bool) -> np.ndarray:
-        config = self.model.config
+        config = self.generator.model.config
         # Spare rows copy a real one, so that they keep no search running.
         rows = rows + rows[:1] * (height - len(rows))
         return pad(rows, (height, min(_width(rows, xla), config.max_length)), config.pad_id)
@@ -85,16 +85,6 @@ def use_xla(engine: str, rows: int) -> bool:
     if not backend.ON_TENSORFLOW:
         return True
     return rows >= XLA_FROM_ROWS if engine == "auto" else engine == "xla"
-
-
-def _generate(model: Seq2Seq, options: DecodingOptions, inputs: dict[str, Any]) -> Hypotheses:
-    memory = model.encoder(inputs["source"])
-    return model.decoder.generate(memory, options, inputs.get("prefix"), inputs.get("noise"))
-
-
-def _score(model: Seq2Seq, options: DecodingOptions, inputs: dict[str, Any]) -> Any:
-    memory = model.encoder(inputs["source"])
-    return model.decoder.score(memory, inputs["target"], options.length_penalty)
 
 
 def _batches(lengths: Sequence[int], batch_size: int, xla: bool) -> Iterator[tuple[list[int], int]]:

@@ -23,7 +23,7 @@ class RunOptions:
 
 
 def override(
-    run: RunOptions, decoding: DecodingOptions, changes: dict[str, Any]
+    run: RunOptions, decoding: DecodingOptions, changes: dict[str, Any], beam: str
 ) -> tuple[RunOptions, DecodingOptions]:
     """Hands each keyword to the options that it belongs to. None changes nothing."""
     run_names = [field.name for field in dataclasses.fields(run)]
@@ -32,4 +32,4 @@ def override(
         raise ZooError(f"unknown option {name!r}; the options are {', '.join(known)}")
     given = {name: value for name, value in changes.items() if value is not None}
     for_run = {name: given.pop(name) for name in run_names if name in given}
-    return dataclasses.replace(run, **for_run), decoding.override(**given)
+    return dataclasses.replace(run, **for_run), decoding.override(beam, **given)

@@ -13,6 +13,7 @@ from zoo.decoding.options import DecodingOptions
 from zoo.decoding.search import IMPOSSIBLE, Hypotheses
 from zoo.errors import ZooError
 from zoo.inference.engine import Engine, use_xla
+from zoo.inference.generation import Generator
 from zoo.inference.segments import segment
 from zoo.inference.settings import RunOptions, override
 from zoo.pretrained.folder import TextModel
@@ -42,16 +43,27 @@ class Translator:
         batch_size: how many sources to decode at once. It changes no result.
         progress: show a progress bar on a terminal.
 
+    `Generator` describes `draft` and `rerank`, which hold for every call.
+
     Attributes:
         model: the `keras.Model`.
     """
 
-    def __init__(self, text_model: TextModel, **options: Any) -> None:
+    def __init__(
+        self,
+        text_model: TextModel,
+        draft: TextModel | None = None,
+        rerank: TextModel | None = None,
+        **options: Any,
+    ) -> None:
         self.model = text_model.model
         self.tokenizer = text_model.tokenizer
+        self.generator = Generator.of(text_model, draft, rerank)
         self._text_model = text_model
-        self._engine = Engine(self.model)
+        self._engine = Engine(self.generator)
         self._run, self._decoding = RunOptions(prefix=text_model.prefix), text_model.decoding
+        if draft:
+            self._decoding = self._decoding.override(beam_size=1, n_best=1)
         self._run, self._decoding = self._options(options)
 
     @overload
@@ -62,7 +74,7 @@ class Translator:
         """The best output for each text. Takes the arguments of `search`."""
         if (options.get("n_best") or 1) != 1:
             raise ZooError("a call returns one output for each text; use .search() for n_best")
-        outputs = [found[0].text for found in self.search(texts, **options)]
+        outputs = [found[0].text for found in warn_of_cuts(self.search(texts, **options))]
         return outputs[0] if isinstance(texts, str) else outputs
 
     def search(
@@ -95,14 +107,7 @@ class Translator:
                 raise ZooError(f"got {len(texts)} texts but {len(target_prefix)} target prefixes")
         lines = zip(itertools.count(1), texts, prefixes)
         while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
-            for (number, *_), found in zip(
-                chunk, self._translate(chunk, run, decoding), strict=True
-            ):
-                if not found[0].complete:
-                    logger.warning(
-                        f"line {number}: the output stops at the length limit (max_length)"
-                    )
-                yield found
+            yield from self._translate(chunk, run, decoding)
 
     def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
         """What a search would score each target. With `length_penalty=0`, its log-probability."""
@@ -134,8 +139,8 @@ class Translator:
         )
 
     def _options(self, changes: dict[str, Any]) -> tuple[RunOptions, DecodingOptions]:
-        run, decoding = override(self._run, self._decoding, changes)
-        self.model.decoder.check(decoding)
+        run, decoding = override(self._run, self._decoding, changes, self.model.decoder.beam_option)
+        self.generator.check(decoding)
         if len(self.tokenizer.encode(run.prefix)) + 2 > self.model.config.max_length:
             raise ZooError(
                 f"the prefix fills all of the model's {self.model.config.max_length} tokens"
@@ -150,12 +155,7 @@ class Translator:
         sources, prefixes, places, counts = [], [], [], []
         for number, text, target_prefix in lines:
             check_text(text, f"line {number}")
-            check_text(target_prefix, "target_prefix")
-            forced = encode(target_prefix)
-            if len(forced) > (decoding.max_length or config.max_length - 1):
-                raise ZooError(f"line {number}: the target prefix is longer than the output may be")
-            if self.tokenizer.unknown_id in forced:
-                raise ZooError(f"line {number}: the target prefix has a character the model lacks")
+            forced = self._forced_ids(target_prefix, decoding)
             pieces = segment(text, self.tokenizer, config.max_length - len(task) - 1)
             counts.append(len(pieces))
             for part, piece in enumerate(pieces):
@@ -174,12 +174,25 @@ class Translator:
         search = dataclasses.replace(decoding, seed=None)  # A new seed must not compile anew.
         xla = use_xla(run.engine, len(sources))
         with progress_bar(run.progress) as bar:
-            results = self._engine.generate(sources, prefixes, noise, search, run.batch_size, xla)
+            results = self._engine.generate(sources, search, run.batch_size, xla, prefixes, noise)
             for row, hypotheses in bar.track(results, len(sources), description="Decoding"):
                 found[row] = self._read(hypotheses)
         in_order = (found[row] for row in range(len(sources)))
         for count in counts:
             yield _join(list(itertools.islice(in_order, count)))
+
+    def _forced_ids(self, target_prefix: str, decoding: DecodingOptions) -> list[int]:
+        check_text(target_prefix, "target_prefix")
+        ids = self.tokenizer.encode(target_prefix)
+        if ids and not self.model.decoder.causal:
+            raise ZooError(f"target_prefix does not apply to {self.model.decoder.description}")
+        if len(ids) > (decoding.max_length or self.model.config.max_length - 1):
+            raise ZooError(
+                f"the target prefix is longer than an output may be: {target_prefix!r:.40}"
+            )
+        if self.tokenizer.unknown_id in ids:
+            raise ZooError(f"the model cannot write a character in {target_prefix!r:.40}")
+        return ids
 
     def _read(self, found: Hypotheses) -> list[Translation]:
         return [
@@ -187,6 +200,14 @@ class Translator:
             for rank, (tokens, length, score, at_limit) in enumerate(zip(*found, strict=True))
             if rank == 0 or score > IMPOSSIBLE / 2
         ]
+
+
+def warn_of_cuts(results: Iterable[list[Translation]]) -> Iterator[list[Translation]]:
+    """Passes results on, for a caller that will show their text alone."""
+    for number, found in enumerate(results, start=1):
+        if not found[0].complete:
+            logger.warning(f"line {number}: the output stops at the length limit; see max_length")
+        yield found
 
 
 def _join(pieces: list[list[Translation]]) -> list[Translation]:

@@ -136,7 +136,8 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
 
 def _write(cache: Tensor, update: Tensor, index: Tensor) -> Tensor:
     """`cache[:, :, index : index + n] = update`, where each row may have its own index."""
-    if backend.can_update_slice() and ops.ndim(ops.convert_to_tensor(index)) == 0:
+    # `slice_update` is an XLA op even in a plain graph, and TF Serving turns XLA off.
+    if backend.is_compiling_with_xla() and ops.ndim(ops.convert_to_tensor(index)) == 0:
         return ops.slice_update(cache, (0, 0, index, 0), update)
     slots = ops.arange(ops.shape(cache)[2], dtype="int32")[:, None]
     lands = ops.equal(slots, positions_from(index, ops.shape(update)[2])[:, None, None, :])

@@ -60,7 +60,11 @@ class LearnedPositionEncoding(Layer):
         length = ops.shape(inputs)[1]
         if isinstance(length, int) and isinstance(start, int) and start + length > self.max_length:
             raise ValueError(f"{start + length} positions do not fit max_length={self.max_length}")
-        vectors = ops.take(self.table, positions_from(start, length), axis=0)
+        positions = positions_from(start, length)
+        if not isinstance(start, int):
+            # A search that checks a draft looks past its last position, and ignores what it finds.
+            positions = ops.minimum(positions, self.max_length - 1)
+        vectors = ops.take(self.table, positions, axis=0)
         return ops.cast(ops.cast(inputs, "float32") + vectors, self.compute_dtype)
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:

@@ -4,36 +4,32 @@ from typing import Any
 
 from keras import ops
 
-from zoo import layers
+from zoo import backend
 from zoo.backend import Tensor
 from zoo.decoding import rules
 from zoo.decoding.beam import beam_search
 from zoo.decoding.greedy import greedy_search, sample
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.search import Constraints, Hypotheses, Step, normalise
-from zoo.errors import ZooError
+from zoo.decoding.verify import WINDOW, verify_draft
 from zoo.layers.multi_head_attention import KeyValue
-from zoo.models.config import ModelConfig
+from zoo.models.decoder import Decoder
 from zoo.models.encoder import Memory
 from zoo.models.losses import Objective, label_log_probs
-from zoo.models.stack import Stack
 
 # Room for the output beyond its share of the source's length, which matters to short sources.
 LENGTH_MARGIN = 16
 
 
-class AutoregressiveDecoder(Stack):
-    """Predicts each token from those before it. Targets end with the end token, then padding."""
+class AutoregressiveDecoder(Decoder):
+    """Predicts each token from those before it."""
 
-    def __init__(
-        self,
-        config: ModelConfig,
-        embedding: layers.TokenEmbedding,
-        block: type[layers.DecoderBlock],
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(config, block, config.num_decoder_layers, causal=True, **kwargs)
-        self.embedding = embedding
+    causal = True
+    description = "an autoregressive model"
+    options = (
+        *("beam_size", "n_best", "length_penalty", "temperature", "top_k", "top_p"),
+        *("min_length", "max_length", "max_length_ratio", "no_repeat_ngram"),
+    )
 
     def call(
         self,
@@ -76,27 +72,16 @@ class AutoregressiveDecoder(Stack):
         )
         return self.embedding(self(shifted, memory), reverse=True)
 
-    def loss(
-        self, memory: Memory, target: Tensor, objective: Objective, paired: bool
-    ) -> tuple[Tensor, Tensor]:
-        """The loss, and the logits that it came from."""
+    def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         logits = self.logits(memory, target)
         real = ops.not_equal(target, self.config.pad_id)
-        return objective.token_loss(logits, target, real, paired), logits
+        return objective.token_loss(logits, target, real), logits
 
     def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
-        """The score `[batch]` that a search would give each target."""
         real = ops.not_equal(target, self.config.pad_id)
         log_probs = label_log_probs(ops.log_softmax(self.logits(memory, target)), target)
         total = ops.sum(ops.where(real, log_probs, 0.0), axis=1)
         return normalise(total, ops.sum(ops.cast(real, "int32"), axis=1), length_penalty)
-
-    def check(self, options: DecodingOptions) -> None:
-        """Raises `ZooError` for options that this decoder cannot honour."""
-        most = self.config.max_length - 1
-        for name in ("min_length", "max_length"):
-            if (getattr(options, name) or 0) > most:
-                raise ZooError(f"{name} can be at most {most} for this model")
 
     def generate(
         self,
@@ -104,36 +89,32 @@ class AutoregressiveDecoder(Stack):
         options: DecodingOptions,
         prefix: Tensor | None = None,
         noise: Tensor | None = None,
+        draft: Tensor | None = None,
     ) -> Hypotheses:
+        """`Constraints`, `sample` and `verify_draft` describe `prefix`, `noise` and `draft`."""
         constraints = self.constraints(memory, options, prefix)
         paths = options.n_best if options.samples else options.beam_size
-        step, cache = self.start(memory, paths, constraints.length)
+        step, cache = self.start(
+            memory, paths, constraints.length + (0 if draft is None else WINDOW)
+        )
         penalty = options.length_penalty
         if options.samples:
-            temperature = options.temperature or 1.0
-            return sample(
-                step,
-                cache,
-                constraints,
-                noise,
-                paths,
-                temperature,
-                options.top_k,
-                options.top_p,
-                penalty,
-            )
-        if paths == 1:
-            return greedy_search(step, cache, constraints, penalty)
-        return beam_search(step, cache, constraints, paths, options.n_best, penalty)
+            shaping = (options.temperature or 1.0, options.top_k, options.top_p)
+            return sample(step, cache, constraints, noise, paths, *shaping, penalty)
+        if paths > 1:
+            return beam_search(step, cache, constraints, paths, options.n_best, penalty)
+        if draft is not None:
+            return verify_draft(step, cache, constraints, draft, penalty)
+        return greedy_search(step, cache, constraints, penalty)
 
     def start(self, memory: Memory, paths: int, length: Tensor) -> tuple[Step, list[KeyValue]]:
         """A step function, and an empty cache for `paths` outputs from each row of `memory`."""
-        memory_cache = [block.cross_attention.project(memory.states) for block in self.blocks]
-        project = self.embedding.output_projection()
+        memory_cache = self.project(memory)
+        to_logits = self.embedding.output_projection()
 
         def step(tokens: Tensor, cache: list[KeyValue], index: Tensor) -> tuple[Tensor, Any]:
             states, cache = self(tokens, memory, cache, index, memory_cache)
-            return project(states), cache
+            return to_logits(states), cache
 
         rows = ops.shape(memory.states)[0] * paths
         return step, [block.self_attention.empty_cache(rows, length) for block in self.blocks]
@@ -154,7 +135,7 @@ class AutoregressiveDecoder(Stack):
                 return source_length * 0 + options.max_length
             share = source_length * round(options.max_length_ratio * 100) // 100
             wanted = share + prefix_length + options.min_length + LENGTH_MARGIN
-            return (min if isinstance(wanted, int) else ops.minimum)(wanted, config.max_length - 1)
+            return backend.smaller(wanted, config.max_length - 1)
 
         forced, widest = 0, 0
         if prefix is not None:

@@ -3,6 +3,7 @@
 from dataclasses import MISSING, dataclass
 from typing import Any
 
+from zoo.decoding.options import MAX_BEAMS
 from zoo.errors import ZooError
 from zoo.validation import bounded, check_fields, one_of
 
@@ -43,6 +44,9 @@ class ModelConfig:
     Attributes:
         max_length: the most tokens in a source or a target, with its end token.
         pad_id: fills a batch's shorter rows. It never occurs in real text.
+        decoder: `"autoregressive"`, `"parallel"` (with a length head) or `"ctc"`.
+        length_range: how far from the source's length a parallel decoder's output can be.
+        upsample: a CTC decoder's slots for each source token.
     """
 
     vocabulary_size: int = bounded(MISSING, 2, 2**20)
@@ -50,6 +54,10 @@ class ModelConfig:
     pad_id: int = bounded(0, 0)
     begin_id: int = bounded(1, 0)
     end_id: int = bounded(2, 0)
+
+    decoder: str = one_of("autoregressive", "parallel", "ctc")
+    length_range: int = bounded(32, MAX_BEAMS // 2, 4096)
+    upsample: int = bounded(2, 1, 8)
 
     num_encoder_layers: int = bounded(4, 1, 128)
     num_decoder_layers: int = bounded(4, 1, 128)
@@ -78,6 +86,8 @@ class ModelConfig:
         check_fields(self)
         if max(self.pad_id, self.begin_id, self.end_id) >= self.vocabulary_size:
             raise ZooError("pad_id, begin_id and end_id must be less than vocabulary_size")
+        if self.decoder == "ctc" and self.positions == "learned":
+            raise ZooError("a CTC canvas outgrows a table of positions; use sinusoid or relative")
         if self.head_dim is None and self.hidden_dim % self.num_heads:
             raise ZooError(f"{self.num_heads} heads do not divide hidden_dim={self.hidden_dim}")
 

@@ -9,20 +9,40 @@ from zoo.backend import Tensor
 
 @dataclass(frozen=True)
 class Objective:
-    """What `Seq2Seq.compile` was told about the loss."""
+    """How to score one batch.
+
+    Attributes:
+        label_smoothing, r_drop: see `Seq2Seq.compile`.
+        progress: the share of the run that is done.
+    """
 
     label_smoothing: float = 0.0
     r_drop: float = 0.0
+    training: bool = False
+    progress: Tensor = 0.0
 
-    def token_loss(self, logits: Tensor, labels: Tensor, mask: Tensor, paired: bool) -> Tensor:
-        """Smoothed cross-entropy; plus R-Drop if the batch's two halves are the same examples."""
+    @property
+    def paired(self) -> bool:
+        """Whether the batch's second half repeats its first."""
+        return self.training and self.r_drop > 0
+
+    def same_in_pairs(self, choices: Tensor) -> Tensor:
+        """Gives both copies of an example the same random choices, so only dropout parts them."""
+        if not self.paired:
+            return choices
+        return ops.concatenate([choices[: ops.shape(choices)[0] // 2]] * 2)
+
+    def token_loss(self, logits: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
         log_probs = ops.log_softmax(logits)
-        losses = -label_log_probs(log_probs, labels)
+        entropy = masked_mean(-label_log_probs(log_probs, labels), mask)
+        return self.regularised(entropy, log_probs, mask)
+
+    def regularised(self, loss: Tensor, log_probs: Tensor, mask: Tensor) -> Tensor:
+        """A negative log-likelihood with label smoothing and R-Drop."""
         if self.label_smoothing:
-            uniform = -ops.mean(log_probs, axis=-1)
-            losses = (1 - self.label_smoothing) * losses + self.label_smoothing * uniform
-        loss = masked_mean(losses, mask)
-        if paired:
+            uniform = masked_mean(-ops.mean(log_probs, axis=-1), mask)
+            loss = (1 - self.label_smoothing) * loss + self.label_smoothing * uniform
+        if self.paired:
             loss += self.r_drop * disagreement(log_probs, mask)
         return loss
 

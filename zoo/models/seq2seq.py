@@ -13,11 +13,18 @@ from zoo.errors import ZooError
 from zoo.layers.base import register
 from zoo.models.autoregressive import AutoregressiveDecoder
 from zoo.models.config import ModelConfig
+from zoo.models.ctc_decoder import CTCDecoder
 from zoo.models.encoder import Encoder, TextFrontEnd
 from zoo.models.losses import Objective
+from zoo.models.parallel import ParallelDecoder
 from zoo.validation import check_names
 
 _BLOCKS = {"encoder_block": layers.EncoderBlock, "decoder_block": layers.DecoderBlock}
+_DECODERS = {
+    "autoregressive": AutoregressiveDecoder,
+    "parallel": ParallelDecoder,
+    "ctc": CTCDecoder,
+}
 
 
 class UnknownBlockError(ZooError):
@@ -35,6 +42,9 @@ class Seq2Seq(keras.Model):
         model = Seq2Seq(ModelConfig.from_size("tiny", vocabulary_size=8000))
         model.compile("adam", label_smoothing=0.1)
         model.fit({"source": source, "target": target})
+
+    A third input, `"progress"` (`[batch]`, from 0 to 1 over a run), makes a parallel decoder
+    glance less as it learns.
 
     Args:
         encoder_block, decoder_block: subclasses of our blocks to use in their place. To be
@@ -64,7 +74,7 @@ class Seq2Seq(keras.Model):
         )
         front_end = TextFrontEnd(self.embedding, config.pad_id, dtype=dtype)
         self.encoder = Encoder(config, front_end, encoder_block, dtype=dtype, name="encoder")
-        self.decoder = AutoregressiveDecoder(
+        self.decoder: Any = _DECODERS[config.decoder](
             config, self.embedding, decoder_block, dtype=dtype, name="decoder"
         )
         self.build()
@@ -79,7 +89,7 @@ class Seq2Seq(keras.Model):
         ):
             # A subclass may hold layers that make their weights only when first called.
             ids = ops.convert_to_tensor(np.full((1, 2), self.config.end_id, "int32"))
-            self.decoder.logits(self.encoder(ids), ids)
+            self.decoder.score(self.encoder(ids), ids, 1.0)
 
     def compile(
         self, *args: Any, label_smoothing: float = 0.0, r_drop: float = 0.0, **kwargs: Any
@@ -97,10 +107,13 @@ class Seq2Seq(keras.Model):
     def call(self, inputs: dict[str, Tensor], training: bool | None = None) -> Tensor:
         source, target = inputs["source"], ops.cast(inputs["target"], "int32")
         batch_size = ops.shape(target)[0]
-        paired = bool(training and self.objective.r_drop)
-        if paired:
+        progress = (
+            ops.mean(ops.cast(inputs["progress"], "float32")) if "progress" in inputs else 0.0
+        )
+        objective = dataclasses.replace(self.objective, training=bool(training), progress=progress)
+        if objective.paired:
             source, target = tree.map_structure(lambda x: ops.concatenate([x, x]), (source, target))
-        loss, logits = self.decoder.loss(self.encoder(source), target, self.objective, paired)
+        loss, logits = self.decoder.loss(self.encoder(source), target, objective)
         self.add_loss(loss)
         return logits[:batch_size]
 
@@ -123,7 +136,8 @@ class Seq2Seq(keras.Model):
         return cls(**arguments)
 
     def get_compile_config(self) -> dict[str, Any]:
-        return (super().get_compile_config() or {}) | dataclasses.asdict(self.objective)
+        loss = {name: getattr(self.objective, name) for name in ("label_smoothing", "r_drop")}
+        return (super().get_compile_config() or {}) | loss
 
 
 def _find_block(name: str, base: type) -> type:

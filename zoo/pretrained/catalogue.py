@@ -9,6 +9,7 @@ DEFAULT_TRANSLATOR = "multi30k-en-de"
 BUNDLED = Path(__file__).parent / "bundled"
 CATALOGUE = {
     "multi30k-en-de": "bundled; English to German, picture captions only",
+    "multi30k-en-de-nat": "bundled; the same task with the parallel decoder: faster, less exact",
     "google-t5/t5-small": "240 MB download; English to German, French or Romanian, summaries",
     "google/flan-t5-small": "310 MB download; follows instructions",
     "google/flan-t5-base": "990 MB download; follows instructions",

@@ -1,7 +1,8 @@
 """What a recipe needs around `keras.Model.fit`."""
 
 from zoo.training.card import model_card
-from zoo.training.evaluation import evaluate
+from zoo.training.distillation import distil
+from zoo.training.evaluation import evaluate, parallel_diagnostics
 from zoo.training.fitting import train
 from zoo.training.settings import TrainingSettings
 from zoo.training.starting import choose_precision, new_text_model, pretrained_text_model
@@ -9,9 +10,11 @@ from zoo.training.starting import choose_precision, new_text_model, pretrained_t
 __all__ = [
     "TrainingSettings",
     "choose_precision",
+    "distil",
     "evaluate",
     "model_card",
     "new_text_model",
+    "parallel_diagnostics",
     "pretrained_text_model",
     "train",
 ]

@@ -2,19 +2,54 @@
 
 from typing import Any
 
+import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from zoo.data import Corpus
-from zoo.inference import Translator
+from zoo.decoding.options import DecodingOptions
+from zoo.inference import TextModel, Translator
+from zoo.inference.engine import Engine, use_xla
+from zoo.inference.generation import Generator
 
 
 def evaluate(translator: Translator, corpus: Corpus, tokenize: str = "13a") -> dict[str, Any]:
-    """Cased corpus BLEU and chrF, the number of lines, and sacreBLEU's signature."""
-    outputs = translator(corpus.sources)
+    """Cased corpus BLEU and chrF, and sacreBLEU's signature.
+
+    `unfinished` counts the outputs, out of `lines`, that the length limit ended.
+    """
+    best = [found[0] for found in translator.search(corpus.sources)]
+    outputs = [translation.text for translation in best]
     bleu = BLEU(tokenize=tokenize, force=True)
     return {
         "bleu": bleu.corpus_score(outputs, [corpus.targets]).score,
         "chrf": CHRF().corpus_score(outputs, [corpus.targets]).score,
         "lines": len(outputs),
+        "unfinished": sum(not translation.complete for translation in best),
         "signature": str(bleu.get_signature()),
+    }
+
+
+def parallel_diagnostics(text_model: TextModel, corpus: Corpus) -> dict[str, float]:
+    """The two ways in which a parallel decoder fails, as percentages, for one unmerged pass.
+
+    They cover the pairs whose source the model takes in one piece.
+    """
+    model, encode = text_model.model, text_model.tokenizer.encode
+    pairs = [
+        ([*encode(text_model.prefix), *encode(source), model.config.end_id], len(encode(target)))
+        for _, source, target in corpus.pairs
+    ]
+    pairs = [pair for pair in pairs if len(pair[0]) <= model.config.max_length]
+    options = DecodingOptions(keep_repeats="keep_repeats" in model.decoder.options)
+    sources = [source for source, _ in pairs]
+    results = Engine(Generator(model)).generate(sources, options, 64, use_xla("auto", len(pairs)))
+    misses, repeats = [], []
+    for row, found in results:
+        tokens = found.tokens[0, : found.lengths[0]]
+        misses.append(abs(len(tokens) - pairs[row][1]))
+        repeats += (np.diff(tokens, prepend=-1) == 0).tolist()
+    return {
+        "length exactly right, %": 100 * misses.count(0) / max(len(misses), 1),
+        "length within 2 tokens, %": 100 * sum(miss <= 2 for miss in misses) / max(len(misses), 1),
+        "repeated tokens, %": 100 * sum(repeats) / max(len(repeats), 1),
     }

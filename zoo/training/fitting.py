@@ -1,6 +1,5 @@
 """One training run: `fit` under XLA, validating as it goes and keeping the best weights."""
 
-import contextlib
 import logging
 import math
 import time
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 from rich.progress import Progress
 
 from zoo import backend
@@ -54,7 +54,7 @@ def train(
     with progress_bar() as bar:
         monitor = _Monitor(text_model, settings.steps, validate, metric, output_dir, bar)
         model.fit(
-            backend.as_fit_input(iter(batches)),
+            backend.as_fit_input(_with_progress(batches, settings.steps)),
             steps_per_epoch=stretch,
             epochs=math.ceil(settings.steps / stretch),
             shuffle=False,
@@ -83,6 +83,12 @@ def make_optimizer(settings: TrainingSettings, model: keras.Model) -> keras.opti
         [weight for weight in model.weights if weight.name in ("bias", "gamma", "beta", "scale")]
     )
     return optimizer
+
+
+def _with_progress(batches: Batches, steps: int) -> Iterator[dict[str, np.ndarray]]:
+    """Tells the loss how far the run is. As an input it needs no state, and no new compilation."""
+    for step, batch in enumerate(batches):
+        yield batch | {"progress": np.full(len(batch["target"]), step / steps, "float32")}
 
 
 class _Monitor(keras.callbacks.Callback):
@@ -123,8 +129,7 @@ class _Monitor(keras.callbacks.Callback):
             self.model.stop_training = True
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        with _quiet(logging.getLogger("zoo.inference")):  # A young model often hits the limit.
-            score = self.validate()
+        score = self.validate()
         # On a tie the later weights win: early in a run every score may be zero.
         if score >= self.best_score:
             self.best_score, self.best_weights = score, self.model.get_weights()
@@ -133,13 +138,3 @@ class _Monitor(keras.callbacks.Callback):
             f"step {self.step}/{self.steps}  loss {logs['loss']:.3f}  validation {self.metric} "
             f"{score:.2f}  {(time.monotonic() - self.started) / 60:.1f} min"
         )
-
-
-@contextlib.contextmanager
-def _quiet(noisy: logging.Logger) -> Iterator[None]:
-    level = noisy.level
-    noisy.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        noisy.setLevel(level)

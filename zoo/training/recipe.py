@@ -12,9 +12,11 @@ from absl import app, flags, logging
 from zoo import data
 from zoo.data import multi30k
 from zoo.errors import ZooError, reported
+from zoo.inference import Translator
 from zoo.models.config import SIZES
 from zoo.pretrained.folder import CARD, CONFIG, TOKENIZER, WEIGHTS, TextModel, check_free
-from zoo.training.fitting import CHECKPOINT
+from zoo.training.evaluation import evaluate
+from zoo.training.fitting import CHECKPOINT, train
 from zoo.training.settings import DEFAULTS, TrainingSettings
 
 FLAGS = flags.FLAGS
@@ -56,6 +58,9 @@ def define_parallel_text_flags() -> None:
     flags.DEFINE_enum("dataset", None, ["multi30k"], "Download this, in place of --train.")
     flags.DEFINE_list("languages", "en,de", "The source and target language of --dataset.")
     flags.DEFINE_string("dataset_url", None, "A mirror to download --dataset from.")
+    flags.DEFINE_string("prefix", None, "Text to put before each source; the model remembers it.")
+    flags.DEFINE_integer("vocabulary_size", None, "The most SentencePiece pieces (default: 8000).")
+    flags.DEFINE_integer("max_length", None, "The most tokens on a side (default: 256).")
     tokenizers = ["13a", "none", "intl", "char", "zh"]
     flags.DEFINE_enum("tokenize", "13a", tokenizers, "sacreBLEU's; none suits tokenised text.")
 
@@ -65,14 +70,13 @@ def given(*names: str) -> dict[str, Any]:
     return {name: FLAGS[name].value for name in names if FLAGS[name].value is not None}
 
 
-def begin(defaults: str) -> tuple[TrainingSettings, Path]:
-    """The settings and the output folder, checked before any slow work. Seeds Keras."""
+def begin(defaults: str) -> TrainingSettings:
+    """The settings. Checks them and the output folder before any slow work, and seeds Keras."""
     names = [field.name for field in dataclasses.fields(TrainingSettings)]
     settings = TrainingSettings(**(DEFAULTS[defaults] | given(*names)))
-    output_dir = Path(FLAGS.output_dir).expanduser()
-    check_free(output_dir, FLAGS.overwrite)
+    check_free(_output_dir(), FLAGS.overwrite)
     keras.utils.set_random_seed(settings.seed)
-    return settings, output_dir
+    return settings
 
 
 def read_parallel_text() -> Splits:
@@ -93,9 +97,37 @@ def read_parallel_text() -> Splits:
     return Splits(train, valid, test, multi30k.CREDIT if FLAGS.dataset else own)
 
 
+def fit_text_model(
+    text_model: TextModel, splits: Splits, settings: TrainingSettings
+) -> dict[str, float]:
+    """Tokenises, batches and trains, choosing weights by validation BLEU. Returns the scores."""
+    model, config = text_model.model, text_model.model.config
+    examples = data.encode_pairs(
+        splits.train,
+        text_model.tokenizer,
+        config.end_id,
+        config.max_length,
+        text_model.prefix,
+        model.decoder.fits,
+    )
+    batches = data.Batches(examples, settings.batch_tokens, config.pad_id, settings.seed)
+    greedy = Translator(text_model, beam_size=1, batch_size=64)
+
+    def validate() -> float:
+        return evaluate(greedy, splits.valid, FLAGS.tokenize)["bleu"]
+
+    scores = {
+        "validation BLEU, greedy": train(text_model, batches, settings, validate, _output_dir())
+    }
+    if splits.test:
+        final = Translator(text_model, progress=True)
+        scores["test BLEU"] = evaluate(final, splits.test, FLAGS.tokenize)["bleu"]
+    return scores
+
+
 def finish(text_model: TextModel, scores: Mapping[str, float]) -> None:
     """Writes the model folder, which makes the checkpoint needless, and prints the scores."""
-    output_dir = Path(FLAGS.output_dir).expanduser()
+    output_dir = _output_dir()
     text_model.save(output_dir, FLAGS.overwrite)
     for name in (CONFIG, WEIGHTS, TOKENIZER, CARD):
         (output_dir / CHECKPOINT / name).unlink(missing_ok=True)
@@ -121,3 +153,7 @@ def run(main: Callable[[], None]) -> None:
 
     with reported():
         app.run(lambda _: main(), flags_parser=parse)
+
+
+def _output_dir() -> Path:
+    return Path(FLAGS.output_dir).expanduser()

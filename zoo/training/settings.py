@@ -11,6 +11,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "small": {"steps": 14_000, "learning_rate": 2e-3, "r_drop": 1.25},
     "base": {"steps": 100_000, "learning_rate": 7e-4, "warmup_steps": 4000},
     "big": {"steps": 300_000, "learning_rate": 5e-4, "warmup_steps": 4000},
+    "parallel_tiny": {"steps": 16_000, "learning_rate": 3e-3, "batch_tokens": 9216},
+    "parallel_small": {"steps": 5000, "learning_rate": 2e-3, "batch_tokens": 9216},
     "fine_tuning": {"steps": 1000, "learning_rate": 3e-4, "batch_tokens": 1024},
 }
 

@@ -32,15 +32,38 @@ def choose_precision(precision: str = "auto", pretrained: bool = False) -> None:
     logger.info(f"Training with {keras.backend.backend()} on the {device}, in {precision}")
 
 
-def new_text_model(corpus: Corpus, config: ModelConfig, seed: int = 0, **blocks: Any) -> TextModel:
-    """Learns a vocabulary of at most `config.vocabulary_size` pieces, and builds a model for it.
+def new_text_model(
+    corpus: Corpus,
+    config: ModelConfig,
+    seed: int = 0,
+    teacher: TextModel | None = None,
+    **blocks: Any,
+) -> TextModel:
+    """An untrained model, with the teacher's vocabulary or with one learnt from `corpus`.
 
-    `blocks` are `Seq2Seq`'s `encoder_block` and `decoder_block`.
+    A learnt one has at most `config.vocabulary_size` pieces. `blocks` are `Seq2Seq`'s
+    `encoder_block` and `decoder_block`.
     """
-    tokenizer = Tokenizer.learn(corpus.sources + corpus.targets, config.vocabulary_size, seed)
-    model = Seq2Seq(dataclasses.replace(config, vocabulary_size=tokenizer.size), **blocks)
-    decoding = _with_room_for(corpus, tokenizer, DecodingOptions(beam_size=4))
-    return TextModel(model, tokenizer, decoding)
+    if teacher is None:
+        tokenizer = Tokenizer.learn(corpus.sources + corpus.targets, config.vocabulary_size, seed)
+        prefix, fields = "", {"vocabulary_size": tokenizer.size}
+    else:
+        tokenizer, prefix = teacher.tokenizer, teacher.prefix
+        shared = ("vocabulary_size", "pad_id", "begin_id", "end_id")
+        fields = {name: getattr(teacher.model.config, name) for name in shared}
+
+    decoding = DecodingOptions()
+    lengths = _sample_lengths(corpus, tokenizer)
+    if config.decoder == "autoregressive":
+        decoding = _with_room_for(lengths, DecodingOptions(beam_size=4))
+    elif config.decoder == "parallel":
+        widest = np.abs(np.diff(np.minimum(lengths, config.max_length))).max()
+        fields["length_range"] = max(
+            config.length_range, int(widest) + 1 + len(tokenizer.encode(prefix))
+        )
+    return TextModel(
+        Seq2Seq(dataclasses.replace(config, **fields), **blocks), tokenizer, decoding, prefix
+    )
 
 
 def pretrained_text_model(name: str, corpus: Corpus, **changes: Any) -> TextModel:
@@ -59,16 +82,22 @@ def pretrained_text_model(name: str, corpus: Corpus, **changes: Any) -> TextMode
             f"{corpus.name}:{unknown[0]}: the target has a character that {name} cannot write; "
             f"{len(unknown)} like it in all"
         )
-    return dataclasses.replace(loaded, decoding=_with_room_for(corpus, tokenizer, loaded.decoding))
+    if not loaded.model.decoder.causal:
+        return loaded
+    decoding = _with_room_for(_sample_lengths(corpus, tokenizer), loaded.decoding)
+    return dataclasses.replace(loaded, decoding=decoding)
 
 
-def _with_room_for(
-    corpus: Corpus, tokenizer: Tokenizer, options: DecodingOptions
-) -> DecodingOptions:
+def _sample_lengths(corpus: Corpus, tokenizer: Tokenizer) -> np.ndarray:
+    """`[pairs, 2]`: the tokens in the source, with its end token, and in the target."""
+    sample = corpus.pairs[:: len(corpus.pairs) // 50_000 + 1]
+    return np.array(
+        [(len(tokenizer.encode(x)) + 1, len(tokenizer.encode(y))) for _, x, y in sample]
+    )
+
+
+def _with_room_for(lengths: np.ndarray, options: DecodingOptions) -> DecodingOptions:
     """Raises the limit on output length if the task's targets are much longer than its sources."""
-    ratios = [
-        (len(tokenizer.encode(target)) - LENGTH_MARGIN / 2) / (len(tokenizer.encode(source)) + 1)
-        for _, source, target in corpus.pairs[:: len(corpus.pairs) // 20_000 + 1]
-    ]
+    ratios = (lengths[:, 1] - LENGTH_MARGIN / 2) / lengths[:, 0]
     needed = min(float(np.ceil(np.quantile(ratios, 0.999))), 1000.0)
     return options.override(max_length_ratio=max(options.max_length_ratio, needed))

@@ -1,0 +1,90 @@
+"""Searches that choose every token at once: mask-predict, and CTC's best path."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from keras import ops
+
+from zoo import backend
+from zoo.backend import Tensor
+from zoo.decoding.search import Hypotheses
+
+# fill(tokens [..., slots], revealed [..., slots]) -> logits [..., slots, vocabulary]
+Fill: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+
+
+class _State(NamedTuple):
+    passes: Tensor
+    tokens: Tensor
+    log_probs: Tensor
+    revealed: Tensor
+
+
+def mask_predict(fill: Fill, real: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
+    """Tokens for the `real` slots, and their mean log-probability (Ghazvininejad et al. 2019).
+
+    After pass i of N, the least confident share 1 - i/N is hidden and predicted again.
+    """
+    lengths = count(real)[..., None]
+
+    def advance(state: _State) -> _State:
+        tokens, log_probs = likeliest(fill(state.tokens, state.revealed))
+        tokens = ops.where(state.revealed, state.tokens, tokens)
+        log_probs = ops.where(state.revealed, state.log_probs, log_probs)
+        to_hide = lengths * (iterations - state.passes - 1) // iterations
+        hidden = lowest(log_probs, real, to_hide)
+        return _State(state.passes + 1, tokens, log_probs, real & ~hidden)
+
+    zeros = ops.zeros_like(real, "int32")
+    state = _State(ops.zeros((), "int32"), zeros, ops.cast(zeros, "float32"), zeros > 0)
+    if iterations == 1:
+        state = advance(state)
+    else:
+        state = backend.while_loop(lambda state: state.passes < iterations, advance, state)
+    return state.tokens, mean_where(state.log_probs, real)
+
+
+def best_path(logits: Tensor, real: Tensor, blank_id: int) -> Hypotheses:
+    """CTC's likeliest token in each slot, with runs merged and then blanks removed."""
+    tokens, log_probs = likeliest(logits)
+    tokens, lengths = compact(tokens, real & ~repeats(tokens) & ops.not_equal(tokens, blank_id))
+    return Hypotheses(tokens, lengths, mean_where(log_probs, real), lengths < 0)
+
+
+def likeliest(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The best token in each slot, and its log-probability."""
+    shortfall = logits - ops.max(logits, axis=-1, keepdims=True)
+    return backend.argmax(logits), -ops.log(ops.sum(ops.exp(shortfall), axis=-1))
+
+
+def lowest(values: Tensor, among: Tensor, number: Tensor) -> Tensor:
+    """Marks the `number` lowest values `among` the last axis; of equal ones, the earlier."""
+    slots = slot_numbers(values)
+    own, other = values[..., :, None], values[..., None, :]
+    before = (other < own) | (ops.equal(other, own) & (slots < slots[:, None]))
+    return among & (count(before & among[..., None, :]) < number)
+
+
+def repeats(tokens: Tensor) -> Tensor:
+    """Marks each token that equals the one before it."""
+    return ops.equal(tokens, ops.roll(tokens, 1, axis=-1)) & (slot_numbers(tokens) > 0)
+
+
+def compact(tokens: Tensor, keep: Tensor) -> tuple[Tensor, Tensor]:
+    """Moves the kept tokens to the front. Returns them, followed by zeros, and their number."""
+    destinations = ops.where(keep, ops.cumsum(ops.cast(keep, "int32"), axis=-1) - 1, -1)
+    lands = ops.equal(destinations[..., None, :], slot_numbers(tokens)[:, None])
+    return ops.sum(ops.where(lands, tokens[..., None, :], 0), axis=-1), count(keep)
+
+
+def slot_numbers(like: Tensor) -> Tensor:
+    return ops.arange(ops.shape(like)[-1], dtype="int32")
+
+
+def count(mask: Tensor) -> Tensor:
+    return ops.sum(ops.cast(mask, "int32"), axis=-1)
+
+
+def mean_where(values: Tensor, mask: Tensor) -> Tensor:
+    total = ops.sum(ops.where(mask, values, 0.0), axis=-1)
+    return total / ops.cast(ops.maximum(count(mask), 1), "float32")

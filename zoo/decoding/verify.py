@@ -1,0 +1,84 @@
+"""Greedy search that checks several tokens of a draft in each step. Its output is greedy's."""
+
+from typing import Any, NamedTuple
+
+from keras import ops
+
+from zoo import backend
+from zoo.backend import Tensor, gather_rows
+from zoo.decoding.parallel import count, slot_numbers
+from zoo.decoding.search import Constraints, Hypotheses, Step, normalise, pick
+
+# How many tokens a step reads: the last accepted one, then the draft's. The cache needs this much
+# spare room, because a step writes them all before it knows which are right.
+WINDOW = 8
+
+
+class _State(NamedTuple):
+    position: Tensor  # [batch]: rows advance unevenly
+    tokens: Tensor  # [batch, length]
+    last: Tensor  # [batch, 1]
+    cursor: Tensor  # [batch, 1]: the draft's next unread token
+    log_prob: Tensor  # [batch]
+    ended: Tensor  # [batch]
+    cache: Any
+
+
+def verify_draft(
+    step: Step, cache: Any, constraints: Constraints, draft: Tensor, length_penalty: float = 1.0
+) -> Hypotheses:
+    """`draft` is `[batch, any length]`, and ends in end tokens. A bad one costs only time."""
+    window = ops.arange(WINDOW, dtype="int32")
+
+    def advance(state: _State) -> _State:
+        guesses = gather_rows(draft, ops.minimum(state.cursor + window, ops.shape(draft)[1] - 1))
+        inputs = ops.concatenate([state.last, guesses[:, :-1]], axis=1)
+        logits, cache = step(inputs, state.cache, state.position)
+
+        # To the rules, each place in the window is a beam that has taken the guesses before it.
+        places = state.position[:, None] + window
+        supposed = _append(state.tokens, guesses, state.position[:, None], WINDOW)
+        supposed = ops.repeat(supposed[:, None], WINDOW, axis=1)
+        log_probs = constraints.apply(ops.log_softmax(logits), supposed, places)
+        chosen = backend.argmax(log_probs)
+
+        # Every choice up to the first that departs from the draft, or ends, read the right inputs.
+        stops = ops.not_equal(chosen, guesses) | ops.equal(chosen, constraints.end_id)
+        final = ops.min(ops.where(stops, window, WINDOW - 1), axis=1, keepdims=True)
+        accepted = (window <= final) & ~state.ended[:, None]
+        last = gather_rows(chosen, final)
+        position = state.position + count(accepted)
+        ended = state.ended | ops.equal(last[:, 0], constraints.end_id)
+        gained = ops.sum(ops.where(accepted, pick(log_probs, chosen), 0.0), axis=1)
+        return _State(
+            position=position,
+            tokens=_append(state.tokens, chosen, state.position[:, None], count(accepted)[:, None]),
+            last=last,
+            cursor=_rejoin(draft, last, state.cursor + final),
+            log_prob=state.log_prob + gained,
+            ended=ended | (position > constraints.limits),
+            cache=cache,
+        )
+
+    tokens, first = constraints.start(1)
+    zeros = ops.zeros_like(first)
+    start = zeros[:, 0]
+    state = _State(start, tokens[:, 0], first, zeros, ops.cast(start, "float32"), start > 0, cache)
+    state = backend.while_loop(lambda state: ~ops.all(state.ended), advance, state)
+    scores = normalise(state.log_prob, state.position, length_penalty)
+    return constraints.hypotheses(state.tokens[:, None], scores[:, None])
+
+
+def _append(tokens: Tensor, new: Tensor, start: Tensor, number: Tensor) -> Tensor:
+    """`tokens[b, start : start + number] = new[b, :number]`."""
+    offsets = slot_numbers(tokens) - start
+    inside = (offsets >= 0) & (offsets < number)
+    return ops.where(inside, gather_rows(new, ops.clip(offsets, 0, WINDOW - 1)), tokens)
+
+
+def _rejoin(draft: Tensor, last: Tensor, expected: Tensor) -> Tensor:
+    """Where to read on: after the draft's nearest copy of `last`, or else after `expected`."""
+    size = ops.shape(draft)[1]
+    distances = ops.where(ops.equal(draft, last), ops.abs(slot_numbers(draft) - expected), size)
+    nearest = backend.argmax(-distances)[:, None]
+    return ops.where(ops.min(distances, axis=1, keepdims=True) < size, nearest, expected) + 1

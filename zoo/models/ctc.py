@@ -1,0 +1,79 @@
+"""Connectionist temporal classification (Graves et al. 2006): its loss and its best alignment.
+
+A target of n tokens has 2n + 1 states: blank, token, blank, ... A path spends each slot in one
+state, and may skip only a blank between different tokens. Glancing needs the best path, which
+`ops.ctc_loss` does not give; the loss is the same sweep with a sum in place of the maximum.
+"""
+
+from collections.abc import Callable
+
+from keras import ops
+
+from zoo import backend
+from zoo.backend import Tensor
+from zoo.decoding.parallel import count, slot_numbers
+from zoo.decoding.search import IMPOSSIBLE
+
+
+def log_likelihood(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
+    """Each row's log-probability `[batch]`, near `IMPOSSIBLE` if its labels cannot fit.
+
+    `log_probs` is `[batch, slots, vocabulary]`, `real` marks its slots, and `labels` is padded with
+    blanks.
+    """
+    states, emissions = _lattice(log_probs, real, labels, blank_id)
+    through = _paths_through(ops.stop_gradient(emissions), states, blank_id, ops.logsumexp)
+    total = ops.logsumexp(through[:, 0], axis=-1)
+    # The gradient for each emission is the share of paths through it. Attaching that directly
+    # spares the loop a backward pass.
+    change = emissions - ops.stop_gradient(emissions)
+    return total + ops.sum(ops.softmax(through) * change, axis=(1, 2))
+
+
+def best_alignment(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
+    """The token or blank in each slot of the likeliest path that spells `labels`."""
+    states, emissions = _lattice(log_probs, real, labels, blank_id)
+    through = _paths_through(emissions, states, blank_id, ops.max)
+    return backend.gather_rows(states, backend.argmax(through))
+
+
+def _lattice(
+    log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int
+) -> tuple[Tensor, Tensor]:
+    """Each state's token `[batch, states]`, and its log-probability `[batch, slots, states]`."""
+    blanks = ops.full_like(labels, blank_id)
+    states = ops.reshape(ops.stack([labels, blanks], axis=-1), (ops.shape(labels)[0], -1))
+    states = ops.concatenate([blanks[:, :1], states], axis=1)
+    emissions = ops.swapaxes(backend.gather_rows(ops.swapaxes(log_probs, 1, 2), states), 1, 2)
+    # Padding slots are spent in the last state, for free.
+    waiting = ops.where(_is_last(states, blank_id), 0.0, IMPOSSIBLE)[:, None]
+    return states, ops.where(real[..., None], emissions, waiting)
+
+
+def _paths_through(
+    emissions: Tensor, states: Tensor, blank_id: int, combine: Callable[..., Tensor]
+) -> Tensor:
+    """The combined log-probability of the whole paths through each slot and state."""
+    batch_size = ops.shape(states)[0]
+    # Backwards is forwards on the mirror image, so both sweeps run as one batch.
+    is_first = ops.broadcast_to(ops.equal(slot_numbers(states), 0), ops.shape(states))
+    starts = ops.concatenate([is_first, _is_last(states, blank_id)[:, ::-1]])
+    both_states = ops.concatenate([states, states[:, ::-1]])
+    both = ops.concatenate([emissions, emissions[:, ::-1, ::-1]])
+    can_skip = ops.not_equal(both_states, _shift(both_states, 2, blank_id))
+
+    def sweep(before: Tensor, emission: Tensor) -> Tensor:
+        skip = ops.where(can_skip, _shift(before, 2, IMPOSSIBLE), IMPOSSIBLE)
+        return emission + combine(ops.stack([before, _shift(before, 1, IMPOSSIBLE), skip]), axis=0)
+
+    swept = backend.accumulate(sweep, ops.where(starts, 0.0, IMPOSSIBLE), ops.swapaxes(both, 0, 1))
+    swept = ops.swapaxes(swept, 0, 1)
+    return swept[:batch_size] + swept[batch_size:, ::-1, ::-1] - emissions
+
+
+def _is_last(states: Tensor, blank_id: int) -> Tensor:
+    return ops.equal(slot_numbers(states), 2 * count(ops.not_equal(states, blank_id))[:, None])
+
+
+def _shift(values: Tensor, steps: int, filler: float) -> Tensor:
+    return ops.pad(values, [[0, 0], [steps, 0]], constant_values=filler)[:, :-steps]

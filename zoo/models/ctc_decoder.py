@@ -1,0 +1,60 @@
+"""The parallel decoder that settles length with blanks (Libovický and Helcl 2018)."""
+
+import itertools
+from collections.abc import Sequence
+
+from keras import ops
+
+from zoo.backend import Tensor
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.parallel import best_path, count
+from zoo.decoding.search import IMPOSSIBLE, Hypotheses, normalise
+from zoo.models import ctc
+from zoo.models.canvas import CanvasDecoder
+from zoo.models.encoder import Memory
+from zoo.models.losses import Objective, masked_mean
+
+
+class CTCDecoder(CanvasDecoder):
+    """Fills a canvas `upsample` times as long as the source. The blank is the padding token."""
+
+    description = "a CTC model"
+
+    def fits(self, source: Sequence[int], target: Sequence[int]) -> bool:
+        tokens = target[:-1]
+        # Equal neighbours need a blank between them, or they would merge.
+        slots = len(tokens) + sum(a == b for a, b in itertools.pairwise(tokens))
+        return slots <= self.config.upsample * len(source)
+
+    def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+        blank = self.config.pad_id
+        labels, real = self.without_end(target), self._canvas(memory)
+        logits = self.first_pass(memory, real)
+        if objective.training:
+            first = ops.log_softmax(ops.stop_gradient(logits))
+            answers = objective.same_in_pairs(ctc.best_alignment(first, real, labels, blank))
+            revealed = objective.same_in_pairs(self.glance(first, answers, real, objective))
+            logits = self.start(memory, real)(answers, revealed)
+
+        log_probs = ops.log_softmax(logits)
+        likelihood = ctc.log_likelihood(log_probs, real, labels, blank)
+        tokens = ops.not_equal(labels, blank)
+        # Each token bears its share of its row's loss; a row that cannot fit bears none.
+        shares = -likelihood / ops.cast(ops.maximum(count(tokens), 1), "float32")
+        loss = masked_mean(shares[:, None], tokens & (likelihood > IMPOSSIBLE / 2)[:, None])
+        return objective.regularised(loss, log_probs, real), logits
+
+    def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
+        """From the sum over all alignments."""
+        labels, real = self.without_end(target), self._canvas(memory)
+        log_probs = ops.log_softmax(self.first_pass(memory, real))
+        total = ctc.log_likelihood(log_probs, real, labels, self.config.pad_id)
+        tokens = count(ops.not_equal(labels, self.config.pad_id))
+        return normalise(total, ops.maximum(tokens, 1), length_penalty)
+
+    def generate(self, memory: Memory, options: DecodingOptions) -> Hypotheses:
+        real = self._canvas(memory)[:, None]
+        return best_path(self.first_pass(memory, real), real, self.config.pad_id)
+
+    def _canvas(self, memory: Memory) -> Tensor:
+        return ops.repeat(memory.mask, self.config.upsample, axis=1)

@@ -1,0 +1,64 @@
+"""What every decoder offers, so that no caller needs to ask which kind it has."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from zoo import layers
+from zoo.backend import Tensor
+from zoo.decoding.options import DecodingOptions
+from zoo.errors import ZooError
+from zoo.layers.multi_head_attention import KeyValue
+from zoo.models.config import ModelConfig
+from zoo.models.encoder import Memory
+from zoo.models.losses import Objective
+from zoo.models.stack import Stack
+
+
+class Decoder(Stack):
+    """A target is its tokens, the end token, then padding: each decoder shifts or masks it itself.
+
+    A subclass also has `generate(memory, options) -> Hypotheses`.
+    """
+
+    causal: ClassVar[bool]
+    description: ClassVar[str]
+    options: ClassVar[tuple[str, ...]] = ()  # the fields of `DecodingOptions` that it honours
+    beam_option: ClassVar[str] = "beam_size"  # the one that must grow for `n_best`
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        embedding: layers.TokenEmbedding,
+        block: type[layers.DecoderBlock],
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(config, block, config.num_decoder_layers, self.causal, **kwargs)
+        self.embedding = embedding
+
+    def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+        """The loss, and the logits that it came from."""
+        raise NotImplementedError
+
+    def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
+        """Each target's log-probability over its length to the power `length_penalty`."""
+        raise NotImplementedError
+
+    def fits(self, source: Sequence[int], target: Sequence[int]) -> bool:
+        """Whether it could write this target for this source. Both end with the end token."""
+        return True
+
+    def check(self, options: DecodingOptions) -> None:
+        """Raises `ZooError` for options that this decoder cannot honour."""
+        # `n_best` is looked at first, since asking for it also sets a beam that nobody asked for.
+        for name in sorted(options.changed(), key="n_best".__ne__):
+            if name not in (*self.options, "seed"):
+                takes = ", ".join(self.options) or "no decoding options"
+                raise ZooError(f"{name} does not apply to {self.description}, which takes {takes}")
+        most = self.config.max_length - 1
+        for name in ("min_length", "max_length", "length"):
+            if (getattr(options, name) or 0) > most:
+                raise ZooError(f"{name} can be at most {most} for this model")
+
+    def project(self, memory: Memory) -> list[KeyValue]:
+        """Each block's keys and values for `memory`, made once for all the passes to come."""
+        return [block.cross_attention.project(memory.states) for block in self.blocks]

@@ -1,0 +1,141 @@
+"""The parallel decoder that predicts its output's length first (Gu et al. 2018)."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo import backend
+from zoo.backend import Shape, Tensor
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.parallel import compact, count, mask_predict, repeats, slot_numbers
+from zoo.decoding.search import IMPOSSIBLE, Hypotheses, normalise
+from zoo.models.canvas import CanvasDecoder
+from zoo.models.encoder import Memory
+from zoo.models.losses import Objective, label_log_probs, masked_mean
+
+_LENGTH_LOSS_WEIGHT = 0.1
+
+
+class ParallelDecoder(CanvasDecoder):
+    """One network for one-pass and for iterative decoding."""
+
+    description = "a parallel model"
+    options = ("iterations", "length_beam", "length_scale", "length", "keep_repeats", "n_best")
+    beam_option = "length_beam"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Class c means that the target is c - length_range tokens longer than the source.
+        self.length_head = keras.layers.Dense(2 * self.config.length_range, dtype="float32")
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        super().build()
+        self.length_head.build((None, self.config.hidden_dim))
+
+    def length_log_probs(self, memory: Memory) -> Tensor:
+        total = ops.sum(
+            ops.where(memory.mask[..., None], ops.cast(memory.states, "float32"), 0.0), 1
+        )
+        mean = total / ops.cast(ops.maximum(memory.lengths, 1), "float32")[:, None]
+        return ops.log_softmax(self.length_head(mean))
+
+    def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+        target = self.without_end(target)
+        real = ops.not_equal(target, self.config.pad_id)
+        revealed = ops.zeros_like(real)
+        if objective.training:
+            revealed = objective.same_in_pairs(self._reveal(memory, target, real, objective))
+        logits = self.start(memory, real)(target, revealed)
+
+        reach = self.config.length_range
+        classes = ops.clip(count(real) - memory.lengths + reach, 0, 2 * reach - 1)
+        length_losses = -label_log_probs(self.length_log_probs(memory), classes)
+        length_loss = masked_mean(length_losses, ops.any(real, axis=1))
+        token_loss = objective.token_loss(logits, target, real & ~revealed)
+        return token_loss + _LENGTH_LOSS_WEIGHT * length_loss, logits
+
+    def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
+        """From one pass over a canvas of the target's length."""
+        target = self.without_end(target)
+        real = ops.not_equal(target, self.config.pad_id)
+        log_probs = label_log_probs(ops.log_softmax(self.first_pass(memory, real)), target)
+        total = ops.sum(ops.where(real, log_probs, 0.0), axis=1)
+        return normalise(total, ops.maximum(count(real), 1), length_penalty)
+
+    def generate(
+        self,
+        memory: Memory,
+        options: DecodingOptions,
+        rescore: Callable[[Hypotheses], Tensor] | None = None,
+    ) -> Hypotheses:
+        """Decodes `length_beam` lengths as one batch, ranked by `rescore` or by this model."""
+        config = self.config
+        most = config.max_length - 1
+        wanted = self._lengths(memory, options)  # [batch, length_beam]
+        lengths = ops.clip(wanted, 1, most)
+
+        def decode(slots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            real = ops.arange(slots, dtype="int32") < lengths[..., None]
+            fill = self.start(
+                memory, real, suppress=(config.pad_id, config.begin_id, config.end_id)
+            )
+            tokens, scores = mask_predict(fill, real, options.iterations)
+            # Neighbouring slots often settle on the same word. A fixed length must stay exact.
+            merge = not (options.keep_repeats or options.length)
+            tokens, kept = compact(tokens, real & ~repeats(tokens) if merge else real)
+            if rescore is not None:
+                scores = rescore(Hypotheses(tokens, kept, scores, wanted > most))
+            return tokens, kept, scores
+
+        if options.length:
+            tokens, kept, scores = decode(options.length)
+        else:
+            width = ops.shape(memory.mask)[1]
+            percent = math.ceil(options.length_scale * 100)
+            longest = backend.smaller((width + config.length_range) * percent // 100 + 1, most)
+            tokens, kept, scores = _on_a_small_canvas(decode, ops.max(lengths), width, longest)
+        _, best = ops.top_k(scores, options.n_best)
+        found = Hypotheses(tokens, kept, scores, wanted > most)
+        return Hypotheses(*(backend.gather_rows(field, best) for field in found))
+
+    def _lengths(self, memory: Memory, options: DecodingOptions) -> Tensor:
+        if options.length:
+            return ops.full_like(memory.lengths[:, None], options.length)
+        log_probs = self.length_log_probs(memory)
+        lengths = memory.lengths[:, None] + slot_numbers(log_probs) - self.config.length_range
+        _, best = ops.top_k(ops.where(lengths > 0, log_probs, IMPOSSIBLE), options.length_beam)
+        scaled = ops.cast(backend.gather_rows(lengths, best), "float32") * options.length_scale
+        return ops.cast(ops.floor(scaled + 0.5), "int32")
+
+    def _reveal(self, memory: Memory, target: Tensor, real: Tensor, objective: Objective) -> Tensor:
+        """Half the rows glance, which teaches the first pass. For the later passes, a quarter see
+        any number of random tokens, and a quarter see a prefix."""
+        glanced = self.glance(self.first_pass(memory, real), target, real, objective)
+        rows = ops.shape(real)[:1]
+        number = ops.cast(self.uniform(rows) * ops.cast(count(real), "float32"), "int32")
+        prefix = slot_numbers(real) < number[:, None]
+        kind = self.uniform(rows)[:, None]
+        masked = ops.where(kind < 0.75, self.random_slots(real, number), prefix)
+        return ops.where(kind < 0.5, glanced, masked)
+
+
+def _on_a_small_canvas(
+    decode: Callable[[Tensor], tuple[Tensor, Tensor, Tensor]],
+    needed: Tensor,
+    width: Tensor,
+    longest: Tensor,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Work grows with the canvas. XLA must know its size beforehand, so it gets two to choose from:
+    one that nearly always suffices, and one that always does."""
+    if not backend.is_compiling_with_xla():
+        return decode(needed)
+
+    def padded(slots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        tokens, *rest = decode(slots)
+        return ops.pad(tokens, [[0, 0], [0, 0], [0, longest - slots]]), *rest
+
+    usual = backend.smaller(width + 4, longest)
+    return ops.cond(needed <= usual, lambda: padded(usual), lambda: padded(longest))
