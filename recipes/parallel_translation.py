@@ -11,6 +11,7 @@ from absl import flags
 import zoo
 from zoo import training
 from zoo.models import ModelConfig
+from zoo.pretrained.loading import load_text_model
 from zoo.training import recipe
 
 FLAGS = flags.FLAGS
@@ -42,7 +43,7 @@ def main() -> None:
 
     teacher = None
     if FLAGS.teacher:
-        teacher = zoo.load(FLAGS.teacher, prefix=FLAGS.prefix).text_model
+        teacher = dataclasses.replace(load_text_model(FLAGS.teacher), **recipe.given("prefix"))
         splits = splits._replace(train=training.distil(teacher, splits.train))
 
     training.choose_precision(FLAGS.precision)

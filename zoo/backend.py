@@ -62,6 +62,13 @@ def accumulate(
     return ops.scan(lambda state, x: (update(state, x),) * 2, initial, inputs)[1]
 
 
+def cumulative_logsumexp(values: Tensor) -> Tensor:
+    """Along axis 1."""
+    if ON_TENSORFLOW:
+        return tf.math.cumulative_logsumexp(values, axis=1)
+    return jax.lax.cumlogsumexp(values, axis=1)
+
+
 def while_loop(
     keep_going: Callable[[State], Tensor], advance: Callable[[State], State], state: State
 ) -> State:
@@ -107,7 +114,7 @@ def compile_function(
     return lambda *arrays: tree.map_structure(np.asarray, run(*arrays))
 
 
-def as_fit_input(batches: Iterator[dict[str, np.ndarray]]) -> Any:
+def as_fit_input(batches: Iterator[dict[str, Any]]) -> Any:
     """Wraps batches of several shapes for `fit`, which would fix shapes from the first two."""
     if not ON_TENSORFLOW:
         return ((batch,) for batch in batches)

@@ -5,7 +5,8 @@ import pytest
 
 from zoo import ZooError
 from zoo.data import Batches, Corpus, Tokenizer, encode_pairs
-from zoo.data.batches import MAX_SHAPES, Example
+from zoo.data.batches import Example
+from zoo.data.buckets import MAX_SHAPES
 from zoo.data.pairs import Pair
 
 

@@ -5,12 +5,13 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from zoo.cli import evaluate, export, list_models, train, translate
+from zoo.cli import evaluate, export, list_models, train, transcribe, translate
 from zoo.errors import reported
 
 _VERBS = {
     "list": list_models,
     "translate": translate,
+    "transcribe": transcribe,
     "evaluate": evaluate,
     "train": train,
     "export": export,

@@ -1,11 +1,11 @@
-"""Score a model's translations against references, with BLEU and chrF."""
+"""Score a model against references: BLEU and chrF for text, WER and CER for speech."""
 
 import argparse
 import json
 from pathlib import Path
 
-import zoo
-from zoo.cli.options import add_model_options, model_options
+from zoo.cli.options import add_model_options, load_model
+from zoo.data.manifests import read_clips
 from zoo.data.pairs import read_pairs, read_parallel
 from zoo.errors import ZooError
 
@@ -13,7 +13,9 @@ from zoo.errors import ZooError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", type=Path, metavar="FILE", help="an input on each line")
     parser.add_argument("--reference", type=Path, metavar="FILE", help="its translation")
-    parser.add_argument("--data", metavar="FILE", help="or both in one TSV, CSV or JSONL file")
+    parser.add_argument(
+        "--data", metavar="FILE", help="or a table of both; for speech, a manifest or folder"
+    )
     parser.add_argument("--columns", metavar="SOURCE,TARGET", help="their names in --data")
     parser.add_argument(
         "--tokenize",
@@ -22,23 +24,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="sacreBLEU's tokenizer; none suits text that is already tokenised (default: 13a)",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_model_options(parser)
+    add_model_options(parser, ["search", "text", "parallel", "speech", "running"])
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.data and not (arguments.source or arguments.reference):
-        corpus = read_pairs(arguments.data, arguments.columns and arguments.columns.split(","))
-    elif arguments.source and arguments.reference and not arguments.data:
-        corpus = read_parallel(arguments.source, arguments.reference)
-    else:
+    if (bool(arguments.source), bool(arguments.reference)) != (not arguments.data,) * 2:
         raise ZooError("give either --source and --reference, or --data")
-    translator = zoo.load(arguments.model, progress=True, **model_options(arguments))
+    corpus = None if arguments.data else read_parallel(arguments.source, arguments.reference)
+    loaded = load_model(arguments, progress=True)
+    columns = arguments.columns and arguments.columns.split(",")
 
-    from zoo.training.evaluation import evaluate
+    from zoo.training import evaluate, evaluate_speech
 
-    scores = evaluate(translator, corpus, arguments.tokenize)
+    if loaded.model.config.source == "text":
+        scores = evaluate(loaded, corpus or read_pairs(arguments.data, columns), arguments.tokenize)
+    elif arguments.data:
+        scores = evaluate_speech(loaded, read_clips(arguments.data, columns))
+    else:
+        raise ZooError("a speech model needs --data: a manifest or a LibriSpeech folder")
     if arguments.json:
         print(json.dumps(scores))
         return
     for name, value in scores.items():
-        print(f"{name:<10} {value:.2f}" if isinstance(value, float) else f"{name:<10} {value}")
+        print(f"{name:<14} {value:.2f}" if isinstance(value, float) else f"{name:<14} {value}")

@@ -1,11 +1,10 @@
-"""Export a model as a SavedModel that takes and returns strings."""
+"""Export a model as a SavedModel that takes text or WAV bytes and returns text."""
 
 import argparse
 import os
 from pathlib import Path
 
-import zoo
-from zoo.cli.options import add_model_options, model_options
+from zoo.cli.options import add_model_options, load_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,13 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="saved_models/NAME",
         help="the next numbered version is written inside this folder",
     )
-    add_model_options(parser, running=False)
+    add_model_options(parser, ["search", "text", "parallel", "speech"])
 
 
 def run(arguments: argparse.Namespace) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"  # whichever backend trained the model
-    translator = zoo.load(arguments.model, **model_options(arguments))
+    loaded = load_model(arguments)
 
     from zoo.export import export_saved_model
 
-    print(export_saved_model(translator, arguments.output))
+    print(export_saved_model(loaded, arguments.output))

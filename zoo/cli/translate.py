@@ -6,8 +6,7 @@ import json
 import sys
 from collections.abc import Iterator
 
-import zoo
-from zoo.cli.options import add_model_options, model_options
+from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
 from zoo.errors import ZooError
 
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target_prefix", metavar="TEXT", help="force how each output starts")
     parser.add_argument("--json", action="store_true", help="print JSON objects, with scores")
     parser.add_argument("--n_best", type=int, metavar="N", help="list this many outputs, as JSON")
-    add_model_options(parser)
+    add_model_options(parser, ["search", "text", "parallel", "running"])
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -27,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     source = arguments.input or "-"
     typed = not arguments.text and source == "-" and sys.stdin.isatty()
     lines = iter(arguments.text) if arguments.text else _checked(source)
-    translator = zoo.load(arguments.model, n_best=arguments.n_best, **model_options(arguments))
+    translator = load_model(arguments, "text", n_best=arguments.n_best)
     if typed:
         print("Type a line to translate; Ctrl-D ends.", file=sys.stderr)
     results = translator.stream(

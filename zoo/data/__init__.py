@@ -1,8 +1,20 @@
 """Readers, tokenizers and batches. NumPy in and out; nothing here imports Keras."""
 
+from zoo.data.audio_batches import AudioBatches
 from zoo.data.batches import Batches, encode_pairs
+from zoo.data.manifests import Clip, read_clips
 from zoo.data.multi30k import download_multi30k
 from zoo.data.pairs import Corpus, read_pairs
 from zoo.data.tokenizer import Tokenizer
 
-__all__ = ["Batches", "Corpus", "Tokenizer", "download_multi30k", "encode_pairs", "read_pairs"]
+__all__ = [
+    "AudioBatches",
+    "Batches",
+    "Clip",
+    "Corpus",
+    "Tokenizer",
+    "download_multi30k",
+    "encode_pairs",
+    "read_clips",
+    "read_pairs",
+]

@@ -15,6 +15,8 @@ _MOST_SENTENCES = 2_000_000  # A sample this large gives the same pieces, in bou
 class Tokenizer:
     """A SentencePiece model, given as the bytes of its file."""
 
+    file_name = "sentencepiece.model"
+
     def __init__(self, proto: bytes) -> None:
         self.proto = proto
         self._pieces = sentencepiece.SentencePieceProcessor()
@@ -30,15 +32,20 @@ class Tokenizer:
             raise ZooError(f"{path.name} is not a SentencePiece model") from None
 
     @classmethod
-    def learn(cls, texts: Iterable[str], size: int, seed: int = 0) -> "Tokenizer":
-        """Learns at most `size` BPE pieces. Ids 0 to 4 are pad, begin, end, unknown and mask."""
+    def learn(
+        cls, texts: Iterable[str], size: int, seed: int = 0, kind: str = "bpe"
+    ) -> "Tokenizer":
+        """Learns at most `size` pieces of a `kind`: `"bpe"`, `"word"` or `"char"`.
+
+        Ids 0 to 4 are pad, begin, end, unknown and mask.
+        """
         proto = io.BytesIO()
         sentencepiece.set_random_generator_seed(seed)
         try:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=iter(texts),
                 model_writer=proto,
-                model_type="bpe",
+                model_type=kind,
                 vocab_size=size,
                 hard_vocab_limit=False,
                 character_coverage=1.0,

@@ -30,6 +30,9 @@ class DecodingOptions:
         length_scale: multiplies the predicted length.
         length: fixes the length.
         keep_repeats: do not merge equal neighbouring tokens.
+
+    For a speech model with a CTC head:
+        ctc_weight: that head's say in the search; 0 is the decoder alone, 1 the head alone.
     """
 
     beam_size: int = bounded(1, 1, MAX_BEAMS)
@@ -48,6 +51,7 @@ class DecodingOptions:
     length_scale: float = bounded(1.0, 0.1, 10)
     length: int | None = bounded(None, 1)
     keep_repeats: bool = False
+    ctc_weight: float = bounded(0.0, 0, 1)
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -6,6 +6,7 @@ import numpy as np
 from keras import ops
 
 from zoo.backend import Tensor
+from zoo.decoding.parallel import slot_numbers
 from zoo.decoding.search import IMPOSSIBLE, Rule
 
 
@@ -22,7 +23,7 @@ def min_length(length: int, end_id: int) -> Rule:
     """No end before `length` tokens."""
 
     def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-        is_end = ops.equal(ops.arange(log_probs.shape[-1]), end_id)
+        is_end = ops.equal(slot_numbers(log_probs), end_id)
         return ops.where(ops.logical_and(is_end, index[..., None] < length), IMPOSSIBLE, log_probs)
 
     return rule
@@ -33,7 +34,7 @@ def no_repeat_ngram(size: int) -> Rule:
 
     def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
         # The token at a position is banned if what came before it is what the output now ends in.
-        positions = ops.arange(ops.shape(tokens)[-1], dtype="int32")
+        positions = slot_numbers(tokens)
         index = index[..., None]
         repeats = ops.logical_and(positions >= size - 1, positions < index)
         repeats = ops.broadcast_to(repeats, ops.shape(tokens))
@@ -53,3 +54,52 @@ def no_repeat_ngram(size: int) -> Rule:
         return ops.where(ops.reshape(counts, ops.shape(log_probs)) > 0, IMPOSSIBLE, log_probs)
 
     return rule
+
+
+def suppress_from(first_id: int) -> Rule:
+    """Never this token, nor a later one."""
+    return lambda log_probs, *_: ops.where(
+        slot_numbers(log_probs) >= first_id, IMPOSSIBLE, log_probs
+    )
+
+
+def suppress_first(ids: Sequence[int]) -> Rule:
+    """Not these tokens at the start."""
+
+    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
+        return ops.where(index[..., None] > 0, log_probs, suppress(ids)(log_probs, tokens, index))
+
+    return rule
+
+
+def timestamps(first_id: int, latest_first: int, end_id: int) -> Rule:
+    """Text lies between pairs of timestamps: ids from `first_id` on, which never fall."""
+
+    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
+        ids, back = slot_numbers(log_probs), index[..., None] - slot_numbers(tokens)
+        stamps = (tokens >= first_id) & (back > 0)
+        just, before = (
+            ops.any(stamps & ops.equal(back, n), axis=-1, keepdims=True) for n in (1, 2)
+        )
+        opened = just & (before | (index[..., None] < 2))
+        closed = just & ~opened
+        latest = ops.max(ops.where(stamps, tokens, 0), axis=-1, keepdims=True)
+
+        is_stamp = ids >= first_id
+        banned = (opened & is_stamp) | (closed & (ids < end_id))
+        # The next segment may open when the last closed, but must itself take some time.
+        banned |= is_stamp & (ids < ops.where(closed, latest, latest + 1))
+        banned |= (index[..., None] < 1) & (~is_stamp | (ids > first_id + latest_first))
+        log_probs = ops.where(banned, IMPOSSIBLE, log_probs)
+
+        # Their probability is spread over neighbouring times, so timestamps compete as one.
+        together = ops.logsumexp(log_probs[..., first_id:], axis=-1, keepdims=True)
+        due = together > ops.max(log_probs[..., :first_id], axis=-1, keepdims=True)
+        return ops.where(due & ~is_stamp, IMPOSSIBLE, log_probs)
+
+    return rule
+
+
+def renormalise(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
+    """Shares the probability of what earlier rules took out among the rest."""
+    return ops.log_softmax(log_probs)

@@ -42,7 +42,7 @@ class Engine:
         for rows, height in _batches([len(source) for source in sources], batch_size, xla):
             inputs = {"source": self._pad([sources[row] for row in rows], height, xla)}
             if any(prefixes):
-                width = _width([prefixes[row] for row in rows], xla)
+                width = bucket_width([prefixes[row] for row in rows], xla)
                 inputs["prefix"] = pad([prefixes[row] for row in rows], (height, width), -1)
             if options.samples and noise:
                 drawn = np.stack([noise(row) for row in rows])
@@ -78,7 +78,7 @@ class Engine:
         config = self.generator.model.config
         # Spare rows copy a real one, so that they keep no search running.
         rows = rows + rows[:1] * (height - len(rows))
-        return pad(rows, (height, min(_width(rows, xla), config.max_length)), config.pad_id)
+        return pad(rows, (height, min(bucket_width(rows, xla), config.max_length)), config.pad_id)
 
 
 def use_xla(engine: str, rows: int) -> bool:
@@ -90,20 +90,20 @@ def use_xla(engine: str, rows: int) -> bool:
 def _batches(lengths: Sequence[int], batch_size: int, xla: bool) -> Iterator[tuple[list[int], int]]:
     """Rows of like length, longest first, and the height to pad their batch to."""
     order = sorted(range(len(lengths)), key=lambda row: -lengths[row])
-    batch_size = min(batch_size, _power_of_two(len(order)))
+    batch_size = min(batch_size, power_of_two(len(order)))
     start = 0
     while start < len(order):
-        bucket = max(_power_of_two(lengths[order[start]]), _FULL_BATCH_LENGTH)
+        bucket = max(power_of_two(lengths[order[start]]), _FULL_BATCH_LENGTH)
         height = max(batch_size * _FULL_BATCH_LENGTH // bucket, 1)
         rows = order[start : start + height]
         yield rows, height if xla else len(rows)
         start += height
 
 
-def _width(rows: Sequence[Ids], xla: bool) -> int:
+def bucket_width(rows: Sequence[Ids], xla: bool) -> int:
     longest = max(1, *map(len, rows))
-    return max(_power_of_two(longest), _SHORTEST_BUCKET) if xla else longest
+    return max(power_of_two(longest), _SHORTEST_BUCKET) if xla else longest
 
 
-def _power_of_two(at_least: int) -> int:
+def power_of_two(at_least: int) -> int:
     return 1 << (at_least - 1).bit_length()

@@ -15,7 +15,7 @@ from zoo.errors import ZooError
 from zoo.inference.engine import Engine, use_xla
 from zoo.inference.generation import Generator
 from zoo.inference.segments import segment
-from zoo.inference.settings import RunOptions, override
+from zoo.inference.settings import TextOptions, override
 from zoo.pretrained.folder import TextModel
 from zoo.progress import progress_bar
 from zoo.validation import check_text
@@ -37,12 +37,7 @@ class Translation(NamedTuple):
 class Translator:
     """Turns texts into texts. Options given here are defaults, which each call may change.
 
-    Options, besides the fields of `DecodingOptions`:
-        prefix: goes before each source, such as T5's `"summarize: "`.
-        engine: `"xla"`, `"graph"` (no compiling to wait for), or `"auto"` to go by the job's size.
-        batch_size: how many sources to decode at once. It changes no result.
-        progress: show a progress bar on a terminal.
-
+    The options are the fields of `TextOptions` and `DecodingOptions`.
     `Generator` describes `draft` and `rerank`, which hold for every call.
 
     Attributes:
@@ -61,7 +56,7 @@ class Translator:
         self.generator = Generator.of(text_model, draft, rerank)
         self._text_model = text_model
         self._engine = Engine(self.generator)
-        self._run, self._decoding = RunOptions(prefix=text_model.prefix), text_model.decoding
+        self._run, self._decoding = TextOptions(prefix=text_model.prefix), text_model.decoding
         if draft:
             self._decoding = self._decoding.override(beam_size=1, n_best=1)
         self._run, self._decoding = self._options(options)
@@ -138,7 +133,7 @@ class Translator:
             self._text_model, decoding=self._decoding, prefix=self._run.prefix
         )
 
-    def _options(self, changes: dict[str, Any]) -> tuple[RunOptions, DecodingOptions]:
+    def _options(self, changes: dict[str, Any]) -> tuple[TextOptions, DecodingOptions]:
         run, decoding = override(self._run, self._decoding, changes, self.model.decoder.beam_option)
         self.generator.check(decoding)
         if len(self.tokenizer.encode(run.prefix)) + 2 > self.model.config.max_length:
@@ -148,7 +143,7 @@ class Translator:
         return run, decoding
 
     def _translate(
-        self, lines: list[tuple[int, str, str]], run: RunOptions, decoding: DecodingOptions
+        self, lines: list[tuple[int, str, str]], run: TextOptions, decoding: DecodingOptions
     ) -> Iterator[list[Translation]]:
         config, encode = self.model.config, self.tokenizer.encode
         task = encode(run.prefix)

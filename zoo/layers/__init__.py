@@ -10,7 +10,9 @@ from zoo.layers.attention import (
     MultiplicativeAttention,
     ScaledDotProductAttention,
 )
+from zoo.layers.audio import ConvolutionStem, LogMel, SpecAugment
 from zoo.layers.blocks import DecoderBlock, EncoderBlock
+from zoo.layers.convolution import ConvolutionalEncoderBlock
 from zoo.layers.embedding import TokenEmbedding
 from zoo.layers.feed_forward import FeedForward
 from zoo.layers.multi_head_attention import MultiHeadAttention
@@ -23,14 +25,18 @@ from zoo.layers.positions import (
 __all__ = [
     "AdditiveAttention",
     "Attention",
+    "ConvolutionStem",
+    "ConvolutionalEncoderBlock",
     "DecoderBlock",
     "EncoderBlock",
     "FeedForward",
     "LearnedPositionEncoding",
+    "LogMel",
     "MultiHeadAttention",
     "MultiplicativeAttention",
     "RelativePositionBias",
     "ScaledDotProductAttention",
     "SinusoidalPositionEncoding",
+    "SpecAugment",
     "TokenEmbedding",
 ]

@@ -83,10 +83,10 @@ class Block(Layer):
                 raise ValueError(
                     f"{self.num_heads} heads do not divide width {inputs_shape[-1]}: give head_dim"
                 )
-        self.self_attention = _built(self.make_attention("self_attention"), inputs_shape)
-        self.self_attention_norm = _built(self.make_norm("self_attention_norm"), inputs_shape)
-        self.feed_forward = _built(self.make_feed_forward("feed_forward"), inputs_shape)
-        self.feed_forward_norm = _built(self.make_norm("feed_forward_norm"), inputs_shape)
+        self.self_attention = built(self.make_attention("self_attention"), inputs_shape)
+        self.self_attention_norm = built(self.make_norm("self_attention_norm"), inputs_shape)
+        self.feed_forward = built(self.make_feed_forward("feed_forward"), inputs_shape)
+        self.feed_forward_norm = built(self.make_norm("feed_forward_norm"), inputs_shape)
 
     def _enter(self, norm: keras.layers.Layer, states: Tensor) -> Tensor:
         return norm(states) if self.norm_first else states
@@ -136,6 +136,8 @@ class DecoderBlock(Block):
         cache, cache_index: for self-attention; see `MultiHeadAttention`. With them the block
             returns `(outputs, new_cache)`.
         memory_cache: `block.cross_attention.project(memory)`, to save projecting it at each step.
+        return_cross_attention: return `(outputs, weights [batch, heads, length, memory_length])`.
+            Not with a cache.
 
     `inputs` may have several rows in a run for each row of `memory`, as the beams of a search do.
     """
@@ -144,7 +146,7 @@ class DecoderBlock(Block):
         super().build(inputs_shape)
         self.cross_attention = self.make_attention("cross_attention")
         self.cross_attention.build(inputs_shape, memory_shape)
-        self.cross_attention_norm = _built(self.make_norm("cross_attention_norm"), inputs_shape)
+        self.cross_attention_norm = built(self.make_norm("cross_attention_norm"), inputs_shape)
 
     def call(
         self,
@@ -157,6 +159,7 @@ class DecoderBlock(Block):
         cache: KeyValue | None = None,
         cache_index: Tensor | None = None,
         memory_cache: KeyValue | None = None,
+        return_cross_attention: bool = False,
         training: bool | None = None,
     ) -> Any:
         update = self.self_attention(
@@ -174,12 +177,21 @@ class DecoderBlock(Block):
         # Rows that share a memory fold into its query axis, so the memory is never tiled.
         queries = self._enter(self.cross_attention_norm, states)
         queries = ops.reshape(queries, (ops.shape(memory)[0], -1, states.shape[-1]))
-        update = self.cross_attention(queries, memory, value_mask=memory_mask, cache=memory_cache)
+        update, weights = self.cross_attention(
+            queries,
+            memory,
+            value_mask=memory_mask,
+            cache=memory_cache,
+            return_attention_scores=True,
+        )
         update = ops.reshape(update, ops.shape(states))
         states = self._feed_forward(self._leave(self.cross_attention_norm, states, update))
-        return states if cache is None else (states, cache)
+        if cache is not None:
+            return states, cache
+        return (states, weights) if return_cross_attention else states
 
 
-def _built(layer: keras.layers.Layer, shape: Shape) -> keras.layers.Layer:
+def built(layer: keras.layers.Layer, shape: Shape) -> keras.layers.Layer:
+    """The layer, with its weights made for inputs of this shape."""
     layer.build(shape)
     return layer

@@ -1,5 +1,6 @@
 """The decoder that writes from left to right."""
 
+from collections.abc import Callable
 from typing import Any
 
 from keras import ops
@@ -72,6 +73,21 @@ class AutoregressiveDecoder(Decoder):
         )
         return self.embedding(self(shifted, memory), reverse=True)
 
+    def cross_attention(self, tokens: Tensor, memory: Memory) -> list[Tensor]:
+        """Each block's weights `[batch, heads, tokens, memory]`, as it reads `tokens`."""
+        states, bias = self.enter(self.embedding(tokens))
+        maps = []
+        for block in self.blocks:
+            states, weights = block(
+                states,
+                memory.states,
+                memory_mask=memory.mask,
+                attention_bias=bias,
+                return_cross_attention=True,
+            )
+            maps.append(weights)
+        return maps
+
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         logits = self.logits(memory, target)
         real = ops.not_equal(target, self.config.pad_id)
@@ -90,13 +106,20 @@ class AutoregressiveDecoder(Decoder):
         prefix: Tensor | None = None,
         noise: Tensor | None = None,
         draft: Tensor | None = None,
+        adapt: Callable[[Step, Any, Constraints, int], tuple[Step, Any, Constraints]] | None = None,
+        lead: int = 0,
     ) -> Hypotheses:
-        """`Constraints`, `sample` and `verify_draft` describe `prefix`, `noise` and `draft`."""
-        constraints = self.constraints(memory, options, prefix)
+        """`Constraints`, `sample` and `verify_draft` describe `prefix`, `noise` and `draft`.
+
+        `adapt(step, cache, constraints, paths)` may replace the first three before the search, to
+        add a scorer or a prompt. `lead` is the room that its prompt needs in the cache.
+        """
+        constraints = self.constraints(memory, options, prefix, lead)
         paths = options.n_best if options.samples else options.beam_size
-        step, cache = self.start(
-            memory, paths, constraints.length + (0 if draft is None else WINDOW)
-        )
+        spare = lead + (0 if draft is None else WINDOW)
+        step, cache = self.start(memory, paths, constraints.length + spare)
+        if adapt is not None:
+            step, cache, constraints = adapt(step, cache, constraints, paths)
         penalty = options.length_penalty
         if options.samples:
             shaping = (options.temperature or 1.0, options.top_k, options.top_p)
@@ -120,7 +143,7 @@ class AutoregressiveDecoder(Decoder):
         return step, [block.self_attention.empty_cache(rows, length) for block in self.blocks]
 
     def constraints(
-        self, memory: Memory, options: DecodingOptions, prefix: Tensor | None = None
+        self, memory: Memory, options: DecodingOptions, prefix: Tensor | None = None, lead: int = 0
     ) -> Constraints:
         config = self.config
         active = [rules.suppress(sorted({config.pad_id, config.begin_id} - {config.end_id}))]
@@ -131,11 +154,11 @@ class AutoregressiveDecoder(Decoder):
 
         def limit(source_length: Any, prefix_length: Any) -> Any:
             # Operators alone, on integers: sizes must stay plain numbers where XLA needs them.
-            if options.max_length is not None:
-                return source_length * 0 + options.max_length
             share = source_length * round(options.max_length_ratio * 100) // 100
             wanted = share + prefix_length + options.min_length + LENGTH_MARGIN
-            return backend.smaller(wanted, config.max_length - 1)
+            if options.max_length is not None:
+                wanted = source_length * 0 + options.max_length
+            return backend.smaller(wanted, config.max_length - 1 - lead)
 
         forced, widest = 0, 0
         if prefix is not None:

@@ -84,10 +84,6 @@ class CanvasDecoder(Decoder):
         nothing = ops.zeros_like(real, "int32")
         return self.start(memory, real)(nothing, nothing > 0)
 
-    def without_end(self, target: Tensor) -> Tensor:
-        """A canvas has its length from elsewhere, so its target needs no end token."""
-        return ops.where(ops.equal(target, self.config.end_id), self.config.pad_id, target)
-
     def glance(
         self, first_pass: Tensor, answers: Tensor, real: Tensor, objective: Objective
     ) -> Tensor:

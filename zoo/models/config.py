@@ -5,6 +5,7 @@ from typing import Any
 
 from zoo.decoding.options import MAX_BEAMS
 from zoo.errors import ZooError
+from zoo.layers.audio import HOP, SAMPLE_RATE
 from zoo.validation import bounded, check_fields, one_of
 
 _PAPER = {"num_encoder_layers": 6, "num_decoder_layers": 6, "norm_first": False}
@@ -44,6 +45,11 @@ class ModelConfig:
     Attributes:
         max_length: the most tokens in a source or a target, with its end token.
         pad_id: fills a batch's shorter rows. It never occurs in real text.
+        source: `"text"` or `"audio"`.
+        max_seconds: the longest audio that the encoder takes at once.
+        first_stride: that of the first of two convolutions; the second's is 2.
+        pad_audio: extend every clip to `max_seconds` with silence, which the model then hears.
+        ctc_head: also predict the target from the encoder's states alone.
         decoder: `"autoregressive"`, `"parallel"` (with a length head) or `"ctc"`.
         length_range: how far from the source's length a parallel decoder's output can be.
         upsample: a CTC decoder's slots for each source token.
@@ -58,6 +64,15 @@ class ModelConfig:
     decoder: str = one_of("autoregressive", "parallel", "ctc")
     length_range: int = bounded(32, MAX_BEAMS // 2, 4096)
     upsample: int = bounded(2, 1, 8)
+
+    source: str = one_of("text", "audio")
+    max_seconds: int = bounded(30, 1, 120)
+    num_mels: int = bounded(80, 1, 128)
+    audio_norm: str = one_of("clip", "fixed")
+    first_stride: int = bounded(2, 1, 4)
+    pad_audio: bool = False
+    spec_augment: bool = False
+    ctc_head: bool = False
 
     num_encoder_layers: int = bounded(4, 1, 128)
     num_decoder_layers: int = bounded(4, 1, 128)
@@ -88,6 +103,8 @@ class ModelConfig:
             raise ZooError("pad_id, begin_id and end_id must be less than vocabulary_size")
         if self.decoder == "ctc" and self.positions == "learned":
             raise ZooError("a CTC canvas outgrows a table of positions; use sinusoid or relative")
+        if self.decoder == "ctc" and self.source == "audio":
+            raise ZooError('for CTC on audio, use ctc_head=True in place of decoder="ctc"')
         if self.head_dim is None and self.hidden_dim % self.num_heads:
             raise ZooError(f"{self.num_heads} heads do not divide hidden_dim={self.hidden_dim}")
 
@@ -97,6 +114,14 @@ class ModelConfig:
         if size not in SIZES:
             raise ZooError(f"size must be one of {', '.join(SIZES)}, not {size!r}")
         return cls(**(SIZES[size] | fields))
+
+    @property
+    def max_samples(self) -> int:
+        return self.max_seconds * SAMPLE_RATE
+
+    def frames(self, samples: int) -> int:
+        """How many states the encoder makes of this much audio."""
+        return -(-samples // (HOP * self.first_stride * 2))
 
     def block_options(self) -> dict[str, Any]:
         """The arguments for each encoder and decoder block."""

@@ -5,7 +5,8 @@ state, and may skip only a blank between different tokens. Glancing needs the be
 `ops.ctc_loss` does not give; the loss is the same sweep with a sum in place of the maximum.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 
 from keras import ops
 
@@ -13,6 +14,7 @@ from zoo import backend
 from zoo.backend import Tensor
 from zoo.decoding.parallel import count, slot_numbers
 from zoo.decoding.search import IMPOSSIBLE
+from zoo.models.losses import masked_mean
 
 
 def log_likelihood(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
@@ -28,6 +30,19 @@ def log_likelihood(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: in
     # spares the loop a backward pass.
     change = emissions - ops.stop_gradient(emissions)
     return total + ops.sum(ops.softmax(through) * change, axis=(1, 2))
+
+
+def loss(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
+    """The mean over all tokens, each bearing its share of its row's. Unfit rows bear none."""
+    likelihood = log_likelihood(log_probs, real, labels, blank_id)
+    tokens = ops.not_equal(labels, blank_id)
+    shares = -likelihood / ops.cast(ops.maximum(count(tokens), 1), "float32")
+    return masked_mean(shares[:, None], tokens & (likelihood > IMPOSSIBLE / 2)[:, None])
+
+
+def slots_needed(labels: Sequence[int]) -> int:
+    """Equal neighbours need a blank between them, or they would merge."""
+    return len(labels) + sum(a == b for a, b in itertools.pairwise(labels))
 
 
 def best_alignment(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:

@@ -1,6 +1,5 @@
 """The parallel decoder that settles length with blanks (Libovický and Helcl 2018)."""
 
-import itertools
 from collections.abc import Sequence
 
 from keras import ops
@@ -8,11 +7,11 @@ from keras import ops
 from zoo.backend import Tensor
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import best_path, count
-from zoo.decoding.search import IMPOSSIBLE, Hypotheses, normalise
+from zoo.decoding.search import Hypotheses, normalise
 from zoo.models import ctc
 from zoo.models.canvas import CanvasDecoder
 from zoo.models.encoder import Memory
-from zoo.models.losses import Objective, masked_mean
+from zoo.models.losses import Objective
 
 
 class CTCDecoder(CanvasDecoder):
@@ -21,10 +20,7 @@ class CTCDecoder(CanvasDecoder):
     description = "a CTC model"
 
     def fits(self, source: Sequence[int], target: Sequence[int]) -> bool:
-        tokens = target[:-1]
-        # Equal neighbours need a blank between them, or they would merge.
-        slots = len(tokens) + sum(a == b for a, b in itertools.pairwise(tokens))
-        return slots <= self.config.upsample * len(source)
+        return ctc.slots_needed(target[:-1]) <= self.config.upsample * len(source)
 
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         blank = self.config.pad_id
@@ -37,11 +33,7 @@ class CTCDecoder(CanvasDecoder):
             logits = self.start(memory, real)(answers, revealed)
 
         log_probs = ops.log_softmax(logits)
-        likelihood = ctc.log_likelihood(log_probs, real, labels, blank)
-        tokens = ops.not_equal(labels, blank)
-        # Each token bears its share of its row's loss; a row that cannot fit bears none.
-        shares = -likelihood / ops.cast(ops.maximum(count(tokens), 1), "float32")
-        loss = masked_mean(shares[:, None], tokens & (likelihood > IMPOSSIBLE / 2)[:, None])
+        loss = ctc.loss(log_probs, real, labels, blank)
         return objective.regularised(loss, log_probs, real), logits
 
     def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:

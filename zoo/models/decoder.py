@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from keras import ops
+
 from zoo import layers
 from zoo.backend import Tensor
 from zoo.decoding.options import DecodingOptions
@@ -32,7 +34,9 @@ class Decoder(Stack):
         block: type[layers.DecoderBlock],
         **kwargs: Any,
     ) -> None:
-        super().__init__(config, block, config.num_decoder_layers, self.causal, **kwargs)
+        super().__init__(
+            config, block, config.num_decoder_layers, self.causal, config.max_length, **kwargs
+        )
         self.embedding = embedding
 
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
@@ -58,6 +62,10 @@ class Decoder(Stack):
         for name in ("min_length", "max_length", "length"):
             if (getattr(options, name) or 0) > most:
                 raise ZooError(f"{name} can be at most {most} for this model")
+
+    def without_end(self, target: Tensor) -> Tensor:
+        """The target for a canvas or for CTC, which have its length from elsewhere."""
+        return ops.where(ops.equal(target, self.config.end_id), self.config.pad_id, target)
 
     def project(self, memory: Memory) -> list[KeyValue]:
         """Each block's keys and values for `memory`, made once for all the passes to come."""

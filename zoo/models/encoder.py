@@ -47,7 +47,13 @@ class Encoder(Stack):
         block: type[layers.EncoderBlock],
         **kwargs: Any,
     ) -> None:
-        super().__init__(config, block, config.num_encoder_layers, causal=False, **kwargs)
+        longest = (
+            config.frames(config.max_samples) if config.source == "audio" else config.max_length
+        )
+        # No autocast: a waveform must reach the front end in full precision.
+        super().__init__(
+            config, block, config.num_encoder_layers, False, longest, autocast=False, **kwargs
+        )
         self.front_end = front_end
 
     def build(self, input_shape: Shape | None = None) -> None:

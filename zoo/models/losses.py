@@ -12,12 +12,13 @@ class Objective:
     """How to score one batch.
 
     Attributes:
-        label_smoothing, r_drop: see `Seq2Seq.compile`.
+        label_smoothing, r_drop, ctc_weight: see `Seq2Seq.compile`.
         progress: the share of the run that is done.
     """
 
     label_smoothing: float = 0.0
     r_drop: float = 0.0
+    ctc_weight: float = 0.3
     training: bool = False
     progress: Tensor = 0.0
 

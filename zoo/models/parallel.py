@@ -17,6 +17,7 @@ from zoo.models.encoder import Memory
 from zoo.models.losses import Objective, label_log_probs, masked_mean
 
 _LENGTH_LOSS_WEIGHT = 0.1
+_FRAMES_PER_SECOND = 25
 
 
 class ParallelDecoder(CanvasDecoder):
@@ -28,7 +29,7 @@ class ParallelDecoder(CanvasDecoder):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # Class c means that the target is c - length_range tokens longer than the source.
+        # Class c means that the target is c - length_range tokens longer than `_base`.
         self.length_head = keras.layers.Dense(2 * self.config.length_range, dtype="float32")
 
     def build(self, input_shape: Shape | None = None) -> None:
@@ -39,6 +40,9 @@ class ParallelDecoder(CanvasDecoder):
         total = ops.sum(
             ops.where(memory.mask[..., None], ops.cast(memory.states, "float32"), 0.0), 1
         )
+        if self.config.source == "audio":
+            # The number of frames says little about that of tokens. A sum can count; a mean cannot.
+            return ops.log_softmax(self.length_head(total / _FRAMES_PER_SECOND))
         mean = total / ops.cast(ops.maximum(memory.lengths, 1), "float32")[:, None]
         return ops.log_softmax(self.length_head(mean))
 
@@ -51,7 +55,7 @@ class ParallelDecoder(CanvasDecoder):
         logits = self.start(memory, real)(target, revealed)
 
         reach = self.config.length_range
-        classes = ops.clip(count(real) - memory.lengths + reach, 0, 2 * reach - 1)
+        classes = ops.clip(count(real) - self._base(memory.lengths) + reach, 0, 2 * reach - 1)
         length_losses = -label_log_probs(self.length_log_probs(memory), classes)
         length_loss = masked_mean(length_losses, ops.any(real, axis=1))
         token_loss = objective.token_loss(logits, target, real & ~revealed)
@@ -93,7 +97,7 @@ class ParallelDecoder(CanvasDecoder):
         if options.length:
             tokens, kept, scores = decode(options.length)
         else:
-            width = ops.shape(memory.mask)[1]
+            width = self._base(ops.shape(memory.mask)[1])
             percent = math.ceil(options.length_scale * 100)
             longest = backend.smaller((width + config.length_range) * percent // 100 + 1, most)
             tokens, kept, scores = _on_a_small_canvas(decode, ops.max(lengths), width, longest)
@@ -101,11 +105,21 @@ class ParallelDecoder(CanvasDecoder):
         found = Hypotheses(tokens, kept, scores, wanted > most)
         return Hypotheses(*(backend.gather_rows(field, best) for field in found))
 
+    def _base(self, source_length: Any) -> Any:
+        """What lengths are predicted relative to: text's own length, but for audio a constant."""
+        return (
+            source_length
+            if self.config.source == "text"
+            else source_length * 0 + self.config.length_range
+        )
+
     def _lengths(self, memory: Memory, options: DecodingOptions) -> Tensor:
         if options.length:
             return ops.full_like(memory.lengths[:, None], options.length)
         log_probs = self.length_log_probs(memory)
-        lengths = memory.lengths[:, None] + slot_numbers(log_probs) - self.config.length_range
+        lengths = (
+            self._base(memory.lengths)[:, None] + slot_numbers(log_probs) - self.config.length_range
+        )
         _, best = ops.top_k(ops.where(lengths > 0, log_probs, IMPOSSIBLE), options.length_beam)
         scaled = ops.cast(backend.gather_rows(lengths, best), "float32") * options.length_scale
         return ops.cast(ops.floor(scaled + 0.5), "int32")

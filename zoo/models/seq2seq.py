@@ -4,13 +4,14 @@ import dataclasses
 from typing import Any, Self
 
 import keras
-import numpy as np
 from keras import ops, tree
 
 from zoo import layers
 from zoo.backend import Tensor
 from zoo.errors import ZooError
 from zoo.layers.base import register
+from zoo.models import ctc
+from zoo.models.audio_front_end import AudioFrontEnd
 from zoo.models.autoregressive import AutoregressiveDecoder
 from zoo.models.config import ModelConfig
 from zoo.models.ctc_decoder import CTCDecoder
@@ -33,7 +34,7 @@ class UnknownBlockError(ZooError):
 
 @register
 class Seq2Seq(keras.Model):
-    """A Transformer from token ids to token ids, with one vocabulary for both.
+    """A Transformer from token ids or audio to token ids.
 
     It is called on `{"source": ids, "target": ids}`, each `[batch, length]`, where a row is its
     tokens, `config.end_id`, then `config.pad_id`. It returns logits `[batch, length, vocabulary]`
@@ -43,6 +44,7 @@ class Seq2Seq(keras.Model):
         model.compile("adam", label_smoothing=0.1)
         model.fit({"source": source, "target": target})
 
+    An audio source is `(waveforms [batch, samples], lengths [batch])`, at 16 kHz.
     A third input, `"progress"` (`[batch]`, from 0 to 1 over a run), makes a parallel decoder
     glance less as it learns.
 
@@ -59,7 +61,7 @@ class Seq2Seq(keras.Model):
         decoder_block: type[layers.DecoderBlock] = layers.DecoderBlock,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(autocast=False, **kwargs)  # A waveform must keep its precision.
         self.config = config
         self.objective = Objective()
         dtype = self.dtype_policy
@@ -72,11 +74,18 @@ class Seq2Seq(keras.Model):
             dtype=dtype,
             name="embedding",
         )
-        front_end = TextFrontEnd(self.embedding, config.pad_id, dtype=dtype)
+        front_end: keras.layers.Layer
+        if config.source == "audio":
+            front_end = AudioFrontEnd(config, dtype=dtype)
+        else:
+            front_end = TextFrontEnd(self.embedding, config.pad_id, dtype=dtype)
         self.encoder = Encoder(config, front_end, encoder_block, dtype=dtype, name="encoder")
         self.decoder: Any = _DECODERS[config.decoder](
             config, self.embedding, decoder_block, dtype=dtype, name="decoder"
         )
+        if config.ctc_head:
+            self.ctc_head = keras.layers.Dense(config.vocabulary_size, dtype="float32")
+            self.ctc_head.build((None, None, config.hidden_dim))
         self.build()
 
     def build(self, input_shape: Any = None) -> None:
@@ -84,24 +93,31 @@ class Seq2Seq(keras.Model):
             return
         for part in (self.embedding, self.encoder, self.decoder):
             part.build()
-        if any(
-            type(part.blocks[0]) not in _BLOCKS.values() for part in (self.encoder, self.decoder)
-        ):
-            # A subclass may hold layers that make their weights only when first called.
-            ids = ops.convert_to_tensor(np.full((1, 2), self.config.end_id, "int32"))
-            self.decoder.score(self.encoder(ids), ids, 1.0)
+        blocks = (self.encoder.blocks[0], self.decoder.blocks[0])
+        if not all(type(block).__module__.startswith("zoo.") for block in blocks):
+            # A user's subclass may hold layers that make their weights only when first called.
+            source = ids = ops.full((1, 2), self.config.end_id, "int32")
+            if self.config.source == "audio":
+                source = (ops.zeros((1, 800)), ops.full((1,), 800, "int32"))
+            self.decoder.score(self.encoder(source), ids, 1.0)
 
     def compile(
-        self, *args: Any, label_smoothing: float = 0.0, r_drop: float = 0.0, **kwargs: Any
+        self,
+        *args: Any,
+        label_smoothing: float = 0.0,
+        r_drop: float = 0.0,
+        ctc_weight: float = 0.3,
+        **kwargs: Any,
     ) -> None:
-        """As in Keras, with two settings for the model's own loss.
+        """As in Keras, with settings for the model's own loss.
 
         Args:
             label_smoothing: the share of each label's probability to spread over the vocabulary.
             r_drop: run each batch twice, with different dropout, and add this weight times the
                 two predictions' symmetric KL divergence.
+            ctc_weight: the share of the loss that comes from the CTC head, if there is one.
         """
-        self.objective = Objective(label_smoothing, r_drop)
+        self.objective = Objective(label_smoothing, r_drop, ctc_weight)
         super().compile(*args, **kwargs)
 
     def call(self, inputs: dict[str, Tensor], training: bool | None = None) -> Tensor:
@@ -113,7 +129,13 @@ class Seq2Seq(keras.Model):
         objective = dataclasses.replace(self.objective, training=bool(training), progress=progress)
         if objective.paired:
             source, target = tree.map_structure(lambda x: ops.concatenate([x, x]), (source, target))
-        loss, logits = self.decoder.loss(self.encoder(source), target, objective)
+        memory = self.encoder(source)
+        loss, logits = self.decoder.loss(memory, target, objective)
+        if self.config.ctc_head:
+            log_probs = ops.log_softmax(self.ctc_head(memory.states))
+            labels = self.decoder.without_end(target)
+            aligned = ctc.loss(log_probs, memory.mask, labels, self.config.pad_id)
+            loss += objective.ctc_weight * (aligned - loss)
         self.add_loss(loss)
         return logits[:batch_size]
 
@@ -136,7 +158,10 @@ class Seq2Seq(keras.Model):
         return cls(**arguments)
 
     def get_compile_config(self) -> dict[str, Any]:
-        loss = {name: getattr(self.objective, name) for name in ("label_smoothing", "r_drop")}
+        loss = {
+            name: getattr(self.objective, name)
+            for name in ("label_smoothing", "r_drop", "ctc_weight")
+        }
         return (super().get_compile_config() or {}) | loss
 
 

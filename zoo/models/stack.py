@@ -14,7 +14,13 @@ class Stack(keras.layers.Layer):
     """Holds the parts; a subclass's `call` runs the blocks between `enter` and `leave`."""
 
     def __init__(
-        self, config: ModelConfig, block: type[Block], depth: int, causal: bool, **kwargs: Any
+        self,
+        config: ModelConfig,
+        block: type[Block],
+        depth: int,
+        causal: bool,
+        max_length: int,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
@@ -24,7 +30,7 @@ class Stack(keras.layers.Layer):
         if config.positions == "sinusoid":
             self.positions = layers.SinusoidalPositionEncoding(dtype=dtype)
         elif config.positions == "learned":
-            self.positions = layers.LearnedPositionEncoding(config.max_length, dtype=dtype)
+            self.positions = layers.LearnedPositionEncoding(max_length, dtype=dtype)
         else:
             self.relative_bias = layers.RelativePositionBias(
                 config.num_heads,

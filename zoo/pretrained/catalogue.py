@@ -6,13 +6,18 @@ from pathlib import Path
 from zoo.errors import ZooError
 
 DEFAULT_TRANSLATOR = "multi30k-en-de"
+DEFAULT_TRANSCRIBER = "openai/whisper-base"
 BUNDLED = Path(__file__).parent / "bundled"
 CATALOGUE = {
     "multi30k-en-de": "bundled; English to German, picture captions only",
     "multi30k-en-de-nat": "bundled; the same task with the parallel decoder: faster, less exact",
+    "an4": "bundled; speech of spelt letters, numbers and a few commands",
     "google-t5/t5-small": "240 MB download; English to German, French or Romanian, summaries",
     "google/flan-t5-small": "310 MB download; follows instructions",
     "google/flan-t5-base": "990 MB download; follows instructions",
+    "openai/whisper-tiny": "150 MB download; speech in 99 languages",
+    "openai/whisper-base": "290 MB download; speech in 99 languages",
+    "openai/whisper-small": "970 MB download; speech in 99 languages",
 }
 
 

@@ -1,7 +1,7 @@
 """The model folder: a config, weights, a tokenizer and a card. docs/models.md gives the format."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,30 +9,27 @@ import numpy as np
 import safetensors.numpy
 
 from zoo.data import Tokenizer
+from zoo.data.byte_pairs import BytePairTokenizer
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError, first_line
 from zoo.files import staging
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.weights import assign_weights, named_weights
-from zoo.validation import check_names
+from zoo.pretrained.whisper_tokens import WhisperTokens
+from zoo.validation import check_names, check_text
 
 FORMAT_VERSION = 1
-CONFIG, WEIGHTS, TOKENIZER, CARD = (
-    "config.json",
-    "model.safetensors",
-    "sentencepiece.model",
-    "README.md",
-)
+CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+FILES = (CONFIG, WEIGHTS, CARD, Tokenizer.file_name, BytePairTokenizer.file_name)
 
 
 @dataclass(frozen=True)
-class TextModel:
-    """All that a model folder holds. `prefix` goes before each source, as T5's tasks do."""
+class StoredModel:
+    """All that a model folder holds."""
 
     model: Seq2Seq
-    tokenizer: Tokenizer
+    tokenizer: Tokenizer | BytePairTokenizer
     decoding: DecodingOptions = field(default_factory=DecodingOptions)
-    prefix: str = ""
     card: str = ""
 
     def __post_init__(self) -> None:
@@ -47,7 +44,7 @@ class TextModel:
             "format_version": FORMAT_VERSION,
             "architecture": self.model.architecture(),
             "decoding": self.decoding.changed(),
-            "prefix": self.prefix,
+            **self._own_config(),
         }
         contents = {
             WEIGHTS: safetensors.numpy.save(
@@ -56,7 +53,7 @@ class TextModel:
                     for name, weight in weights.items()
                 }
             ),
-            TOKENIZER: self.tokenizer.proto,
+            self.tokenizer.file_name: self.tokenizer.proto,
             CARD: self.card.encode(errors="replace"),
             CONFIG: (json.dumps(config, indent=2, default=np.generic.item) + "\n").encode(),
         }
@@ -67,12 +64,36 @@ class TextModel:
             for name in contents:
                 (scratch / name).replace(folder / name)
 
+    def _own_config(self) -> dict[str, Any]:
+        return {}
+
+
+@dataclass(frozen=True)
+class TextModel(StoredModel):
+    """`prefix` goes before each source, as T5's tasks do."""
+
+    tokenizer: Tokenizer
+    prefix: str = ""
+
+    def _own_config(self) -> dict[str, Any]:
+        return {"prefix": self.prefix}
+
+
+@dataclass(frozen=True)
+class SpeechModel(StoredModel):
+    """`whisper` is set for a model that takes Whisper's prompts."""
+
+    whisper: WhisperTokens | None = None
+
+    def _own_config(self) -> dict[str, Any]:
+        return {"whisper": self.whisper and asdict(self.whisper)}
+
 
 def check_free(folder: Path, overwrite: bool) -> None:
     """Raises `ZooError` if saving to `folder` would replace something unasked."""
     if folder.exists() and not folder.is_dir():
         raise ZooError(f"{folder} is a file; name a folder")
-    for name in (CONFIG, WEIGHTS, TOKENIZER, CARD):
+    for name in FILES:
         if (folder / name).exists() and not overwrite:
             raise ZooError(
                 f"{folder} already holds {name}; name another folder, or use --overwrite"
@@ -109,7 +130,7 @@ def check_size(config: ModelConfig, arrays: dict[str, np.ndarray]) -> None:
         raise ZooError(f"{CONFIG} describes a larger model than {WEIGHTS} holds")
 
 
-def read_folder(folder: Path, config: dict[str, Any]) -> TextModel:
+def read_folder(folder: Path, config: dict[str, Any]) -> TextModel | SpeechModel:
     architecture = {
         key: config["architecture"][key] for key in ("config", "encoder_block", "decoder_block")
     }
@@ -119,13 +140,13 @@ def read_folder(folder: Path, config: dict[str, Any]) -> TextModel:
     model = Seq2Seq.from_config(architecture)
     assign_weights(model, arrays)
     check_names(DecodingOptions, config["decoding"])
-    if not isinstance(config["prefix"], str):
-        raise ZooError("prefix must be text")
-    card = folder / CARD
-    return TextModel(
-        model,
-        Tokenizer.load(folder / TOKENIZER),
-        DecodingOptions(**config["decoding"]),
-        config["prefix"],
-        card.read_text("utf-8", errors="replace") if card.is_file() else "",
-    )
+    decoding = DecodingOptions(**config["decoding"])
+    card = (folder / CARD).read_text("utf-8", errors="replace") if (folder / CARD).is_file() else ""
+    if config.get("whisper"):
+        byte_pairs = BytePairTokenizer((folder / BytePairTokenizer.file_name).read_bytes())
+        return SpeechModel(model, byte_pairs, decoding, card, WhisperTokens(**config["whisper"]))
+    tokenizer = Tokenizer.load(folder / Tokenizer.file_name)
+    if model.config.source == "audio":
+        return SpeechModel(model, tokenizer, decoding, card)
+    check_text(config["prefix"], "prefix")
+    return TextModel(model, tokenizer, decoding, card, config["prefix"])

@@ -14,7 +14,10 @@ from zoo.errors import ZooError, first_line
 logger = logging.getLogger(__name__)
 
 # The files that each family's importer reads, besides config.json.
-FAMILY_FILES = {"t5": ("spiece.model", "model.safetensors")}
+FAMILY_FILES = {
+    "t5": ("spiece.model", "model.safetensors"),
+    "whisper": ("generation_config.json", "tokenizer.json", "model.safetensors"),
+}
 
 
 def download(repository: str) -> Path:

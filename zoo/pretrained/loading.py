@@ -1,19 +1,30 @@
 """Opens any model: one of our folders, or a checkpoint of a family that we import."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from zoo.errors import ZooError, first_line
 from zoo.models.seq2seq import UnknownBlockError
 from zoo.pretrained.catalogue import locate
-from zoo.pretrained.folder import CONFIG, FORMAT_VERSION, TextModel, read_config, read_folder
+from zoo.pretrained.folder import (
+    CONFIG,
+    FORMAT_VERSION,
+    SpeechModel,
+    TextModel,
+    read_config,
+    read_folder,
+)
 from zoo.pretrained.t5 import read_t5
+from zoo.pretrained.whisper import read_whisper
 
-_IMPORTERS = {"t5": read_t5}
+_IMPORTERS: dict[str, Callable[..., TextModel | SpeechModel]] = {
+    "t5": read_t5,
+    "whisper": read_whisper,
+}
 
 
-def load_model(name: str | Path) -> TextModel:
+def load_model(name: str | Path) -> TextModel | SpeechModel:
     """Reads a bundled name, a folder or a Hub id. It runs no code from the model's files."""
     folder = locate(name)
     if not (folder / CONFIG).is_file():
@@ -28,6 +39,13 @@ def load_model(name: str | Path) -> TextModel:
         raise ZooError(f"{name} has format version {version}; upgrade seq2seq-zoo to open it")
     with _blamed_on(name):
         return _IMPORTERS.get(str(family), read_folder)(folder, config)
+
+
+def load_text_model(name: str | Path) -> TextModel:
+    loaded = load_model(name)
+    if not isinstance(loaded, TextModel):
+        raise ZooError(f"{name} is a speech model, but this needs one that reads text")
+    return loaded
 
 
 @contextlib.contextmanager

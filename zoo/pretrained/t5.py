@@ -8,9 +8,9 @@ import numpy as np
 
 from zoo.data import Tokenizer
 from zoo.errors import ZooError
-from zoo.models import ModelConfig, Seq2Seq
-from zoo.models.weights import assign_weights
-from zoo.pretrained.folder import TextModel, check_size, read_weights
+from zoo.models import ModelConfig
+from zoo.pretrained.folder import TextModel, read_weights
+from zoo.pretrained.importing import build_from, take
 
 CARD = """# T5
 
@@ -35,12 +35,7 @@ def read_t5(folder: Path, theirs: dict[str, Any]) -> TextModel:
     if np.array_equal(arrays.get("lm_head.weight", ()), _take(dict(arrays), "shared")):
         del arrays["lm_head.weight"]
     config = _config(theirs, has_output_table="lm_head.weight" in arrays)
-    check_size(config, arrays)
-    ours = dict(_rename(arrays, config))
-    if arrays:
-        raise ZooError(f"{len(arrays)} weights are unused, such as {min(arrays)}")
-    model = Seq2Seq(config)
-    assign_weights(model, ours)
+    model = build_from(config, arrays, _rename)
     return TextModel(model, Tokenizer.load(folder / "spiece.model"), card=CARD)
 
 
@@ -122,6 +117,4 @@ def _rename(arrays: dict[str, np.ndarray], config: ModelConfig) -> Iterator[tupl
 
 
 def _take(arrays: dict[str, np.ndarray], name: str) -> np.ndarray:
-    if f"{name}.weight" not in arrays:
-        raise ZooError(f"the weight {name}.weight is missing")
-    return arrays.pop(f"{name}.weight")
+    return take(arrays, f"{name}.weight")

@@ -1,13 +1,18 @@
 """Scores for a model's outputs."""
 
+import re
+import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
+import jiwer
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
-from zoo.data import Corpus
+from zoo.data import Clip, Corpus
 from zoo.decoding.options import DecodingOptions
-from zoo.inference import TextModel, Translator
+from zoo.errors import ZooError
+from zoo.inference import TextModel, Transcriber, Translator
 from zoo.inference.engine import Engine, use_xla
 from zoo.inference.generation import Generator
 
@@ -27,6 +32,27 @@ def evaluate(translator: Translator, corpus: Corpus, tokenize: str = "13a") -> d
         "unfinished": sum(not translation.complete for translation in best),
         "signature": str(bleu.get_signature()),
     }
+
+
+def evaluate_speech(transcriber: Transcriber, clips: Sequence[Clip]) -> dict[str, Any]:
+    """Word and character error rates as percentages, and how the text was normalised for them."""
+    clips = sorted(clips, key=lambda clip: clip.seconds)  # so that batches need little padding
+    outputs = [normalise(text) for text in transcriber([clip.path for clip in clips])]
+    references = [normalise(clip.text) for clip in clips]
+    if not any(references):
+        raise ZooError(f"{clips[0].place}: no clip has any text to compare with")
+    return {
+        "wer": 100 * float(jiwer.wer(references, outputs)),
+        "cer": 100 * float(jiwer.cer(references, outputs)),
+        "clips": len(clips),
+        "normalisation": "NFKC, lower case, apostrophes removed, other punctuation made a space",
+    }
+
+
+def normalise(text: str) -> str:
+    """Numbers and spellings are left alone: "21" and "twenty one" count as different."""
+    text = re.sub("['\u2019]", "", unicodedata.normalize("NFKC", text).lower())
+    return " ".join("".join(" " if unicodedata.category(x)[0] == "P" else x for x in text).split())
 
 
 def parallel_diagnostics(text_model: TextModel, corpus: Corpus) -> dict[str, float]:

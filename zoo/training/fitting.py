@@ -12,37 +12,39 @@ import numpy as np
 from rich.progress import Progress
 
 from zoo import backend
-from zoo.data import Batches
+from zoo.data import AudioBatches, Batches
 from zoo.errors import ZooError
 from zoo.files import staging
-from zoo.inference import TextModel
+from zoo.pretrained.folder import StoredModel
 from zoo.progress import progress_bar
 from zoo.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
 
 CHECKPOINT = "checkpoint"
+_ERROR_RATES = ("WER", "CER")  # For every other metric, higher is better.
 
 
 def train(
-    text_model: TextModel,
-    batches: Batches,
+    stored: StoredModel,
+    batches: Batches | AudioBatches,
     settings: TrainingSettings,
     validate: Callable[[], float],
     output_dir: Path,
     metric: str = "BLEU",
 ) -> float:
-    """Trains, leaves the model with the weights that `validate` scored highest, and returns that.
+    """Trains, leaves the model with the weights that `validate` scored best, and returns that.
 
     Those weights are also kept in `output_dir/checkpoint`, so an interrupted run leaves a model.
     """
     with staging(output_dir):
         pass  # A folder that cannot be written should fail now, not at the first checkpoint.
-    model = text_model.model
+    model = stored.model
     model.compile(
         make_optimizer(settings, model),
         label_smoothing=settings.label_smoothing,
         r_drop=settings.r_drop,
+        ctc_weight=settings.ctc_weight,
         jit_compile=True,
     )
     logger.info(
@@ -52,7 +54,7 @@ def train(
     # A Keras epoch is the stretch between two validations, over which the loss is averaged.
     stretch = min(settings.checkpoint_every or math.ceil(settings.steps / 10), settings.steps)
     with progress_bar() as bar:
-        monitor = _Monitor(text_model, settings.steps, validate, metric, output_dir, bar)
+        monitor = _Monitor(stored, settings.steps, validate, metric, output_dir, bar)
         model.fit(
             backend.as_fit_input(_with_progress(batches, settings.steps)),
             steps_per_epoch=stretch,
@@ -80,12 +82,16 @@ def make_optimizer(settings: TrainingSettings, model: keras.Model) -> keras.opti
         schedule, weight_decay=settings.weight_decay, beta_2=0.98, epsilon=1e-8, global_clipnorm=1.0
     )
     optimizer.exclude_from_weight_decay(
-        [weight for weight in model.weights if weight.name in ("bias", "gamma", "beta", "scale")]
+        [
+            weight
+            for weight in model.trainable_weights
+            if weight.name in ("bias", "gamma", "beta", "scale")
+        ]
     )
     return optimizer
 
 
-def _with_progress(batches: Batches, steps: int) -> Iterator[dict[str, np.ndarray]]:
+def _with_progress(batches: Batches | AudioBatches, steps: int) -> Iterator[dict[str, np.ndarray]]:
     """Tells the loss how far the run is. As an input it needs no state, and no new compilation."""
     for step, batch in enumerate(batches):
         yield batch | {"progress": np.full(len(batch["target"]), step / steps, "float32")}
@@ -96,7 +102,7 @@ class _Monitor(keras.callbacks.Callback):
 
     def __init__(
         self,
-        text_model: TextModel,
+        stored: StoredModel,
         steps: int,
         validate: Callable[[], float],
         metric: str,
@@ -104,7 +110,7 @@ class _Monitor(keras.callbacks.Callback):
         bar: Progress,
     ) -> None:
         super().__init__()
-        self.text_model = text_model
+        self.stored = stored
         self.steps = steps
         self.validate = validate
         self.metric = metric
@@ -113,7 +119,8 @@ class _Monitor(keras.callbacks.Callback):
         self.task = bar.add_task("Compiling", total=steps)
         self.step = 0
         self.started = time.monotonic()
-        self.best_score = -math.inf
+        self.sign = -1 if metric in _ERROR_RATES else 1
+        self.best_score = -self.sign * math.inf
         self.best_weights: list[Any] = []
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
@@ -131,9 +138,9 @@ class _Monitor(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         score = self.validate()
         # On a tie the later weights win: early in a run every score may be zero.
-        if score >= self.best_score:
+        if self.sign * score >= self.sign * self.best_score:
             self.best_score, self.best_weights = score, self.model.get_weights()
-            self.text_model.save(self.checkpoint, overwrite=True)
+            self.stored.save(self.checkpoint, overwrite=True)
         logger.info(
             f"step {self.step}/{self.steps}  loss {logs['loss']:.3f}  validation {self.metric} "
             f"{score:.2f}  {(time.monotonic() - self.started) / 60:.1f} min"

@@ -10,11 +10,11 @@ import keras
 from absl import app, flags, logging
 
 from zoo import data
-from zoo.data import multi30k
+from zoo.data import manifests, multi30k
 from zoo.errors import ZooError, reported
 from zoo.inference import Translator
 from zoo.models.config import SIZES
-from zoo.pretrained.folder import CARD, CONFIG, TOKENIZER, WEIGHTS, TextModel, check_free
+from zoo.pretrained.folder import FILES, StoredModel, TextModel, check_free
 from zoo.training.evaluation import evaluate
 from zoo.training.fitting import CHECKPOINT, train
 from zoo.training.settings import DEFAULTS, TrainingSettings
@@ -24,9 +24,11 @@ flags.disclaim_key_flags()  # so that `--help` lists these flags as the recipe's
 
 
 class Splits(NamedTuple):
-    train: data.Corpus
-    valid: data.Corpus
-    test: data.Corpus | None
+    """Each is a `Corpus`, or a list of clips. `test` may be None."""
+
+    train: Any
+    valid: Any
+    test: Any
     credit: str  # where the data came from, for the model card
 
 
@@ -37,7 +39,6 @@ def define_training_flags() -> None:
     flags.DEFINE_enum("size", None, list(SIZES), "The architecture (default: tiny).")
     flags.DEFINE_float("dropout", None, "The dropout rate.")
     flags.DEFINE_integer("steps", None, "How many updates to make.")
-    flags.DEFINE_integer("batch_tokens", None, "Tokens on either side of a batch, with padding.")
     flags.DEFINE_float("learning_rate", None, "The peak rate.")
     flags.DEFINE_integer("warmup_steps", None, "Steps to reach the peak; cosine decay follows.")
     flags.DEFINE_float("weight_decay", None, "AdamW's weight decay.")
@@ -61,8 +62,18 @@ def define_parallel_text_flags() -> None:
     flags.DEFINE_string("prefix", None, "Text to put before each source; the model remembers it.")
     flags.DEFINE_integer("vocabulary_size", None, "The most SentencePiece pieces (default: 8000).")
     flags.DEFINE_integer("max_length", None, "The most tokens on a side (default: 256).")
+    flags.DEFINE_integer("batch_tokens", None, "Tokens on either side of a batch, with padding.")
     tokenizers = ["13a", "none", "intl", "char", "zh"]
     flags.DEFINE_enum("tokenize", "13a", tokenizers, "sacreBLEU's; none suits tokenised text.")
+
+
+def define_clip_flags() -> None:
+    clips = "a TSV, CSV or JSONL manifest, or a LibriSpeech folder."
+    flags.DEFINE_string("train", None, f"Training clips: {clips}", required=True)
+    flags.DEFINE_string("valid", None, "Validation clips (default: held out from --train).")
+    flags.DEFINE_string("test", None, "Clips to score once, at the end.")
+    flags.DEFINE_list("columns", None, "The names of a manifest's audio and text columns.")
+    flags.DEFINE_bool("lowercase", False, "Lower-case the transcripts.")
 
 
 def given(*names: str) -> dict[str, Any]:
@@ -72,9 +83,9 @@ def given(*names: str) -> dict[str, Any]:
 
 def begin(defaults: str) -> TrainingSettings:
     """The settings. Checks them and the output folder before any slow work, and seeds Keras."""
-    names = [field.name for field in dataclasses.fields(TrainingSettings)]
+    names = [field.name for field in dataclasses.fields(TrainingSettings) if field.name in FLAGS]
     settings = TrainingSettings(**(DEFAULTS[defaults] | given(*names)))
-    check_free(_output_dir(), FLAGS.overwrite)
+    check_free(output_dir(), FLAGS.overwrite)
     keras.utils.set_random_seed(settings.seed)
     return settings
 
@@ -97,6 +108,21 @@ def read_parallel_text() -> Splits:
     return Splits(train, valid, test, multi30k.CREDIT if FLAGS.dataset else own)
 
 
+def read_clips() -> Splits:
+    def read(source: str) -> list[data.Clip]:
+        clips = data.read_clips(source, FLAGS.columns)
+        return (
+            [clip._replace(text=clip.text.lower()) for clip in clips] if FLAGS.lowercase else clips
+        )
+
+    train = read(FLAGS.train)
+    train, valid = (
+        (train, read(FLAGS.valid)) if FLAGS.valid else manifests.hold_out(train, FLAGS.seed)
+    )
+    own = f"{len(train):,} clips from {FLAGS.train}. That data's terms apply to this model."
+    return Splits(train, valid, read(FLAGS.test) if FLAGS.test else None, own)
+
+
 def fit_text_model(
     text_model: TextModel, splits: Splits, settings: TrainingSettings
 ) -> dict[str, float]:
@@ -117,7 +143,7 @@ def fit_text_model(
         return evaluate(greedy, splits.valid, FLAGS.tokenize)["bleu"]
 
     scores = {
-        "validation BLEU, greedy": train(text_model, batches, settings, validate, _output_dir())
+        "validation BLEU, greedy": train(text_model, batches, settings, validate, output_dir())
     }
     if splits.test:
         final = Translator(text_model, progress=True)
@@ -125,17 +151,17 @@ def fit_text_model(
     return scores
 
 
-def finish(text_model: TextModel, scores: Mapping[str, float]) -> None:
+def finish(stored: StoredModel, scores: Mapping[str, float]) -> None:
     """Writes the model folder, which makes the checkpoint needless, and prints the scores."""
-    output_dir = _output_dir()
-    text_model.save(output_dir, FLAGS.overwrite)
-    for name in (CONFIG, WEIGHTS, TOKENIZER, CARD):
-        (output_dir / CHECKPOINT / name).unlink(missing_ok=True)
+    folder = output_dir()
+    stored.save(folder, FLAGS.overwrite)
+    for name in FILES:
+        (folder / CHECKPOINT / name).unlink(missing_ok=True)
     with contextlib.suppress(OSError):  # It stays if the user keeps files of their own there.
-        (output_dir / CHECKPOINT).rmdir()
+        (folder / CHECKPOINT).rmdir()
     for name, score in scores.items():
         print(f"{name}: {score:.2f}")
-    print(f"model: {output_dir}")
+    print(f"model: {folder}")
 
 
 def run(main: Callable[[], None]) -> None:
@@ -155,5 +181,5 @@ def run(main: Callable[[], None]) -> None:
         app.run(lambda _: main(), flags_parser=parse)
 
 
-def _output_dir() -> Path:
+def output_dir() -> Path:
     return Path(FLAGS.output_dir).expanduser()

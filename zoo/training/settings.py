@@ -13,6 +13,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "big": {"steps": 300_000, "learning_rate": 5e-4, "warmup_steps": 4000},
     "parallel_tiny": {"steps": 16_000, "learning_rate": 3e-3, "batch_tokens": 9216},
     "parallel_small": {"steps": 5000, "learning_rate": 2e-3, "batch_tokens": 9216},
+    "speech": {"steps": 3000, "learning_rate": 2e-3},
+    "speech_fine_tuning": {"steps": 500, "learning_rate": 1e-4, "label_smoothing": 0.0},
     "fine_tuning": {"steps": 1000, "learning_rate": 3e-4, "batch_tokens": 1024},
 }
 
@@ -34,6 +36,7 @@ class TrainingSettings:
     weight_decay: float = bounded(0.01, 0, 1)
     label_smoothing: float = bounded(0.1, 0, 0.99)
     r_drop: float = bounded(0.0, 0, 100)
+    ctc_weight: float = bounded(0.3, 0.01, 0.99)
     checkpoint_every: int | None = bounded(None, 1)
     seed: int = bounded(0, 0, 2**31 - 1)
 

@@ -14,7 +14,7 @@ from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.autoregressive import LENGTH_MARGIN
 from zoo.models.weights import assign_weights, named_weights
-from zoo.pretrained.loading import load_model
+from zoo.pretrained.loading import load_text_model
 
 logger = logging.getLogger(__name__)
 
@@ -62,19 +62,14 @@ def new_text_model(
             config.length_range, int(widest) + 1 + len(tokenizer.encode(prefix))
         )
     return TextModel(
-        Seq2Seq(dataclasses.replace(config, **fields), **blocks), tokenizer, decoding, prefix
+        Seq2Seq(dataclasses.replace(config, **fields), **blocks), tokenizer, decoding, prefix=prefix
     )
 
 
 def pretrained_text_model(name: str, corpus: Corpus, **changes: Any) -> TextModel:
     """Loads a model to fine-tune on `corpus`, with `changes` to its config, such as dropout."""
-    loaded = load_model(name)
-    if changes:
-        architecture = loaded.model.architecture()
-        architecture["config"] |= changes
-        model = Seq2Seq.from_config(architecture)
-        assign_weights(model, {k: v.numpy() for k, v in named_weights(loaded.model).items()})
-        loaded = dataclasses.replace(loaded, model=model)
+    loaded = load_text_model(name)
+    loaded = dataclasses.replace(loaded, model=reconfigured(loaded.model, changes))
     tokenizer = loaded.tokenizer
     unknown = [p.line for p in corpus.pairs if tokenizer.unknown_id in tokenizer.encode(p.target)]
     if unknown:
@@ -86,6 +81,17 @@ def pretrained_text_model(name: str, corpus: Corpus, **changes: Any) -> TextMode
         return loaded
     decoding = _with_room_for(_sample_lengths(corpus, tokenizer), loaded.decoding)
     return dataclasses.replace(loaded, decoding=decoding)
+
+
+def reconfigured(model: Seq2Seq, changes: dict[str, Any]) -> Seq2Seq:
+    """The same weights under a config with `changes`."""
+    if not changes:
+        return model
+    architecture = model.architecture()
+    architecture["config"] |= changes
+    changed = Seq2Seq.from_config(architecture)
+    assign_weights(changed, {name: weight.numpy() for name, weight in named_weights(model).items()})
+    return changed
 
 
 def _sample_lengths(corpus: Corpus, tokenizer: Tokenizer) -> np.ndarray:

@@ -1,0 +1,83 @@
+"""Walks through a recording of any length, one window at a time."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from zoo.data.audio import SAMPLE_RATE, Audio, loudness, stream_audio
+from zoo.errors import ZooError
+from zoo.inference.transcript import Segment
+from zoo.pretrained.whisper_tokens import SECONDS_PER_TIMESTAMP
+
+_PAUSE = SAMPLE_RATE // 5
+
+
+class Span(NamedTuple):
+    """A segment's text tokens, and its times in seconds from the window's start."""
+
+    tokens: list[int]
+    start: float
+    end: float
+
+
+class Recording:
+    """The audio not yet transcribed, of which only one window is in memory, and the text so far."""
+
+    def __init__(self, audio: Audio, window: int, language: int) -> None:
+        self.name = str(audio) if isinstance(audio, str | Path) else "the array"
+        self.language = language
+        self.segments: list[Segment] = []
+        self.error: ZooError | None = None
+        self.position = 0  # in samples
+        self._window = window
+        self._blocks = stream_audio(audio)
+        self._buffer = np.zeros(0, "float32")
+        self.advance(0)
+
+    @property
+    def done(self) -> bool:
+        return not len(self._buffer)
+
+    @property
+    def is_last_window(self) -> bool:
+        return len(self._buffer) <= self._window
+
+    def window(self, end_at_pause: bool) -> np.ndarray:
+        """The next samples. `end_at_pause` stops at the quietest moment of their second half."""
+        if self.is_last_window or not end_at_pause:
+            return self._buffer[: self._window]
+        half = self._window // 2
+        quietest = int(np.argmin(loudness(self._buffer[half : self._window], _PAUSE)))
+        return self._buffer[: half + quietest * _PAUSE + _PAUSE // 2]
+
+    def advance(self, samples: int) -> None:
+        self.position += samples
+        self._buffer = self._buffer[samples:]
+        try:
+            while self.is_last_window and (block := next(self._blocks, None)) is not None:
+                self._buffer = np.concatenate([self._buffer, block])
+        except ZooError as error:
+            self.error, self._buffer = error, self._buffer[:0]
+
+
+def split_at_timestamps(
+    tokens: list[int], first_id: int, seconds: float
+) -> tuple[list[Span], float]:
+    """The finished segments of a window that lasts `seconds`, and how far they account for it."""
+    spans, text, opened = [], [], 0.0
+    for token in tokens:
+        if token < first_id:
+            text.append(token)
+            continue
+        time = min((token - first_id) * SECONDS_PER_TIMESTAMP, seconds)
+        if text:
+            spans.append(Span(text, opened, time))
+        text, opened = [], time
+    # A segment opened but never closed runs past the window, and the next window starts with it;
+    # unless that would hardly advance, or leave hardly anything to hear.
+    closed = spans[-1].end if spans else 0.0
+    reopened = len(tokens) > 1 and min(tokens[-2:]) >= first_id
+    if closed >= 1 and (text or (reopened and seconds - closed >= 1)):
+        return spans, closed
+    return [*spans, Span(text, opened, seconds)] if text else spans, seconds

@@ -1,0 +1,46 @@
+"""The front end that makes a `Seq2Seq` a speech recogniser."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo import layers
+from zoo.backend import Shape, Tensor
+from zoo.layers.audio import HOP, WINDOW
+from zoo.models.config import ModelConfig
+
+
+class AudioFrontEnd(keras.layers.Layer):
+    """Turns `(waveforms [batch, samples], lengths [batch])` at 16 kHz into states and a mask."""
+
+    def __init__(self, config: ModelConfig, **kwargs: Any) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.config = config
+        dtype = self.dtype_policy
+        self.log_mel = layers.LogMel(config.num_mels, config.audio_norm, dtype=dtype)
+        self.augment = layers.SpecAugment(dtype=dtype) if config.spec_augment else None
+        self.stem = layers.ConvolutionStem(config.hidden_dim, (config.first_stride, 2), dtype=dtype)
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        self.stem.build((None, None, self.config.num_mels))
+
+    def call(
+        self, source: tuple[Tensor, Tensor], training: bool | None = None
+    ) -> tuple[Tensor, Tensor]:
+        waveform, lengths = source
+        samples = ops.shape(waveform)[1]
+        if self.config.pad_audio:
+            # Such a model has only ever heard whole windows, and attends to the silence too.
+            whole = self.config.max_samples
+            waveform = ops.reshape(ops.pad(waveform, [[0, 0], [0, whole - samples]]), (-1, whole))
+            features, mask = self.log_mel(waveform)
+        else:
+            # Silence follows every clip, or the longest of a batch would meet its own reflection.
+            features, mask = self.log_mel(ops.pad(waveform, [[0, 0], [0, WINDOW]]), lengths)
+            frames = (samples + HOP - 1) // HOP
+            features, mask = features[:, :frames], mask[:, :frames]
+        if self.augment is not None:
+            spoken = ops.arange(ops.shape(mask)[1], dtype="int32") * HOP < lengths[:, None]
+            features = self.augment(features, padding_mask=spoken)
+        return self.stem(features, padding_mask=mask)
