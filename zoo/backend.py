@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 import keras
 import numpy as np
 from keras import ops, tree
-from keras.src.backend import get_keras_mask
+from keras.src.backend import get_keras_mask, nn
 
 Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[Any, ...]
@@ -25,6 +25,11 @@ def resolve_mask(explicit: Tensor | None, inputs: Tensor) -> Tensor | None:
     """The mask that the caller gave, or else the one that Keras attached to `inputs`."""
     mask = get_keras_mask(inputs) if explicit is None else explicit
     return None if mask is None else ops.cast(mask, "bool")
+
+
+def softmax(values: Tensor) -> Tensor:
+    """Over the last axis. `ops.softmax` would warn about a sequence of one token."""
+    return nn.softmax(values, axis=-1)
 
 
 def argmax(values: Tensor) -> Tensor:

@@ -20,10 +20,11 @@ with tf.compat.v1.Session(graph=tf.Graph()) as session:
     assert b"Xla" not in meta_graph.graph_def.SerializeToString()
     signature = meta_graph.signature_def["serving_default"]
     outputs = {name: tensor.name for name, tensor in signature.outputs.items()}
+    (only_input,) = signature.inputs.values()
     replies = []
     for batch in json.load(sys.stdin):
         texts = [text.encode(errors="surrogateescape") for text in batch]
-        reply = session.run(outputs, {signature.inputs["text"].name: texts})
+        reply = session.run(outputs, {only_input.name: texts})
         replies.append({name: values.tolist() for name, values in reply.items()})
 
 assert "zoo" not in sys.modules

@@ -20,7 +20,7 @@ class Buckets:
     def __init__(self, lengths: np.ndarray, slots: int, seed: int) -> None:
         self.edges = _edges(lengths)
         bucket_of = np.searchsorted(self.edges, lengths)
-        self.members = [np.flatnonzero(bucket_of == i) for i in range(len(self.edges))]
+        self.members = [np.flatnonzero(bucket_of == i).tolist() for i in range(len(self.edges))]
         self._counts = [
             -(-len(members) // max(slots // edge, 1))
             for members, edge in zip(self.members, self.edges, strict=True)

@@ -25,19 +25,19 @@ class BytePairTokenizer:
             special = {token["id"] for token in description["added_tokens"]}
             # Without its added tokens, text that looks like one stays text.
             plain = description | {"added_tokens": [], "post_processor": None}
-            self._pieces = tokenizers.Tokenizer.from_str(json.dumps(plain))
+            self._pieces = tokenizers.Tokenizer.from_str(json.dumps(plain)).compile()
             ordered = sorted(description["model"]["vocab"].items(), key=lambda item: item[1])
             byte_of = _byte_alphabet()
             self.spellings = [
                 bytes(map(byte_of.__getitem__, x)) for x, i in ordered if i not in special
             ]
-        except Exception:  # The library raises nothing narrower.
+        except (ValueError, KeyError, TypeError):
             raise ZooError(f"{self.file_name} is not a byte-level BPE tokenizer") from None
         self.size = len(self.spellings)
 
     def encode(self, text: str) -> list[int]:
         """Text starts with a space, as every word does."""
-        return list(self._pieces.encode(" " + text.strip()).ids) if text.strip() else []
+        return list(map(int, self._pieces.encode(" " + text.strip()).ids)) if text.strip() else []
 
     def decode(self, ids: Sequence[int]) -> str:
         spelt = b"".join(self.spellings[i] for i in ids if i < self.size)

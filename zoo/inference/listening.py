@@ -88,7 +88,7 @@ def is_silent(waveforms: Tensor, lengths: Tensor) -> Tensor:
     """Whether each clip is all but nothing, or a steady hiss or hum: models make words of them."""
     # Differences, so that neither an offset nor a slow rumble counts.
     power = ops.square(waveforms[:, 1:] - waveforms[:, :-1])[..., None]
-    loudness = ops.sqrt(ops.average_pool(power, LOUDNESS_FRAME)[..., 0])
+    loudness = ops.sqrt(ops.average_pool(power, LOUDNESS_FRAME, LOUDNESS_FRAME)[..., 0])
     real = (slot_numbers(loudness) + 1) * LOUDNESS_FRAME < lengths[:, None]
     peak = ops.max(ops.where(real, loudness, 0.0), axis=1)
     steady = (peak < 1.3 * mean_where(loudness, real)) & (count(real) >= 10)

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor, resolve_mask
+from zoo.backend import Shape, Tensor, resolve_mask, softmax
 from zoo.layers.base import Layer, register
 
 # Finite, so that a row with every key masked gives no NaN. Only ever added in float32.
@@ -59,9 +59,9 @@ class Attention(Layer):
                 key_mask = ops.expand_dims(key_mask, -2)
         visible = combine_masks(key_mask, attention_mask)
         if visible is None:
-            weights = ops.softmax(scores)
+            weights = softmax(scores)
         else:
-            weights = ops.where(visible, ops.softmax(ops.where(visible, scores, MASKED_SCORE)), 0.0)
+            weights = ops.where(visible, softmax(ops.where(visible, scores, MASKED_SCORE)), 0.0)
         context = ops.matmul(ops.cast(weights, value.dtype), value)
 
         if one_query:

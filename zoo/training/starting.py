@@ -44,6 +44,7 @@ def new_text_model(
     A learnt one has at most `config.vocabulary_size` pieces. `blocks` are `Seq2Seq`'s
     `encoder_block` and `decoder_block`.
     """
+    fields: dict[str, Any]
     if teacher is None:
         tokenizer = Tokenizer.learn(corpus.sources + corpus.targets, config.vocabulary_size, seed)
         prefix, fields = "", {"vocabulary_size": tokenizer.size}
