@@ -61,7 +61,8 @@ def test_mixed_precision_follows_float32(policy):
     mixed.set_weights(exact.get_weights())
     logits = mixed(IDS)
     assert keras.backend.standardize_dtype(logits.dtype) == "float32"
-    assert_allclose(logits, exact(IDS), atol=0.2)
+    # bfloat16 has 8 bits of precision, and this model is 13 layers deep.
+    assert_allclose(logits, exact(IDS), atol=0.1 * np.abs(exact(IDS)).max())
 
 
 def test_a_model_of_every_layer_trains_and_reloads_in_a_new_process(tmp_path):

@@ -24,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def make_parser() -> argparse.ArgumentParser:
     # Abbreviated flags would stop working when a later release adds a flag that starts alike.
     parser = _Parser(prog="zoo", description="Sequence-to-sequence models.", allow_abbrev=False)
     verbs = parser.add_subparsers(metavar="VERB", required=True)
@@ -35,7 +35,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
         verb.add_arguments(own)
         own.set_defaults(run=verb.run)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = make_parser().parse_args(argv)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     with reported():

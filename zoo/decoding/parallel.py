@@ -53,8 +53,7 @@ def best_path(logits: Tensor, real: Tensor, blank_id: int) -> Hypotheses:
 
 def likeliest(logits: Tensor) -> tuple[Tensor, Tensor]:
     """The best token in each slot, and its log-probability."""
-    shortfall = logits - ops.max(logits, axis=-1, keepdims=True)
-    return backend.argmax(logits), -ops.log(ops.sum(ops.exp(shortfall), axis=-1))
+    return backend.argmax(logits), ops.log(ops.max(ops.softmax(logits), axis=-1))
 
 
 def lowest(values: Tensor, among: Tensor, number: Tensor) -> Tensor:

@@ -136,7 +136,9 @@ class AutoregressiveDecoder(Decoder):
         to_logits = self.embedding.output_projection()
 
         def step(tokens: Tensor, cache: list[KeyValue], index: Tensor) -> tuple[Tensor, Any]:
-            states, cache = self(tokens, memory, cache, index, memory_cache)
+            states, cache = self(
+                tokens, memory, cache, cache_index=index, memory_cache=memory_cache
+            )
             return to_logits(states), cache
 
         rows = ops.shape(memory.states)[0] * paths

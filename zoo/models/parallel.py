@@ -17,6 +17,8 @@ from zoo.models.encoder import Memory
 from zoo.models.losses import Objective, label_log_probs, masked_mean
 
 _LENGTH_LOSS_WEIGHT = 0.1
+# The length head's say in ranking lengths. Without it the short ones win, being easier to fill.
+_LENGTH_SCORE_WEIGHT = 0.5
 _FRAMES_PER_SECOND = 25
 
 
@@ -78,7 +80,7 @@ class ParallelDecoder(CanvasDecoder):
         """Decodes `length_beam` lengths as one batch, ranked by `rescore` or by this model."""
         config = self.config
         most = config.max_length - 1
-        wanted = self._lengths(memory, options)  # [batch, length_beam]
+        wanted, length_log_probs = self._lengths(memory, options)  # [batch, length_beam]
         lengths = ops.clip(wanted, 1, most)
 
         def decode(slots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -87,6 +89,7 @@ class ParallelDecoder(CanvasDecoder):
                 memory, real, suppress=(config.pad_id, config.begin_id, config.end_id)
             )
             tokens, scores = mask_predict(fill, real, options.iterations)
+            scores += _LENGTH_SCORE_WEIGHT * length_log_probs / ops.cast(lengths, "float32")
             # Neighbouring slots often settle on the same word. A fixed length must stay exact.
             merge = not (options.keep_repeats or options.length)
             tokens, kept = compact(tokens, real & ~repeats(tokens) if merge else real)
@@ -113,16 +116,19 @@ class ParallelDecoder(CanvasDecoder):
             else source_length * 0 + self.config.length_range
         )
 
-    def _lengths(self, memory: Memory, options: DecodingOptions) -> Tensor:
+    def _lengths(self, memory: Memory, options: DecodingOptions) -> tuple[Tensor, Tensor]:
+        """The lengths to try, and their log-probabilities before any scaling."""
         if options.length:
-            return ops.full_like(memory.lengths[:, None], options.length)
+            return ops.full_like(memory.lengths[:, None], options.length), 0.0
         log_probs = self.length_log_probs(memory)
         lengths = (
             self._base(memory.lengths)[:, None] + slot_numbers(log_probs) - self.config.length_range
         )
-        _, best = ops.top_k(ops.where(lengths > 0, log_probs, IMPOSSIBLE), options.length_beam)
+        log_probs, best = ops.top_k(
+            ops.where(lengths > 0, log_probs, IMPOSSIBLE), options.length_beam
+        )
         scaled = ops.cast(backend.gather_rows(lengths, best), "float32") * options.length_scale
-        return ops.cast(ops.floor(scaled + 0.5), "int32")
+        return ops.cast(ops.floor(scaled + 0.5), "int32"), log_probs
 
     def _reveal(self, memory: Memory, target: Tensor, real: Tensor, objective: Objective) -> Tensor:
         """Half the rows glance, which teaches the first pass. For the later passes, a quarter see

@@ -162,7 +162,13 @@ class Seq2Seq(keras.Model):
             name: getattr(self.objective, name)
             for name in ("label_smoothing", "r_drop", "ctc_weight")
         }
-        return (super().get_compile_config() or {}) | loss
+        return super().get_compile_config() | loss if self.compiled else {}
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        # Keras skips this step for any model with a `compile` of its own.
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)
 
 
 def _find_block(name: str, base: type) -> type:

@@ -1,0 +1,29 @@
+"""The documentation's Python examples run as written, and its commands parse."""
+
+import re
+import shlex
+
+import pytest
+
+from tests.support import ROOT
+from zoo import cli
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.name)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(page, "python")), {"__name__": "example"})
+
+
+def test_commands_use_flags_that_exist():
+    text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
+    commands = re.findall(r"^zoo ([^>\n]+)", text, re.MULTILINE)
+    assert len(commands) > 10
+    for command in commands:
+        assert cli.make_parser().parse_args(shlex.split(command)).run
