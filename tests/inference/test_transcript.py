@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from zoo.inference import Segment, Transcript
-from zoo.inference.recording import split_at_timestamps
 from zoo.inference.word_times import warp
+from zoo.inference.writing import split_at_timestamps
 
 HOSTILE = Transcript(
     [Segment("a --> <b>\n\n2\n{\\an8} & c", 3599.9996, 3661.5), Segment(" ", 1, 2)]

@@ -37,7 +37,11 @@ class BytePairTokenizer:
 
     def encode(self, text: str) -> list[int]:
         """Text starts with a space, as every word does."""
-        return list(map(int, self._pieces.encode(" " + text.strip()).ids)) if text.strip() else []
+        return (
+            list(map(int, self._pieces.encode(" " + " ".join(text.split())).ids))
+            if text.strip()
+            else []
+        )
 
     def decode(self, ids: Sequence[int]) -> str:
         spelt = b"".join(self.spellings[i] for i in ids if i < self.size)

@@ -42,5 +42,5 @@ def _decode(stream: IO[bytes] | gzip.GzipFile, name: str) -> Iterator[str]:
         except UnicodeDecodeError:
             line = None
         if line is None or "\0" in line:
-            raise ZooError(f"{name}:{number}: not UTF-8 text; save the file as UTF-8")
+            raise ZooError(f"{name}:{number}: not UTF-8 text, or holds a NUL; save it as UTF-8")
         yield line

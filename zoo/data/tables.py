@@ -22,7 +22,10 @@ Row: TypeAlias = tuple[int, list[str]]
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 10  # rows; what stands above a header is a title
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
-_LANGUAGE_CODE = re.compile(r"[a-z]{2}([-_][a-z]{2,4})?")
+_LANGUAGE = re.compile(
+    r"[a-z]{2}([-_][a-z]{2,4})?|arabic|chinese|czech|dutch|english|french|german|hindi|italian"
+    r"|japanese|korean|polish|portuguese|romanian|russian|spanish|swedish|turkish|ukrainian"
+)
 
 
 def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> list[Row]:
@@ -37,12 +40,11 @@ def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> lis
     if kind in (".jsonl", ".ndjson", ".json"):
         return list(_read_records(path, lines, wanted))
 
-    separators = _SEPARATORS if kind == ".csv" else "\t" + _SEPARATORS.replace("\t", "")
-    start = [(n, line) for n, line in enumerate(lines) if line.strip(_SEPARATORS + " ")]
-    start = start[:_HEADER_WITHIN]
-    for skipped, (index, line) in enumerate(start):
-        for separator in separators:
-            header = next(csv.reader([line.replace("\r", " ")], delimiter=separator))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    start = [(i, line) for i, line in enumerate(lines) if line.strip(_SEPARATORS + " ")]
+    for skipped, (index, line) in enumerate(start[:_HEADER_WITHIN]):
+        for separator in "\t" if "\t" in line and kind != ".csv" else _SEPARATORS:
+            header = _cells(line, separator)
             if columns := _find(header, wanted):
                 if skipped:
                     logger.info(f"{path}: the header is on line {index + 1}; skipped what is above")
@@ -51,12 +53,11 @@ def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> lis
 
     # No header has the names. Take the first separator that gives the right number of columns.
     index, line = start[0] if start else (0, "")
-    for separator in separators if kind == ".csv" else "\t":
-        first = next(csv.reader([line.replace("\r", " ")], delimiter=separator), [])
-        if separator == "\t":
-            first = line.split("\t")
-        if len(first) == len(wanted) and not header_required:
-            if all(_LANGUAGE_CODE.fullmatch(_name(cell)) for cell in first):
+    for separator in _SEPARATORS if kind == ".csv" else "\t":
+        first = _cells(line, separator)
+        half_a_header = any(_find(first, [aliases]) for aliases in wanted)
+        if len(first) == len(wanted) and not (header_required or half_a_header):
+            if all(_LANGUAGE.fullmatch(_name(cell)) for cell in first):
                 logger.info(f"{path}: reading the columns {' and '.join(first)}, in that order")
                 index += 1
             else:
@@ -64,6 +65,13 @@ def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> lis
             rows = _split(path, lines, index, separator, all_quoted=False)
             return list(_select(path, rows, range(len(wanted)), len(wanted)))
     raise _missing(f"{path}:{index + 1}", wanted, re.split(f"[{_SEPARATORS}]", line))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """A first look at one line, which may or may not be a header."""
+    if separator == "\t":
+        return [_unquote(cell, all_quoted=True) for cell in line.split("\t")]
+    return next(csv.reader([line.replace("\r", " ")], delimiter=separator), [])
 
 
 def _split(
@@ -75,7 +83,6 @@ def _split(
         for number, line in enumerate(lines[start:], start + 1):
             yield number, [_unquote(cell, all_quoted) for cell in line.split("\t")]
         return
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     reader = csv.reader(
         (line + "\n" for line in lines[start:]),
         delimiter=separator,

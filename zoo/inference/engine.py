@@ -15,8 +15,8 @@ from zoo.inference.generation import Generator
 # Compiling takes seconds for each shape, which only a job of about this many rows wins back.
 XLA_FROM_ROWS = 2000
 _SHORTEST_BUCKET = 16
-# A cache grows with rows times length, so sources longer than this go in smaller batches.
-_FULL_BATCH_LENGTH = 64
+# A cache grows with rows, length and beams, so past either of these the batches get smaller.
+_FULL_BATCH_LENGTH, _FULL_BATCH_PATHS = 64, 5
 
 Ids = Sequence[int]
 
@@ -39,6 +39,8 @@ class Engine:
     ) -> Iterator[tuple[int, Hypotheses]]:
         """Each row's number and its hypotheses, in no set order. `noise(row)` feeds sampling."""
         run = self._compiled(Generator.generate, options, xla)
+        paths = max(options.beam_size, options.length_beam, options.n_best, _FULL_BATCH_PATHS)
+        batch_size = max(batch_size * _FULL_BATCH_PATHS // paths, 1)
         for rows, height in _batches([len(source) for source in sources], batch_size, xla):
             inputs = {"source": self._pad([sources[row] for row in rows], height, xla)}
             if any(prefixes):

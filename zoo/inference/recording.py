@@ -8,7 +8,6 @@ import numpy as np
 from zoo.data.audio import SAMPLE_RATE, Audio, loudness, stream_audio
 from zoo.errors import ZooError
 from zoo.inference.transcript import Segment
-from zoo.pretrained.whisper_tokens import SECONDS_PER_TIMESTAMP
 
 _PAUSE = SAMPLE_RATE // 5
 
@@ -59,25 +58,3 @@ class Recording:
                 self._buffer = np.concatenate([self._buffer, block])
         except ZooError as error:
             self.error, self._buffer = error, self._buffer[:0]
-
-
-def split_at_timestamps(
-    tokens: list[int], first_id: int, seconds: float
-) -> tuple[list[Span], float]:
-    """The finished segments of a window that lasts `seconds`, and how far they account for it."""
-    spans, text, opened = [], [], 0.0
-    for token in tokens:
-        if token < first_id:
-            text.append(token)
-            continue
-        time = min((token - first_id) * SECONDS_PER_TIMESTAMP, seconds)
-        if text:
-            spans.append(Span(text, opened, time))
-        text, opened = [], time
-    # A segment opened but never closed runs past the window, and the next window starts with it;
-    # unless that would hardly advance, or leave hardly anything to hear.
-    closed = spans[-1].end if spans else 0.0
-    reopened = len(tokens) > 1 and min(tokens[-2:]) >= first_id
-    if closed >= 1 and (text or (reopened and seconds - closed >= 1)):
-        return spans, closed
-    return [*spans, Span(text, opened, seconds)] if text else spans, seconds

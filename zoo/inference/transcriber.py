@@ -3,8 +3,8 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import itertools
-import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,20 +12,17 @@ from typing import Any
 import numpy as np
 
 from zoo.data.audio import SAMPLE_RATE, Audio, duration
-from zoo.data.byte_pairs import BytePairTokenizer
 from zoo.errors import ZooError
 from zoo.inference.audio_engine import AudioEngine
 from zoo.inference.engine import use_xla
-from zoo.inference.listening import Heard, Request, check_request
-from zoo.inference.recording import Recording, Span, split_at_timestamps
+from zoo.inference.listening import Request, check_request
+from zoo.inference.recording import Recording
 from zoo.inference.settings import SpeechOptions, override
-from zoo.inference.transcript import Segment, Transcript, Word
-from zoo.inference.word_times import words
+from zoo.inference.transcript import Transcript
+from zoo.inference.writing import write_down
 from zoo.pretrained.folder import SpeechModel
 from zoo.pretrained.whisper_tokens import DETECT
 from zoo.progress import progress_bar
-
-logger = logging.getLogger(__name__)
 
 
 class Transcriber:
@@ -126,6 +123,10 @@ class Transcriber:
         """Moves each recording on by one window. Returns how many samples that was in all."""
         whisper, xla, moved = self._stored.whisper, use_xla(run.engine, rows=0), 0
 
+        timer = (
+            functools.partial(self._engine.time_tokens, xla=xla) if run.word_timestamps else None
+        )
+
         def needs_timestamps(recording: Recording) -> bool:
             is_long = recording.position > 0 or not recording.is_last_window
             wanted = run.timestamps or run.word_timestamps or is_long
@@ -138,62 +139,10 @@ class Transcriber:
             windows = [recording.window(end_at_pause=not timestamps) for recording in group]
             results = self._engine.hear(windows, [x.language for x in group], asked, xla)
             for recording, window, heard in zip(group, windows, results, strict=True):
-                samples = self._record(recording, window, heard, asked, run.word_timestamps, xla)
+                samples = write_down(self._stored, recording, window, heard, asked, timer)
                 recording.advance(samples)
                 moved += samples
         return moved
-
-    def _record(
-        self,
-        recording: Recording,
-        window: np.ndarray,
-        heard: Heard,
-        request: Request,
-        with_words: bool,
-        xla: bool,
-    ) -> int:
-        """Adds a window's segments to its recording. Returns how many samples they account for."""
-        whisper, tokenizer = self._stored.whisper, self.tokenizer
-        tokens, seconds = heard.tokens[: heard.lengths].tolist(), len(window) / SAMPLE_RATE
-        if not tokens:
-            return len(window)
-        recording.language = int(heard.languages)  # detected once, in the first window with speech
-        spans, covered = [Span(tokens, 0.0, seconds)], seconds
-        if whisper and request.timestamps:
-            spans, covered = split_at_timestamps(tokens, whisper.first_timestamp, seconds)
-        complete = not heard.at_limit or covered < seconds
-        offset = recording.position / SAMPLE_RATE
-        if not complete:
-            logger.warning(
-                f"{recording.name}: the text from {offset:.0f} s stops at the length limit"
-            )
-
-        def placed(span: Span) -> tuple[str, float, float]:
-            return (
-                tokenizer.decode(span.tokens),
-                round(offset + span.start, 2),
-                round(offset + span.end, 2),
-            )
-
-        timed: list[list[Span]] = [[] for _ in spans]
-        if with_words and spans and whisper and isinstance(tokenizer, BytePairTokenizer):
-            prompt = whisper.prompt(recording.language, request.task, timestamps=False)
-            times = self._engine.time_tokens(
-                window, prompt, [x for span in spans for x in span.tokens], xla
-            )
-            written = (
-                "en" if request.task == "translate" else whisper.language_code(recording.language)
-            )
-            starts = itertools.accumulate((len(span.tokens) for span in spans), initial=0)
-            timed = [
-                list(words(x, times[i:], tokenizer, written))
-                for x, i in zip(spans, starts, strict=False)
-            ]
-        for span, own in zip(spans, timed, strict=True):
-            recording.segments.append(
-                Segment(*placed(span), [Word(*placed(x)) for x in own], complete)
-            )
-        return round(covered * SAMPLE_RATE)
 
     def _result(self, recording: Recording) -> Transcript | ZooError:
         whisper = self._stored.whisper
