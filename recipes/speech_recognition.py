@@ -24,7 +24,7 @@ flags.DEFINE_enum("decoder", None, ["autoregressive", "parallel"], "Default: aut
 flags.DEFINE_float("ctc_weight", None, "The CTC head's share of the loss (default: 0.3).")
 flags.DEFINE_float("batch_seconds", 60, "Audio in a batch, with padding.", 0.1, 10_000)
 flags.DEFINE_bool("spec_augment", True, "Hide random bands and stretches.")
-flags.DEFINE_bool("speed_perturbation", True, "Play clips 10% faster or slower at random.")
+flags.DEFINE_bool("speed_perturbation", True, "Play clips up to 15% faster or slower at random.")
 flags.DEFINE_string("init_from", None, "Fine-tune this model, and keep its vocabulary.")
 flags.DEFINE_string("language", None, "Whisper: the code of the clips' language, such as en.")
 flags.DEFINE_bool("freeze_encoder", False, "Fine-tune only the decoder.")
@@ -50,7 +50,8 @@ def main() -> None:
             "vocabulary_size": 1000,
             "max_length": 512,
             "num_decoder_layers": 2,
-            "dropout": 0.1,
+            "dropout": 0.15,
+            "positions": "relative",  # Absolute ones help it to learn small data by heart.
         }
         config = ModelConfig.from_size(FLAGS.size or "tiny", **(usual | changes))
         units = FLAGS.units or "character"

@@ -23,7 +23,7 @@ def test_log_mel_follows_whispers_formula_for_each_clip_alone():
 def test_mel_filters_are_the_published_ones():
     filters = mel_filters(80)
     assert filters[1, 0] == pytest.approx(0.0248625949)  # from Whisper's preprocessor_config.json
-    assert_allclose(filters.sum(0)[40:] * 40, 1, atol=0.05)  # unit area, in 40 Hz bins
+    assert_allclose(filters.sum(0)[50:] * 40, 1, atol=0.02)  # unit area, where bins are fine enough
 
 
 def test_spec_augment_hides_bounded_spans_inside_each_clip_and_only_in_training():

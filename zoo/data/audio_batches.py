@@ -12,7 +12,7 @@ from zoo.data.buckets import Buckets
 from zoo.data.manifests import Clip
 from zoo.errors import ZooError
 
-SPEEDS = (0.9, 1.0, 1.1)
+SPEEDS = (0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15)
 _TICK = SAMPLE_RATE // 10  # Durations are bucketed in tenths of a second.
 
 
