@@ -1,3 +1,4 @@
+import functools
 import io
 
 import numpy as np
@@ -7,9 +8,13 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import zoo
-from tests.export.test_saved_model import serve
-from tests.support import shared
+from tests.export import serving
+from tests.export.serving import serve, strings
+from tests.support import shared, toy_model
+from zoo.data import Tokenizer
+from zoo.data.audio import read_audio
 from zoo.export import export_saved_model, wav
+from zoo.inference import SpeechModel, Transcriber
 
 
 def wav_bytes(samples, rate=16_000, subtype="PCM_16", form="WAV"):
@@ -42,6 +47,18 @@ def test_no_damage_to_a_header_raises():
     assert statuses >= {b"ok", b"not a WAV file", b"not 16-bit PCM"}
 
 
+@pytest.fixture(scope="module")
+def exports(tmp_path_factory):
+    root = tmp_path_factory.mktemp("saved_models")
+
+    @functools.cache
+    def export(model):
+        transcriber = zoo.load(model)
+        return transcriber, export_saved_model(transcriber, root / model.replace("/", "-"))
+
+    return export
+
+
 @pytest.mark.parametrize(
     ("model", "clip"),
     [
@@ -49,20 +66,53 @@ def test_no_damage_to_a_header_raises():
         ("openai/whisper-tiny", "audio_formats/speech/LJ001-0002.stereo-extensible.wav"),
     ],
 )
-def test_serves_what_it_transcribes(model, clip, tmp_path):
-    transcriber, path = zoo.load(model), shared(f"data/{clip}")
-    rows = [
-        wav_bytes(*soundfile.read(path)),
-        wav_bytes(np.zeros(16_000)),
-        b"",
-        b"ID3 an mp3",
-        wav_bytes(np.zeros(99), subtype="FLOAT"),
-        wav_bytes(np.zeros(31_000), 1000),
-    ]
-    batch = [row.decode(errors="surrogateescape") for row in rows]
-    reply, none_good = serve(export_saved_model(transcriber, tmp_path), batch, batch[2:4])
-    assert reply["text"] == [transcriber(path), *[""] * 5]
-    assert reply["text"][0]
+def test_serves_what_it_transcribes(model, clip, exports):
+    path = shared(f"data/{clip}")
+    transcriber, export = exports(model)
     too_long = f"too long: over {transcriber.model.config.max_seconds} s"
-    assert reply["status"] == ["ok", "ok", "empty", "not a WAV file", "not 16-bit PCM", too_long]
-    assert none_good["status"] == reply["status"][2:4]
+    files = [
+        (wav_bytes(*soundfile.read(path)), "ok"),
+        (wav_bytes(np.zeros(9)), "ok"),
+        (b"", "empty"),
+        (b"ID3 an mp3", "not a WAV file"),
+        (wav_bytes(np.zeros(99), subtype="FLOAT"), "not 16-bit PCM"),
+        (wav_bytes(np.zeros(31_000), 1000), too_long),
+    ]
+    samples, width = read_audio(path), transcriber.model.config.max_samples + 1
+    waveform = np.full((5, width), np.nan, "float32")  # What follows a row's length is not read.
+    waveform[:, : len(samples)] = samples
+    lengths = {
+        "ok": len(samples),
+        "empty": 0,
+        "length does not fit the row": -1,
+        "samples must lie near [-1, 1]": len(samples) + 1,
+        too_long: width,
+    }
+    floats = {"waveform": waveform, "length": np.array(list(lengths.values()), "int32")}
+    from_files, none_good, from_floats, as_ids = serve(
+        export,
+        ("serving_default", {"audio": strings(*(file for file, _ in files))}),
+        ("greedy", {"audio": strings(b"", b"junk")}),
+        ("waveform", floats),
+        ("token_ids", floats),
+    )
+    text = transcriber(path)
+    assert text
+    assert from_files["text"] == [text, *[""] * 5]
+    assert from_files["status"] == [status for _, status in files]
+    assert none_good["status"] == ["empty", "not a WAV file"]
+    assert (from_floats["text"], from_floats["status"]) == ([text, *[""] * 4], list(lengths))
+    assert transcriber.tokenizer.decode(as_ids["ids"][0][: as_ids["length"][0]]) == text
+
+
+def test_runs_under_an_older_tensorflow(exports):
+    serving.assert_runs_under_older_tensorflow(exports("an4")[1])
+
+
+def test_a_compiled_parallel_recogniser_passes_the_check(tmp_path):
+    fields = {"source": "audio", "decoder": "parallel", "max_seconds": 2, "num_decoder_layers": 1}
+    model = SpeechModel(toy_model(**fields), Tokenizer.learn(["a b c"], 12))
+    export = export_saved_model(
+        Transcriber(model, iterations=2, length_beam=2), tmp_path / "a", xla=True
+    )
+    assert "--xla_cpu_compilation_enabled" in (export / "README.md").read_text()

@@ -15,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="saved_models/NAME",
         help="the next numbered version is written inside this folder",
     )
+    parser.add_argument(
+        "--xla", action="store_true", help="compile the search; the server then needs a flag"
+    )
     add_model_options(parser, ["search", "text", "parallel", "speech"])
 
 
@@ -24,4 +27,4 @@ def run(arguments: argparse.Namespace) -> None:
 
     from zoo.export import export_saved_model
 
-    print(export_saved_model(loaded, arguments.output))
+    print(export_saved_model(loaded, arguments.output, xla=arguments.xla))

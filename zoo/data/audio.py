@@ -14,6 +14,7 @@ from zoo.errors import ZooError
 
 SAMPLE_RATE = 16_000
 MIN_RATE, MAX_RATE = 1000, 768_000
+LOUDEST = 16  # A float sample past this is an integer in disguise.
 _BLOCK = 1 << 18  # values read at a time, over all channels
 
 # A file, or samples (`[samples]` or `[samples, channels]`, integer or float) with their rate.
@@ -114,7 +115,7 @@ def _checked_array(audio: object) -> tuple[np.ndarray, int]:
         samples = samples[:, None]
     elif 0 < samples.shape[0] < samples.shape[1]:
         samples = samples.T  # Channels first, as librosa and torchaudio have them.
-    if samples.dtype.kind == "f" and samples.size and np.abs(samples).max() > 16:
+    if samples.dtype.kind == "f" and samples.size and np.abs(samples).max() > LOUDEST:
         raise ZooError("float samples must lie near [-1, 1]; pass integer samples as integers")
     if samples.dtype.kind != "f" and samples.dtype.itemsize > 4:
         raise ZooError(

@@ -25,7 +25,7 @@ class BytePairTokenizer:
             special = {token["id"] for token in description["added_tokens"]}
             # Without its added tokens, text that looks like one stays text.
             plain = description | {"added_tokens": [], "post_processor": None}
-            self._pieces = tokenizers.Tokenizer.from_str(json.dumps(plain)).compile()
+            self._pieces = tokenizers.Tokenizer.from_str(json.dumps(plain))
             ordered = sorted(description["model"]["vocab"].items(), key=lambda item: item[1])
             byte_of = _byte_alphabet()
             self.spellings = [

@@ -1,30 +1,75 @@
-"""Writes a SavedModel as the next version in a folder that TF Serving watches."""
+"""Writes a SavedModel, checks it, and publishes it in a folder that TF Serving watches."""
 
+import logging
 from pathlib import Path
 
 import tensorflow as tf
 
 from zoo import backend
 from zoo.errors import ZooError, first_line
-from zoo.export.speech import speech_service
-from zoo.export.text import text_service
-from zoo.files import staging
+from zoo.export.check import check, predict_request, write_requests
+from zoo.export.probes import make_probes
+from zoo.export.publishing import publish, unfinished_version
+from zoo.export.replay import WARM_UP
+from zoo.export.service import Service
+from zoo.export.speech import SpeechService
+from zoo.export.text import TextService
 from zoo.inference import Transcriber, Translator
+from zoo.validation import check_text
+
+logger = logging.getLogger(__name__)
+
+XLA_FLAGS = "--xla_cpu_compilation_enabled=true (on a GPU, --xla_gpu_compilation_enabled=true)"
 
 
-def export_saved_model(loaded: Translator | Transcriber, output: str | Path) -> Path:
-    """Exports what `zoo.load` returned, with its options baked in. Returns `output/VERSION`."""
+def export_saved_model(
+    loaded: Translator | Transcriber, output: str | Path, *, xla: bool = False
+) -> Path:
+    """Exports what `zoo.load` returned, with its options baked in. Returns `output/VERSION`.
+
+    It also keeps `models.config` and `batching.config`, beside `output`, up to date. An export
+    that the server could not run, or that departs from the Python model, raises `ZooError`.
+
+    Args:
+        xla: compile the search, for a few padded shapes. The server then needs a flag.
+    """
     if not backend.ON_TENSORFLOW:
         raise ZooError("exporting needs KERAS_BACKEND=tensorflow; any model folder loads there")
-    output = Path(output)
-    if output.exists() and not output.is_dir():
-        raise ZooError(f"{output} is a file; name a folder")
-    service = text_service(loaded) if isinstance(loaded, Translator) else speech_service(loaded)
-    # The server loads any folder whose name is a number, whole or not: write first, then rename.
-    with staging(output) as scratch:
+    output = Path(output).expanduser()
+    if output.name in ("", ".."):
+        raise ZooError(f"{output} gives the model no name; try saved_models/NAME")
+    check_text(str(output), "the output folder's name")
+    service = (
+        TextService(loaded, xla) if isinstance(loaded, Translator) else SpeechService(loaded, xla)
+    )
+    with unfinished_version(output) as scratch:
+        logger.info(f"Tracing the signatures {', '.join(service.signatures)}")
+        probes = list(make_probes(service))
+        requests = [predict_request(output.name, x.signature, x.inputs) for x in probes]
         try:
-            tf.saved_model.save(service, str(scratch / "model"), {"serving_default": service.serve})
+            tf.saved_model.save(service.root, str(scratch), service.functions())
+            write_requests(scratch / WARM_UP, requests)
         except tf.errors.OpError as error:
             raise ZooError(f"cannot write to {output}: {first_line(error)}") from None
-        versions = [int(path.name) for path in output.iterdir() if path.name.isdecimal()]
-        return (scratch / "model").rename(output / str(max(versions, default=0) + 1))
+        (scratch / "README.md").write_bytes(_card(service).encode(errors="replace"))
+        logger.info(f"Checking its {len(probes)} warm-up requests as the server will run them")
+        try:
+            check(scratch, probes, xla)
+        except ZooError as error:
+            raise ZooError(f"nothing was published: {error}") from None
+        version = publish(scratch)
+    if xla:
+        logger.info(f"Start the server with {XLA_FLAGS}")
+    return version
+
+
+def _card(service: Service) -> str:
+    """The model's card, and what this export does."""
+    rows = [
+        f"| `{name}` | {', '.join(spec.name for spec in reader.inputs)} | "
+        f"{', '.join(f'{key}={value}' for key, value in options.changed().items())} |"
+        for name, (reader, options) in service.signatures.items()
+    ]
+    table = "\n".join(["| Signature | Inputs | Decoding options |", "|---|---|---|", *rows])
+    needs = XLA_FLAGS if service.buckets else "no flag"
+    return f"{service.card}\n## This export\n\nThe server needs {needs}.\n\n{table}\n".lstrip()

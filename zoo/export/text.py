@@ -1,36 +1,71 @@
 """A text model as one graph: tokenizer, search and detokenizer."""
 
-from typing import Any
-
 import tensorflow as tf
 
-from zoo.export.service import Service, answer_good_rows
+from zoo.decoding.options import DecodingOptions
+from zoo.export.service import (
+    EMPTY,
+    TOKEN_IDS,
+    Found,
+    Reader,
+    Rows,
+    Service,
+    Signature,
+    first_trouble,
+    misfit,
+    padded_inputs,
+)
 from zoo.inference import Translator
 
+_MOST_BYTES = 1 << 20  # A longer row is not even tokenised.
 
-def text_service(translator: Translator) -> Service:
-    """Serves `text`: a UTF-8 string in each row."""
-    text_model, config = translator.text_model, translator.model.config
-    task = translator.tokenizer.encode(text_model.prefix)
-    room = config.max_length - len(task) - 1
 
-    def serve(service: Service, text: tf.Tensor) -> dict[str, tf.Tensor]:
+class TextService(Service):
+    """Serves `text`, a UTF-8 string in each row; or `ids` and their `length`."""
+
+    def __init__(self, translator: Translator, xla: bool) -> None:
+        super().__init__(translator.text_model, translator.generator.variables, xla)
+        self.generator = translator.generator
+        self.task = translator.tokenizer.encode(translator.text_model.prefix)
+        self._room = self.config.max_length - len(self.task) - 1
+        self._too_long = f"too long: over {self._room} tokens"
+        text = Reader([tf.TensorSpec([None], tf.string, "text")], self._read_text)
+        for name, options in self.named_searches().items():
+            if self.generator.draft is None or options.beam_size == 1:
+                self.signatures[name] = Signature(text, options)
+        ids = Reader(padded_inputs("ids", tf.int32), self._read_ids)
+        self.signatures[TOKEN_IDS] = Signature(ids, self.options)
+
+    def search(
+        self, options: DecodingOptions, source: tf.Tensor, lengths: tf.Tensor, **noise: tf.Tensor
+    ) -> Found:
+        found = self.generator.generate(options, {"source": source, **noise})
+        return Found(*(field[:, 0] for field in found))
+
+    def _read_text(self, text: tf.Tensor) -> Rows:
+        is_huge = tf.strings.length(text) > _MOST_BYTES
+        text = tf.where(is_huge, "", text)
         is_utf8 = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8") == text
-        ids = service.tokenizer.tokenize(tf.where(is_utf8, text, ""))
-        status = tf.where(ids.row_lengths() == 0, "empty", "ok")
-        status = tf.where(ids.row_lengths() > room, f"too long: over {room} tokens", status)
+        ids = self.root.tokenizer.tokenize(tf.where(is_utf8, text, ""))
+        return self._rows(ids, (is_huge, self._too_long), (~is_utf8, "not UTF-8"))
 
-        def decode(rows: tf.Tensor) -> Any:
-            count = tf.size(rows)
-            before = tf.tile(tf.constant([task], tf.int32), [count, 1])
-            source = tf.concat(
-                [before, tf.gather(ids, rows), tf.fill([count, 1], config.end_id)], 1
-            )
-            inputs = {"source": source.to_tensor(config.pad_id)} | service.noise(count)
-            found = translator.generator.generate(text_model.decoding, inputs)
-            tokens, lengths, scores, at_limit = (field[:, 0] for field in found)
-            return service.detokenize(tokens, lengths), scores, at_limit
+    def _read_ids(self, ids: tf.Tensor, length: tf.Tensor) -> Rows:
+        config, places = self.config, tf.range(tf.shape(ids)[1])
+        # Other tokenizers add the end token themselves.
+        real = (places < length[:, None] - 1) | (
+            (places < length[:, None]) & (ids != config.end_id)
+        )
+        foreign = (ids < 0) | (ids >= config.vocabulary_size) | (ids == config.pad_id)
+        unknown = tf.reduce_any(real & foreign, axis=1), "an id is padding or out of range"
+        return self._rows(tf.ragged.boolean_mask(ids, real), misfit(ids, length), unknown)
 
-        return answer_good_rows(tf.where(is_utf8, status, "not UTF-8"), decode)
-
-    return Service(text_model, translator.generator.variables, "text", serve)
+    def _rows(self, ids: tf.RaggedTensor, *troubles: tuple[tf.Tensor, str]) -> Rows:
+        lengths, count = ids.row_lengths(), ids.nrows(tf.int32)
+        status = first_trouble(
+            *troubles, (lengths == 0, EMPTY), (lengths > self._room, self._too_long)
+        )
+        task = tf.tile(tf.constant([self.task], tf.int32), [count, 1])
+        source = tf.concat([task, ids[:, : self._room], tf.fill([count, 1], self.config.end_id)], 1)
+        return Rows(
+            source.to_tensor(self.config.pad_id), tf.cast(source.row_lengths(), tf.int32), status
+        )

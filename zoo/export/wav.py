@@ -5,6 +5,7 @@ import math
 import tensorflow as tf
 
 from zoo.data.audio import MIN_RATE, SAMPLE_RATE
+from zoo.export.service import EMPTY, OK, first_trouble
 
 MAX_RATE = 192_000
 _PCM, _EXTENSIBLE = 1, 0xFFFE
@@ -21,16 +22,14 @@ def decode(wav: tf.Tensor, max_seconds: int) -> tuple[tf.Tensor, tf.Tensor]:
     frames = tf.cast(tf.strings.length(data), tf.int64) // tf.maximum(2 * channels, 1)
     is_wav = (_slice(wav, 0, 4) == b"RIFF") & (_slice(wav, 8, 4) == b"WAVE") & (channels > 0)
 
-    status = tf.constant("ok")
-    for trouble, message in (  # The last that applies is the one reported.
-        (frames > rate * max_seconds, f"too long: over {max_seconds} s"),
-        (frames == 0, "empty"),
-        ((rate < MIN_RATE) | (rate > MAX_RATE), f"sample rate outside {MIN_RATE} to {MAX_RATE} Hz"),
-        ((encoding != _PCM) | (bits != 16), "not 16-bit PCM"),
+    status = first_trouble(
+        (wav == b"", EMPTY),
         (~is_wav, "not a WAV file"),
-        (wav == b"", "empty"),
-    ):
-        status = tf.where(trouble, message, status)
+        ((encoding != _PCM) | (bits != 16), "not 16-bit PCM"),
+        ((rate < MIN_RATE) | (rate > MAX_RATE), f"sample rate outside {MIN_RATE} to {MAX_RATE} Hz"),
+        (frames == 0, EMPTY),
+        (frames > rate * max_seconds, f"too long: over {max_seconds} s"),
+    )
 
     def read() -> tf.Tensor:
         values = tf.io.decode_raw(_slice(data, 0, frames * channels * 2), tf.int16)
@@ -38,7 +37,7 @@ def decode(wav: tf.Tensor, max_seconds: int) -> tuple[tf.Tensor, tf.Tensor]:
         mono = tf.reduce_mean(samples, axis=1)
         return tf.cond(rate == SAMPLE_RATE, lambda: mono, lambda: _resample(mono, rate))
 
-    return tf.cond(status == "ok", read, lambda: tf.zeros([0])), status
+    return tf.cond(status == OK, read, lambda: tf.zeros([0])), status
 
 
 def _resample(samples: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:

@@ -31,7 +31,7 @@ class AudioEngine:
     def hear(
         self, windows: Sequence[np.ndarray], languages: Sequence[int], request: Request, xla: bool
     ) -> list[Heard]:
-        results = self._hear(windows, languages, request, xla)
+        results = self.hear_once(windows, languages, request, xla)
         if self._speech_model.whisper is None or request.options.samples:
             return results
         for temperature in _RETRY_TEMPERATURES:
@@ -43,7 +43,7 @@ class AudioEngine:
             options = request.options.override(temperature=temperature, seed=0)
             again = [windows[row] for row in rows], [results[row].languages for row in rows]
             for row, heard in zip(
-                rows, self._hear(*again, request._replace(options=options), xla), strict=True
+                rows, self.hear_once(*again, request._replace(options=options), xla), strict=True
             ):
                 if heard.lengths:
                     results[row] = max(results[row], heard, key=self._quality)
@@ -60,7 +60,7 @@ class AudioEngine:
         # The step that reads a token looks at the sound of the next.
         return token_times(weights[:, len(prompt) - 1 : len(row), : config.frames(len(window))])
 
-    def _hear(
+    def hear_once(
         self, windows: Sequence[np.ndarray], languages: Sequence[int], request: Request, xla: bool
     ) -> list[Heard]:
         source = self._pad(windows, xla)

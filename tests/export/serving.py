@@ -1,0 +1,81 @@
+"""Sends requests to an export: through TF Serving's loader, and to a real server if at hand."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import grpc
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
+
+from zoo.export.check import predict_request, run_replay, write_requests
+
+SERVER = shutil.which("tensorflow_model_server")
+
+
+def strings(*rows):
+    return np.array([row if isinstance(row, bytes) else row.encode() for row in rows], object)
+
+
+def serve(export, *requests, xla=False):
+    """The reply to each `(signature, inputs)`."""
+    messages = [predict_request(export.parent.name, *request) for request in requests]
+    with tempfile.TemporaryDirectory() as scratch:
+        write_requests(Path(scratch, "requests"), messages)
+        replies = run_replay(export, "--requests", Path(scratch, "requests"), *["--xla"] * xla)
+    if SERVER:
+        with real_server(export, xla) as (stub, _, _):
+            real = [stub.Predict(message, timeout=300).outputs for message in messages]
+        for outputs, reply in zip(real, replies, strict=True):
+            assert_same({name: _as_list(x) for name, x in outputs.items()}, reply)
+    return replies
+
+
+def assert_same(reply, expected):
+    assert reply == expected | {"score": pytest.approx(expected["score"], abs=1e-3)}
+
+
+def assert_runs_under_older_tensorflow(export):
+    python = os.environ.get("ZOO_OLD_TENSORFLOW_PYTHON")
+    if not python:
+        stop = pytest.fail if os.environ.get("ZOO_REQUIRE_TEST_DATA") else pytest.skip
+        stop("needs $ZOO_OLD_TENSORFLOW_PYTHON (see docs/contributing.md)")
+    for old, new in zip(run_replay(export, python=python), run_replay(export), strict=True):
+        assert_same(old, new)
+
+
+@contextlib.contextmanager
+def real_server(export, xla=False):
+    """Starts it on the configs beside the export. Yields a gRPC stub, its port, and REST's."""
+    root = export.parents[1]
+    with socket.socket() as first, socket.socket() as second:
+        for spare in (first, second):
+            spare.bind(("127.0.0.1", 0))
+        ports = first.getsockname()[1], second.getsockname()[1]
+    config = root / "local.config"
+    config.write_text((root / "models.config").read_text().replace('"/models/', f'"{root}/'))
+    flags = {
+        "port": ports[0],
+        "rest_api_port": ports[1],
+        "model_config_file": config,
+        "enable_batching": "true",
+        "batching_parameters_file": root / "batching.config",
+    } | ({"xla_cpu_compilation_enabled": "true"} if xla else {})
+    with subprocess.Popen([SERVER, *(f"--{name}={x}" for name, x in flags.items())]) as server:
+        try:
+            with grpc.insecure_channel(f"127.0.0.1:{ports[0]}") as channel:
+                grpc.channel_ready_future(channel).result(timeout=600)  # It listens once warm.
+                yield PredictionServiceStub(channel), *ports
+        finally:
+            server.kill()
+
+
+def _as_list(tensor):
+    array = tf.make_ndarray(tensor)
+    return [x.decode() for x in array] if array.dtype == object else array.tolist()

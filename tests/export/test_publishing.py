@@ -1,0 +1,90 @@
+import os
+import random
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from google.protobuf import text_format
+from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
+
+from zoo import ZooError
+from zoo.export.publishing import publish, unfinished_version
+
+FILES = ["a", "b", "c"]
+
+
+def export(folder):
+    with unfinished_version(folder) as scratch:
+        scratch.mkdir()
+        for name in FILES:
+            (scratch / name).write_text(name)
+        return publish(scratch)
+
+
+def listed(root):
+    config = text_format.Parse((root / "models.config").read_text(), ModelServerConfig())
+    return {model.name: model for model in config.model_config_list.config}
+
+
+def test_versions_count_up_and_the_configs_follow(tmp_path):
+    (tmp_path / "first/7").mkdir(parents=True)
+    odd = 'my "model" }\n'
+    assert [export(tmp_path / name).name for name in ("first", "first", odd)] == ["8", "9", "1"]
+    paths = {name: model.base_path for name, model in listed(tmp_path).items()}
+    assert paths == {"first": "/models/first", odd: f"/models/{odd}"}
+    assert "pad_variable_length_inputs: true" in (tmp_path / "batching.config").read_text()
+
+
+def test_a_users_settings_stay_and_deleted_models_go(tmp_path):
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "batching.config").write_text("mine")
+    (tmp_path / "models.config").write_text(
+        "\ufeffmodel_config_list {\r\n"
+        'config { name: "kept" base_path: "/models/kept" model_version_policy { all {} } }\r\n'
+        'config { name: "elsewhere" base_path: "/data/elsewhere" }\r\n'
+        'config { name: "deleted" base_path: "/models/deleted" } }'
+    )
+    export(tmp_path / "new")
+    assert list(listed(tmp_path)) == ["kept", "elsewhere", "new"]
+    assert listed(tmp_path)["kept"].model_version_policy.HasField("all")
+    assert (tmp_path / "batching.config").read_text() == "mine"
+
+
+def test_mistakes_are_named_before_anything_is_written(tmp_path):
+    (tmp_path / "saved_model.pb").touch()
+    (tmp_path / "models.config").write_text("\nnonsense")
+    for folder, message in (
+        (tmp_path, "is one version"),
+        (tmp_path / "saved_model.pb", "is a file"),
+        (tmp_path / "new", r"models\.config:2:"),
+    ):
+        with pytest.raises(ZooError, match=message):
+            export(folder)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_exports_at_once_lose_nothing(tmp_path):
+    with ThreadPoolExecutor(8) as pool:
+        versions = set(pool.map(export, [tmp_path / str(i % 4) for i in range(32)]))
+    assert (len(versions), len(listed(tmp_path))) == (32, 4)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_kill_at_any_moment_leaves_only_whole_versions(tmp_path):
+    folder, pauses = tmp_path / "model", random.Random(0)
+    for _ in range(20):
+        if not (child := os.fork()):
+            try:
+                while True:
+                    export(folder)
+            finally:
+                os._exit(1)
+        time.sleep(pauses.uniform(0, 0.05))
+        os.kill(child, signal.SIGKILL)
+        assert os.waitpid(child, 0)[1] == signal.SIGKILL
+    export(folder)
+    for version in folder.iterdir():
+        assert version.name.isdecimal()
+        assert [path.read_text() for path in sorted(version.iterdir())] == FILES
+    assert list(listed(tmp_path)) == ["model"]

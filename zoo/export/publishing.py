@@ -1,0 +1,101 @@
+"""The folder that the server watches: numbered versions, and the configs beside them."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from google.protobuf import text_format
+from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
+
+from zoo.errors import ZooError, first_line
+from zoo.files import write_atomically
+
+logger = logging.getLogger(__name__)
+
+MOUNT = "/models/"  # where the server sees the folder that holds the configs
+_HEADER = "# `zoo export` adds models here. It keeps settings that you add, but not comments.\n"
+_BATCHING = """\
+# Yours to tune: `zoo export` writes this file only where there is none.
+max_batch_size { value: 64 }
+batch_timeout_micros { value: 2000 }
+max_enqueued_batches { value: 100 }
+pad_variable_length_inputs: true
+"""
+
+
+@contextlib.contextmanager
+def unfinished_version(model_folder: Path) -> Iterator[Path]:
+    """A folder to write in, which the server ignores: it loads any that is named by a number."""
+    if model_folder.exists() and not model_folder.is_dir():
+        raise ZooError(f"{model_folder} is a file; name a folder")
+    if (model_folder / "saved_model.pb").exists():
+        raise ZooError(f"{model_folder} is one version; name the folder that holds the versions")
+    _read_config(model_folder.parent)  # A damaged one should stop us before the slow work.
+    model_folder.mkdir(parents=True, exist_ok=True)
+    scratch = model_folder / ".unfinished"
+    with _locked(model_folder):
+        shutil.rmtree(scratch, ignore_errors=True)  # what a killed export left
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def publish(scratch: Path) -> Path:
+    """Renames an `unfinished_version` to the next number, and lists its model in the configs."""
+    folder = scratch.parent
+    for path in scratch.rglob("*"):
+        with _opened(path) as descriptor:
+            os.fsync(descriptor)  # or a power cut could keep the rename and lose the contents
+    versions = [int(path.name) for path in folder.iterdir() if path.name.isdecimal()]
+    version = scratch.rename(folder / str(max(versions, default=0) + 1))
+    with _locked(folder.parent):
+        _list_model(folder.parent, folder.name)
+        if not (folder.parent / "batching.config").exists():
+            write_atomically(folder.parent / "batching.config", _BATCHING.encode())
+    return version
+
+
+def _list_model(root: Path, name: str) -> None:
+    config = _read_config(root)
+    before, models = config.SerializeToString(), config.model_config_list.config
+    for model in list(models):
+        # The server would wait for ever for such a model.
+        if model.base_path == MOUNT + model.name and not (root / model.name).is_dir():
+            logger.info(f"{root / model.name} is gone, so models.config no longer lists it")
+            models.remove(model)
+    if name not in [model.name for model in models]:
+        models.add(name=name, base_path=MOUNT + name, model_platform="tensorflow")
+    if config.SerializeToString() != before:
+        text = _HEADER + text_format.MessageToString(config)
+        write_atomically(root / "models.config", text.encode())
+
+
+def _read_config(root: Path) -> ModelServerConfig:
+    path = root / "models.config"
+    try:
+        text = path.read_text("utf-8-sig") if path.exists() else ""
+        return text_format.Parse(text, ModelServerConfig())
+    except (text_format.ParseError, UnicodeDecodeError) as error:
+        raise ZooError(f"{path}:{first_line(error):.200}; mend or delete that file") from None
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Waits for other exports. The lock leaves no file, and ends with its process."""
+    with _opened(folder) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
