@@ -17,20 +17,39 @@ py_library(
     py_binary(
         name = recipe[len("recipes/"):-len(".py")],
         srcs = [recipe],
+        legacy_create_init = False,
         deps = [":zoo_lib"],
     )
     for recipe in glob(["recipes/*.py"])
 ]
 
-py_test(
-    name = "zoo_test",
-    size = "enormous",
-    srcs = glob(["tests/**/*.py"]),
-    data = [
-        "README.md",
-        "pyproject.toml",
-    ] + glob(["docs/*.md"]),
-    legacy_create_init = False,
-    main = "tests/__main__.py",
-    deps = [":zoo_lib"],
-)
+# One target for each of the suite's folders, such as `layers_test`, and `docs_test`.
+[
+    py_test(
+        name = name + "_test",
+        size = "large",
+        timeout = "eternal",
+        srcs = glob(["tests/**/*.py"]),
+        args = [path],
+        data = [
+            "README.md",
+            "pyproject.toml",
+        ] + glob([
+            "benchmarks/*.py",
+            "docs/*.md",
+        ]),
+        env_inherit = [
+            "HOME",
+            "PATH",
+            "ZOO_OLD_TENSORFLOW_PYTHON",
+            "ZOO_TEST_DATA",
+        ],
+        legacy_create_init = False,
+        main = "tests/__main__.py",
+        deps = [":zoo_lib"],
+    )
+    for name, path in dict(
+        {test.split("/")[1]: test.rpartition("/")[0] for test in glob(["tests/*/test_*.py"])},
+        docs = "tests/test_docs.py",
+    ).items()
+]
