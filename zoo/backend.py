@@ -39,6 +39,11 @@ def argmax(values: Tensor) -> Tensor:
     return ops.argmax(values, axis=-1)
 
 
+def take_rows(values: Tensor, indices: Tensor) -> Tensor:
+    """`values[indices]`. On TensorFlow `ops.take` adds ops to allow for negative indices."""
+    return tf.gather(values, indices) if ON_TENSORFLOW else values[indices]
+
+
 def gather_rows(values: Tensor, indices: Tensor) -> Tensor:
     """`values[b, indices[b, n]]` for every b and n, whatever axes follow in `values`."""
     if ON_TENSORFLOW:
@@ -49,6 +54,16 @@ def gather_rows(values: Tensor, indices: Tensor) -> Tensor:
 def is_compiling_with_xla() -> bool:
     """If so, every size must be known beforehand. If not, ops that need XLA must be avoided."""
     return not ON_TENSORFLOW or tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def shapes_can_change(rows: Tensor) -> bool:
+    """Whether a loop's tensors may shrink and grow: in a plain graph, traced for any batch size."""
+    return not is_compiling_with_xla() and rows.shape[0] is None
+
+
+def true_indices(mask: Tensor) -> Tensor:
+    """Where a vector is true. Only if `shapes_can_change`."""
+    return tf.cast(tf.where(mask)[:, 0], "int32")
 
 
 def smaller(size: Any, limit: int) -> Any:
@@ -77,7 +92,7 @@ def cumulative_logsumexp(values: Tensor) -> Tensor:
 def while_loop(
     keep_going: Callable[[State], Tensor], advance: Callable[[State], State], state: State
 ) -> State:
-    """A compiled loop over one nested state, whose shapes never change."""
+    """A compiled loop over one nested state, whose shapes, as far as they are known, stay."""
 
     def body(before: State) -> tuple[State]:
         after = advance(before)

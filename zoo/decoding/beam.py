@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from keras import ops, tree
 
-from zoo import backend
-from zoo.backend import Tensor, gather_rows
+from zoo.backend import Tensor, gather_rows, take_rows
+from zoo.decoding.loop import run_search
 from zoo.decoding.search import (
     IMPOSSIBLE,
     Constraints,
@@ -22,8 +22,9 @@ class _State(NamedTuple):
     live_tokens: Tensor  # [batch, beams, length]
     live_log_probs: Tensor  # [batch, beams], best first
     last: Tensor  # [batch, beams]
-    finished_tokens: Tensor  # [batch, n_best, length]
-    finished_scores: Tensor  # [batch, n_best], best first
+    finished_tokens: Tensor  # [batch, beams, length]
+    finished_scores: Tensor  # [batch, beams], best first
+    done: Tensor  # [batch]
     cache: Any  # [batch * beams, ...]
 
 
@@ -38,9 +39,13 @@ def beam_search(
     """The `n_best` sequences found with `beam_size` beams. `cache` has a row for each beam.
 
     Where fewer sequences exist, the rest score `IMPOSSIBLE`.
+
+    A row stops once no live beam, scored as it stands, beats the finished ones. Waiting until none
+    could ever do so is slower and worse: a model that repeats itself grows ever surer, so under a
+    length penalty a long enough loop wins.
     """
 
-    def advance(state: _State) -> _State:
+    def advance(step: Step, constraints: Constraints, state: _State) -> _State:
         log_probs, cache = next_log_probs(step, state.last, state.cache, state.position)
         log_probs = constraints.apply(log_probs, state.live_tokens, state.position)
         vocabulary_size = log_probs.shape[-1]
@@ -54,12 +59,15 @@ def beam_search(
         ends = ops.equal(chosen, constraints.end_id)
 
         scores = normalise(totals, state.position + 1, length_penalty)
-        scores = ops.where(ops.logical_and(ends, totals > IMPOSSIBLE / 2), scores, IMPOSSIBLE)
-        scores, best = ops.top_k(ops.concatenate([state.finished_scores, scores], axis=1), n_best)
+        finishes = ends & (totals > IMPOSSIBLE / 2) & ~state.done[:, None]
+        scores = ops.concatenate([state.finished_scores, ops.where(finishes, scores, IMPOSSIBLE)], 1)
+        scores, best = ops.top_k(scores, beam_size)
         finished = gather_rows(ops.concatenate([state.finished_tokens, tokens], axis=1), best)
 
         live_log_probs, live = ops.top_k(ops.where(ends, IMPOSSIBLE, totals), beam_size)
+        first_rows = ops.arange(ops.shape(live)[0], dtype="int32")[:, None] * beam_size
         rows = ops.reshape(first_rows + gather_rows(parents, live), (-1,))
+        leader = normalise(live_log_probs[:, 0], state.position + 1, length_penalty)
         return _State(
             position=state.position + 1,
             live_tokens=gather_rows(tokens, live),
@@ -67,18 +75,11 @@ def beam_search(
             last=gather_rows(chosen, live),
             finished_tokens=finished,
             finished_scores=scores,
-            cache=tree.map_structure(lambda x: ops.take(x, rows, axis=0), cache),
+            done=state.done | (leader <= scores[:, -1]) | (state.position >= constraints.limits),
+            cache=tree.map_structure(lambda x: take_rows(x, rows), cache),
         )
 
-    def can_improve(state: _State) -> Tensor:
-        # A log-probability only falls, so the best a live beam can do is to keep it to the limit.
-        # Once that loses, more steps change nothing in the row: its batch mates do not matter.
-        best_case = normalise(state.live_log_probs[:, 0], constraints.limits + 1, length_penalty)
-        can_win = best_case > state.finished_scores[:, -1]
-        return ops.any(ops.logical_and(can_win, state.position <= constraints.limits))
-
     tokens, first = constraints.start(beam_size)
-    first_rows = ops.arange(ops.shape(first)[0], dtype="int32")[:, None] * beam_size
     zeros = ops.zeros_like(first, "float32")
     state = _State(
         position=ops.zeros((), "int32"),
@@ -86,9 +87,10 @@ def beam_search(
         # The beams start out alike, so only the first may grow.
         live_log_probs=ops.where(ops.arange(beam_size) > 0, IMPOSSIBLE, zeros),
         last=first,
-        finished_tokens=tokens[:, :n_best],
-        finished_scores=zeros[:, :n_best] + IMPOSSIBLE,
+        finished_tokens=tokens,
+        finished_scores=zeros + IMPOSSIBLE,
+        done=zeros[:, 0] > 0,
         cache=cache,
     )
-    state = backend.while_loop(can_improve, advance, state)
-    return constraints.hypotheses(state.finished_tokens, state.finished_scores)
+    state = run_search(step, constraints, state, advance, lambda _, state: ~state.done)
+    return constraints.hypotheses(state.finished_tokens[:, :n_best], state.finished_scores[:, :n_best])

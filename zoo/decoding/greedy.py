@@ -7,6 +7,7 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Tensor
+from zoo.decoding.loop import run_search
 from zoo.decoding.search import (
     Constraints,
     Hypotheses,
@@ -20,6 +21,7 @@ from zoo.decoding.search import (
 
 class _State(NamedTuple):
     position: Tensor
+    row: Tensor  # [batch]: each row's place in the batch as it began
     tokens: Tensor  # [batch, paths, length]
     last: Tensor  # [batch, paths]
     log_prob: Tensor  # [batch, paths]
@@ -51,8 +53,8 @@ def sample(
     so a row's samples are the same on every backend and engine, and in every batch.
     """
 
-    def choose(log_probs: Tensor, index: Tensor) -> Tensor:
-        uniform = ops.take(noise, index, axis=2)
+    def choose(log_probs: Tensor, state: _State) -> Tensor:
+        uniform = ops.take(ops.take(noise, state.position, axis=2), state.row, axis=0)
         if top_k is None and top_p is None:
             return _draw(ops.softmax(log_probs / temperature), uniform)
         vocabulary_size = log_probs.shape[-1]
@@ -73,14 +75,15 @@ def _follow(
     constraints: Constraints,
     length_penalty: float,
     paths: int,
-    choose: Callable[[Tensor, Tensor], Tensor],
+    choose: Callable[[Tensor, _State], Tensor],
 ) -> Hypotheses:
-    def advance(state: _State) -> _State:
+    def advance(step: Step, constraints: Constraints, state: _State) -> _State:
         log_probs, cache = next_log_probs(step, state.last, state.cache, state.position)
         log_probs = constraints.apply(log_probs, state.tokens, state.position)
-        chosen = ops.where(state.ended, constraints.end_id, choose(log_probs, state.position))
+        chosen = ops.where(state.ended, constraints.end_id, choose(log_probs, state))
         return _State(
             position=state.position + 1,
+            row=state.row,
             tokens=write_token(state.tokens, chosen, state.position),
             last=chosen,
             log_prob=state.log_prob + ops.where(state.ended, 0.0, pick(log_probs, chosen)),
@@ -88,15 +91,14 @@ def _follow(
             cache=cache,
         )
 
-    def keep_going(state: _State) -> Tensor:
+    def unfinished(constraints: Constraints, state: _State) -> Tensor:
         # The limits end every row in time, unless a diverged model gives NaN.
-        return ops.logical_and(ops.logical_not(ops.all(state.ended)), state.position < length)
+        return ~ops.all(state.ended, axis=1) & (state.position < constraints.length)
 
     tokens, first = constraints.start(paths)
-    length = constraints.length
-    zeros = ops.zeros_like(first, "float32")
-    state = _State(ops.zeros((), "int32"), tokens, first, zeros, zeros > 0, cache)
-    state = backend.while_loop(keep_going, advance, state)
+    rows, zeros = ops.arange(ops.shape(first)[0], dtype="int32"), ops.zeros_like(first, "float32")
+    state = _State(ops.zeros((), "int32"), rows, tokens, first, zeros, zeros > 0, cache)
+    state = run_search(step, constraints, state, advance, unfinished)
     scores = normalise(state.log_prob, constraints.lengths(state.tokens) + 1, length_penalty)
     return constraints.hypotheses(state.tokens, scores)
 

@@ -14,7 +14,9 @@ def suppress(ids: Sequence[int]) -> Rule:
     """Never these tokens."""
 
     def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-        return ops.where(np.isin(np.arange(log_probs.shape[-1]), ids), IMPOSSIBLE, log_probs)
+        # Adding is several times as fast as selecting, in a plain graph.
+        banned = np.isin(np.arange(log_probs.shape[-1]), ids)
+        return log_probs + np.where(banned, IMPOSSIBLE, 0).astype("float32")
 
     return rule
 

@@ -1,11 +1,12 @@
 """What the left-to-right searches share: the step function, the constraints and the result."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from keras import ops
 
+from zoo import backend
 from zoo.backend import Tensor, gather_rows
 
 # The log-probability of a token that may not be chosen. Finite, so that sums give no NaN.
@@ -18,6 +19,15 @@ Step: TypeAlias = Callable[[Tensor, Any, Tensor], tuple[Tensor, Any]]
 # rule(log_probs [batch, beams, vocabulary], tokens [batch, beams, length], index) -> log_probs.
 # The first `index` tokens have been chosen: a scalar, or `[batch, beams]`.
 Rule: TypeAlias = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+class RowStep(NamedTuple):
+    """A step that can be narrowed to some of its inputs, so that a search can shed the others."""
+
+    for_rows: Callable[[Tensor | None], Step]  # None is all of them
+
+    def __call__(self, tokens: Tensor, cache: Any, index: Tensor) -> tuple[Tensor, Any]:
+        return self.for_rows(None)(tokens, cache, index)
 
 
 class Hypotheses(NamedTuple):
@@ -53,6 +63,10 @@ class Constraints:
         tokens = ops.full((*shape, self.length), self.end_id, "int32")
         return tokens, ops.full(shape, self.begin_id, "int32")
 
+    def for_rows(self, rows: Tensor) -> "Constraints":
+        prefix = None if self.prefix is None else backend.take_rows(self.prefix, rows)
+        return replace(self, limits=backend.take_rows(self.limits, rows), prefix=prefix)
+
     def apply(self, log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
         """Rules out tokens. The rest keep the model's log-probabilities, so scores stay its own."""
         allowed = log_probs
@@ -64,9 +78,16 @@ class Constraints:
             here = ops.equal(places, index[..., None])
             forced = ops.max(ops.where(here, self.prefix[:, None], -1), axis=-1)
         forced = ops.where(index >= self.limits[:, None], self.end_id, forced)[..., None]
-        vocabulary = ops.arange(log_probs.shape[-1], dtype="int32")
-        only_forced = ops.where(ops.equal(vocabulary, forced), log_probs, IMPOSSIBLE)
-        return ops.where(forced >= 0, only_forced, allowed)
+
+        def force() -> Tensor:
+            vocabulary = ops.arange(log_probs.shape[-1], dtype="int32")
+            only_forced = ops.where(ops.equal(vocabulary, forced), log_probs, IMPOSSIBLE)
+            return ops.where(forced >= 0, only_forced, allowed)
+
+        # XLA fuses these passes over the vocabulary. A plain graph should skip them when it can.
+        if backend.is_compiling_with_xla():
+            return force()
+        return ops.cond(ops.any(forced >= 0), force, lambda: allowed)
 
     def hypotheses(self, tokens: Tensor, scores: Tensor) -> Hypotheses:
         lengths = self.lengths(tokens)
@@ -80,8 +101,7 @@ class Constraints:
 def next_log_probs(step: Step, last: Tensor, cache: Any, index: Tensor) -> tuple[Tensor, Any]:
     """Steps from tokens `[batch, beams]` to log-probabilities `[batch, beams, vocabulary]`."""
     logits, cache = step(ops.reshape(last, (-1, 1)), cache, index)
-    log_probs = ops.log_softmax(logits[:, 0])
-    return ops.reshape(log_probs, (-1, last.shape[1], logits.shape[-1])), cache
+    return ops.log_softmax(ops.reshape(logits, (-1, last.shape[1], logits.shape[-1]))), cache
 
 
 def write_token(tokens: Tensor, chosen: Tensor, index: Tensor) -> Tensor:

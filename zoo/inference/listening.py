@@ -12,7 +12,7 @@ from zoo.decoding import rules
 from zoo.decoding.ctc_prefix import with_ctc
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import best_path, count, mean_where, slot_numbers
-from zoo.decoding.search import Constraints, Step, normalise
+from zoo.decoding.search import Constraints, RowStep, Step, normalise
 from zoo.errors import ZooError
 from zoo.models import Seq2Seq
 from zoo.models.encoder import Memory
@@ -121,11 +121,12 @@ def _prompted(whisper: WhisperTokens, request: Request, languages: Tensor) -> di
     """The prompt goes into the cache in one step; its last token is where the search begins."""
     *lead, last = whisper.prompt(DETECT, request.task, request.timestamps)
 
-    def adapt(step: Step, cache: Any, constraints: Constraints, paths: int) -> Any:
+    def adapt(step: RowStep, cache: Any, constraints: Constraints, paths: int) -> Any:
         if lead:
             prompt = ops.convert_to_tensor([lead], "int32")
             prompt = ops.where(ops.equal(prompt, DETECT), languages[:, None], prompt)
-            _, cache = step(ops.repeat(prompt, paths, axis=0), cache, ops.zeros((), "int32"))
+            # Not a constant 0, from which a trace would conclude that the cache has a fixed size.
+            _, cache = step(ops.repeat(prompt, paths, axis=0), cache, constraints.limits[0] * 0)
         specials = range(constraints.end_id + 1, whisper.first_timestamp)
         active = [*constraints.rules, rules.suppress([*whisper.suppress, *specials])]
         active.append(rules.suppress_first(whisper.suppress_first))
@@ -139,10 +140,11 @@ def _prompted(whisper: WhisperTokens, request: Request, languages: Tensor) -> di
         constraints = dataclasses.replace(
             constraints, begin_id=last, rules=[*active, rules.renormalise]
         )
-        return (
-            lambda tokens, cache, index: step(tokens, cache, index + len(lead)),
-            cache,
-            constraints,
-        )
+
+        def for_rows(rows: Tensor | None) -> Step:
+            own = step.for_rows(rows)
+            return lambda tokens, cache, index: own(tokens, cache, index + len(lead))
+
+        return RowStep(for_rows), cache, constraints
 
     return {"adapt": adapt, "lead": len(lead)}

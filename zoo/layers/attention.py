@@ -58,11 +58,14 @@ class Attention(Layer):
             while len(key_mask.shape) < len(scores.shape):
                 key_mask = ops.expand_dims(key_mask, -2)
         visible = combine_masks(key_mask, attention_mask)
-        if visible is None:
-            weights = softmax(scores)
-        else:
-            weights = ops.where(visible, softmax(ops.where(visible, scores, MASKED_SCORE)), 0.0)
+        if visible is not None:
+            scores += ops.where(visible, 0.0, MASKED_SCORE)
+        weights = softmax(scores)
         context = ops.matmul(ops.cast(weights, value.dtype), value)
+        if visible is not None:
+            # Done to each, so that a caller who ignores the weights does not pay for theirs.
+            sees = ops.any(visible, axis=-1, keepdims=True)
+            context, weights = (x * ops.cast(sees, x.dtype) for x in (context, weights))
 
         if one_query:
             return ops.squeeze(context, -2), ops.squeeze(weights, -2)

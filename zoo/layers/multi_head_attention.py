@@ -109,7 +109,10 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         return keys, self._split_heads(self.value_dense, value)
 
     def empty_cache(self, batch_size: Tensor, length: Tensor) -> KeyValue:
-        """A cache with room for `length` positions. The caller must not write past its end."""
+        """A cache with room for `length` positions.
+
+        Outside XLA, a write at a scalar index extends it if need be. Others must stay within it.
+        """
         shape = (batch_size, self.num_heads, length)
         keys = ops.zeros((*shape, self.key_dim), self.compute_dtype)
         return keys, ops.zeros((*shape, self.value_dim), self.compute_dtype)
@@ -136,11 +139,13 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
 
 def _write(cache: Tensor, update: Tensor, index: Tensor) -> Tensor:
     """`cache[:, :, index : index + n] = update`, where each row may have its own index."""
-    # `slice_update` is an XLA op even in a plain graph, and TF Serving turns XLA off.
-    if backend.is_compiling_with_xla() and ops.ndim(ops.convert_to_tensor(index)) == 0:
-        return ops.slice_update(cache, (0, 0, index, 0), update)
+    if ops.ndim(ops.convert_to_tensor(index)) == 0:
+        # `slice_update` is an XLA op even in a plain graph, and TF Serving turns XLA off.
+        if backend.is_compiling_with_xla():
+            return ops.slice_update(cache, (0, 0, index, 0), update)
+        after = cache[:, :, index + ops.shape(update)[2] :]
+        return ops.concatenate([cache[:, :, :index], update, after], axis=2)
     slots = ops.arange(ops.shape(cache)[2], dtype="int32")[:, None]
     lands = ops.equal(slots, positions_from(index, ops.shape(update)[2])[:, None, None, :])
-    if update.shape[2] != 1:
-        update = ops.matmul(ops.cast(lands, update.dtype), update)  # [batch, heads, slots, dim]
+    update = ops.matmul(ops.cast(lands, update.dtype), update)  # [batch, heads, slots, dim]
     return ops.where(ops.any(lands, axis=-1, keepdims=True), update, cache)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from keras import ops
+from keras import ops, tree
 
 from zoo import backend
 from zoo.backend import Tensor
@@ -11,7 +11,7 @@ from zoo.decoding import rules
 from zoo.decoding.beam import beam_search
 from zoo.decoding.greedy import greedy_search, sample
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.search import Constraints, Hypotheses, Step, normalise
+from zoo.decoding.search import Constraints, Hypotheses, RowStep, Step, normalise
 from zoo.decoding.verify import WINDOW, verify_draft
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.decoder import Decoder
@@ -51,7 +51,10 @@ class AutoregressiveDecoder(Decoder):
                 states = block(states, memory.states, memory_mask=memory.mask, attention_bias=bias)
             return self.leave(states)
 
-        states, bias = self.enter(self.embedding(tokens), cache_index, ops.shape(cache[0][0])[2])
+        keys = ops.shape(cache[0][0])[2]
+        if backend.shapes_can_change(tokens) and ops.ndim(ops.convert_to_tensor(cache_index)) == 0:
+            keys = ops.maximum(keys, cache_index + ops.shape(tokens)[1])
+        states, bias = self.enter(self.embedding(tokens), cache_index, keys)
         new_cache = []
         for block, own, projected in zip(self.blocks, cache, memory_cache, strict=True):
             states, own = block(
@@ -106,7 +109,8 @@ class AutoregressiveDecoder(Decoder):
         prefix: Tensor | None = None,
         noise: Tensor | None = None,
         draft: Tensor | None = None,
-        adapt: Callable[[Step, Any, Constraints, int], tuple[Step, Any, Constraints]] | None = None,
+        adapt: Callable[[RowStep, Any, Constraints, int], tuple[Step, Any, Constraints]]
+        | None = None,
         lead: int = 0,
     ) -> Hypotheses:
         """`Constraints`, `sample` and `verify_draft` describe `prefix`, `noise` and `draft`.
@@ -116,8 +120,11 @@ class AutoregressiveDecoder(Decoder):
         """
         constraints = self.constraints(memory, options, prefix, lead)
         paths = options.n_best if options.samples else options.beam_size
-        spare = lead + (0 if draft is None else WINDOW)
-        step, cache = self.start(memory, paths, constraints.length + spare)
+        room = constraints.length + lead + (0 if draft is None else WINDOW)
+        if draft is None and backend.shapes_can_change(memory.mask):
+            room *= 0  # It grows with each step, so attention reads no empty slots.
+        step: Any
+        step, cache = self.start(memory, paths, room)
         if adapt is not None:
             step, cache, constraints = adapt(step, cache, constraints, paths)
         penalty = options.length_penalty
@@ -130,19 +137,27 @@ class AutoregressiveDecoder(Decoder):
             return verify_draft(step, cache, constraints, draft, penalty)
         return greedy_search(step, cache, constraints, penalty)
 
-    def start(self, memory: Memory, paths: int, length: Tensor) -> tuple[Step, list[KeyValue]]:
+    def start(self, memory: Memory, paths: int, length: Tensor) -> tuple[RowStep, list[KeyValue]]:
         """A step function, and an empty cache for `paths` outputs from each row of `memory`."""
-        memory_cache = self.project(memory)
+        whole = memory, self.project(memory)
         to_logits = self.embedding.output_projection()
 
-        def step(tokens: Tensor, cache: list[KeyValue], index: Tensor) -> tuple[Tensor, Any]:
-            states, cache = self(
-                tokens, memory, cache, cache_index=index, memory_cache=memory_cache
-            )
-            return to_logits(states), cache
+        def for_rows(rows: Tensor | None) -> Step:
+            memory, projected = whole
+            if rows is not None:
+                memory, projected = tree.map_structure(lambda x: backend.take_rows(x, rows), whole)
+
+            def step(tokens: Tensor, cache: list[KeyValue], index: Tensor) -> tuple[Tensor, Any]:
+                states, cache = self(
+                    tokens, memory, cache, cache_index=index, memory_cache=projected
+                )
+                return to_logits(states), cache
+
+            return step
 
         rows = ops.shape(memory.states)[0] * paths
-        return step, [block.self_attention.empty_cache(rows, length) for block in self.blocks]
+        cache = [block.self_attention.empty_cache(rows, length) for block in self.blocks]
+        return RowStep(for_rows), cache
 
     def constraints(
         self, memory: Memory, options: DecodingOptions, prefix: Tensor | None = None, lead: int = 0

@@ -63,6 +63,8 @@ class Encoder(Stack):
     def call(self, source: Tensor, training: bool | None = None) -> Memory:
         states, mask = self.front_end(source)
         states, bias = self.enter(states)
+        # With `pad_audio` every frame counts, and masking would be a pass over all the scores.
+        padding_mask = None if self.config.pad_audio else mask
         for block in self.blocks:
-            states = block(states, padding_mask=mask, attention_bias=bias)
+            states = block(states, padding_mask=padding_mask, attention_bias=bias)
         return Memory(self.leave(states), mask)
