@@ -9,7 +9,7 @@ from zoo.errors import ZooError
 
 if TYPE_CHECKING:
     from zoo import layers, models
-    from zoo.inference import load
+    from zoo.loading import load
 
 __all__ = ["ZooError", "layers", "load", "models"]
 
@@ -20,7 +20,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 def __getattr__(name: str) -> Any:
     # Importing Keras takes seconds, which `zoo --help` should not pay.
     if name == "load":
-        return importlib.import_module("zoo.inference").load
+        return importlib.import_module("zoo.loading").load
     if name in __all__:
         return importlib.import_module(f"zoo.{name}")
     raise AttributeError(f"module 'zoo' has no attribute {name!r}")

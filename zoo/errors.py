@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 
 class ZooError(ValueError):
@@ -21,6 +22,21 @@ class _CurrentStderr(logging.Handler):
         # Looked up on each call: a progress bar swaps the stream to keep messages above itself.
         label = "warning: " if record.levelno >= logging.WARNING else ""
         print(label + record.getMessage(), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drops what C++ code writes to standard error, which no Python setting reaches."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 @contextlib.contextmanager

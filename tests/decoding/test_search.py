@@ -11,7 +11,8 @@ from zoo import backend
 from zoo.decoding import rules
 from zoo.decoding.beam import beam_search
 from zoo.decoding.greedy import greedy_search, sample
-from zoo.decoding.search import IMPOSSIBLE, Constraints
+from zoo.decoding.options import IMPOSSIBLE
+from zoo.decoding.search import Constraints
 from zoo.decoding.verify import verify_draft
 
 END, SIZE = 0, 4

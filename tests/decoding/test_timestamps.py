@@ -3,7 +3,7 @@ import pytest
 from keras import ops
 
 from zoo.decoding import rules
-from zoo.decoding.search import IMPOSSIBLE
+from zoo.decoding.options import IMPOSSIBLE
 
 TEXT, END, FIRST = [0, 1], 2, 3  # Timestamps are 3 to 7.
 

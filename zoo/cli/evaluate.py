@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from zoo.training import evaluate, evaluate_speech
 
-    if loaded.model.config.source == "text":
+    if loaded.source == "text":
         scores = evaluate(loaded, corpus or read_pairs(arguments.data, columns), arguments.tokenize)
     elif arguments.data:
         scores = evaluate_speech(loaded, read_clips(arguments.data, columns))

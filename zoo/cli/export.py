@@ -1,10 +1,11 @@
-"""Export a model as a SavedModel that takes text or WAV bytes and returns text."""
+"""Export a model: as a SavedModel for TF Serving, or as an int8 LiteRT file."""
 
 import argparse
 import os
 from pathlib import Path
 
 from zoo.cli.options import add_model_options, load_model
+from zoo.errors import ZooError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,8 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="saved_models/NAME",
-        help="the next numbered version is written inside this folder",
+        help="a SavedModel goes inside it, as the next numbered version",
     )
+    parser.add_argument("--format", choices=["saved_model", "litert"], default="saved_model")
     parser.add_argument(
         "--xla", action="store_true", help="compile the search; the server then needs a flag"
     )
@@ -22,9 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.xla and arguments.format == "litert":
+        raise ZooError("--xla applies only to --format saved_model")
     os.environ["KERAS_BACKEND"] = "tensorflow"  # whichever backend trained the model
     loaded = load_model(arguments)
 
-    from zoo.export import export_saved_model
+    from zoo.export import export_litert, export_saved_model
 
-    print(export_saved_model(loaded, arguments.output, xla=arguments.xla))
+    if arguments.format == "litert":
+        print(export_litert(loaded, arguments.output))
+    else:
+        print(export_saved_model(loaded, arguments.output, xla=arguments.xla))

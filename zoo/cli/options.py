@@ -37,7 +37,7 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "ctc_weight": (float, "the CTC head's say in the search: 0 is none, 1 is all"),
     },
     "running": {
-        "engine": (str, "xla, graph (no compiling to wait for), or auto: xla for large jobs"),
+        "engine": (str, "auto, xla, graph (no compiling to wait for), or litert (int8 weights)"),
         "batch_size": (int, "how many inputs to decode at once"),
     },
 }
@@ -62,7 +62,7 @@ def load_model(arguments: argparse.Namespace, source: str | None = None, **more:
     """The model that the flags name, with their options. `source` is the input it must take."""
     options = {name: getattr(arguments, name, None) for group in _GROUPS.values() for name in group}
     loaded = zoo.load(arguments.model, **options, **more)
-    takes = loaded.model.config.source
+    takes = loaded.source
     if source not in (None, takes):
         verb = "transcribe" if takes == "audio" else "translate"
         raise ZooError(f"{arguments.model} takes {takes}; use it with `zoo {verb}`")

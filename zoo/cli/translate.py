@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
 from zoo.errors import ZooError
+from zoo.inference.texts import warn_of_cuts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,9 +33,6 @@ def run(arguments: argparse.Namespace) -> None:
     results = translator.stream(
         lines, arguments.target_prefix, chunk_size=1 if typed else None, progress=not typed
     )
-
-    from zoo.inference.translator import warn_of_cuts
-
     for found in warn_of_cuts(results):
         record = found[0]._asdict()
         if arguments.n_best:

@@ -6,8 +6,8 @@ from keras import ops, tree
 
 from zoo.backend import Tensor, gather_rows, take_rows
 from zoo.decoding.loop import run_search
+from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.search import (
-    IMPOSSIBLE,
     Constraints,
     Hypotheses,
     Step,
@@ -60,7 +60,9 @@ def beam_search(
 
         scores = normalise(totals, state.position + 1, length_penalty)
         finishes = ends & (totals > IMPOSSIBLE / 2) & ~state.done[:, None]
-        scores = ops.concatenate([state.finished_scores, ops.where(finishes, scores, IMPOSSIBLE)], 1)
+        scores = ops.concatenate(
+            [state.finished_scores, ops.where(finishes, scores, IMPOSSIBLE)], 1
+        )
         scores, best = ops.top_k(scores, beam_size)
         finished = gather_rows(ops.concatenate([state.finished_tokens, tokens], axis=1), best)
 
@@ -93,4 +95,6 @@ def beam_search(
         cache=cache,
     )
     state = run_search(step, constraints, state, advance, lambda _, state: ~state.done)
-    return constraints.hypotheses(state.finished_tokens[:, :n_best], state.finished_scores[:, :n_best])
+    return constraints.hypotheses(
+        state.finished_tokens[:, :n_best], state.finished_scores[:, :n_best]
+    )

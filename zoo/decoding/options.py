@@ -7,6 +7,8 @@ from typing import Any
 from zoo.errors import ZooError
 from zoo.validation import bounded, check_fields, check_names
 
+# The log-probability of a token that may not be chosen. Finite, so that sums give no NaN.
+IMPOSSIBLE = -1e9
 MAX_BEAMS = 64
 _SAMPLING = ("temperature", "top_k", "top_p")
 

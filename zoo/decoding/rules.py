@@ -6,8 +6,9 @@ import numpy as np
 from keras import ops
 
 from zoo.backend import Tensor
+from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import slot_numbers
-from zoo.decoding.search import IMPOSSIBLE, Rule
+from zoo.decoding.search import Rule
 
 
 def suppress(ids: Sequence[int]) -> Rule:

@@ -8,9 +8,7 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Tensor, gather_rows
-
-# The log-probability of a token that may not be chosen. Finite, so that sums give no NaN.
-IMPOSSIBLE = -1e9
+from zoo.decoding.options import IMPOSSIBLE
 
 # step(tokens [rows, n], cache, index) -> (logits [rows, n, vocabulary], cache). A batch's beams are
 # neighbouring rows. Every tensor in the cache has the rows on axis 0.

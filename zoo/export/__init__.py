@@ -1,5 +1,6 @@
-"""Models for TF Serving. Needs the TensorFlow backend."""
+"""Models for TF Serving and for LiteRT. Needs the TensorFlow backend."""
 
+from zoo.export.litert import export_litert
 from zoo.export.saved_model import export_saved_model
 
-__all__ = ["export_saved_model"]
+__all__ = ["export_litert", "export_saved_model"]

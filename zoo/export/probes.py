@@ -17,6 +17,7 @@ from zoo.export.service import AT_LIMIT, EMPTY, OK, TOKEN_IDS, Found, Service
 from zoo.export.speech import SpeechService
 from zoo.export.text import TextService
 from zoo.inference.audio_engine import AudioEngine
+from zoo.inference.batching import Job
 from zoo.inference.engine import Engine
 
 _TEXT = "Two men are playing football in a café's garden, and a dog watches them. "
@@ -71,7 +72,7 @@ class _TextSamples:
     def answer(self, texts: Sequence[str], options: DecodingOptions) -> list[Found]:
         task, end = self.service.task, self.service.config.end_id
         sources = [[*task, *self.encode(text), end] for text in texts]
-        found = dict(self.engine.generate(sources, options, batch_size=1, xla=False))
+        found = dict(self.engine.generate(Job(sources, options), batch_size=1, xla=False))
         return [Found(*(field[0] for field in found[row])) for row in range(len(texts))]
 
     def inputs(self, texts: Sequence[str]) -> dict[str, np.ndarray]:

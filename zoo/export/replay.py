@@ -13,8 +13,13 @@ import re
 import sys
 from collections.abc import Mapping
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+if __name__ == "__main__":
+    # TensorFlow would spend seconds importing Keras, which the server does not have either.
+    sys.modules["keras"] = None  # type: ignore[assignment]
 
 import numpy as np
 import tensorflow as tf
@@ -49,8 +54,11 @@ class Session:
     def __init__(self, folder: Path, xla: bool) -> None:
         (graph,) = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
         _check_ops(graph.graph_def, xla)
-        import tensorflow_text  # noqa: F401  (only now, so that the check knew core ops alone)
-
+        # Only now, so that the check knew core ops alone; and only its ops, without its Python.
+        text = Path(str(metadata.distribution("tensorflow-text").locate_file("tensorflow_text")))
+        for library in sorted(text.glob("python/ops/_*")):
+            if library.suffix in (".so", ".dylib"):
+                tf.load_op_library(str(library))
         self.signatures = graph.signature_def
         self.api = api = ctypes.CDLL(str(min(Path(tf.__file__).parent.glob("libtensorflow_cc.*"))))
         for name in _POINTER_RESULTS:

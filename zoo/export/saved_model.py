@@ -33,8 +33,7 @@ def export_saved_model(
     Args:
         xla: compile the search, for a few padded shapes. The server then needs a flag.
     """
-    if not backend.ON_TENSORFLOW:
-        raise ZooError("exporting needs KERAS_BACKEND=tensorflow; any model folder loads there")
+    check_exportable(loaded)
     output = Path(output).expanduser()
     if output.name in ("", ".."):
         raise ZooError(f"{output} gives the model no name; try saved_models/NAME")
@@ -61,6 +60,13 @@ def export_saved_model(
     if xla:
         logger.info(f"Start the server with {XLA_FLAGS}")
     return version
+
+
+def check_exportable(loaded: object) -> None:
+    if not backend.ON_TENSORFLOW:
+        raise ZooError("exporting needs KERAS_BACKEND=tensorflow; any model folder loads there")
+    if not isinstance(loaded, Translator | Transcriber):
+        raise ZooError("a LiteRT model cannot be exported again; export its original")
 
 
 def _card(service: Service) -> str:

@@ -11,7 +11,7 @@ from zoo import backend
 from zoo.data.audio import SAMPLE_RATE
 from zoo.data.audio_batches import pad_audio
 from zoo.data.batches import pad
-from zoo.inference.engine import bucket_width, power_of_two
+from zoo.inference.batching import bucket_width, power_of_two
 from zoo.inference.listening import DOUBTFUL, Heard, Request, hear
 from zoo.inference.word_times import alignment_weights, token_times
 from zoo.pretrained.folder import SpeechModel

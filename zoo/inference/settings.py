@@ -14,7 +14,7 @@ class RunOptions:
     """How a job runs. None of this changes a result.
 
     Attributes:
-        engine: `"xla"`, `"graph"` (no compiling to wait for), or `"auto"`: XLA for large jobs.
+        engine: `"xla"`, `"graph"` (no compiling to wait for), or `"auto"`: see `use_xla`.
         progress: show a progress bar on a terminal.
     """
 
@@ -61,6 +61,8 @@ def override(
     run_names = [field.name for field in dataclasses.fields(run)]
     known = run_names + [field.name for field in dataclasses.fields(decoding)]
     given = {name: value for name, value in changes.items() if value is not None}
+    if given.get("engine") == "litert":
+        raise ZooError('engine="litert" is for text models, and is given to zoo.load')
     for name in given.keys() - known:
         raise ZooError(f"this model has no option {name!r}; see docs/decoding.md for those it has")
     for_run = {name: given.pop(name) for name in run_names if name in given}

@@ -35,6 +35,8 @@ class Transcriber:
         model: the `keras.Model`.
     """
 
+    source = "audio"
+
     def __init__(self, speech_model: SpeechModel, **options: Any) -> None:
         self.model = speech_model.model
         self.tokenizer = speech_model.tokenizer
@@ -121,7 +123,7 @@ class Transcriber:
 
     def _hear_next(self, recordings: list[Recording], run: SpeechOptions, request: Request) -> int:
         """Moves each recording on by one window. Returns how many samples that was in all."""
-        whisper, xla, moved = self._stored.whisper, use_xla(run.engine, rows=0), 0
+        whisper, xla, moved = self._stored.whisper, use_xla(run.engine, 0, run.batch_size), 0
 
         timer = (
             functools.partial(self._engine.time_tokens, xla=xla) if run.word_timestamps else None

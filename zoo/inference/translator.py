@@ -1,40 +1,22 @@
 """A loaded text model, to call on strings."""
 
 import dataclasses
-import itertools
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, overload
-
-import numpy as np
+from typing import Any
 
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.search import IMPOSSIBLE, Hypotheses
 from zoo.errors import ZooError
+from zoo.inference.batching import Job
 from zoo.inference.engine import Engine, use_xla
 from zoo.inference.generation import Generator
-from zoo.inference.segments import segment
 from zoo.inference.settings import TextOptions, override
+from zoo.inference.texts import TextTranslator
 from zoo.pretrained.folder import TextModel
-from zoo.progress import progress_bar
 from zoo.validation import check_text
 
-logger = logging.getLogger(__name__)
 
-# Lines are sorted into batches this many at a time, which bounds memory on a long file.
-CHUNK_LINES = 4096
-
-
-class Translation(NamedTuple):
-    """An output and its score. `complete` is False if the length limit ended it."""
-
-    text: str
-    score: float
-    complete: bool = True
-
-
-class Translator:
+class Translator(TextTranslator):
     """Turns texts into texts. Options given here are defaults, which each call may change.
 
     The options are the fields of `TextOptions` and `DecodingOptions`.
@@ -52,7 +34,8 @@ class Translator:
         **options: Any,
     ) -> None:
         self.model = text_model.model
-        self.tokenizer = text_model.tokenizer
+        config, causal = self.model.config, self.model.decoder.causal
+        super().__init__(text_model.tokenizer, config.max_length, config.end_id, causal)
         self.generator = Generator.of(text_model, draft, rerank)
         self._text_model = text_model
         self._engine = Engine(self.generator)
@@ -60,49 +43,6 @@ class Translator:
         if draft:
             self._decoding = self._decoding.override(beam_size=1, n_best=1)
         self._run, self._decoding = self._options(options)
-
-    @overload
-    def __call__(self, texts: str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
-    @overload
-    def __call__(self, texts: Iterable[str], **options: Any) -> list[str]: ...
-    def __call__(self, texts: str | Iterable[str], **options: Any) -> str | list[str]:
-        """The best output for each text. Takes the arguments of `search`."""
-        if (options.get("n_best") or 1) != 1:
-            raise ZooError("a call returns one output for each text; use .search() for n_best")
-        outputs = [found[0].text for found in warn_of_cuts(self.search(texts, **options))]
-        return outputs[0] if isinstance(texts, str) else outputs
-
-    def search(
-        self,
-        texts: str | Iterable[str],
-        target_prefix: str | Sequence[str] | None = None,
-        **options: Any,
-    ) -> list[list[Translation]]:
-        """The `n_best` outputs for each text, best first.
-
-        Each output starts with `target_prefix`: one string for all texts, or one for each.
-        """
-        texts = [texts] if isinstance(texts, str) else texts
-        return list(self.stream(texts, target_prefix, **options))
-
-    def stream(
-        self,
-        texts: Iterable[str],
-        target_prefix: str | Sequence[str] | None = None,
-        chunk_size: int | None = None,
-        **options: Any,
-    ) -> Iterator[list[Translation]]:
-        """As `search`, for input of any size: it holds only `chunk_size` texts at a time."""
-        run, decoding = self._options(options)
-        if target_prefix is None or isinstance(target_prefix, str):
-            prefixes: Iterable[str] = itertools.repeat(target_prefix or "")
-        else:
-            texts, prefixes = list(texts), target_prefix
-            if len(texts) != len(target_prefix):
-                raise ZooError(f"got {len(texts)} texts but {len(target_prefix)} target prefixes")
-        lines = zip(itertools.count(1), texts, prefixes)
-        while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
-            yield from self._translate(chunk, run, decoding)
 
     def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
         """What a search would score each target. With `length_penalty=0`, its log-probability."""
@@ -119,7 +59,7 @@ class Translator:
                 raise ZooError(
                     f"pair {number} has more than the model's {config.max_length} tokens"
                 )
-        xla = use_xla(run.engine, len(sides[0]))
+        xla = use_xla(run.engine, len(sides[0]), run.batch_size)
         return self._engine.score(*sides, decoding, run.batch_size, xla).tolist()
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
@@ -136,87 +76,12 @@ class Translator:
     def _options(self, changes: dict[str, Any]) -> tuple[TextOptions, DecodingOptions]:
         run, decoding = override(self._run, self._decoding, changes, self.model.decoder.beam_option)
         self.generator.check(decoding)
-        if len(self.tokenizer.encode(run.prefix)) + 2 > self.model.config.max_length:
-            raise ZooError(
-                f"the prefix fills all of the model's {self.model.config.max_length} tokens"
-            )
+        self._check_prefix(run.prefix)
         return run, decoding
 
-    def _translate(
-        self, lines: list[tuple[int, str, str]], run: TextOptions, decoding: DecodingOptions
-    ) -> Iterator[list[Translation]]:
-        config, encode = self.model.config, self.tokenizer.encode
-        task = encode(run.prefix)
-        sources, prefixes, places, counts = [], [], [], []
-        for number, text, target_prefix in lines:
-            check_text(text, f"line {number}")
-            forced = self._forced_ids(target_prefix, decoding)
-            pieces = segment(text, self.tokenizer, config.max_length - len(task) - 1)
-            counts.append(len(pieces))
-            for part, piece in enumerate(pieces):
-                sources.append([*task, *piece, config.end_id])
-                prefixes.append([] if part else forced)
-                places.append((number, part))
-
-        def noise(row: int) -> np.ndarray:
-            # Seeded by the line, so that its samples depend on no batch, and repeated lines differ.
-            random = np.random.default_rng(
-                None if decoding.seed is None else [decoding.seed, *places[row]]
-            )
-            return random.random((decoding.n_best, config.max_length), "float32")
-
-        found: dict[int, list[Translation]] = {}
-        search = dataclasses.replace(decoding, seed=None)  # A new seed must not compile anew.
-        xla = use_xla(run.engine, len(sources))
-        with progress_bar(run.progress) as bar:
-            results = self._engine.generate(sources, search, run.batch_size, xla, prefixes, noise)
-            for row, hypotheses in bar.track(results, len(sources), description="Decoding"):
-                found[row] = self._read(hypotheses)
-        in_order = (found[row] for row in range(len(sources)))
-        for count in counts:
-            yield _join(list(itertools.islice(in_order, count)))
-
-    def _forced_ids(self, target_prefix: str, decoding: DecodingOptions) -> list[int]:
-        check_text(target_prefix, "target_prefix")
-        ids = self.tokenizer.encode(target_prefix)
-        if ids and not self.model.decoder.causal:
-            raise ZooError(f"target_prefix does not apply to {self.model.decoder.description}")
-        if len(ids) > (decoding.max_length or self.model.config.max_length - 1):
-            raise ZooError(
-                f"the target prefix is longer than an output may be: {target_prefix!r:.40}"
-            )
-        if self.tokenizer.unknown_id in ids:
-            raise ZooError(f"the model cannot write a character in {target_prefix!r:.40}")
-        return ids
-
-    def _read(self, found: Hypotheses) -> list[Translation]:
-        return [
-            Translation(self.tokenizer.decode(tokens[:length]), float(score), not at_limit)
-            for rank, (tokens, length, score, at_limit) in enumerate(zip(*found, strict=True))
-            if rank == 0 or score > IMPOSSIBLE / 2
-        ]
-
-
-def warn_of_cuts(results: Iterable[list[Translation]]) -> Iterator[list[Translation]]:
-    """Passes results on, for a caller that will show their text alone."""
-    for number, found in enumerate(results, start=1):
-        if not found[0].complete:
-            logger.warning(f"line {number}: the output stops at the length limit; see max_length")
-        yield found
-
-
-def _join(pieces: list[list[Translation]]) -> list[Translation]:
-    """A paragraph's n-th best output is its sentences' n-th best, with their mean score."""
-    if not pieces:
-        return [Translation("", 0.0)]
-    return [
-        Translation(
-            " ".join(part.text for part in parts if part.text),
-            sum(part.score for part in parts) / len(parts),
-            all(part.complete for part in parts),
-        )
-        for parts in zip(*pieces, strict=False)
-    ]
+    def _generate(self, job: Job, run: TextOptions) -> Iterable[tuple[int, Sequence[Any]]]:
+        xla = use_xla(run.engine, len(job.sources), run.batch_size)
+        return self._engine.generate(job, run.batch_size, xla)
 
 
 def _checked(texts: Iterable[str]) -> Iterator[str]:

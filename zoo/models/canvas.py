@@ -9,8 +9,8 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Tensor
+from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import Fill, count, lowest, slot_numbers
-from zoo.decoding.search import IMPOSSIBLE
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.decoder import Decoder
 from zoo.models.encoder import Memory

@@ -12,8 +12,8 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Tensor
+from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import count, slot_numbers
-from zoo.decoding.search import IMPOSSIBLE
 from zoo.models.losses import masked_mean
 
 

@@ -9,9 +9,9 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Shape, Tensor
-from zoo.decoding.options import DecodingOptions
+from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
 from zoo.decoding.parallel import compact, count, mask_predict, repeats, slot_numbers
-from zoo.decoding.search import IMPOSSIBLE, Hypotheses, normalise
+from zoo.decoding.search import Hypotheses, normalise
 from zoo.models.canvas import CanvasDecoder
 from zoo.models.encoder import Memory
 from zoo.models.losses import Objective, label_log_probs, masked_mean

@@ -13,7 +13,7 @@ from pathlib import Path
 from zoo.data import Corpus
 from zoo.files import cache_folder, write_atomically
 from zoo.inference import TextModel, Translator
-from zoo.inference.engine import XLA_FROM_ROWS
+from zoo.inference.engine import use_xla
 from zoo.progress import progress_bar
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def distil(teacher: TextModel, corpus: Corpus) -> Corpus:
     and a changed teacher or corpus is never answered with stale text.
     """
     sources = corpus.sources
-    translator = Translator(teacher, engine="xla" if len(sources) >= XLA_FROM_ROWS else "graph")
+    translator = Translator(teacher, engine="xla" if use_xla("auto", len(sources), 32) else "graph")
     fingerprint = _fingerprint(teacher)
     folder = cache_folder() / "distilled"
     logger.info(f"Distilling {len(sources):,} lines, cached in {folder}")

@@ -13,6 +13,7 @@ from zoo.data import Clip, Corpus
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.inference import TextModel, Transcriber, Translator
+from zoo.inference.batching import Job
 from zoo.inference.engine import Engine, use_xla
 from zoo.inference.generation import Generator
 
@@ -68,7 +69,9 @@ def parallel_diagnostics(text_model: TextModel, corpus: Corpus) -> dict[str, flo
     pairs = [pair for pair in pairs if len(pair[0]) <= model.config.max_length]
     options = DecodingOptions(keep_repeats="keep_repeats" in model.decoder.options)
     sources = [source for source, _ in pairs]
-    results = Engine(Generator(model)).generate(sources, options, 64, use_xla("auto", len(pairs)))
+    results = Engine(Generator(model)).generate(
+        Job(sources, options), 64, use_xla("auto", len(pairs), 64)
+    )
     misses, repeats = [], []
     for row, found in results:
         tokens = found.tokens[0, : found.lengths[0]]

@@ -1,0 +1,118 @@
+"""Our speed beside other libraries', on the same weights, inputs and cores.
+
+    python benchmarks/peers.py --source newstest2014.en --reference newstest2014.de --clips a.tsv
+
+Each contender lives in its own process, and they take turns on each batch, so that a busy machine
+slows them all alike. Batches hold inputs of like length, and are timed after an untimed round, in
+which anything compiles. Start-up runs from before the imports to the first batch's result.
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from contenders import CONTENDERS
+
+# name: (model, beams, batch size, inputs, the contenders that sit it out)
+CASES = {
+    "greedy-1": ("t5", 1, 1, 32, ()),
+    "greedy-32": ("t5", 1, 32, 128, ()),
+    "beam-16": ("t5", 4, 16, 64, ("zoo litert", "ctranslate2 int8", "transformers", "keras_hub")),
+    "whisper": ("whisper", 1, 8, 32, ()),
+}
+_loaded = {}
+
+
+def run(model, name, beams, batch):
+    """In a contender's process: the texts, the seconds, and the peak megabytes so far."""
+    started = time.perf_counter()
+    if not _loaded:
+        load, setting = CONTENDERS[model][name]
+        _loaded[name] = load(beams, setting)
+    texts = _loaded[name](batch)
+    seconds = time.perf_counter() - started
+    # `ru_maxrss` would count the parent's memory too.
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return texts, seconds, int(peak) / 1024
+
+
+def race(model, beams, batches, names):
+    """For each contender: its texts, seconds, start-up seconds and peak megabytes."""
+    results = {name: {"texts": [], "seconds": 0.0} for name in names}
+    spawn = multiprocessing.get_context("spawn")
+    with contextlib.ExitStack() as stack:
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
+        for timed in (False, True):
+            for batch in batches:
+                for name, result in results.items():
+                    job = pools[name].submit(run, model, name, beams, batch)
+                    texts, seconds, result["peak"] = job.result()
+                    result.setdefault("start", seconds)
+                    result["texts"] += texts * timed
+                    result["seconds"] += seconds * timed
+    return results
+
+
+def inputs_and_score(model, size, count, arguments):
+    """Batches of inputs, evenly spaced in the set as sorted by length; and a scoring function."""
+    import jiwer
+    import sacrebleu
+
+    from zoo.data.manifests import read_clips
+    from zoo.data.pairs import read_parallel
+    from zoo.training.evaluation import normalise
+
+    if model == "t5":
+        pairs = read_parallel(arguments.source, arguments.reference).pairs
+        rows = [(len(pair.source), pair.source, pair.target) for pair in pairs]
+    else:
+        rows = [(clip.seconds, clip.path, clip.text) for clip in read_clips(arguments.clips)]
+    rows.sort()
+    batches = max(min(count, len(rows)) // size, 1)
+    starts = [(len(rows) - size) * (2 * i + 1) // (2 * batches) for i in range(batches)]
+    _, inputs, references = zip(*(x for i in starts for x in rows[i : i + size]), strict=True)
+
+    def score(texts):
+        if None in texts:
+            return ""
+        if model == "t5":
+            return f"{sacrebleu.corpus_bleu(texts, [references]).score:.2f} BLEU"
+        error_rate = jiwer.wer(*([*map(normalise, side)] for side in (references, texts)))
+        return f"{100 * error_rate:.1f} WER"
+
+    return list(inputs), score
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--source", type=Path, help="English sentences")
+    parser.add_argument("--reference", type=Path, help="their German translations")
+    parser.add_argument("--clips", help="a manifest of English speech")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("--only", nargs="+", default=[""], help="contenders whose name has this")
+    parser.add_argument("--inputs", type=int, help="how many, in place of each case's own number")
+    arguments = parser.parse_args()
+
+    print("| Case | Contender | ms an input | Time over the first's | Quality | Start-up, s | MB |")
+    print("|---" * 7 + "|")
+    for case in arguments.cases:
+        model, beams, size, count, absent = CASES[case]
+        inputs, score = inputs_and_score(model, size, arguments.inputs or count, arguments)
+        names = [x for x in CONTENDERS[model] if any(part in x for part in arguments.only)]
+        batches = [inputs[i : i + size] for i in range(0, len(inputs), size)]
+        results = race(model, beams, batches, [name for name in names if name not in absent])
+        first = next(iter(results.values()))["seconds"]
+        for name, result in results.items():
+            print(
+                f"| {case} | {name} | {1000 * result['seconds'] / len(inputs):.0f} "
+                f"| {result['seconds'] / first:.2f} | {score(result['texts'])} "
+                f"| {result['start']:.1f} | {result['peak']:.0f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
