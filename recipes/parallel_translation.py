@@ -50,13 +50,11 @@ def main() -> None:
     text_model = training.new_text_model(splits.train, config, settings.seed, teacher)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
 
-    scores = recipe.fit_text_model(text_model, splits, settings)
-    scores |= training.parallel_diagnostics(text_model, splits.valid)
-
-    card = training.model_card(
-        text_model.model, splits.credit, scores, teacher.card if teacher else ""
-    )
-    recipe.finish(dataclasses.replace(text_model, card=card), scores)
+    results = recipe.fit_text_model(text_model, splits, settings)
+    results.scores.update(training.parallel_diagnostics(text_model, splits.valid))
+    parent = teacher.card if teacher else ""
+    card = training.model_card(text_model.model, splits.credit, results.scores, parent)
+    recipe.finish(dataclasses.replace(text_model, card=card), results)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,8 @@ import dataclasses
 
 from absl import flags
 
-from zoo import ZooError, data, training
+from zoo import ZooError, training
 from zoo.data.audio_batches import SPEEDS
-from zoo.inference import Transcriber
 from zoo.models import ModelConfig
 from zoo.training import recipe
 
@@ -57,24 +56,10 @@ def main() -> None:
         units = FLAGS.units or "character"
         recogniser = training.new_speech_model(splits.train, config, units, settings.seed)
 
-    config, speeds = recogniser.model.config, SPEEDS if FLAGS.speed_perturbation else (1.0,)
-    examples = training.encode_clips(recogniser, splits.train, max(speeds))
-    batches = data.AudioBatches(
-        examples, FLAGS.batch_seconds, config.max_samples, config.pad_id, speeds, settings.seed
-    )
-    transcriber = Transcriber(recogniser)
-
-    def error_rate(clips: list[data.Clip]) -> float:
-        return training.evaluate_speech(transcriber, clips)["wer"]
-
-    best = training.train(
-        recogniser, batches, settings, lambda: error_rate(splits.valid), recipe.output_dir(), "WER"
-    )
-    scores = {"validation WER": best} | (
-        {"test WER": error_rate(splits.test)} if splits.test else {}
-    )
-    card = training.model_card(recogniser.model, splits.credit, scores, parent=recogniser.card)
-    recipe.finish(dataclasses.replace(recogniser, card=card), scores)
+    speeds = SPEEDS if FLAGS.speed_perturbation else (1.0,)
+    results = recipe.fit_speech_model(recogniser, splits, settings, FLAGS.batch_seconds, speeds)
+    card = training.model_card(recogniser.model, splits.credit, results.scores, recogniser.card)
+    recipe.finish(dataclasses.replace(recogniser, card=card), results)
 
 
 if __name__ == "__main__":

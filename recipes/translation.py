@@ -35,9 +35,9 @@ def main() -> None:
         text_model = training.new_text_model(splits.train, config, settings.seed)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
 
-    scores = recipe.fit_text_model(text_model, splits, settings)
-    card = training.model_card(text_model.model, splits.credit, scores, parent=text_model.card)
-    recipe.finish(dataclasses.replace(text_model, card=card), scores)
+    results = recipe.fit_text_model(text_model, splits, settings)
+    card = training.model_card(text_model.model, splits.credit, results.scores, text_model.card)
+    recipe.finish(dataclasses.replace(text_model, card=card), results)
 
 
 if __name__ == "__main__":

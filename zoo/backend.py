@@ -1,7 +1,6 @@
 """Everything that differs between the TensorFlow and JAX backends."""
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import keras
@@ -134,14 +133,22 @@ def compile_function(
     return lambda *arrays: tree.map_structure(np.asarray, run(*arrays))
 
 
-def as_fit_input(batches: Iterator[dict[str, Any]]) -> Any:
-    """Wraps batches of several shapes for `fit`, which would fix shapes from the first two."""
-    if not ON_TENSORFLOW:
-        return ((batch,) for batch in batches)
-    first = next(batches)
-    return tf.data.Dataset.from_generator(
-        lambda: itertools.chain([first], batches), output_signature=_any_size(first)
-    ).prefetch(2)
+def as_fit_input(batch: Callable[[int], dict[str, Any]], numbers: range) -> Any:
+    """These batches, for `fit`. From a generator it would fix the shapes by the first two, and
+    might lose some while it looks."""
+    if ON_TENSORFLOW:
+        dataset = tf.data.Dataset.from_generator(
+            lambda: map(batch, numbers), output_signature=_any_size(batch(numbers[0]))
+        )
+        return dataset.apply(tf.data.experimental.assert_cardinality(len(numbers))).prefetch(2)
+
+    class Numbered(keras.utils.PyDataset):
+        num_batches = len(numbers)
+
+        def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
+            return (batch(numbers[index]),)
+
+    return Numbered()
 
 
 def gpu_capability() -> int | None:

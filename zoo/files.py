@@ -1,10 +1,13 @@
 """Where files are kept, and writing them so that a crash never leaves half of one."""
 
 import contextlib
+import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+from zoo.errors import ZooError
 
 
 @contextlib.contextmanager
@@ -21,6 +24,35 @@ def write_atomically(path: Path, content: bytes) -> None:
         (scratch / path.name).replace(path)
 
 
+def flush_folder(folder: Path) -> None:
+    """Call it before renaming a folder into place, or a power cut could keep only the new name."""
+    for path in folder.rglob("*"):
+        with _opened(path) as descriptor:
+            os.fsync(descriptor)
+
+
+@contextlib.contextmanager
+def locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """Keeps other processes of ours out. The lock leaves no file, and ends with its process."""
+    with _opened(folder) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise ZooError(f"another run is writing to {folder}; wait, or name another") from None
+        except OSError:
+            pass  # Some network file systems have no locks.
+        yield
+
+
 def cache_folder() -> Path:
-    """For what can be made again: downloads and distilled text."""
+    """For what can be made again: downloads, and distilled, tokenised or converted data."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seq2seq-zoo"
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

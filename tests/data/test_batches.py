@@ -5,9 +5,9 @@ import pytest
 
 from zoo import ZooError
 from zoo.data import Batches, Corpus, Tokenizer, encode_pairs
-from zoo.data.batches import Example
 from zoo.data.buckets import MAX_SHAPES
-from zoo.data.pairs import Pair
+from zoo.data.corpus import Pair, PairFile
+from zoo.data.examples import Example
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -39,3 +39,16 @@ def test_skipped_pairs_are_reported(caplog):
 def test_a_vocabulary_too_small_for_the_alphabet_says_so():
     with pytest.raises(ZooError, match="raise --vocabulary_size"):
         Tokenizer.learn(["the quick brown fox"], 8)
+
+
+def test_a_corpus_is_tokenised_once_until_it_changes(monkeypatch):
+    tokenizer, calls = Tokenizer.learn(["a b é"], 100), []
+    encode_all = tokenizer.encode_all
+    monkeypatch.setattr(tokenizer, "encode_all", lambda texts: calls.append(1) or encode_all(texts))
+    pairs = [Pair(1, "é a", "b"), Pair(3, "b", "a é é")]
+    for own, expected_calls in ((pairs, 1), (pairs, 1), (pairs[::-1], 2)):
+        examples = encode_pairs(Corpus("a", PairFile(own)), tokenizer, 2, 99, prefix="b")
+        expected = [
+            ([*tokenizer.encode("b " + x), 2], [*tokenizer.encode(y), 2]) for _, x, y in own
+        ]
+        assert (list(examples), len(calls)) == (expected, expected_calls)

@@ -55,7 +55,7 @@ def test_unbalanced_quotes_in_a_tsv_are_text(tmp_path):
 def test_only_a_line_feed_ends_a_line(tmp_path):
     odd = "a\u2028b\x0cc\td\x85e\rf"
     source, target = write(tmp_path, "a,b.en", f"{odd}\n\nz"), write(tmp_path, "de", "x\n\ny\n\n")
-    assert read_pairs(f"{source},{target}").pairs == [(1, odd, "x"), (3, "z", "y")]
+    assert list(read_pairs(f"{source},{target}").pairs) == [(1, odd, "x"), (3, "z", "y")]
 
 
 def test_parallel_files_must_have_the_same_length(tmp_path):

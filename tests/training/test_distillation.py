@@ -1,7 +1,7 @@
 import dataclasses
 
 from zoo.data import Corpus
-from zoo.data.pairs import Pair
+from zoo.data.corpus import Pair
 from zoo.training import distil, distillation
 
 SOURCES = ["A dog runs.", "A man sits.", "Two cats sleep.", "A girl sings.", "A bird."]

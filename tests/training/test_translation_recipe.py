@@ -40,8 +40,10 @@ def test_trains_on_jax_without_tensorflow_and_loads_on_tensorflow(flags, tmp_pat
     assert result.returncode == 0, result.stderr
     assert re.findall(r"step (\d+)/150", result.stderr) == ["80", "150"]
     assert "validation BLEU, greedy: 100.00" in result.stdout
-    files = ["README.md", "config.json", "model.safetensors", "sentencepiece.model"]
-    assert sorted(path.name for path in (tmp_path / "model").iterdir()) == files
+    assert "Read 12 pairs for training" in result.stderr
+    assert "'A red dog runs .' -> 'Ein roter Hund rennt .'" in result.stderr
+    assert 1 < float(re.findall(r"perplexity (\S+)", result.stderr)[-1]) < 1.5
+    assert (tmp_path / "model" / "learning_curve.png").read_bytes().startswith(b"\x89PNG")
     assert "--steps 150" in (tmp_path / "model" / "README.md").read_text()
     assert zoo.load(tmp_path / "model")([x for x, _ in PAIRS]) == [x for _, x in PAIRS]
 

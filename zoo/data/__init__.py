@@ -1,10 +1,12 @@
 """Readers, tokenizers and batches. NumPy in and out; nothing here imports Keras."""
 
 from zoo.data.audio_batches import AudioBatches
-from zoo.data.batches import Batches, encode_pairs
+from zoo.data.batches import Batches
+from zoo.data.corpus import Corpus
+from zoo.data.examples import encode_pairs
 from zoo.data.manifests import Clip, read_clips
 from zoo.data.multi30k import download_multi30k
-from zoo.data.pairs import Corpus, read_pairs
+from zoo.data.pairs import read_pairs
 from zoo.data.tokenizer import Tokenizer
 
 __all__ = [

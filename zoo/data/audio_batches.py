@@ -1,5 +1,6 @@
 """Training batches of about equal duration. Audio is read when its batch is due, never kept."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,7 +18,7 @@ _TICK = SAMPLE_RATE // 10  # Durations are bucketed in tenths of a second.
 
 
 class AudioBatches:
-    """Iterates for ever over `{"source": (waveforms, lengths), "target"}` batches.
+    """`batches[n]` is the n-th `{"source": (waveforms, lengths), "target"}` batch, for any n.
 
     Each time a clip comes up it plays at one of `speeds`, unless that outgrows `max_samples`.
     """
@@ -42,20 +43,21 @@ class AudioBatches:
         ]
         self._buckets = Buckets(np.array(ticks), round(batch_seconds * SAMPLE_RATE / _TICK), seed)
         self.num_examples, self.per_epoch = len(examples), self._buckets.per_epoch
+        self._widths = [max(len(examples[i][1]) for i in group) for group in self._buckets.members]
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        bucket, chosen, rows = self._buckets[number]
+        clips, targets = zip(*(self._examples[i] for i in chosen), strict=True)
+        random = np.random.default_rng([self._seed, number])
+        room = min(self._buckets.edges[bucket] * _TICK, self._max_samples)
+        waveforms = [self._read(clip, random.choice(self._speeds), room) for clip in clips]
+        return {
+            "source": pad_audio(waveforms, (rows, room)),
+            "target": pad(targets, (rows, self._widths[bucket]), self._pad_id),
+        }
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        widths = [max(len(self._examples[i][1]) for i in group) for group in self._buckets.members]
-        for step, (bucket, chosen, rows) in enumerate(self._buckets):
-            random = np.random.default_rng([self._seed, step])
-            room = min(self._buckets.edges[bucket] * _TICK, self._max_samples)
-            waveforms = [
-                self._read(self._examples[i][0], random.choice(self._speeds), room) for i in chosen
-            ]
-            targets = [self._examples[i][1] for i in chosen]
-            yield {
-                "source": pad_audio(waveforms, (rows, room)),
-                "target": pad(targets, (rows, widths[bucket]), self._pad_id),
-            }
+        return map(self.__getitem__, itertools.count())
 
     def _read(self, clip: Clip, speed: float, room: int) -> np.ndarray:
         samples = read_audio(clip.path)

@@ -1,63 +1,12 @@
 """Training batches of text, of about equal token counts."""
 
-import logging
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from zoo.data.buckets import Buckets
-from zoo.data.pairs import Corpus
-from zoo.data.tokenizer import Tokenizer
-from zoo.errors import ZooError
-
-logger = logging.getLogger(__name__)
-
-
-class Example(NamedTuple):
-    """Token ids, each side with its end token."""
-
-    source: list[int]
-    target: list[int]
-
-
-def encode_pairs(
-    corpus: Corpus,
-    tokenizer: Tokenizer,
-    end_id: int,
-    max_length: int,
-    prefix: str = "",
-    fits: Callable[[list[int], list[int]], bool] = lambda source, target: True,
-) -> list[Example]:
-    """Tokenises the pairs, and reports those that it must skip. `fits` is the decoder's say."""
-    examples, skipped = [], defaultdict(list)
-    prefix_ids = tokenizer.encode(prefix)
-    for pair in corpus.pairs:
-        source, target = tokenizer.encode(pair.source), tokenizer.encode(pair.target)
-        example = Example([*prefix_ids, *source, end_id], [*target, end_id])
-        if not source or not target:
-            skipped["an empty side"].append(f"{corpus.name}:{pair.line}")
-        elif max(map(len, example)) > max_length:
-            skipped[f"more than {max_length} tokens (see --max_length)"].append(
-                f"{corpus.name}:{pair.line}"
-            )
-        elif not fits(*example):
-            skipped["a target too long for the canvas (see --upsample)"].append(
-                f"{corpus.name}:{pair.line}"
-            )
-        else:
-            examples.append(example)
-    report_skipped("pair", skipped)
-    if not examples:
-        raise ZooError(f"{corpus.name}: no pair is left to train on")
-    return examples
-
-
-def report_skipped(what: str, places: Mapping[str, Sequence[str]]) -> None:
-    """Logs, for each reason, the first file and line that it hit, and how many."""
-    for reason, hit in places.items():
-        logger.warning(f"{hit[0]}: skipped this {what} for {reason}; {len(hit)} like it in all")
+from zoo.data.examples import Example, Examples
 
 
 def pad(rows: Sequence[Sequence[int]], shape: tuple[int, int], value: int) -> np.ndarray:
@@ -69,7 +18,7 @@ def pad(rows: Sequence[Sequence[int]], shape: tuple[int, int], value: int) -> np
 
 
 class Batches:
-    """Iterates for ever over `{"source", "target"}` batches, shuffled anew for each epoch.
+    """`batches[n]` is the n-th `{"source", "target"}` batch, for any n. Each epoch is reshuffled.
 
     A batch has at most `batch_tokens` slots on either side. A spare row is all padding.
     """
@@ -79,15 +28,21 @@ class Batches:
     ) -> None:
         self._examples = examples
         self._pad_id = pad_id
-        self._buckets = Buckets(np.array([max(map(len, x)) for x in examples]), batch_tokens, seed)
+        if isinstance(examples, Examples):
+            lengths = examples.lengths
+        else:
+            lengths = np.array([list(map(len, example)) for example in examples])
+        self._buckets = Buckets(lengths.max(axis=1), batch_tokens, seed)
+        self._widths = [lengths[members].max(axis=0) for members in self._buckets.members]
         self.num_examples, self.per_epoch = len(examples), self._buckets.per_epoch
 
+    def __getitem__(self, number: int) -> dict[str, np.ndarray]:
+        bucket, chosen, rows = self._buckets[number]
+        sides = zip(*(self._examples[i] for i in chosen), strict=True)
+        return {
+            name: pad(side, (rows, width), self._pad_id)
+            for name, side, width in zip(Example._fields, sides, self._widths[bucket], strict=True)
+        }
+
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
-        lengths = np.array([list(map(len, example)) for example in self._examples])
-        widths = [lengths[members].max(axis=0) for members in self._buckets.members]
-        for bucket, chosen, rows in self._buckets:
-            sides = zip(*(self._examples[i] for i in chosen), strict=True)
-            yield {
-                name: pad(side, (rows, width), self._pad_id)
-                for name, side, width in zip(Example._fields, sides, widths[bucket], strict=True)
-            }
+        return map(self.__getitem__, itertools.count())

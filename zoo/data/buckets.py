@@ -1,7 +1,6 @@
 """Groups examples of like length into batches of a few fixed shapes: XLA compiles each shape."""
 
-import itertools
-from collections.abc import Iterator
+import functools
 
 import numpy as np
 
@@ -11,7 +10,7 @@ _WORTH_A_SHAPE = 5_000
 
 
 class Buckets:
-    """Iterates for ever over (bucket, examples, rows), in a new order for each epoch.
+    """`buckets[n]` is the n-th batch's bucket, examples and rows; each epoch has a new order.
 
     A batch's rows times its bucket's edge is at most `slots`. Every example comes once an epoch,
     so a batch may have one example fewer than rows.
@@ -20,23 +19,27 @@ class Buckets:
     def __init__(self, lengths: np.ndarray, slots: int, seed: int) -> None:
         self.edges = _edges(lengths)
         bucket_of = np.searchsorted(self.edges, lengths)
-        self.members = [np.flatnonzero(bucket_of == i).tolist() for i in range(len(self.edges))]
+        self.members = [np.flatnonzero(bucket_of == i) for i in range(len(self.edges))]
         self._counts = [
             -(-len(members) // max(slots // edge, 1))
             for members, edge in zip(self.members, self.edges, strict=True)
         ]
         self.per_epoch = sum(self._counts)
         self._seed = seed
+        self._epoch = functools.lru_cache(maxsize=1)(self._shuffle)
 
-    def __iter__(self) -> Iterator[tuple[int, list[int], int]]:
-        for epoch in itertools.count():
-            random = np.random.default_rng([self._seed, epoch])
-            plan = []
-            for bucket, (members, count) in enumerate(zip(self.members, self._counts, strict=True)):
-                # Spread evenly, so that the last batch is not a noisy handful.
-                parts = np.array_split(random.permutation(members), count)
-                plan += [(bucket, part.tolist(), len(parts[0])) for part in parts]
-            yield from (plan[index] for index in random.permutation(len(plan)))
+    def __getitem__(self, number: int) -> tuple[int, list[int], int]:
+        epoch, place = divmod(number, self.per_epoch)
+        bucket, examples, rows = self._epoch(epoch)[place]
+        return bucket, examples.tolist(), rows
+
+    def _shuffle(self, epoch: int) -> list[tuple[int, np.ndarray, int]]:
+        random, plan = np.random.default_rng([self._seed, epoch]), []
+        for bucket, (members, count) in enumerate(zip(self.members, self._counts, strict=True)):
+            # Spread evenly, so that the last batch is not a noisy handful.
+            parts = np.array_split(random.permutation(members), count)
+            plan += [(bucket, part, len(parts[0])) for part in parts]
+        return [plan[index] for index in random.permutation(len(plan))]
 
 
 def _edges(lengths: np.ndarray) -> list[int]:

@@ -1,6 +1,8 @@
 """Named columns from a TSV, CSV or JSONL file."""
 
+import copy
 import csv
+import itertools
 import json
 import logging
 import re
@@ -28,28 +30,29 @@ _LANGUAGE = re.compile(
 )
 
 
-def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> list[Row]:
-    """The wanted cells of each row that is not empty.
+def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> Iterator[Row]:
+    """The wanted cells of each row that is not empty. The file is read as they are taken.
 
     Names match in any letter case. A file with just as many columns as are wanted needs no header.
     """
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    lines = list(read_lines(path))
-    if not any(line.strip() for line in lines):
+    lines, ahead = itertools.tee(read_lines(path))
+    if not any(line.strip() for line in copy.copy(ahead)):
         raise ZooError(f"{path}: the file is empty")
     if kind in (".jsonl", ".ndjson", ".json"):
-        return list(_read_records(path, lines, wanted))
+        return _read_records(path, lines, wanted)
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    start = [(i, line) for i, line in enumerate(lines) if line.strip(_SEPARATORS + " ")]
-    for skipped, (index, line) in enumerate(start[:_HEADER_WITHIN]):
+    filled = ((i, line) for i, line in enumerate(ahead) if line.strip(_SEPARATORS + " "))
+    start = list(itertools.islice(filled, _HEADER_WITHIN))
+    for skipped, (index, line) in enumerate(start):
         for separator in "\t" if "\t" in line and kind != ".csv" else _SEPARATORS:
             header = _cells(line, separator)
             if columns := _find(header, wanted):
                 if skipped:
                     logger.info(f"{path}: the header is on line {index + 1}; skipped what is above")
                 rows = _split(path, lines, index + 1, separator, all_quoted=line.startswith('"'))
-                return list(_select(path, rows, columns, len(header)))
+                return _select(path, rows, columns, len(header))
 
     # No header has the names. Take the first separator that gives the right number of columns.
     index, line = start[0] if start else (0, "")
@@ -63,7 +66,7 @@ def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> lis
             else:
                 logger.info(f"{path}: no known header, so line {index + 1} is read as data")
             rows = _split(path, lines, index, separator, all_quoted=False)
-            return list(_select(path, rows, range(len(wanted)), len(wanted)))
+            return _select(path, rows, range(len(wanted)), len(wanted))
     raise _missing(f"{path}:{index + 1}", wanted, re.split(f"[{_SEPARATORS}]", line))
 
 
@@ -75,16 +78,16 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _split(
-    path: Path, lines: list[str], start: int, separator: str, all_quoted: bool
+    path: Path, lines: Iterator[str], start: int, separator: str, all_quoted: bool
 ) -> Iterator[Row]:
     if separator == "\t":
         # Corpora do not quote, and have unbalanced quotation marks. A spreadsheet does quote, and
         # shows it by doubling the marks inside a cell.
-        for number, line in enumerate(lines[start:], start + 1):
+        for number, line in enumerate(itertools.islice(lines, start, None), start + 1):
             yield number, [_unquote(cell, all_quoted) for cell in line.split("\t")]
         return
     reader = csv.reader(
-        (line + "\n" for line in lines[start:]),
+        (line + "\n" for line in itertools.islice(lines, start, None)),
         delimiter=separator,
         skipinitialspace=True,
         strict=True,
@@ -118,7 +121,7 @@ def _select(path: Path, rows: Iterator[Row], columns: Sequence[int], width: int)
         yield number, [cells[column] for column in columns]
 
 
-def _read_records(path: Path, lines: list[str], wanted: Wanted) -> Iterator[Row]:
+def _read_records(path: Path, lines: Iterator[str], wanted: Wanted) -> Iterator[Row]:
     for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue

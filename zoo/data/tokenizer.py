@@ -69,6 +69,10 @@ class Tokenizer:
         """The ids of the text alone, with no begin or end token."""
         return self._pieces.encode(text)
 
+    def encode_all(self, texts: list[str]) -> list[list[int]]:
+        """As `encode`, on every core."""
+        return self._pieces.encode(texts)
+
     def decode(self, ids: Sequence[int]) -> str:
         """Skips ids that spell nothing: the unknown one, and a padded table's spare rows."""
         return self._pieces.decode([int(i) for i in ids if i < self.size and i != self.unknown_id])

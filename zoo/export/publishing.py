@@ -1,9 +1,7 @@
 """The folder that the server watches: numbered versions, and the configs beside them."""
 
 import contextlib
-import fcntl
 import logging
-import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +10,7 @@ from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from zoo.errors import ZooError, first_line
-from zoo.files import write_atomically
+from zoo.files import flush_folder, locked, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +35,7 @@ def unfinished_version(model_folder: Path) -> Iterator[Path]:
     _read_config(model_folder.parent)  # A damaged one should stop us before the slow work.
     model_folder.mkdir(parents=True, exist_ok=True)
     scratch = model_folder / ".unfinished"
-    with _locked(model_folder):
+    with locked(model_folder):
         shutil.rmtree(scratch, ignore_errors=True)  # what a killed export left
         try:
             yield scratch
@@ -48,12 +46,10 @@ def unfinished_version(model_folder: Path) -> Iterator[Path]:
 def publish(scratch: Path) -> Path:
     """Renames an `unfinished_version` to the next number, and lists its model in the configs."""
     folder = scratch.parent
-    for path in scratch.rglob("*"):
-        with _opened(path) as descriptor:
-            os.fsync(descriptor)  # or a power cut could keep the rename and lose the contents
+    flush_folder(scratch)
     versions = [int(path.name) for path in folder.iterdir() if path.name.isdecimal()]
     version = scratch.rename(folder / str(max(versions, default=0) + 1))
-    with _locked(folder.parent):
+    with locked(folder.parent):
         _list_model(folder.parent, folder.name)
         if not (folder.parent / "batching.config").exists():
             write_atomically(folder.parent / "batching.config", _BATCHING.encode())
@@ -82,20 +78,3 @@ def _read_config(root: Path) -> ModelServerConfig:
         return text_format.Parse(text, ModelServerConfig())
     except (text_format.ParseError, UnicodeDecodeError) as error:
         raise ZooError(f"{path}:{first_line(error):.200}; mend or delete that file") from None
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Waits for other exports. The lock leaves no file, and ends with its process."""
-    with _opened(folder) as descriptor:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)

@@ -1,6 +1,5 @@
 """What every decoder offers, so that no caller needs to ask which kind it has."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from keras import ops
@@ -26,6 +25,8 @@ class Decoder(Stack):
     description: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()  # the fields of `DecodingOptions` that it honours
     beam_option: ClassVar[str] = "beam_size"  # the one that must grow for `n_best`
+    # `fits(source, target)`, in a decoder that cannot write just any target for a source.
+    fits: Any = None
 
     def __init__(
         self,
@@ -46,10 +47,6 @@ class Decoder(Stack):
     def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
         """Each target's log-probability over its length to the power `length_penalty`."""
         raise NotImplementedError
-
-    def fits(self, source: Sequence[int], target: Sequence[int]) -> bool:
-        """Whether it could write this target for this source. Both end with the end token."""
-        return True
 
     def check(self, options: DecodingOptions) -> None:
         """Raises `ZooError` for options that this decoder cannot honour."""

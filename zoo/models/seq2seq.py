@@ -6,7 +6,7 @@ from typing import Any, Self
 import keras
 from keras import ops, tree
 
-from zoo import layers
+from zoo import distribution, layers
 from zoo.backend import Tensor
 from zoo.errors import ZooError
 from zoo.layers.base import register
@@ -129,6 +129,11 @@ class Seq2Seq(keras.Model):
         objective = dataclasses.replace(self.objective, training=bool(training), progress=progress)
         if objective.paired:
             source, target = tree.map_structure(lambda x: ops.concatenate([x, x]), (source, target))
+        loss, logits = distribution.compiled_in_replica(self._loss, objective)(source, target)
+        self.add_loss(loss * distribution.replica_weight(ops.not_equal(target, self.config.pad_id)))
+        return logits[:batch_size]
+
+    def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         memory = self.encoder(source)
         loss, logits = self.decoder.loss(memory, target, objective)
         if self.config.ctc_head:
@@ -136,8 +141,7 @@ class Seq2Seq(keras.Model):
             labels = self.decoder.without_end(target)
             aligned = ctc.loss(log_probs, memory.mask, labels, self.config.pad_id)
             loss += objective.ctc_weight * (aligned - loss)
-        self.add_loss(loss)
-        return logits[:batch_size]
+        return loss, logits
 
     def get_config(self) -> dict[str, Any]:
         return keras.layers.Layer.get_config(self) | self.architecture()

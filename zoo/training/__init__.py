@@ -4,12 +4,14 @@ from zoo.training.card import model_card
 from zoo.training.distillation import distil
 from zoo.training.evaluation import evaluate, evaluate_speech, parallel_diagnostics
 from zoo.training.fitting import train
+from zoo.training.history import Validation
 from zoo.training.settings import TrainingSettings
 from zoo.training.speech import encode_clips, new_speech_model, pretrained_speech_model
 from zoo.training.starting import choose_precision, new_text_model, pretrained_text_model
 
 __all__ = [
     "TrainingSettings",
+    "Validation",
     "choose_precision",
     "distil",
     "encode_clips",

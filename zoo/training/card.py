@@ -8,6 +8,8 @@ from pathlib import Path
 
 import keras
 
+from zoo.training.reporting import CURVE
+
 
 def model_card(model: keras.Model, data: str, scores: Mapping[str, float], parent: str = "") -> str:
     """Markdown that names the data, the running command and the scores.
@@ -21,8 +23,10 @@ def model_card(model: keras.Model, data: str, scores: Mapping[str, float], paren
         f"## Data\n\n{_verbatim(data)}",
         f"## Command\n\n{_verbatim(command)}",
         f"## Scores\n\n| Measure | Score |\n|---|---|\n{rows}",
+        f"![The learning curve]({CURVE})",
     ]
     if parent:
+        parent = parent.replace(sections[-1], "")  # That name now means this model's picture.
         sections.append(f"## Made from\n\n{textwrap.indent(parent.strip(), '> ', lambda _: True)}")
     return "\n\n".join(sections) + "\n"
 

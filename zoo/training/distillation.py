@@ -3,14 +3,17 @@
 A teacher says each thing one way, which a decoder that chooses all its tokens at once needs.
 """
 
+import collections
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import json
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
-from zoo.data import Corpus
+from zoo.data.corpus import Corpus, Pair, PairFile
 from zoo.files import cache_folder, write_atomically
 from zoo.inference import TextModel, Translator
 from zoo.inference.engine import use_xla
@@ -27,40 +30,36 @@ def distil(teacher: TextModel, corpus: Corpus) -> Corpus:
     Each chunk is cached under a hash of the teacher and its lines, so an interrupted run resumes,
     and a changed teacher or corpus is never answered with stale text.
     """
-    sources = corpus.sources
-    translator = Translator(teacher, engine="xla" if use_xla("auto", len(sources), 32) else "graph")
-    fingerprint = _fingerprint(teacher)
-    folder = cache_folder() / "distilled"
-    logger.info(f"Distilling {len(sources):,} lines, cached in {folder}")
-    targets: list[str] = []
-    reused = cut = 0
-    with progress_bar() as bar:
-        task = bar.add_task("Distilling", total=len(sources))
-        for start in range(0, len(sources), CHUNK_LINES):
-            chunk = sources[start : start + CHUNK_LINES]
-            path = (
-                folder
-                / f"{hashlib.sha256(json.dumps([fingerprint, chunk]).encode()).hexdigest()}.json"
-            )
-            outputs = _cached(path, len(chunk))
-            if outputs is None:
-                found = translator.search(chunk)
-                outputs = [best.text if best.complete else None for best, *_ in found]
-                write_atomically(path, json.dumps(outputs).encode())
-            else:
-                reused += len(chunk)
-            # An output that ran into the length limit is no translation: the original is better.
-            originals = corpus.pairs[start : start + CHUNK_LINES]
-            targets += [
-                pair.target if x is None else x for pair, x in zip(originals, outputs, strict=True)
+    size, counts = len(corpus.pairs), collections.Counter[str]()
+    translator = Translator(teacher, engine="xla" if use_xla("auto", size, 32) else "graph")
+    fingerprint, folder = _fingerprint(teacher), cache_folder() / "distilled"
+    logger.info(f"Distilling {size:,} lines, cached in {folder}")
+
+    def distilled(chunk: Sequence[Pair]) -> list[Pair]:
+        sources = [pair.source for pair in chunk]
+        key = hashlib.sha256(json.dumps([fingerprint, sources]).encode()).hexdigest()
+        outputs = _cached(folder / f"{key}.json", len(chunk))
+        if outputs is None:
+            outputs = [
+                best.text if best.complete else None for best, *_ in translator.search(sources)
             ]
-            cut += outputs.count(None)
-            bar.advance(task, len(chunk))
+            write_atomically(folder / f"{key}.json", json.dumps(outputs).encode())
+        else:
+            counts["reused"] += len(chunk)
+        # An output that ran into the length limit is no translation: the original is better.
+        counts["cut"] += outputs.count(None)
+        return [
+            pair if output is None else pair._replace(target=output)
+            for pair, output in zip(chunk, outputs, strict=True)
+        ]
+
+    with progress_bar() as bar:
+        every = itertools.chain.from_iterable(map(distilled, corpus.chunks(CHUNK_LINES)))
+        pairs = PairFile(bar.track(every, size, description="Distilling"))
     logger.info(
-        f"{reused:,} lines came from the cache; "
-        f"{cut:,} that the teacher did not finish keep their targets"
+        f"{counts['reused']:,} lines came from the cache; "
+        f"{counts['cut']:,} that the teacher did not finish keep their targets"
     )
-    pairs = [pair._replace(target=x) for pair, x in zip(corpus.pairs, targets, strict=True)]
     return Corpus(corpus.name, pairs)
 
 

@@ -24,13 +24,16 @@ def evaluate(translator: Translator, corpus: Corpus, tokenize: str = "13a") -> d
     `unfinished` counts the outputs, out of `lines`, that the length limit ended.
     """
     best = [found[0] for found in translator.search(corpus.sources)]
-    outputs = [translation.text for translation in best]
+    scores = score_texts([translation.text for translation in best], corpus, tokenize)
+    return scores | {"unfinished": sum(not translation.complete for translation in best)}
+
+
+def score_texts(outputs: Sequence[str], corpus: Corpus, tokenize: str) -> dict[str, Any]:
     bleu = BLEU(tokenize=tokenize, force=True)
     return {
         "bleu": bleu.corpus_score(outputs, [corpus.targets]).score,
         "chrf": CHRF().corpus_score(outputs, [corpus.targets]).score,
         "lines": len(outputs),
-        "unfinished": sum(not translation.complete for translation in best),
         "signature": str(bleu.get_signature()),
     }
 
@@ -38,7 +41,11 @@ def evaluate(translator: Translator, corpus: Corpus, tokenize: str = "13a") -> d
 def evaluate_speech(transcriber: Transcriber, clips: Sequence[Clip]) -> dict[str, Any]:
     """Word and character error rates as percentages, and how the text was normalised for them."""
     clips = sorted(clips, key=lambda clip: clip.seconds)  # so that batches need little padding
-    outputs = [normalise(text) for text in transcriber([clip.path for clip in clips])]
+    return score_transcripts(transcriber([clip.path for clip in clips]), clips)
+
+
+def score_transcripts(texts: Sequence[str], clips: Sequence[Clip]) -> dict[str, Any]:
+    outputs = [normalise(text) for text in texts]
     references = [normalise(clip.text) for clip in clips]
     if not any(references):
         raise ZooError(f"{clips[0].place}: no clip has any text to compare with")

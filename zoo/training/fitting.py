@@ -1,147 +1,190 @@
-"""One training run: `fit` under XLA, validating as it goes and keeping the best weights."""
+"""A training run: stretches of `fit` under XLA, each ending in a validation and a checkpoint."""
 
+import contextlib
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-from rich.progress import Progress
 
-from zoo import backend
+from zoo import backend, distribution
 from zoo.data import AudioBatches, Batches
 from zoo.errors import ZooError
-from zoo.files import staging
+from zoo.files import locked, staging
 from zoo.pretrained.folder import StoredModel
 from zoo.progress import progress_bar
+from zoo.training.checkpoints import Checkpoints
+from zoo.training.history import History, Record, Validation
+from zoo.training.optimizer import make_optimizer
+from zoo.training.reporting import report
 from zoo.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINT = "checkpoint"
-_ERROR_RATES = ("WER", "CER")  # For every other metric, higher is better.
+
+class Outcome(NamedTuple):
+    """The chosen weights' validation score. `finished` is False if `max_minutes` paused the run."""
+
+    score: float
+    finished: bool
 
 
 def train(
     stored: StoredModel,
     batches: Batches | AudioBatches,
     settings: TrainingSettings,
-    validate: Callable[[], float],
+    validate: Callable[[], Validation],
     output_dir: Path,
     metric: str = "BLEU",
-) -> float:
-    """Trains, leaves the model with the weights that `validate` scored best, and returns that.
-
-    Those weights are also kept in `output_dir/checkpoint`, so an interrupted run leaves a model.
-    """
-    with staging(output_dir):
-        pass  # A folder that cannot be written should fail now, not at the first checkpoint.
-    model = stored.model
-    model.compile(
-        make_optimizer(settings, model),
-        label_smoothing=settings.label_smoothing,
-        r_drop=settings.r_drop,
-        ctc_weight=settings.ctc_weight,
-        jit_compile=True,
-    )
-    logger.info(
-        f"{model.count_params():,} parameters; {batches.num_examples:,} examples; "
-        f"{settings.steps:,} steps, which is {settings.steps / batches.per_epoch:.1f} epochs"
-    )
-    # A Keras epoch is the stretch between two validations, over which the loss is averaged.
-    stretch = min(settings.checkpoint_every or math.ceil(settings.steps / 10), settings.steps)
-    with progress_bar() as bar:
-        monitor = _Monitor(stored, settings.steps, validate, metric, output_dir, bar)
-        model.fit(
-            backend.as_fit_input(_with_progress(batches, settings.steps)),
-            steps_per_epoch=stretch,
-            epochs=math.ceil(settings.steps / stretch),
-            shuffle=False,
-            callbacks=[monitor],
-            verbose=0,
-        )
-    model.set_weights(monitor.best_weights)
-    return monitor.best_score
+) -> Outcome:
+    """Trains, or goes on with the run in `output_dir`. Leaves the model with its best weights."""
+    run = _Run(stored, batches, settings, validate, output_dir, History(metric))
+    with contextlib.ExitStack() as held:
+        if distribution.is_first_worker():
+            with staging(output_dir):
+                pass  # A folder that cannot be written should fail now, not at a checkpoint.
+            held.enter_context(locked(output_dir, wait=False))
+        run.begin()
+        while not run.finished:
+            run.advance()
+            if run.paused:
+                break
+        return Outcome(run.choose_weights(), run.finished)
 
 
-def make_optimizer(settings: TrainingSettings, model: keras.Model) -> keras.optimizers.Optimizer:
-    """AdamW with clipping, a linear warm-up and cosine decay."""
-    warmup = settings.warmup_steps
-    if warmup is None:
-        warmup = min(settings.steps // 8, 2000)
-    schedule = keras.optimizers.schedules.CosineDecay(
-        initial_learning_rate=settings.learning_rate / (warmup + 1),
-        warmup_target=settings.learning_rate if warmup else None,
-        warmup_steps=warmup,
-        decay_steps=max(settings.steps - warmup, 1),
-    )
-    optimizer = keras.optimizers.AdamW(
-        schedule, weight_decay=settings.weight_decay, beta_2=0.98, epsilon=1e-8, global_clipnorm=1.0
-    )
-    optimizer.exclude_from_weight_decay(
-        [
-            weight
-            for weight in model.trainable_weights
-            if weight.name in ("bias", "gamma", "beta", "scale")
-        ]
-    )
-    return optimizer
-
-
-def _with_progress(batches: Batches | AudioBatches, steps: int) -> Iterator[dict[str, np.ndarray]]:
-    """Tells the loss how far the run is. As an input it needs no state, and no new compilation."""
-    for step, batch in enumerate(batches):
-        yield batch | {"progress": np.full(len(batch["target"]), step / steps, "float32")}
-
-
-class _Monitor(keras.callbacks.Callback):
-    """Shows progress, validates, keeps the best weights, and stops at the last step."""
-
+class _Run:
     def __init__(
         self,
         stored: StoredModel,
-        steps: int,
-        validate: Callable[[], float],
-        metric: str,
+        batches: Batches | AudioBatches,
+        settings: TrainingSettings,
+        validate: Callable[[], Validation],
         output_dir: Path,
-        bar: Progress,
+        history: History,
     ) -> None:
+        self.stored, self.model = stored, stored.model
+        self.batches, self.settings, self.validate = batches, settings, validate
+        self.output_dir, self.checkpoints = output_dir, Checkpoints(output_dir)
+        self.history = history
+        self.paused = False
+        self.deadline = None
+        if settings.max_minutes is not None:
+            self.deadline = time.monotonic() + 60 * settings.max_minutes
+
+    @property
+    def finished(self) -> bool:
+        stalled = self.history.since_improvement() >= (self.settings.patience or math.inf)
+        return stalled or self.history.step >= self.settings.steps
+
+    def begin(self) -> None:
+        model, settings, examples = self.model, self.settings, self.batches.num_examples
+        model.compile(
+            make_optimizer(settings, model),
+            label_smoothing=settings.label_smoothing,
+            r_drop=settings.r_drop,
+            ctc_weight=settings.ctc_weight,
+            jit_compile=not distribution.is_mirrored(),
+        )
+        model.optimizer.build(model.trainable_variables)
+        epochs = settings.steps * settings.accumulate / self.batches.per_epoch
+        logger.info(
+            f"{model.count_params():,} parameters; {examples:,} examples; "
+            f"{settings.steps:,} steps, which is {epochs:.1f} epochs"
+        )
+        if self.checkpoints.resumable():
+            self.history.records = self.checkpoints.restore(self.stored, settings, examples)
+        elif distribution.is_first_worker():
+            self.checkpoints.keep_only(())  # A finished run's, which this one replaces.
+        self._check_workers_agree(self.history.step)
+
+    def advance(self) -> None:
+        """Trains up to the next checkpoint, or until the time is up."""
+        settings, history, first = self.settings, self.history, self.history.step
+        every = settings.checkpoint_every or min(math.ceil(settings.steps / 10), 2000)
+        last = min((first // every + 1) * every, settings.steps)
+        numbers, tokens = range(first * settings.accumulate, last * settings.accumulate), {}
+
+        def batch(number: int) -> dict[str, Any]:
+            whole = self.batches[number]
+            tokens[number] = int(np.sum(whole["target"] != self.model.config.pad_id))
+            own = distribution.own_share(whole, self.model.config.pad_id)
+            # As an input, how far the run is needs no state, and no new compilation.
+            progress = number // settings.accumulate / settings.steps
+            return own | {"progress": np.full(len(own["target"]), progress, "float32")}
+
+        started = time.monotonic()
+        with progress_bar(distribution.is_first_worker()) as bar:
+            task = bar.add_task("Training", total=settings.steps, completed=first)
+            watch = _Watch(self, lambda step: bar.update(task, completed=step))
+            data = backend.as_fit_input(batch, numbers)
+            self.model.fit(data, shuffle=False, callbacks=[watch], verbose=0)
+        speed = sum(map(tokens.__getitem__, numbers[: watch.batches])) / (
+            time.monotonic() - started
+        )
+        if not all(np.isfinite(weight).all() for weight in self.model.get_weights()):
+            raise self.diverged("a weight is not finite", watch.step)
+
+        found = self.validate()
+        minutes = (history.records[-1].minutes if first else 0) + (time.monotonic() - started) / 60
+        history.records.append(
+            Record(watch.step, watch.loss, found.score, found.perplexity, speed, minutes)
+        )
+        if distribution.is_first_worker():
+            self.checkpoints.save(self.stored, history, settings, self.batches.num_examples)
+            best = history.best(max(settings.keep_best, settings.average))
+            self.checkpoints.keep_only([history.step, *(record.step for record in best)])
+            report(history, found, settings.steps, self.output_dir)
+        distribution.from_every_worker(0)  # The others wait for that writing.
+        self._check_workers_agree(max(self.checkpoints.steps(), default=0))
+
+    def choose_weights(self) -> float:
+        history, kept = self.history, self.checkpoints.steps()
+        if self.finished and history.step < self.settings.steps:
+            logger.info(
+                f"Stopped early: {history.since_improvement()} validations with no new best"
+            )
+        best = [x for x in history.best(len(history.records)) if x.step in kept]
+        steps = [record.step for record in best[: self.settings.average]]
+        if len(steps) > 1:
+            self.checkpoints.load_mean(self.model, steps)
+            score = self.validate().score
+            logger.info(f"The mean of steps {sorted(steps)} has {history.metric} {score:.2f}")
+            if history.merit(score) >= history.merit(best[0].score):
+                return score
+        logger.info(f"Keeping the weights of step {best[0].step}")
+        self.checkpoints.load_mean(self.model, steps[:1])
+        return best[0].score
+
+    def diverged(self, what: str, step: int) -> ZooError:
+        last = self.checkpoints.path(self.history.step)
+        kept = f", and the run goes on from {last}" if self.history.records else ""
+        return ZooError(f"{what} at step {step}; lower --learning_rate{kept}")
+
+    def _check_workers_agree(self, step: int) -> None:
+        if len(set(distribution.from_every_worker(step))) > 1:
+            raise ZooError("the workers see different checkpoints; --output_dir must be shared")
+
+
+class _Watch(keras.callbacks.Callback):
+    """Counts a stretch's steps, and ends it at a loss that is not finite or when time is up."""
+
+    def __init__(self, run: _Run, show: Callable[[int], None]) -> None:
         super().__init__()
-        self.stored = stored
-        self.steps = steps
-        self.validate = validate
-        self.metric = metric
-        self.checkpoint = output_dir / CHECKPOINT
-        self.bar = bar
-        self.task = bar.add_task("Compiling", total=steps)
-        self.step = 0
-        self.started = time.monotonic()
-        self.sign = -1 if metric in _ERROR_RATES else 1
-        self.best_score = -self.sign * math.inf
-        self.best_weights: list[Any] = []
+        self.run, self.show = run, show
+        self.batches, self.step, self.loss = 0, run.history.step, math.nan
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        run = self.run
+        self.batches, self.loss = self.batches + 1, float(logs["loss"])
+        if not math.isfinite(self.loss):
+            raise run.diverged(f"the loss is {self.loss}", self.step + 1)
+        if self.batches % run.settings.accumulate:
+            return
         self.step += 1
-        loss = float(logs["loss"])
-        if not math.isfinite(loss):
-            kept = (
-                f" (the best weights so far are in {self.checkpoint})" if self.best_weights else ""
-            )
-            raise ZooError(f"the loss is {loss} at step {self.step}; lower --learning_rate{kept}")
-        self.bar.update(self.task, completed=self.step, description=f"Training, loss {loss:.3f}")
-        if self.step == self.steps:
-            self.model.stop_training = True
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        score = self.validate()
-        # On a tie the later weights win: early in a run every score may be zero.
-        if self.sign * score >= self.sign * self.best_score:
-            self.best_score, self.best_weights = score, self.model.get_weights()
-            self.stored.save(self.checkpoint, overwrite=True)
-        logger.info(
-            f"step {self.step}/{self.steps}  loss {logs['loss']:.3f}  validation {self.metric} "
-            f"{score:.2f}  {(time.monotonic() - self.started) / 60:.1f} min"
-        )
+        self.show(self.step)
+        if run.deadline and any(distribution.from_every_worker(time.monotonic() > run.deadline)):
+            run.paused = run.model.stop_training = True

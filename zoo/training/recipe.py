@@ -1,26 +1,54 @@
-"""The flags that recipes share, and the wrapper that runs a recipe's `main`."""
+"""The steps that recipes share, driven by their flags."""
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping
+import logging
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import absl.logging
 import keras
-from absl import app, flags, logging
+from absl import app, flags
 
-from zoo import data
+from zoo import data, distribution
 from zoo.data import manifests, multi30k
 from zoo.errors import ZooError, reported
-from zoo.inference import Translator
-from zoo.models.config import SIZES
-from zoo.pretrained.folder import FILES, StoredModel, TextModel, check_free
-from zoo.training.evaluation import evaluate
-from zoo.training.fitting import CHECKPOINT, train
+from zoo.files import write_atomically
+from zoo.inference import Transcriber, Translator
+from zoo.pretrained.folder import SpeechModel, StoredModel, TextModel, check_free
+from zoo.training.checkpoints import Checkpoints
+from zoo.training.evaluation import evaluate, evaluate_speech
+from zoo.training.fitting import Outcome, train
+from zoo.training.recipe_flags import (
+    FLAGS,
+    define_clip_flags,
+    define_parallel_text_flags,
+    define_training_flags,
+    flagfile,
+    given,
+)
 from zoo.training.settings import DEFAULTS, TrainingSettings
+from zoo.training.speech import encode_clips
+from zoo.training.validators import speech_validator, text_validator
 
-FLAGS = flags.FLAGS
-flags.disclaim_key_flags()  # so that `--help` lists these flags as the recipe's own
+__all__ = [
+    "Results",
+    "Splits",
+    "begin",
+    "define_clip_flags",
+    "define_parallel_text_flags",
+    "define_training_flags",
+    "finish",
+    "fit_speech_model",
+    "fit_text_model",
+    "given",
+    "read_clips",
+    "read_parallel_text",
+    "run",
+]
+
+logger = logging.getLogger(__name__)
 
 
 class Splits(NamedTuple):
@@ -32,60 +60,26 @@ class Splits(NamedTuple):
     credit: str  # where the data came from, for the model card
 
 
-def define_training_flags() -> None:
-    """Flags left unset take the defaults for the model's size, which docs/training.md lists."""
-    flags.DEFINE_string("output_dir", None, "Where to leave the model folder.", required=True)
-    flags.DEFINE_bool("overwrite", False, "Replace a model that is already there.")
-    flags.DEFINE_enum("size", None, list(SIZES), "The architecture (default: tiny).")
-    flags.DEFINE_float("dropout", None, "The dropout rate.")
-    flags.DEFINE_integer("steps", None, "How many updates to make.")
-    flags.DEFINE_float("learning_rate", None, "The peak rate.")
-    flags.DEFINE_integer("warmup_steps", None, "Steps to reach the peak; cosine decay follows.")
-    flags.DEFINE_float("weight_decay", None, "AdamW's weight decay.")
-    flags.DEFINE_float("label_smoothing", None, "The share of a label spread over all tokens.")
-    flags.DEFINE_float("r_drop", None, "R-Drop's weight; 0 turns it off and halves the work.")
-    flags.DEFINE_integer("checkpoint_every", None, "Steps between validations.")
-    flags.DEFINE_integer("seed", 0, "Seeds the weights, dropout and the order of the data.")
-    precisions = ["auto", "float32", "mixed_bfloat16", "mixed_float16"]
-    flags.DEFINE_enum("precision", "auto", precisions, "auto is mixed on a GPU.")
-
-
-def define_parallel_text_flags() -> None:
-    pairs = "SOURCE,TARGET, or one TSV, CSV or JSONL file; gzip is fine."
-    flags.DEFINE_string("train", None, f"Training pairs: {pairs}")
-    flags.DEFINE_string("valid", None, "Validation pairs (default: held out from --train).")
-    flags.DEFINE_string("test", None, "Pairs to score once, at the end.")
-    flags.DEFINE_list("columns", None, "The names of a table's source and target columns.")
-    flags.DEFINE_enum("dataset", None, ["multi30k"], "Download this, in place of --train.")
-    flags.DEFINE_list("languages", "en,de", "The source and target language of --dataset.")
-    flags.DEFINE_string("dataset_url", None, "A mirror to download --dataset from.")
-    flags.DEFINE_string("prefix", None, "Text to put before each source; the model remembers it.")
-    flags.DEFINE_integer("vocabulary_size", None, "The most SentencePiece pieces (default: 8000).")
-    flags.DEFINE_integer("max_length", None, "The most tokens on a side (default: 256).")
-    flags.DEFINE_integer("batch_tokens", None, "Tokens on either side of a batch, with padding.")
-    tokenizers = ["13a", "none", "intl", "char", "zh"]
-    flags.DEFINE_enum("tokenize", "13a", tokenizers, "sacreBLEU's; none suits tokenised text.")
-
-
-def define_clip_flags() -> None:
-    clips = "a TSV, CSV or JSONL manifest, or a LibriSpeech folder."
-    flags.DEFINE_string("train", None, f"Training clips: {clips}", required=True)
-    flags.DEFINE_string("valid", None, "Validation clips (default: held out from --train).")
-    flags.DEFINE_string("test", None, "Clips to score once, at the end.")
-    flags.DEFINE_list("columns", None, "The names of a manifest's audio and text columns.")
-    flags.DEFINE_bool("lowercase", False, "Lower-case the transcripts.")
-
-
-def given(*names: str) -> dict[str, Any]:
-    """Those of these flags that have a value."""
-    return {name: FLAGS[name].value for name in names if FLAGS[name].value is not None}
+class Results(NamedTuple):
+    scores: dict[str, float]
+    finished: bool  # False if `--max_minutes` paused the run
 
 
 def begin(defaults: str) -> TrainingSettings:
-    """The settings. Checks them and the output folder before any slow work, and seeds Keras."""
+    """The settings. Checks them and the output folder before slow work, and sets up the devices."""
     names = [field.name for field in dataclasses.fields(TrainingSettings) if field.name in FLAGS]
     settings = TrainingSettings(**(DEFAULTS[defaults] | given(*names)))
-    check_free(output_dir(), FLAGS.overwrite)
+    flagfile(settings)
+    check_free(_output_dir(), _may_overwrite())
+    several = FLAGS.num_workers > 1
+    if several != bool(re.fullmatch(r".+:\d+", FLAGS.coordinator or "")):
+        raise ZooError("several machines need both --num_workers and --coordinator HOST:PORT")
+    if FLAGS.worker >= FLAGS.num_workers:
+        raise ZooError("--worker counts from 0, and must be less than --num_workers")
+    if FLAGS.distribute or several:
+        distribution.use_all_devices(FLAGS.coordinator, FLAGS.num_workers, FLAGS.worker)
+    if not distribution.is_first_worker():
+        logging.getLogger("zoo").setLevel(logging.ERROR)
     keras.utils.set_random_seed(settings.seed)
     return settings
 
@@ -104,6 +98,7 @@ def read_parallel_text() -> Splits:
         valid = data.read_pairs(FLAGS.valid, FLAGS.columns)
     if valid is None:
         train, valid = train.hold_out(FLAGS.seed)
+    _log_sizes("pairs", *(split and split.pairs for split in (train, valid, test)))
     own = f"{len(train.pairs):,} pairs from {FLAGS.train}. That data's terms apply to this model."
     return Splits(train, valid, test, multi30k.CREDIT if FLAGS.dataset else own)
 
@@ -120,48 +115,65 @@ def read_clips() -> Splits:
         (train, read(FLAGS.valid)) if FLAGS.valid else manifests.hold_out(train, FLAGS.seed)
     )
     own = f"{len(train):,} clips from {FLAGS.train}. That data's terms apply to this model."
-    return Splits(train, valid, read(FLAGS.test) if FLAGS.test else None, own)
+    test = read(FLAGS.test) if FLAGS.test else None
+    _log_sizes("clips", train, valid, test)
+    return Splits(train, valid, test, own)
 
 
-def fit_text_model(
-    text_model: TextModel, splits: Splits, settings: TrainingSettings
-) -> dict[str, float]:
-    """Tokenises, batches and trains, choosing weights by validation BLEU. Returns the scores."""
-    model, config = text_model.model, text_model.model.config
+def fit_text_model(text_model: TextModel, splits: Splits, settings: TrainingSettings) -> Results:
+    """Tokenises, batches and trains, choosing weights by validation BLEU."""
+    config, fits = text_model.model.config, text_model.model.decoder.fits
     examples = data.encode_pairs(
         splits.train,
         text_model.tokenizer,
         config.end_id,
         config.max_length,
         text_model.prefix,
-        model.decoder.fits,
+        fits,
     )
     batches = data.Batches(examples, settings.batch_tokens, config.pad_id, settings.seed)
-    greedy = Translator(text_model, beam_size=1, batch_size=64)
-
-    def validate() -> float:
-        return evaluate(greedy, splits.valid, FLAGS.tokenize)["bleu"]
-
-    scores = {
-        "validation BLEU, greedy": train(text_model, batches, settings, validate, output_dir())
-    }
-    if splits.test:
+    validate = text_validator(text_model, splits.valid, FLAGS.tokenize)
+    score, finished = _train(text_model, batches, settings, validate, "BLEU")
+    scores = {"validation BLEU, greedy": score}
+    if splits.test and finished:
         final = Translator(text_model, progress=True)
         scores["test BLEU"] = evaluate(final, splits.test, FLAGS.tokenize)["bleu"]
-    return scores
+    return Results(scores, finished)
 
 
-def finish(stored: StoredModel, scores: Mapping[str, float]) -> None:
-    """Writes the model folder, which makes the checkpoint needless, and prints the scores."""
-    folder = output_dir()
-    stored.save(folder, FLAGS.overwrite)
-    for name in FILES:
-        (folder / CHECKPOINT / name).unlink(missing_ok=True)
-    with contextlib.suppress(OSError):  # It stays if the user keeps files of their own there.
-        (folder / CHECKPOINT).rmdir()
-    for name, score in scores.items():
+def fit_speech_model(
+    recogniser: SpeechModel,
+    splits: Splits,
+    settings: TrainingSettings,
+    batch_seconds: float,
+    speeds: tuple[float, ...],
+) -> Results:
+    """Batches and trains, choosing weights by validation WER."""
+    config, examples = recogniser.model.config, encode_clips(recogniser, splits.train, max(speeds))
+    batches = data.AudioBatches(
+        examples, batch_seconds, config.max_samples, config.pad_id, speeds, settings.seed
+    )
+    validate = speech_validator(recogniser, splits.valid)
+    score, finished = _train(recogniser, batches, settings, validate, "WER")
+    scores = {"validation WER": score}
+    if splits.test and finished:
+        scores["test WER"] = evaluate_speech(Transcriber(recogniser), splits.test)["wer"]
+    return Results(scores, finished)
+
+
+def finish(stored: StoredModel, results: Results) -> None:
+    """Writes the model folder and prints the scores."""
+    distribution.from_every_worker(0)  # Nobody leaves while another still computes.
+    if not distribution.is_first_worker():
+        return
+    stored.save(_output_dir(), _may_overwrite())
+    if results.finished:
+        Checkpoints(_output_dir()).mark_finished()
+    else:
+        logger.info("Paused at --max_minutes, with the best model so far; the same command goes on")
+    for name, score in results.scores.items():
         print(f"{name}: {score:.2f}")
-    print(f"model: {folder}")
+    print(f"model: {_output_dir()}")
 
 
 def run(main: Callable[[], None]) -> None:
@@ -174,12 +186,38 @@ def run(main: Callable[[], None]) -> None:
             raise ZooError(f"{error} (see --help)") from None
         if stray:
             raise ZooError(f"unexpected argument {stray[0]!r}; join two files as SOURCE,TARGET")
-        logging.set_verbosity(logging.WARNING)  # At INFO, JAX narrates its start-up.
+        absl.logging.set_verbosity("warning")  # At INFO, JAX narrates its start-up.
         return [program]
 
     with reported():
         app.run(lambda _: main(), flags_parser=parse)
 
 
-def output_dir() -> Path:
+def _output_dir() -> Path:
     return Path(FLAGS.output_dir).expanduser()
+
+
+def _log_sizes(what: str, train: Any, valid: Any, test: Any) -> None:
+    held = "" if FLAGS.valid or not FLAGS.train else " (held out)"
+    logger.info(
+        f"Read {len(train):,} {what} for training from {FLAGS.train or FLAGS.dataset}, "
+        f"{len(valid):,} for validation{held}, and {len(test or ()):,} for the test"
+    )
+
+
+def _may_overwrite() -> bool:
+    """A model beside an unfinished run's checkpoints is that run's own, and provisional."""
+    return FLAGS.overwrite or Checkpoints(_output_dir()).resumable()
+
+
+def _train(
+    stored: StoredModel, batches: Any, settings: TrainingSettings, validate: Any, metric: str
+) -> Outcome:
+    def validate_and_note_flags() -> Any:
+        # Not sooner: a command that is refused must leave the folder's own flags alone.
+        if distribution.is_first_worker():
+            content = flagfile(settings).encode(errors="surrogateescape")
+            write_atomically(_output_dir() / "flags.txt", content)
+        return validate()
+
+    return train(stored, batches, settings, validate_and_note_flags, _output_dir(), metric)

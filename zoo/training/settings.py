@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from zoo.validation import bounded, check_fields
+from zoo.validation import bounded, check_fields, one_of
 
 # Those for tiny and small were tuned on Multi30k; base and big follow the 2017 paper's schedule.
 DEFAULTS: dict[str, dict[str, Any]] = {
@@ -25,19 +25,30 @@ class TrainingSettings:
 
     Attributes:
         batch_tokens: the slots on either side of a batch, padding included.
-        warmup_steps: by default an eighth of the run, at most 2000. Cosine decay follows.
-        checkpoint_every: steps between validations; by default a tenth of the run.
+        accumulate: batches for each update. `steps` counts updates.
+        warmup_steps: by default an eighth of the run, at most 2000. `schedule` follows.
+        checkpoint_every: steps between validations; by default a tenth of the run, at most 2000.
+        patience: stop after this many validations with no new best.
+        keep_best: how many checkpoints to keep, besides the last.
+        average: end with the mean of this many best checkpoints, unless it validates worse.
+        max_minutes: pause after this long. Training again in the same folder goes on.
     """
 
     steps: int = bounded(1000, 1)
     batch_tokens: int = bounded(4608, 1, 2**20)
     learning_rate: float = bounded(1e-3, 1e-12, 10)
     warmup_steps: int | None = bounded(None, 0)
+    schedule: str = one_of("cosine", "inverse_sqrt")
+    accumulate: int = bounded(1, 1, 4096)
     weight_decay: float = bounded(0.01, 0, 1)
     label_smoothing: float = bounded(0.1, 0, 0.99)
     r_drop: float = bounded(0.0, 0, 100)
     ctc_weight: float = bounded(0.3, 0.01, 0.99)
     checkpoint_every: int | None = bounded(None, 1)
+    patience: int | None = bounded(None, 1)
+    keep_best: int = bounded(3, 1)
+    average: int = bounded(1, 1)
+    max_minutes: float | None = bounded(None, 0)
     seed: int = bounded(0, 0, 2**31 - 1)
 
     def __post_init__(self) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 from zoo import layers
 from zoo.data import Clip, Tokenizer
 from zoo.data.audio import SAMPLE_RATE
-from zoo.data.batches import report_skipped
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.models import ModelConfig, Seq2Seq, ctc
@@ -70,16 +69,8 @@ def encode_clips(
     speech_model: SpeechModel, clips: Sequence[Clip], fastest: float = 1.0
 ) -> list[tuple[Clip, list[int]]]:
     """Each clip with its target. Reports those that it must skip."""
-    config, tokenizer, whisper = (
-        speech_model.model.config,
-        speech_model.tokenizer,
-        speech_model.whisper,
-    )
-    prompt = (
-        whisper.prompt(whisper.language_id(None), "transcribe", timestamps=False)[1:]
-        if whisper
-        else []
-    )
+    config, tokenizer = speech_model.model.config, speech_model.tokenizer
+    prompt = target_prompt(speech_model)
     examples, skipped = [], defaultdict(list)
     for clip in clips:
         text = tokenizer.encode(clip.text)
@@ -96,7 +87,16 @@ def encode_clips(
             skipped["more tokens than CTC has frames (see --units)"].append(clip.place)
         else:
             examples.append((clip, [*prompt, *text, config.end_id]))
-    report_skipped("clip", skipped)
+    for reason, places in skipped.items():
+        logger.warning(f"{places[0]}: skipped this clip for {reason}; {len(places)} like it in all")
     if not examples:
-        raise ZooError("no clip is left to train on")
+        raise ZooError(f"{clips[0].place}: no clip is left that the model can take")
     return examples
+
+
+def target_prompt(speech_model: SpeechModel) -> list[int]:
+    """What a target starts with, after the begin token."""
+    whisper = speech_model.whisper
+    if whisper is None:
+        return []
+    return whisper.prompt(whisper.language_id(None), "transcribe", timestamps=False)[1:]

@@ -7,8 +7,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from zoo import backend
+from zoo import backend, distribution
 from zoo.data import Corpus, Tokenizer
+from zoo.data.examples import learn_vocabulary
 from zoo.decoding.options import DecodingOptions
 from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
@@ -28,8 +29,8 @@ def choose_precision(precision: str = "auto", pretrained: bool = False) -> None:
         # Older GPUs have only float16, in which T5's activations overflow.
         precision = "float32" if capability is None or pretrained else "mixed_float16"
     keras.config.set_dtype_policy(precision)
-    device = "CPU" if capability is None else "GPU"
-    logger.info(f"Training with {keras.backend.backend()} on the {device}, in {precision}")
+    devices = f"{distribution.replicas()} {'CPU' if capability is None else 'GPU'} device(s)"
+    logger.info(f"Training with {keras.backend.backend()} on {devices}, in {precision}")
 
 
 def new_text_model(
@@ -46,7 +47,7 @@ def new_text_model(
     """
     fields: dict[str, Any]
     if teacher is None:
-        tokenizer = Tokenizer.learn(corpus.sources + corpus.targets, config.vocabulary_size, seed)
+        tokenizer = learn_vocabulary(corpus, config.vocabulary_size, seed)
         prefix, fields = "", {"vocabulary_size": tokenizer.size}
     else:
         tokenizer, prefix = teacher.tokenizer, teacher.prefix
@@ -71,16 +72,9 @@ def pretrained_text_model(name: str, corpus: Corpus, **changes: Any) -> TextMode
     """Loads a model to fine-tune on `corpus`, with `changes` to its config, such as dropout."""
     loaded = load_text_model(name)
     loaded = dataclasses.replace(loaded, model=reconfigured(loaded.model, changes))
-    tokenizer = loaded.tokenizer
-    unknown = [p.line for p in corpus.pairs if tokenizer.unknown_id in tokenizer.encode(p.target)]
-    if unknown:
-        logger.warning(
-            f"{corpus.name}:{unknown[0]}: the target has a character that {name} cannot write; "
-            f"{len(unknown)} like it in all"
-        )
     if not loaded.model.decoder.causal:
         return loaded
-    decoding = _with_room_for(_sample_lengths(corpus, tokenizer), loaded.decoding)
+    decoding = _with_room_for(_sample_lengths(corpus, loaded.tokenizer), loaded.decoding)
     return dataclasses.replace(loaded, decoding=decoding)
 
 
@@ -97,7 +91,7 @@ def reconfigured(model: Seq2Seq, changes: dict[str, Any]) -> Seq2Seq:
 
 def _sample_lengths(corpus: Corpus, tokenizer: Tokenizer) -> np.ndarray:
     """`[pairs, 2]`: the tokens in the source, with its end token, and in the target."""
-    sample = corpus.pairs[:: len(corpus.pairs) // 50_000 + 1]
+    sample = corpus.sample(50_000)
     return np.array(
         [(len(tokenizer.encode(x)) + 1, len(tokenizer.encode(y))) for _, x, y in sample]
     )

@@ -1,0 +1,90 @@
+"""Pairs of texts, kept on disk so that millions of them take little memory."""
+
+import array
+import functools
+import hashlib
+import os
+import random
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.errors import ZooError
+
+
+class Pair(NamedTuple):
+    line: int
+    source: str
+    target: str
+
+
+class PairFile(Sequence[Pair]):
+    """A list of pairs whose text is in a temporary file."""
+
+    def __init__(self, pairs: Iterable[Pair]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lines, self._ends = array.array("q"), array.array("q", [0])
+        for line, *sides in pairs:
+            self._lines.append(line)
+            for text in sides:
+                self._ends.append(self._ends[-1] + self._file.write(text.encode()))
+        self._file.flush()
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __getitem__(self, index: Any) -> Any:
+        row = range(len(self))[index]
+        if isinstance(row, range):
+            return [self[i] for i in row]
+        start, middle, end = self._ends[2 * row : 2 * row + 3]
+        both = os.pread(self._file.fileno(), end - start, start)
+        return Pair(
+            self._lines[row], both[: middle - start].decode(), both[middle - start :].decode()
+        )
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Pairs, and the name of the file that their line numbers refer to."""
+
+    name: str
+    pairs: Sequence[Pair]
+
+    @property
+    def sources(self) -> list[str]:
+        return [pair.source for pair in self.pairs]
+
+    @property
+    def targets(self) -> list[str]:
+        return [pair.target for pair in self.pairs]
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A hash of the contents."""
+        digest = hashlib.sha256()
+        for chunk in self.chunks(4096):
+            digest.update(repr(chunk).encode())
+        return digest.hexdigest()
+
+    def chunks(self, size: int) -> Iterator[Sequence[Pair]]:
+        return (self.pairs[start : start + size] for start in range(0, len(self.pairs), size))
+
+    def sample(self, most: int) -> Iterator[Pair]:
+        """All the pairs, or else `most` of them, evenly spread."""
+        count = min(most, len(self.pairs))
+        return (self.pairs[i] for i in (np.arange(count) * len(self.pairs) // count).tolist())
+
+    def hold_out(self, seed: int) -> tuple["Corpus", "Corpus"]:
+        """Splits off a random twentieth, at most 1000 pairs, for validation."""
+        if len(self.pairs) < 2:
+            raise ZooError(f"{self.name}: too few pairs to hold some out; give --valid")
+        count = min(max(len(self.pairs) // 20, 1), 1000)
+        held = set(random.Random(seed).sample(range(len(self.pairs)), count))
+        kept = PairFile(pair for i, pair in enumerate(self.pairs) if i not in held)
+        return Corpus(self.name, kept), Corpus(self.name, [self.pairs[i] for i in sorted(held)])

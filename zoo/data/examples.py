@@ -1,0 +1,136 @@
+"""A corpus as token ids. It is tokenised once, into files that later runs map into memory."""
+
+import array
+import hashlib
+import itertools
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.data.corpus import Corpus
+from zoo.data.tokenizer import Tokenizer
+from zoo.errors import ZooError
+from zoo.files import cache_folder, staging, write_atomically
+from zoo.progress import progress_bar
+
+logger = logging.getLogger(__name__)
+
+_VOCABULARY_PAIRS = 500_000  # A sample this large gives much the same pieces, in bounded memory.
+_CHUNK = 4096
+
+
+class Example(NamedTuple):
+    """Token ids, each side with its end token."""
+
+    source: list[int]
+    target: list[int]
+
+
+class Examples(Sequence[Example]):
+    """Examples that are read from `ids` on demand. `lengths` is `[examples, 2]`."""
+
+    def __init__(
+        self, ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray, prefix: list[int], end_id: int
+    ) -> None:
+        self._ids, self._starts, self._sizes = ids, starts, sizes
+        self._prefix, self._end_id = prefix, end_id
+        self.lengths = sizes + np.array([len(prefix) + 1, 1], "int32")
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, index: Any) -> Any:
+        start, (source, target) = self._starts[index], self._sizes[index]
+        both = self._ids[start : start + source + target].tolist()
+        return Example(
+            [*self._prefix, *both[:source], self._end_id], [*both[source:], self._end_id]
+        )
+
+
+def learn_vocabulary(corpus: Corpus, size: int, seed: int) -> Tokenizer:
+    path = _prepared(corpus, f"{size} {seed}".encode()).with_suffix(".model")
+    if not path.is_file():
+        texts = (text for _, *sides in corpus.sample(_VOCABULARY_PAIRS) for text in sides)
+        write_atomically(path, Tokenizer.learn(texts, size, seed).proto)
+    return Tokenizer.load(path)
+
+
+def encode_pairs(
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    end_id: int,
+    max_length: int,
+    prefix: str = "",
+    fits: Callable[[list[int], list[int]], bool] | None = None,
+) -> Examples:
+    """Tokenises the pairs, and reports those that it must skip. `fits` is the decoder's say."""
+    ids, table = _tokenised(corpus, tokenizer)
+    lines, sizes, unwritable = table[:, 0], table[:, 1:3], table[:, 3] > 0
+    totals = sizes.sum(axis=1, dtype="int64")
+    starts, task = np.cumsum(totals) - totals, tokenizer.encode(prefix)
+    every = Examples(ids, starts, sizes, task, end_id)
+    keep = np.ones(len(every), bool)
+
+    def report(hit: np.ndarray, what: str) -> None:
+        if hit.any():
+            logger.warning(f"{corpus.name}:{lines[hit][0]}: {what}; {hit.sum()} like it in all")
+
+    def skip(unusable: np.ndarray, reason: str) -> None:
+        report(keep & unusable, f"skipped this pair for {reason}")
+        keep[unusable] = False
+
+    skip(sizes.min(axis=1) == 0, "an empty side")
+    skip(
+        every.lengths.max(axis=1) > max_length, f"more than {max_length} tokens (see --max_length)"
+    )
+    if fits is not None:
+        misfits = np.fromiter((not fits(*example) for example in every), bool)
+        skip(misfits, "a target too long for the canvas (see --upsample)")
+    report(keep & unwritable, "the target has a character that the model cannot write")
+    if not keep.any():
+        raise ZooError(f"{corpus.name}: no pair is left that the model can take")
+    return Examples(ids, starts[keep], sizes[keep], task, end_id)
+
+
+def _tokenised(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
+    """All the ids in a row; and each pair's line, two sizes, and if its target has unknowns."""
+    folder, dtype = _prepared(corpus, tokenizer.proto), np.min_scalar_type(tokenizer.size)
+    if not folder.is_dir():
+        with staging(folder.parent) as scratch:
+            (scratch / "new").mkdir()
+            _tokenise(corpus, tokenizer, scratch / "new", dtype)
+            try:
+                (scratch / "new").rename(folder)
+            except OSError:
+                if not folder.is_dir():  # If it is, another worker was quicker.
+                    raise
+    try:
+        table = np.load(folder / "pairs.npy")
+        count = int(table[:, 1:3].sum(dtype="int64"))
+        ids = np.memmap(folder / "ids", dtype, "r", shape=count) if count else np.zeros(0, dtype)
+    except (OSError, ValueError, EOFError):
+        raise ZooError(f"{folder} is damaged; delete it, and it will be made again") from None
+    return ids, table
+
+
+def _tokenise(corpus: Corpus, tokenizer: Tokenizer, folder: Path, dtype: np.dtype) -> None:
+    table = array.array("i")
+    with (folder / "ids").open("wb") as file, progress_bar() as bar:
+        task = bar.add_task("Tokenising", total=len(corpus.pairs))
+        for chunk in corpus.chunks(_CHUNK):
+            ids = tokenizer.encode_all([text for _, *sides in chunk for text in sides])
+            file.write(np.fromiter(itertools.chain.from_iterable(ids), dtype).tobytes())
+            for pair, source, target in zip(chunk, ids[::2], ids[1::2], strict=True):
+                table.extend((pair.line, len(source), len(target), tokenizer.unknown_id in target))
+            bar.advance(task, len(chunk))
+    np.save(folder / "pairs.npy", np.array(table).reshape(-1, 4))
+
+
+def _prepared(corpus: Corpus, settings: bytes) -> Path:
+    """Named by all that goes into it, so it is never stale."""
+    return (
+        cache_folder() / "prepared" / hashlib.sha256(corpus.digest.encode() + settings).hexdigest()
+    )

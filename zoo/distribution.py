@@ -1,0 +1,106 @@
+"""Training on many devices: `MirroredStrategy` on TensorFlow, `keras.distribution` on JAX.
+
+Every worker takes the same steps and makes the same choices; only the first writes.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops, tree
+
+from zoo.backend import ON_TENSORFLOW, Tensor
+from zoo.errors import ZooError
+
+if ON_TENSORFLOW:
+    import tensorflow as tf
+else:
+    import jax
+    from jax.experimental import multihost_utils
+
+
+def use_all_devices(coordinator: str | None = None, num_workers: int = 1, worker: int = 0) -> None:
+    """Splits each batch over every device. Call it before anything makes a tensor.
+
+    Several machines also need the first one's `HOST:PORT` as `coordinator`.
+    """
+    if ON_TENSORFLOW and num_workers > 1:
+        raise ZooError(
+            "several machines need KERAS_BACKEND=jax: Keras's fit fails under TensorFlow's "
+            "MultiWorkerMirroredStrategy"
+        )
+    if ON_TENSORFLOW:
+        devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+        if len(devices) > 1:
+            tf.distribute.experimental_set_strategy(tf.distribute.MirroredStrategy(devices))
+        return
+    if num_workers > 1:
+        jax.distributed.initialize(coordinator, num_workers, worker)
+    keras.distribution.set_distribution(keras.distribution.DataParallel(auto_shard_dataset=False))
+
+
+def is_mirrored() -> bool:
+    return ON_TENSORFLOW and tf.distribute.has_strategy()
+
+
+def replicas() -> int:
+    if ON_TENSORFLOW:
+        return tf.distribute.get_strategy().num_replicas_in_sync
+    return jax.device_count() if keras.distribution.distribution() else 1
+
+
+def is_first_worker() -> bool:
+    return ON_TENSORFLOW or jax.process_index() == 0
+
+
+def from_every_worker(value: int) -> list[int]:
+    """Each worker's value. It waits for them all."""
+    if ON_TENSORFLOW or jax.process_count() == 1:
+        return [value]
+    return multihost_utils.process_allgather(np.int32(value)).tolist()
+
+
+def own_share(batch: dict[str, Any], pad_id: int) -> dict[str, Any]:
+    """This worker's rows, after adding empty ones until the devices can share them equally."""
+    workers, worker = (1, 0) if ON_TENSORFLOW else (jax.process_count(), jax.process_index())
+
+    def share(array: np.ndarray) -> np.ndarray:
+        filler = pad_id if array.ndim == 2 and array.dtype.kind == "i" else 0
+        spare = np.full((-len(array) % count, *array.shape[1:]), filler, array.dtype)
+        return np.split(np.concatenate([array, spare]), workers)[worker]
+
+    count = replicas()
+    return tree.map_structure(share, batch) if count > 1 else batch
+
+
+def replica_weight(real: Tensor) -> Tensor:
+    """What makes the mean of the replicas' losses a mean over all their `real` tokens."""
+    if not _in_replica():
+        return 1.0
+    own = ops.sum(ops.cast(real, "float32"))
+    return own * replicas() / tf.distribute.get_replica_context().all_reduce("sum", own)
+
+
+def compiled_in_replica(function: Callable[..., Any], *constants: Any) -> Callable[..., Any]:
+    """A mirrored step cannot compile whole, as it talks between devices; its model's work can."""
+    bound = functools.partial(function, *constants)
+    return tf.function(bound, jit_compile=True, autograph=False) if _in_replica() else bound
+
+
+class AdamW(keras.optimizers.AdamW):
+    """Clips the whole batch's gradient. Keras would clip each mirrored replica's part."""
+
+    def _clip_gradients(self, grads: list[Any]) -> list[Any]:
+        if _in_replica():
+            dense = list(map(tf.convert_to_tensor, grads))
+            grads = tf.distribute.get_replica_context().all_reduce("sum", dense)
+        return super()._clip_gradients(grads)
+
+    def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
+        return grads_and_vars  # They were summed before clipping.
+
+
+def _in_replica() -> bool:
+    return is_mirrored() and not tf.distribute.in_cross_replica_context()

@@ -1,0 +1,47 @@
+"""What a run has measured so far."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_ERROR_RATES = ("WER", "CER")  # For every other metric, higher is better.
+
+
+class Validation(NamedTuple):
+    """`samples` are a few (input, output) pairs to show."""
+
+    score: float
+    perplexity: float | None = None
+    samples: tuple[tuple[str, str], ...] = ()
+
+
+class Record(NamedTuple):
+    """One validation, and the stretch of training before it."""
+
+    step: int
+    loss: float
+    score: float
+    perplexity: float | None
+    tokens_per_second: float
+    minutes: float  # since the run began, over all its sittings
+
+
+@dataclass
+class History:
+    metric: str
+    records: list[Record] = field(default_factory=list)
+
+    @property
+    def step(self) -> int:
+        return self.records[-1].step if self.records else 0
+
+    def merit(self, score: float) -> float:
+        return -score if self.metric in _ERROR_RATES else score
+
+    def best(self, count: int) -> list[Record]:
+        """Best first. On a tie the later wins: early in a run every score may be zero."""
+        return sorted(self.records, key=lambda x: (self.merit(x.score), x.step))[::-1][:count]
+
+    def since_improvement(self) -> int:
+        """How many validations have passed since the best score was first reached."""
+        merits = [self.merit(record.score) for record in self.records]
+        return len(merits) - 1 - merits.index(max(merits)) if merits else 0

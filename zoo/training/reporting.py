@@ -1,0 +1,67 @@
+"""Shows how a run is going: in the log, in TensorBoard, and as a picture."""
+
+import io
+import logging
+import textwrap
+import time
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.text.summary_v2 import text_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from zoo.files import write_atomically
+from zoo.training.history import History, Validation
+
+logger = logging.getLogger(__name__)
+
+CURVE = "learning_curve.png"
+
+
+def report(history: History, validation: Validation, steps: int, output_dir: Path) -> None:
+    """Of the last record."""
+    last = history.records[-1]
+    perplexity = f"  perplexity {last.perplexity:.2f}" if last.perplexity else ""
+    logger.info(
+        f"step {last.step}/{steps}  loss {last.loss:.3f}  validation {history.metric} "
+        f"{last.score:.2f}{perplexity}  "
+        f"{last.tokens_per_second:,.0f} tokens/s  {last.minutes:.1f} min"
+    )
+    samples = [f"{source!r:.200} -> {output!r:.200}" for source, output in validation.samples]
+    for sample in samples:
+        logger.info(f"    {sample}")
+    _write_events(history, samples, output_dir / "logs")
+    write_atomically(output_dir / CURVE, _curve(history))
+
+
+def _write_events(history: History, samples: list[str], folder: Path) -> None:
+    last = history.records[-1]
+    scalars = {
+        "training/loss": last.loss,
+        "training/tokens_per_second": last.tokens_per_second,
+        f"validation/{history.metric}": last.score,
+        "validation/perplexity": last.perplexity,
+    }
+    values = [{"tag": tag, "simple_value": x} for tag, x in scalars.items() if x is not None]
+    # Indented, so that TensorBoard's Markdown shows the text as it is.
+    text = text_pb("samples", textwrap.indent("\n".join(samples), "    "))
+    folder.mkdir(exist_ok=True)
+    # One file for all sittings. A run that starts afresh starts it afresh.
+    with (folder / "events.out.tfevents.zoo").open("ab" if history.records[1:] else "wb") as file:
+        for summary in (Summary(value=values), Summary.FromString(text.SerializeToString())):
+            event = Event(wall_time=time.time(), step=last.step, summary=summary)
+            RecordWriter(file).write(event.SerializeToString())
+
+
+def _curve(history: History) -> bytes:
+    figure, picture = Figure(figsize=(8, 3), layout="constrained"), io.BytesIO()
+    steps, losses, scores, *_ = zip(*history.records, strict=True)
+    curves = {"training loss": losses, f"validation {history.metric}": scores}
+    for axes, (label, values) in zip(figure.subplots(1, 2), curves.items(), strict=True):
+        axes.plot(steps, values, marker=".")
+        axes.set(xlabel="step", ylabel=label)
+        axes.grid(alpha=0.3)
+    figure.savefig(picture, format="png", dpi=100)
+    return picture.getvalue()

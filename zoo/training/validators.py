@@ -1,0 +1,91 @@
+"""Functions that validate a model as it trains: its score, its perplexity and a few outputs."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from zoo import backend
+from zoo.data import AudioBatches, Batches, Clip, Corpus
+from zoo.data.examples import Example
+from zoo.inference import SpeechModel, TextModel, Transcriber, Translator
+from zoo.models import Seq2Seq
+from zoo.training.evaluation import score_texts, score_transcripts
+from zoo.training.history import Validation
+from zoo.training.speech import target_prompt
+
+_SAMPLES = 2
+_PERPLEXITY_EXAMPLES = 500
+
+
+def text_validator(
+    text_model: TextModel, corpus: Corpus, tokenize: str = "13a"
+) -> Callable[[], Validation]:
+    """BLEU with greedy search."""
+    model, config, encode = text_model.model, text_model.model.config, text_model.tokenizer.encode
+    greedy, sources = Translator(text_model, beam_size=1, batch_size=64), corpus.sources
+    examples = [
+        Example(
+            [*encode(text_model.prefix), *encode(x), config.end_id], [*encode(y), config.end_id]
+        )
+        for _, x, y in corpus.sample(_PERPLEXITY_EXAMPLES)
+    ]
+    examples = [x for x in examples if max(map(len, x)) <= config.max_length and len(x.target) > 1]
+    examples = [x for x in examples if not model.decoder.fits or model.decoder.fits(*x)]
+    perplexity = _perplexity(model, Batches(examples, 1024, config.pad_id) if examples else None)
+
+    def validate() -> Validation:
+        outputs = [found[0].text for found in greedy.search(sources)]
+        samples = tuple(zip(sources[:_SAMPLES], outputs, strict=False))
+        return Validation(score_texts(outputs, corpus, tokenize)["bleu"], perplexity(), samples)
+
+    return validate
+
+
+def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Callable[[], Validation]:
+    """WER with the model's own search."""
+    config, encode = speech_model.model.config, speech_model.tokenizer.encode
+    transcriber, prompt = Transcriber(speech_model), target_prompt(speech_model)
+    examples = [
+        (x, [*prompt, *encode(x.text), config.end_id]) for x in clips[:_PERPLEXITY_EXAMPLES]
+    ]
+    examples = [
+        (clip, target)
+        for clip, target in examples
+        if 0 < clip.seconds <= config.max_seconds and len(target) <= config.max_length
+    ]
+    batches = AudioBatches(examples, 30, config.max_samples, config.pad_id) if examples else None
+    perplexity = _perplexity(speech_model.model, batches)
+    clips = sorted(clips, key=lambda clip: clip.seconds)  # so that batches need little padding
+
+    def validate() -> Validation:
+        outputs = transcriber([clip.path for clip in clips])
+        samples = [(clip.text, output) for clip, output in zip(clips, outputs, strict=True)]
+        shown = tuple(samples[len(samples) // 2 :][:_SAMPLES])
+        return Validation(score_transcripts(outputs, clips)["wer"], perplexity(), shown)
+
+    return validate
+
+
+def _perplexity(model: Seq2Seq, batches: Batches | AudioBatches | None) -> Callable[[], Any]:
+    """Per target token, over one epoch of `batches`."""
+    score = backend.compile_function(
+        lambda batch: model.decoder.score(model.encoder(batch["source"]), batch["target"], 0.0),
+        model.variables,
+        xla=False,
+    )
+
+    def perplexity() -> float | None:
+        if batches is None:
+            return None
+        total, tokens = 0.0, 0
+        for batch in map(batches.__getitem__, range(batches.per_epoch)):
+            lengths = np.sum(batch["target"] != model.config.pad_id, axis=1)
+            total += float(score(batch)[lengths > 0].sum())
+            tokens += int(
+                (lengths[lengths > 0] - (not model.decoder.causal)).sum()
+            )  # the end token
+        return math.exp(min(-total / max(tokens, 1), 700))
+
+    return perplexity
