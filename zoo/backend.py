@@ -105,6 +105,17 @@ def while_loop(
     return ops.while_loop(keep_going, body, (state,))[0]
 
 
+def with_gradient(function: Callable[[Tensor], Tensor], at: Tensor) -> tuple[Tensor, Tensor]:
+    """`function(at)`, and the gradient of its sum."""
+    if not ON_TENSORFLOW:
+        result, pull_back = jax.vjp(function, at)
+        return result, pull_back(ops.ones_like(result))[0]
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(at)
+        result = function(at)
+    return result, tape.gradient(result, at)
+
+
 def compile_function(
     function: Callable[..., Any], variables: Sequence[keras.Variable], xla: bool
 ) -> Callable[..., Any]:
@@ -133,22 +144,38 @@ def compile_function(
     return lambda *arrays: tree.map_structure(np.asarray, run(*arrays))
 
 
-def as_fit_input(batch: Callable[[int], dict[str, Any]], numbers: range) -> Any:
-    """These batches, for `fit`. From a generator it would fix the shapes by the first two, and
-    might lose some while it looks."""
-    if ON_TENSORFLOW:
-        dataset = tf.data.Dataset.from_generator(
-            lambda: map(batch, numbers), output_signature=_any_size(batch(numbers[0]))
-        )
-        return dataset.apply(tf.data.experimental.assert_cardinality(len(numbers))).prefetch(2)
+def fit_inputs(batch: Callable[[int], dict[str, Any]]) -> Callable[[range], Any]:
+    """A function from the numbers of some batches to `fit`'s input.
 
-    class Numbered(keras.utils.PyDataset):
-        num_batches = len(numbers)
+    From a generator, `fit` would fix the shapes by the first two, and might lose some as it looks.
+    """
+    if not ON_TENSORFLOW:
+        return lambda numbers: _Numbered(batch, numbers)
+    # One dataset serves every call: under a strategy, each new one would have the step traced anew.
+    current: list[int] = []
+    dataset = tf.data.Dataset.from_generator(
+        lambda: map(batch, list(current)), output_signature=_any_size(batch(0))
+    ).prefetch(2)
+    if tf.distribute.has_strategy():
+        dataset = tf.distribute.get_strategy().experimental_distribute_dataset(dataset)
 
-        def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
-            return (batch(numbers[index]),)
+    def select(numbers: range) -> Any:
+        current[:] = numbers
+        return dataset
 
-    return Numbered()
+    return select
+
+
+class _Numbered(keras.utils.PyDataset):
+    def __init__(self, batch: Callable[[int], dict[str, Any]], numbers: range) -> None:
+        super().__init__()
+        self.batch, self.numbers = batch, numbers
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
+        return (self.batch(self.numbers[index]),)
 
 
 def gpu_capability() -> int | None:

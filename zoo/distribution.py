@@ -9,9 +9,9 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops, tree
+from keras import tree
 
-from zoo.backend import ON_TENSORFLOW, Tensor
+from zoo.backend import ON_TENSORFLOW
 from zoo.errors import ZooError
 
 if ON_TENSORFLOW:
@@ -62,8 +62,10 @@ def from_every_worker(value: int) -> list[int]:
     return multihost_utils.process_allgather(np.int32(value)).tolist()
 
 
-def own_share(batch: dict[str, Any], pad_id: int) -> dict[str, Any]:
-    """This worker's rows, after adding empty ones until the devices can share them equally."""
+def sharer(pad_id: int) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """A function that gives this worker's rows of a batch, after adding empty ones until the
+    devices can share them equally. Make it here: a data thread does not see the strategy."""
+    count = replicas()
     workers, worker = (1, 0) if ON_TENSORFLOW else (jax.process_count(), jax.process_index())
 
     def share(array: np.ndarray) -> np.ndarray:
@@ -71,16 +73,18 @@ def own_share(batch: dict[str, Any], pad_id: int) -> dict[str, Any]:
         spare = np.full((-len(array) % count, *array.shape[1:]), filler, array.dtype)
         return np.split(np.concatenate([array, spare]), workers)[worker]
 
-    count = replicas()
-    return tree.map_structure(share, batch) if count > 1 else batch
+    def own_rows(batch: dict[str, Any]) -> dict[str, Any]:
+        if count == 1:
+            return batch
+        own = tree.map_structure(share, batch)
+        if ON_TENSORFLOW:
+            # Replicas' losses are averaged, so each must count by its share of the tokens.
+            tokens = np.sum(own["target"].reshape(count, -1) != pad_id, axis=1)
+            weights = np.repeat(tokens / tokens.mean(), len(own["target"]) // count)
+            own["weight"] = weights.astype("float32")
+        return own
 
-
-def replica_weight(real: Tensor) -> Tensor:
-    """What makes the mean of the replicas' losses a mean over all their `real` tokens."""
-    if not _in_replica():
-        return 1.0
-    own = ops.sum(ops.cast(real, "float32"))
-    return own * replicas() / tf.distribute.get_replica_context().all_reduce("sum", own)
+    return own_rows
 
 
 def compiled_in_replica(function: Callable[..., Any], *constants: Any) -> Callable[..., Any]:

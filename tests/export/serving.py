@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -23,12 +24,14 @@ def strings(*rows):
     return np.array([row if isinstance(row, bytes) else row.encode() for row in rows], object)
 
 
-def serve(export, *requests, xla=False):
+def serve(export, *requests, xla=False, python=sys.executable):
     """The reply to each `(signature, inputs)`."""
     messages = [predict_request(export.parent.name, *request) for request in requests]
     with tempfile.TemporaryDirectory() as scratch:
         write_requests(Path(scratch, "requests"), messages)
-        replies = run_replay(export, "--requests", Path(scratch, "requests"), *["--xla"] * xla)
+        replies = run_replay(
+            export, "--requests", Path(scratch, "requests"), *["--xla"] * xla, python=python
+        )
     if SERVER:
         with real_server(export, xla) as (stub, _, _):
             real = [stub.Predict(message, timeout=300).outputs for message in messages]
@@ -41,13 +44,12 @@ def assert_same(reply, expected):
     assert reply == expected | {"score": pytest.approx(expected["score"], abs=1e-3)}
 
 
-def assert_runs_under_older_tensorflow(export):
-    python = os.environ.get("ZOO_OLD_TENSORFLOW_PYTHON")
-    if not python:
+def older_python():
+    """One with the TensorFlow release that the server is built from."""
+    if not os.environ.get("ZOO_OLD_TENSORFLOW_PYTHON"):
         stop = pytest.fail if os.environ.get("ZOO_REQUIRE_TEST_DATA") else pytest.skip
         stop("needs $ZOO_OLD_TENSORFLOW_PYTHON (see docs/contributing.md)")
-    for old, new in zip(run_replay(export, python=python), run_replay(export), strict=True):
-        assert_same(old, new)
+    return os.environ["ZOO_OLD_TENSORFLOW_PYTHON"]
 
 
 @contextlib.contextmanager

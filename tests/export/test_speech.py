@@ -53,7 +53,7 @@ def exports(tmp_path_factory):
 
     @functools.cache
     def export(model):
-        transcriber = zoo.load(model)
+        transcriber = zoo.load(model, max_length=20)
         return transcriber, export_saved_model(transcriber, root / model.replace("/", "-"))
 
     return export
@@ -106,7 +106,10 @@ def test_serves_what_it_transcribes(model, clip, exports):
 
 
 def test_runs_under_an_older_tensorflow(exports):
-    serving.assert_runs_under_older_tensorflow(exports("an4")[1])
+    yes = wav_bytes(*soundfile.read(shared("data/speech/an4/train/an251-fash-b.flac")))
+    request = ("serving_default", {"audio": strings(yes)})
+    (reply,) = serve(exports("an4")[1], request, python=serving.older_python())
+    assert reply["text"] == ["yes"]
 
 
 def test_a_compiled_parallel_recogniser_passes_the_check(tmp_path):

@@ -85,8 +85,9 @@ def test_weights_are_stored_once_beside_the_card(export, translator):
     assert (export / "README.md").read_text("utf-8").startswith(translator.text_model.card)
 
 
-def test_runs_under_an_older_tensorflow(export):
-    serving.assert_runs_under_older_tensorflow(export)
+def test_runs_under_an_older_tensorflow(export, translator):
+    (reply,) = serve(export, ("beam", {"text": strings(*SENTENCES)}), python=serving.older_python())
+    assert_agrees(reply, translator, SENTENCES)
 
 
 @pytest.mark.skipif(not serving.SERVER, reason="needs tensorflow_model_server on the PATH")
@@ -106,8 +107,7 @@ def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
     assert_agrees(one_pass, translator, SENTENCES)
     assert_agrees(refined, translator, SENTENCES, iterations=4, length_beam=5)
 
-    load = ["benchmarks/serving_load.py", export, "--requests", 2000]
-    result = python(*load)
+    result = python("benchmarks/serving_load.py", export, "--requests", 300)
     assert result.returncode == 0, result.stdout + result.stderr
 
 

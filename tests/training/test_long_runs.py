@@ -62,7 +62,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(flags, tmp_path):
     for name in ("model.safetensors", "checkpoints/step-40/model.safetensors"):
         assert (killed / name).read_bytes() == (unbroken / name).read_bytes()
     assert losses(killed) == losses(unbroken)
-    assert "--overwrite" in python(*command, KERAS_BACKEND="jax").stderr
+    assert (killed / "checkpoints/step-40/finished").exists()
 
 
 @pytest.fixture(scope="module")

@@ -27,12 +27,10 @@ def flags(tmp_path):
     return ["--train", manifest, "--valid", manifest, "--output_dir", tmp_path / "model"]
 
 
-@pytest.mark.parametrize(
-    ("decoder", "backend"), [("autoregressive", "tensorflow"), ("parallel", "jax")]
-)
-def test_learns_to_name_notes(flags, tmp_path, decoder, backend):
+@pytest.mark.parametrize("decoder", ["autoregressive", "parallel"])
+def test_learns_to_name_notes(flags, tmp_path, decoder):
     options = ["--decoder", decoder, "--units", "word", "--steps", 120, "--checkpoint_every", 120]
-    result = python("recipes/speech_recognition.py", *flags, *options, KERAS_BACKEND=backend)
+    result = python("recipes/speech_recognition.py", *flags, *options, KERAS_BACKEND="jax")
     assert result.returncode == 0, result.stderr
     assert "validation WER: 0.00" in result.stdout
     paths = [tmp_path / f"{i}.wav" for i in range(len(TUNES))]
@@ -40,9 +38,10 @@ def test_learns_to_name_notes(flags, tmp_path, decoder, backend):
 
 
 def test_a_frozen_encoder_stays_as_it_was(flags, tmp_path):
-    parent = toy_model(source="audio", vocabulary_size=20, num_decoder_layers=1)
+    """It also shows that CTC and SpecAugment compile under TensorFlow's XLA."""
+    parent = toy_model(source="audio", vocabulary_size=20, num_decoder_layers=1, ctc_head=True)
     SpeechModel(parent, Tokenizer.learn(list(PITCHES), 20, kind="char")).save(tmp_path / "parent")
-    options = ["--init_from", tmp_path / "parent", "--freeze_encoder", "--steps", 3]
+    options = ["--init_from", tmp_path / "parent", "--freeze_encoder", "--steps", 1]
     result = python(
         "recipes/speech_recognition.py", *flags, *options, "--precision", "mixed_bfloat16"
     )

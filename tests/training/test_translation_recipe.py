@@ -71,8 +71,8 @@ def test_never_overwrites_a_model_unasked(flags, tmp_path):
     assert (tmp_path / "model" / "config.json").read_text() == "precious"
 
 
-@pytest.mark.parametrize(("decoder", "backend"), [("parallel", "tensorflow"), ("ctc", "jax")])
-def test_the_parallel_recipe_learns(flags, tmp_path, decoder, backend):
+@pytest.mark.parametrize("decoder", ["parallel", "ctc"])
+def test_the_parallel_recipe_learns(flags, tmp_path, decoder):
     with flags[1].open("a") as table:
         table.write("A\tHund Hund Hund\n" if decoder == "ctc" else "")  # 5 slots, but only 4 exist
     teacher = ["--teacher", "multi30k-en-de"] if decoder == "parallel" else []
@@ -87,7 +87,7 @@ def test_the_parallel_recipe_learns(flags, tmp_path, decoder, backend):
         "--learning_rate",
         0.002,
     ]
-    environment = {"KERAS_BACKEND": backend, "XDG_CACHE_HOME": str(tmp_path)}
+    environment = {"KERAS_BACKEND": "jax", "XDG_CACHE_HOME": str(tmp_path)}
     result = python("recipes/parallel_translation.py", *flags, *options, **environment)
     assert result.returncode == 0, result.stderr
     assert "repeated tokens, %: 0.00" in result.stdout

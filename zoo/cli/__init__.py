@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from zoo.cli import evaluate, export, list_models, train, transcribe, translate
+from zoo.cli import evaluate, explain, export, list_models, train, transcribe, translate
 from zoo.errors import reported
 
 _VERBS = {
@@ -13,6 +13,7 @@ _VERBS = {
     "translate": translate,
     "transcribe": transcribe,
     "evaluate": evaluate,
+    "explain": explain,
     "train": train,
     "export": export,
 }

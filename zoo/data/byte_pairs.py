@@ -47,6 +47,10 @@ class BytePairTokenizer:
         spelt = b"".join(self.spellings[i] for i in ids if i < self.size)
         return b" ".join(spelt.split()).decode(errors="replace")
 
+    def piece(self, token: int) -> str:
+        spelt = self.spellings[token] if token < self.size else b""
+        return spelt.decode(errors="replace").replace(" ", "▁")
+
 
 def _byte_alphabet() -> dict[str, int]:
     """GPT-2's files write a visible byte as itself, and the others as characters from U+0100 on."""

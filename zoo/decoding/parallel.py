@@ -13,35 +13,39 @@ from zoo.decoding.search import Hypotheses
 Fill: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
 
-class _State(NamedTuple):
+class Canvas(NamedTuple):
+    """Mask-predict between two passes. The next one keeps the `revealed` tokens."""
+
     passes: Tensor
     tokens: Tensor
     log_probs: Tensor
     revealed: Tensor
 
+    @classmethod
+    def blank(cls, real: Tensor) -> "Canvas":
+        zeros = ops.zeros_like(real, "int32")
+        return cls(ops.zeros((), "int32"), zeros, ops.cast(zeros, "float32"), zeros > 0)
+
+    def refined(self, fill: Fill, real: Tensor, iterations: int) -> "Canvas":
+        """After pass i of N, the least confident share 1 - i/N is hidden again."""
+        tokens, log_probs = likeliest(fill(self.tokens, self.revealed))
+        tokens = ops.where(self.revealed, self.tokens, tokens)
+        log_probs = ops.where(self.revealed, self.log_probs, log_probs)
+        to_hide = count(real)[..., None] * (iterations - self.passes - 1) // iterations
+        return Canvas(self.passes + 1, tokens, log_probs, real & ~lowest(log_probs, real, to_hide))
+
 
 def mask_predict(fill: Fill, real: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
-    """Tokens for the `real` slots, and their mean log-probability (Ghazvininejad et al. 2019).
+    """Tokens for the `real` slots, and their mean log-probability (Ghazvininejad et al. 2019)."""
 
-    After pass i of N, the least confident share 1 - i/N is hidden and predicted again.
-    """
-    lengths = count(real)[..., None]
+    def advance(canvas: Canvas) -> Canvas:
+        return canvas.refined(fill, real, iterations)
 
-    def advance(state: _State) -> _State:
-        tokens, log_probs = likeliest(fill(state.tokens, state.revealed))
-        tokens = ops.where(state.revealed, state.tokens, tokens)
-        log_probs = ops.where(state.revealed, state.log_probs, log_probs)
-        to_hide = lengths * (iterations - state.passes - 1) // iterations
-        hidden = lowest(log_probs, real, to_hide)
-        return _State(state.passes + 1, tokens, log_probs, real & ~hidden)
-
-    zeros = ops.zeros_like(real, "int32")
-    state = _State(ops.zeros((), "int32"), zeros, ops.cast(zeros, "float32"), zeros > 0)
     if iterations == 1:
-        state = advance(state)
+        canvas = advance(Canvas.blank(real))
     else:
-        state = backend.while_loop(lambda state: state.passes < iterations, advance, state)
-    return state.tokens, mean_where(state.log_probs, real)
+        canvas = backend.while_loop(lambda x: x.passes < iterations, advance, Canvas.blank(real))
+    return canvas.tokens, mean_where(canvas.log_probs, real)
 
 
 def best_path(logits: Tensor, real: Tensor, blank_id: int) -> Hypotheses:

@@ -1,6 +1,8 @@
 """Multi-head attention (Vaswani et al. 2017, section 3.2.2), with a cache for decoding."""
 
 import math
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import keras
@@ -14,6 +16,9 @@ from zoo.layers.positions import positions_from
 
 # Projected keys and values, each [batch, heads, length, head_dim].
 KeyValue: TypeAlias = tuple[Tensor, Tensor]
+
+# While `zoo.explain` sets this, it is called with each layer and its weights. No layer keeps them.
+RECORDER: ContextVar[Callable[[Any, Tensor], None] | None] = ContextVar("recorder", default=None)
 
 
 @register
@@ -93,6 +98,8 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
             attention_mask=attention_mask,
             attention_bias=attention_bias,
         )
+        if (record := RECORDER.get()) is not None:
+            record(self, weights)
         if training and self.dropout:
             context = ops.matmul(self._dropout_layer(weights, training=True), values)
 

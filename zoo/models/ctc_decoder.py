@@ -6,7 +6,7 @@ from keras import ops
 
 from zoo.backend import Tensor
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import best_path, count
+from zoo.decoding.parallel import best_path, count, repeats
 from zoo.decoding.search import Hypotheses, normalise
 from zoo.models import ctc
 from zoo.models.canvas import CanvasDecoder
@@ -35,6 +35,15 @@ class CTCDecoder(CanvasDecoder):
         log_probs = ops.log_softmax(logits)
         loss = ctc.loss(log_probs, real, labels, blank)
         return objective.regularised(loss, log_probs, real), logits
+
+    def logits(self, memory: Memory, target: Tensor) -> Tensor:
+        return self.first_pass(memory, self._canvas(memory))
+
+    def writes(self, memory: Memory, target: Tensor) -> Tensor:
+        """Each token's first slot in the likeliest alignment."""
+        blank, log_probs = self.config.pad_id, ops.log_softmax(self.logits(memory, target))
+        path = ctc.best_alignment(log_probs, self._canvas(memory), self.without_end(target), blank)
+        return ops.not_equal(path, blank) & ~repeats(path) & self._canvas(memory)
 
     def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
         """From the sum over all alignments."""

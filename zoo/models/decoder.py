@@ -44,6 +44,16 @@ class Decoder(Stack):
         """The loss, and the logits that it came from."""
         raise NotImplementedError
 
+    def logits(self, memory: Memory, target: Tensor) -> Tensor:
+        """`[batch, slots, vocabulary]`, from the one pass in which it scores `target`."""
+        raise NotImplementedError
+
+    def writes(self, memory: Memory, target: Tensor) -> Tensor:
+        """Marks the slot of `logits` that writes each of the target's tokens."""
+        return ops.not_equal(
+            target if self.causal else self.without_end(target), self.config.pad_id
+        )
+
     def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
         """Each target's log-probability over its length to the power `length_penalty`."""
         raise NotImplementedError

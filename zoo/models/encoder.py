@@ -61,7 +61,9 @@ class Encoder(Stack):
         super().build()
 
     def call(self, source: Tensor, training: bool | None = None) -> Memory:
-        states, mask = self.front_end(source)
+        return self.from_front_end(*self.front_end(source))
+
+    def from_front_end(self, states: Tensor, mask: Tensor) -> Memory:
         states, bias = self.enter(states)
         # With `pad_audio` every frame counts, and masking would be a pass over all the scores.
         padding_mask = None if self.config.pad_audio else mask

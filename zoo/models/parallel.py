@@ -10,7 +10,7 @@ from keras import ops
 from zoo import backend
 from zoo.backend import Shape, Tensor
 from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
-from zoo.decoding.parallel import compact, count, mask_predict, repeats, slot_numbers
+from zoo.decoding.parallel import Canvas, Fill, compact, count, mask_predict, repeats, slot_numbers
 from zoo.decoding.search import Hypotheses, normalise
 from zoo.models.canvas import CanvasDecoder
 from zoo.models.encoder import Memory
@@ -63,11 +63,14 @@ class ParallelDecoder(CanvasDecoder):
         token_loss = objective.token_loss(logits, target, real & ~revealed)
         return token_loss + _LENGTH_LOSS_WEIGHT * length_loss, logits
 
-    def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
+    def logits(self, memory: Memory, target: Tensor) -> Tensor:
         """From one pass over a canvas of the target's length."""
+        return self.first_pass(memory, ops.not_equal(self.without_end(target), self.config.pad_id))
+
+    def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
         target = self.without_end(target)
         real = ops.not_equal(target, self.config.pad_id)
-        log_probs = label_log_probs(ops.log_softmax(self.first_pass(memory, real)), target)
+        log_probs = label_log_probs(ops.log_softmax(self.logits(memory, target)), target)
         total = ops.sum(ops.where(real, log_probs, 0.0), axis=1)
         return normalise(total, ops.maximum(count(real), 1), length_penalty)
 
@@ -85,10 +88,7 @@ class ParallelDecoder(CanvasDecoder):
 
         def decode(slots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             real = ops.arange(slots, dtype="int32") < lengths[..., None]
-            fill = self.start(
-                memory, real, suppress=(config.pad_id, config.begin_id, config.end_id)
-            )
-            tokens, scores = mask_predict(fill, real, options.iterations)
+            tokens, scores = mask_predict(self._writer(memory, real), real, options.iterations)
             scores += _LENGTH_SCORE_WEIGHT * length_log_probs / ops.cast(lengths, "float32")
             # Neighbouring slots often settle on the same word. A fixed length must stay exact.
             merge = not (options.keep_repeats or options.length)
@@ -107,6 +107,19 @@ class ParallelDecoder(CanvasDecoder):
         _, best = ops.top_k(scores, options.n_best)
         found = Hypotheses(tokens, kept, scores, wanted > most)
         return Hypotheses(*(backend.gather_rows(field, best) for field in found))
+
+    def passes(self, memory: Memory, options: DecodingOptions) -> list[Canvas]:
+        """The canvas after each pass, for the length that `generate` picks. Runs eagerly."""
+        lengths = self.generate(memory, options.override(keep_repeats=True)).lengths[:, :1]
+        real = ops.arange(int(ops.max(lengths)), dtype="int32") < lengths
+        fill, canvases = self._writer(memory, real), [Canvas.blank(real)]
+        for _ in range(options.iterations):
+            canvases.append(canvases[-1].refined(fill, real, options.iterations))
+        return canvases[1:]
+
+    def _writer(self, memory: Memory, real: Tensor) -> Fill:
+        config = self.config
+        return self.start(memory, real, suppress=(config.pad_id, config.begin_id, config.end_id))
 
     def _base(self, source_length: Any) -> Any:
         """What lengths are predicted relative to: text's own length, but for audio a constant."""

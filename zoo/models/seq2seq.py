@@ -46,7 +46,7 @@ class Seq2Seq(keras.Model):
 
     An audio source is `(waveforms [batch, samples], lengths [batch])`, at 16 kHz.
     A third input, `"progress"` (`[batch]`, from 0 to 1 over a run), makes a parallel decoder
-    glance less as it learns.
+    glance less as it learns. A fourth, `"weight"` (`[batch]`), scales the loss by its mean.
 
     Args:
         encoder_block, decoder_block: subclasses of our blocks to use in their place. To be
@@ -123,14 +123,12 @@ class Seq2Seq(keras.Model):
     def call(self, inputs: dict[str, Tensor], training: bool | None = None) -> Tensor:
         source, target = inputs["source"], ops.cast(inputs["target"], "int32")
         batch_size = ops.shape(target)[0]
-        progress = (
-            ops.mean(ops.cast(inputs["progress"], "float32")) if "progress" in inputs else 0.0
-        )
+        progress = _mean_of(inputs, "progress", 0.0)
         objective = dataclasses.replace(self.objective, training=bool(training), progress=progress)
         if objective.paired:
             source, target = tree.map_structure(lambda x: ops.concatenate([x, x]), (source, target))
         loss, logits = distribution.compiled_in_replica(self._loss, objective)(source, target)
-        self.add_loss(loss * distribution.replica_weight(ops.not_equal(target, self.config.pad_id)))
+        self.add_loss(loss * _mean_of(inputs, "weight", 1.0))
         return logits[:batch_size]
 
     def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -173,6 +171,10 @@ class Seq2Seq(keras.Model):
         self.compile(**keras.saving.deserialize_keras_object(config))
         if self.optimizer is not None:
             self.optimizer.build(self.trainable_variables)
+
+
+def _mean_of(inputs: dict[str, Tensor], name: str, default: float) -> Tensor:
+    return ops.mean(ops.cast(inputs[name], "float32")) if name in inputs else default
 
 
 def _find_block(name: str, base: type) -> type:

@@ -70,6 +70,9 @@ class _Run:
         self.batches, self.settings, self.validate = batches, settings, validate
         self.output_dir, self.checkpoints = output_dir, Checkpoints(output_dir)
         self.history = history
+        self._own_share = distribution.sharer(self.model.config.pad_id)
+        self._tokens: dict[int, int] = {}  # in the targets of this stretch's batches, by number
+        self._inputs = backend.fit_inputs(self._batch)
         self.paused = False
         self.deadline = None
         if settings.max_minutes is not None:
@@ -106,25 +109,21 @@ class _Run:
         settings, history, first = self.settings, self.history, self.history.step
         every = settings.checkpoint_every or min(math.ceil(settings.steps / 10), 2000)
         last = min((first // every + 1) * every, settings.steps)
-        numbers, tokens = range(first * settings.accumulate, last * settings.accumulate), {}
-
-        def batch(number: int) -> dict[str, Any]:
-            whole = self.batches[number]
-            tokens[number] = int(np.sum(whole["target"] != self.model.config.pad_id))
-            own = distribution.own_share(whole, self.model.config.pad_id)
-            # As an input, how far the run is needs no state, and no new compilation.
-            progress = number // settings.accumulate / settings.steps
-            return own | {"progress": np.full(len(own["target"]), progress, "float32")}
-
+        numbers = range(first * settings.accumulate, last * settings.accumulate)
+        self._tokens.clear()
         started = time.monotonic()
         with progress_bar(distribution.is_first_worker()) as bar:
             task = bar.add_task("Training", total=settings.steps, completed=first)
             watch = _Watch(self, lambda step: bar.update(task, completed=step))
-            data = backend.as_fit_input(batch, numbers)
-            self.model.fit(data, shuffle=False, callbacks=[watch], verbose=0)
-        speed = sum(map(tokens.__getitem__, numbers[: watch.batches])) / (
-            time.monotonic() - started
-        )
+            self.model.fit(
+                self._inputs(numbers),
+                steps_per_epoch=len(numbers),
+                shuffle=False,
+                callbacks=[watch],
+                verbose=0,
+            )
+        tokens = sum(self._tokens[number] for number in numbers[: watch.batches])
+        speed = tokens / (time.monotonic() - started)
         if not all(np.isfinite(weight).all() for weight in self.model.get_weights()):
             raise self.diverged("a weight is not finite", watch.step)
 
@@ -163,6 +162,14 @@ class _Run:
         last = self.checkpoints.path(self.history.step)
         kept = f", and the run goes on from {last}" if self.history.records else ""
         return ZooError(f"{what} at step {step}; lower --learning_rate{kept}")
+
+    def _batch(self, number: int) -> dict[str, Any]:
+        whole = self.batches[number]
+        self._tokens[number] = int(np.sum(whole["target"] != self.model.config.pad_id))
+        own = self._own_share(whole)
+        # As an input, how far the run is needs no state, and no new compilation.
+        progress = number // self.settings.accumulate / self.settings.steps
+        return own | {"progress": np.full(len(own["target"]), progress, "float32")}
 
     def _check_workers_agree(self, step: int) -> None:
         if len(set(distribution.from_every_worker(step))) > 1:

@@ -1,0 +1,19 @@
+"""What a model attends to, what its output depends on, and which of those pictures to trust."""
+
+from zoo.explain.alignment import Reading, align, alignment_error_rate, choose_reading
+from zoo.explain.attention import attention_maps
+from zoo.explain.explainer import Explainer
+from zoo.explain.explanation import Explanation, Map
+from zoo.explain.metrics import faithfulness
+
+__all__ = [
+    "Explainer",
+    "Explanation",
+    "Map",
+    "Reading",
+    "align",
+    "alignment_error_rate",
+    "attention_maps",
+    "choose_reading",
+    "faithfulness",
+]

@@ -1,0 +1,101 @@
+"""Word links from cross-attention, and their error rate against gold ones."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.explain.explanation import Explanation, chosen_heads
+
+Links = set[tuple[int, int]]
+
+
+class Reading(NamedTuple):
+    """Which attention to take links from.
+
+    `later` takes the step that reads a target word, not the one before it that writes it. Some
+    layers look hardest at a word's source then (Chen et al. 2020).
+    """
+
+    layer: int
+    later: bool = False
+    head: int | None = None
+
+
+def align(explanation: Explanation, reading: Reading | None = None) -> str:
+    """Pharaoh format: `i-j` links source word i to target word j, counting from 0."""
+    rows, columns = _own_words(explanation)
+    best = _weights(explanation, reading or choose_reading([explanation])).argmax(axis=1)
+    sources = columns[best] - explanation.prefix_words
+    return " ".join(f"{i}-{j}" for i, j in zip(sources, rows, strict=True))
+
+
+def readings(explanation: Explanation, layer: int | None, head: int | None) -> list[Reading]:
+    """All that the model offers with this layer and head; None is any layer, and all heads."""
+    layers = range(len(explanation.attention["cross"])) if layer is None else [layer]
+    steps = (False, True) if explanation.passes.model.decoder.causal else (False,)
+    return [Reading(*choice, head) for choice in itertools.product(layers, steps)]
+
+
+def choose_reading(
+    explanations: Sequence[Explanation], layer: int | None = None, head: int | None = None
+) -> Reading:
+    """Needs no gold links: it takes the reading whose links most often lead to the words that
+    occlusion finds important, and are most often the best from the source's side too."""
+
+    def merit(reading: Reading) -> float:
+        agreement, mutual = [], []
+        for explanation in explanations:
+            occlusion = explanation.map("occlusion").weights[np.ix_(*_own_words(explanation))]
+            occlusion, weights = occlusion.clip(1e-9), _weights(explanation, reading)
+            rows, best = np.arange(len(weights)), weights.argmax(axis=1)
+            agreement += list(occlusion[rows, best] / occlusion.sum(axis=1))
+            mutual += list(weights.argmax(axis=0)[best] == rows)
+        return float(np.mean(agreement) * np.mean(mutual))
+
+    return max(readings(explanations[0], layer, head), key=merit)
+
+
+def _weights(explanation: Explanation, reading: Reading) -> np.ndarray:
+    weights = chosen_heads(explanation.attention["cross"], reading.layer, reading.head)
+    weights = np.roll(weights.mean(axis=(0, 1)), -reading.later, axis=0)
+    return explanation.merged(weights, "cross")[np.ix_(*_own_words(explanation))]
+
+
+def _own_words(explanation: Explanation) -> tuple[np.ndarray, np.ndarray]:
+    """The target's words and the source's, without the prefix and the end tokens."""
+    if explanation.audio is not None:
+        raise ZooError("alignment is between texts; for speech see --word_timestamps")
+    case, end_id = explanation.case, explanation.passes.model.config.end_id
+    rows = np.array(explanation.target.word_of)[case.tokens != end_id]
+    return np.unique(rows), np.unique(np.array(explanation.source.word_of)[case.removable])
+
+
+def alignment_error_rate(found: Sequence[str], gold: Sequence[str], gold_from: int = 0) -> float:
+    """Och and Ney's AER, in percent, between lines of Pharaoh links.
+
+    In `gold`, `i-j` is sure, `ipj` or `i?j` is possible, and words count from `gold_from`.
+    """
+    if len(found) != len(gold):
+        raise ZooError(f"got {len(found)} alignments but {len(gold)} gold ones")
+    hits = size = 0
+    for ours, theirs in zip(found, gold, strict=True):
+        (links, _), (sure, possible) = parse_links(ours), parse_links(theirs, gold_from)
+        hits += len(links & sure) + len(links & possible)
+        size += len(links) + len(sure)
+    return 100 * (1 - hits / size) if size else 0.0
+
+
+def parse_links(line: str, first: int = 0) -> tuple[Links, Links]:
+    """The sure links, and all the links, counting from 0."""
+    sure, every = set(), set()
+    for text in line.split():
+        if not (link := re.fullmatch(r"(\d{1,9})([-pP?])(\d{1,9})", text)):
+            raise ZooError(f"{text!r:.40} is not a link such as 0-1 or 0p1")
+        every.add(pair := (int(link[1]) - first, int(link[3]) - first))
+        if link[2] == "-":
+            sure.add(pair)
+    return sure, every

@@ -1,0 +1,90 @@
+"""Turns a loaded model's input, and its output or a given one, into an `Explanation`."""
+
+import numpy as np
+from keras import ops
+
+from zoo.data.audio import Audio
+from zoo.errors import ZooError
+from zoo.explain.axes import BEGIN, END, Axis, from_ids, from_text, pooling
+from zoo.explain.explanation import Explanation
+from zoo.explain.inputs import Input, SpeechInputs, TextInputs
+from zoo.explain.passes import Case, Passes
+from zoo.inference import Transcriber, Translator
+from zoo.validation import check_text
+
+
+class Explainer:
+    """Explains what `zoo.load` returned: `Explainer(zoo.load())("A dog runs.").save("a.html")`."""
+
+    def __init__(self, loaded: Translator | Transcriber, progress: bool = False) -> None:
+        if not isinstance(loaded, Translator | Transcriber):
+            raise ZooError("a LiteRT model cannot be explained; explain its original")
+        self._model, self._tokenizer = loaded.model, loaded.tokenizer
+        self._input = TextInputs(loaded) if isinstance(loaded, Translator) else SpeechInputs(loaded)
+        self._passes, self._progress = Passes(loaded.model), progress
+
+    def __call__(self, source: str | Audio, target: str | None = None) -> Explanation:
+        """`source` is a text or a recording. Without a `target`, the model's own is explained."""
+        config, decoder, reader = self._model.config, self._model.decoder, self._input
+        given = reader.read(source)
+        prompt, ids = reader.output(given, needed=target is None)
+        if target is None:
+            written = from_ids(ids, self._tokenizer)
+        else:
+            check_text(target, "the target")
+            ids, written = from_text(target, self._tokenizer)
+        whole = np.array([*prompt, *ids, config.end_id], "int32")
+        if not ids:
+            raise ZooError("the output is empty, so there is nothing to explain")
+        if len(whole) > config.max_length:
+            raise ZooError(f"the target has over the model's {config.max_length - 1} tokens")
+        if decoder.fits and not decoder.fits(given.source[0], whole):
+            raise ZooError("the target is too long for this model's canvas")
+
+        states, baseline = (self._passes.front_end(x)[0][0] for x in (given.source, given.removed))
+        unit_of = np.minimum(np.arange(len(states)) // given.stride, len(given.removable) - 1)
+        baseline = np.where(given.removable[unit_of, None], baseline, states)
+        attention, writes = self._passes.look(states[None], whole[None])
+        slots = np.flatnonzero(writes[0])[len(prompt) :]
+        tokens = whole[len(prompt) :][: len(slots)]
+        case = Case(states, baseline, unit_of, given.removable, whole, slots, tokens)
+        return Explanation(
+            _by_unit(attention, case),
+            source=given.axis,
+            target=written.then(Axis.of(END)) if decoder.causal else written,
+            read=Axis.of(BEGIN).then(written) if decoder.causal else written,
+            case=case,
+            passes=self._passes,
+            prefix_words=given.prefix_words,
+            canvases=self._canvases(given) if target is None else [],
+            audio=given.audio,
+            progress=self._progress,
+        )
+
+    def _canvases(self, given: Input) -> list[list[tuple[str, bool]]]:
+        if self._model.config.decoder != "parallel":
+            return []
+        canvases = self._model.decoder.passes(
+            self._model.encoder(given.source), self._input.options
+        )
+        rows = [
+            [ops.convert_to_numpy(x[0]).tolist() for x in (c.tokens, c.revealed)] for c in canvases
+        ]
+        return [
+            list(zip(from_ids(tokens, self._tokenizer).tokens, kept, strict=True))
+            for tokens, kept in rows
+        ]
+
+
+def _by_unit(attention: dict[str, list[np.ndarray]], case: Case) -> dict[str, np.ndarray]:
+    """From positions and slots to units and tokens. A slot that writes no token, such as a prompt's
+    or a blank, counts with the last token before it, or else with the first."""
+    units, slots = len(case.removable), attention["decoder"][0].shape[-1]
+    token_of = np.maximum(np.searchsorted(case.slots, np.arange(slots), "right") - 1, 0)
+    to_units, to_tokens = pooling(case.unit_of, units), pooling(token_of, len(case.slots))
+    from_units = pooling(case.unit_of, units, mean=True).T
+    return {
+        "cross": np.stack([x[0][:, case.slots] @ to_units for x in attention["cross"]]),
+        "encoder": np.stack([from_units @ (x[0] @ to_units) for x in attention["encoder"]]),
+        "decoder": np.stack([x[0][:, case.slots] @ to_tokens for x in attention["decoder"]]),
+    }

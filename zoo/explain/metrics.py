@@ -1,0 +1,56 @@
+"""Measures that say which map to trust, for a given model and data."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.explain.explanation import METHODS, Explanation
+
+SHARES = (0.1, 0.2, 0.3, 0.5, 0.7)
+RANKED = tuple(method for method in METHODS if method != "sum")  # A sum ranks as the mean does.
+
+
+class Faithfulness(NamedTuple):
+    """Changes in an output token's probability, as means over tokens (DeYoung et al. 2020)."""
+
+    comprehensiveness: float  # its fall when the top units are removed; higher is better
+    sufficiency: float  # its fall when only they are kept; lower is better
+    deletion: list[float]  # the probability with none removed, and then each of `SHARES`
+
+
+def faithfulness(
+    explanations: Iterable[Explanation], methods: Sequence[str] = RANKED, seed: int = 0
+) -> dict[str, Faithfulness]:
+    """Scores each method, and `"random"` beside them. The most comprehensive comes first."""
+    random = np.random.default_rng(seed)
+    curves: dict[str, list[np.ndarray]] = {method: [] for method in (*methods, "random")}
+    for explanation in explanations:
+        maps = {method: explanation.map(method, words=False).weights for method in methods}
+        maps["random"] = random.random(explanation.attention["cross"].shape[2:])
+        for method, weights in maps.items():
+            curves[method].append(_probabilities(explanation, weights))
+    if not curves["random"]:
+        raise ZooError("there is nothing to score the methods on")
+    scores = {}
+    for method, found in curves.items():
+        whole, removed, kept = np.split(np.concatenate(found).mean(axis=0), [1, 1 + len(SHARES)])
+        falls = (float(np.mean(whole - x)) for x in (removed, kept))
+        scores[method] = Faithfulness(
+            next(falls), next(falls), [*whole.tolist(), *removed.tolist()]
+        )
+    return dict(sorted(scores.items(), key=lambda item: -item[1].comprehensiveness))
+
+
+def _probabilities(explanation: Explanation, weights: np.ndarray) -> np.ndarray:
+    """For each token: its probability, then that without each share of its top units, then that
+    with only each share."""
+    case = explanation.case
+    ranks = np.argsort(np.argsort(np.where(case.removable, -weights, np.inf), kind="stable"))
+    top = ranks[:, None] < np.ceil(np.array(SHARES) * case.removable.sum() - 1e-9)[:, None]
+    removed = np.concatenate([np.zeros_like(top[:, :1]), top, ~top & case.removable], axis=1)
+    # Tokens often agree on what matters, so each different input is run only once.
+    unique, row_of = np.unique(removed.reshape(-1, removed.shape[-1]), axis=0, return_inverse=True)
+    log_probs = explanation.passes.log_probs(case, lambda i: case.without(unique[i]), len(unique))
+    return np.exp(log_probs[row_of.reshape(removed.shape[:2]), np.arange(len(weights))[:, None]])

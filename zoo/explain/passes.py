@@ -1,0 +1,94 @@
+"""The teacher-forced passes that explanations are made of. Decoding runs none of them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from keras import ops
+
+from zoo import backend
+from zoo.backend import Tensor
+from zoo.explain.attention import record
+from zoo.models import Seq2Seq
+from zoo.models.losses import label_log_probs
+
+_POSITIONS_IN_A_BATCH = 2048
+
+
+class Case(NamedTuple):
+    """One input and output. Units are source tokens, or stretches of audio."""
+
+    states: np.ndarray  # [positions, width], from the front end
+    baseline: np.ndarray  # the same, with every unit removed
+    unit_of: np.ndarray  # [positions]
+    removable: np.ndarray  # [units]: False for a prefix, the end token, and padding silence
+    target: np.ndarray  # what the decoder is given
+    slots: np.ndarray  # [tokens]: where its logits write each explained token
+    tokens: np.ndarray  # [tokens]
+
+    def without(self, removed: np.ndarray) -> np.ndarray:
+        """The states with the marked units removed."""
+        return np.where(removed[self.unit_of, None], self.baseline, self.states)
+
+
+class Passes:
+    """Keeps one model's compiled functions."""
+
+    def __init__(self, model: Seq2Seq) -> None:
+        self.model = model
+        functions = (model.encoder.front_end, self._look, self._log_probs, self._gradients)
+        self.front_end, self.look, self._score, self._differentiate = (
+            backend.compile_function(function, model.variables, xla=False) for function in functions
+        )
+
+    def log_probs(self, case: Case, variant: Callable[[int], np.ndarray], count: int) -> np.ndarray:
+        """`[count, tokens]`: each token's log-probability, given `variant(i)` as the states."""
+        return np.concatenate(
+            [self._score(self._inputs(case, variant, rows)) for rows in _batches(case, count)]
+        )
+
+    def gradients(
+        self, case: Case, token: int, variant: Callable[[int], np.ndarray], count: int
+    ) -> Iterator[tuple[float, np.ndarray]]:
+        """For each variant, one token's log-probability and its gradient `[positions, width]`."""
+        own = case._replace(slots=case.slots[[token]], tokens=case.tokens[[token]])
+        for rows in _batches(case, count):
+            log_probs, gradients = self._differentiate(self._inputs(own, variant, rows))
+            yield from zip(log_probs[:, 0].tolist(), gradients, strict=True)
+
+    def _inputs(self, case: Case, variant: Callable[[int], np.ndarray], rows: range) -> Any:
+        return {
+            "states": np.stack([variant(row) for row in rows]).astype("float32"),
+            "target": np.tile(case.target, (len(rows), 1)),
+            "slots": case.slots.astype("int32"),
+            "tokens": case.tokens,
+        }
+
+    def _memory(self, states: Tensor) -> Any:
+        states = ops.reshape(states, (*ops.shape(states)[:2], self.model.config.hidden_dim))
+        return self.model.encoder.from_front_end(states, ops.ones_like(states[..., 0], "bool"))
+
+    def _look(self, states: Tensor, target: Tensor) -> tuple[dict[str, list[Tensor]], Tensor]:
+        """Every block's attention, and the slots that write the target's tokens."""
+        decoder, memories = self.model.decoder, []
+
+        def run() -> None:
+            memories.append(self._memory(states))
+            decoder.logits(memories[0], target)
+
+        return record(self.model, run), decoder.writes(memories[0], target)
+
+    def _log_probs(self, inputs: dict[str, Tensor]) -> Tensor:
+        logits = self.model.decoder.logits(self._memory(inputs["states"]), inputs["target"])
+        logits = ops.take(logits, inputs["slots"], axis=1)
+        return label_log_probs(ops.log_softmax(logits), inputs["tokens"][None])
+
+    def _gradients(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        return backend.with_gradient(
+            lambda x: self._log_probs(inputs | {"states": x}), inputs["states"]
+        )
+
+
+def _batches(case: Case, count: int) -> list[range]:
+    size = max(_POSITIONS_IN_A_BATCH // (len(case.states) + len(case.target)), 1)
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,0 +1,71 @@
+"""How much each output token's log-probability owes to each unit of the input."""
+
+import logging
+
+import numpy as np
+
+from zoo.explain.axes import pooling
+from zoo.explain.passes import Case, Passes
+from zoo.progress import progress_bar
+
+logger = logging.getLogger(__name__)
+
+METHODS = ("gradient_norm", "gradient_x_input", "integrated_gradients", "occlusion")
+_POINTS_A_ROUND, _MOST_POINTS = 16, 1024
+# The parts must add up to within 2%; and not by luck, so the stretches' errors may not cancel much.
+_TOLERANCE, _UNCANCELLED_TOLERANCE, _SMALLEST_CHANGE = 0.015, 0.2, 0.05
+
+
+def saliency(passes: Passes, case: Case, method: str, progress: bool = False) -> np.ndarray:
+    """`[tokens, units]`."""
+    units = len(case.removable)
+    if method == "occlusion":
+        chosen, weights = np.flatnonzero(case.removable), np.zeros((len(case.tokens), units))
+        removed = np.equal.outer([-1, *chosen], np.arange(units))
+        whole, *rest = passes.log_probs(case, lambda i: case.without(removed[i]), len(removed))
+        weights[:, chosen] = (whole - np.reshape(rest, (-1, len(whole)))).T
+        return weights
+
+    def row(token: int) -> np.ndarray:
+        if method == "integrated_gradients":
+            return _integrate(passes, case, token)
+        ((_, gradient),) = passes.gradients(case, token, lambda _: case.states, 1)
+        if method == "gradient_norm":
+            return np.linalg.norm(gradient, axis=1)
+        return (gradient * case.states).sum(axis=1)
+
+    with progress_bar(progress) as bar:
+        rows = [row(token) for token in bar.track(range(len(case.tokens)), description=method)]
+    return np.stack(rows) @ pooling(case.unit_of, units)
+
+
+def _integrate(passes: Passes, case: Case, token: int) -> np.ndarray:
+    """Along the line from the baseline to the input (Sundararajan et al. 2017).
+
+    Attention switches abruptly along that line, and an even grid of hundreds of points misses it.
+    So each round halves the stretches whose gradients account worst for their change.
+    """
+    path, seen = case.states - case.baseline, {}
+    fresh = np.linspace(0, 1, _POINTS_A_ROUND + 1)
+    while True:
+        found = passes.gradients(
+            case, token, lambda i, at=fresh: case.baseline + at[i] * path, len(fresh)
+        )  # type: ignore[misc]
+        seen |= {x: (y, (g * path).sum(axis=1)) for x, (y, g) in zip(fresh, found, strict=True)}
+        points = np.array(sorted(seen))
+        log_probs, slopes = map(np.array, zip(*map(seen.__getitem__, points), strict=True))
+        parts = np.diff(points)[:, None] * (slopes[1:] + slopes[:-1]) / 2  # [stretches, positions]
+        change, errors = log_probs[-1] - log_probs[0], parts.sum(axis=1) - np.diff(log_probs)
+        scale = max(abs(change), _SMALLEST_CHANGE)
+        adds_up = abs(errors.sum()) <= _TOLERANCE * scale
+        if len(points) > _MOST_POINTS or (
+            adds_up and np.abs(errors).sum() <= _UNCANCELLED_TOLERANCE * scale
+        ):
+            break
+        worst = np.argsort(-np.abs(errors))[:_POINTS_A_ROUND]
+        fresh = (points[worst] + points[worst + 1]) / 2
+    if not adds_up:
+        logger.warning(
+            f"token {token}'s integrated gradients add up to {parts.sum():.3f}, not {change:.3f}"
+        )
+    return parts.sum(axis=0)
