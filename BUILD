@@ -7,6 +7,8 @@ py_library(
     srcs = glob(["zoo/**/*.py"]),
     data = glob([
         "recipes/*.py",
+        "zoo/explain/*.html",
+        "zoo/explain/*.js",
         "zoo/pretrained/bundled/**",
     ]),
     imports = ["."],

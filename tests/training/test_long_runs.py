@@ -31,7 +31,17 @@ def flags(tmp_path_factory):
     (folder / "pairs.tsv").write_text("".join(f"{text}\t{text[::-1]}\n" for text in texts))
     TextModel(toy_model(num_decoder_layers=1), Tokenizer.learn(texts, 12)).save(folder / "parent")
     data = ["--train", folder / "pairs.tsv", "--init_from", folder / "parent"]
-    return [*data, "--steps", 40, "--batch_tokens", 45, "--learning_rate", 0.02]
+    return [
+        *data,
+        "--steps",
+        40,
+        "--checkpoint_every",
+        10,
+        "--batch_tokens",
+        45,
+        "--learning_rate",
+        0.02,
+    ]
 
 
 def succeed(*arguments, **environment):
@@ -47,12 +57,12 @@ def losses(folder):
 
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(flags, tmp_path):
     killed, unbroken = tmp_path / "killed", tmp_path / "unbroken"
-    command = [RECIPE, *flags, "--dropout", 0.2, "--checkpoint_every", 2, "--output_dir", killed]
+    command = [RECIPE, *flags, "--dropout", 0.2, "--checkpoint_every", 5, "--output_dir", killed]
     environment = os.environ | {"KERAS_BACKEND": "jax"}
     with subprocess.Popen([sys.executable, *map(str, command)], cwd=ROOT, env=environment) as run:
         while not any(killed.glob("checkpoints/step-*")) and run.poll() is None:
             time.sleep(0.01)
-        time.sleep(random.Random(0).random())
+        time.sleep(random.Random(0).random() / 2)
         run.kill()
     assert "Going on from" in succeed(*command).stderr
 

@@ -43,7 +43,8 @@ class AudioBatches:
         ]
         self._buckets = Buckets(np.array(ticks), round(batch_seconds * SAMPLE_RATE / _TICK), seed)
         self.num_examples, self.per_epoch = len(examples), self._buckets.per_epoch
-        self._widths = [max(len(examples[i][1]) for i in group) for group in self._buckets.members]
+        sizes = np.array([len(target) for _, target in examples])
+        self._widths = [sizes[members].max() for members in self._buckets.members]
 
     def __getitem__(self, number: int) -> dict[str, Any]:
         bucket, chosen, rows = self._buckets[number]

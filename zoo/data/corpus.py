@@ -28,7 +28,7 @@ class PairFile(Sequence[Pair]):
     def __init__(self, pairs: Iterable[Pair]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._lines, self._ends = array.array("q"), array.array("q", [0])
+        self._lines, self._ends = array.array("I"), array.array("q", [0])
         for line, *sides in pairs:
             self._lines.append(line)
             for text in sides:

@@ -29,7 +29,7 @@ def draw(source: list[str], target: list[str], weights: np.ndarray, title: str, 
     ]
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught:  # type: ignore[arg-type]
         warnings.simplefilter("always")
-        figure = Figure(figsize=size)
+        figure = Figure(figsize=(size[0], size[1]))
         axes = figure.add_axes((0, 0, 1, 1))
         image = axes.imshow(weights, colours, vmin=lowest, vmax=peak, aspect="auto")
         axes.xaxis.tick_top()

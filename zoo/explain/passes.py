@@ -8,7 +8,7 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Tensor
-from zoo.explain.attention import record
+from zoo.layers.recording import record
 from zoo.models import Seq2Seq
 from zoo.models.losses import label_log_probs
 

@@ -45,13 +45,14 @@ def _integrate(passes: Passes, case: Case, token: int) -> np.ndarray:
     Attention switches abruptly along that line, and an even grid of hundreds of points misses it.
     So each round halves the stretches whose gradients account worst for their change.
     """
-    path, seen = case.states - case.baseline, {}
-    fresh = np.linspace(0, 1, _POINTS_A_ROUND + 1)
+    path = case.states - case.baseline
+
+    def measure(at: np.ndarray) -> dict[float, tuple[float, np.ndarray]]:
+        found = passes.gradients(case, token, lambda i: case.baseline + at[i] * path, len(at))
+        return {x: (y, (slope * path).sum(axis=1)) for x, (y, slope) in zip(at, found, strict=True)}
+
+    seen = measure(np.linspace(0, 1, _POINTS_A_ROUND + 1))
     while True:
-        found = passes.gradients(
-            case, token, lambda i, at=fresh: case.baseline + at[i] * path, len(fresh)
-        )  # type: ignore[misc]
-        seen |= {x: (y, (g * path).sum(axis=1)) for x, (y, g) in zip(fresh, found, strict=True)}
         points = np.array(sorted(seen))
         log_probs, slopes = map(np.array, zip(*map(seen.__getitem__, points), strict=True))
         parts = np.diff(points)[:, None] * (slopes[1:] + slopes[:-1]) / 2  # [stretches, positions]
@@ -63,7 +64,7 @@ def _integrate(passes: Passes, case: Case, token: int) -> np.ndarray:
         ):
             break
         worst = np.argsort(-np.abs(errors))[:_POINTS_A_ROUND]
-        fresh = (points[worst] + points[worst + 1]) / 2
+        seen |= measure((points[worst] + points[worst + 1]) / 2)
     if not adds_up:
         logger.warning(
             f"token {token}'s integrated gradients add up to {parts.sum():.3f}, not {change:.3f}"

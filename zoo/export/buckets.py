@@ -34,9 +34,9 @@ class Buckets(NamedTuple):
         self,
         search: Callable[[tf.Tensor, tf.Tensor], tuple],
         result: tuple,
+        padding: int,
         source: tf.Tensor,
         lengths: tf.Tensor,
-        padding: int,
     ) -> tuple:
         """`search(source, lengths)` in these shapes only. `result` has its `TensorSpec`s."""
         rows, columns = tf.unstack(tf.shape(source))

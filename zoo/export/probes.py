@@ -32,7 +32,9 @@ class Probe(NamedTuple):
 def make_probes(service: TextService | SpeechService) -> Iterator[Probe]:
     """One for each signature and bucket. Each ends with an empty row, to take that path too."""
     heights, widths = service.buckets or ((2,), None)
-    kind = _TextSamples(service) if isinstance(service, TextService) else _AudioSamples(service)
+    kind: Any = (
+        _TextSamples(service) if isinstance(service, TextService) else _AudioSamples(service)
+    )
     samples = [kind.sample(*span) for span in itertools.pairwise([0, *(widths or [kind.widest])])]
     searches = {options for _, options in service.signatures.values() if not options.samples}
     answers = {options: kind.answer(samples, options) for options in searches}
@@ -46,7 +48,7 @@ def make_probes(service: TextService | SpeechService) -> Iterator[Probe]:
 
 
 def _reply(service: Service, found: list[Found], as_ids: bool) -> dict[str, list[Any]]:
-    ids = [*(row.tokens[: row.lengths].tolist() for row in found), []]
+    ids: list[list[int]] = [*(row.tokens[: row.lengths].tolist() for row in found), []]
     reply: dict[str, list[Any]] = {
         "score": [*(float(row.scores) for row in found), 0.0],
         "status": [*(AT_LIMIT if row.at_limit else OK for row in found), EMPTY],

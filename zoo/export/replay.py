@@ -100,7 +100,8 @@ class Session:
     def _ports(self, tensors: list[Any]) -> Any:
         names = [tensor.name.rpartition(":") for tensor in tensors]
         find = self.api.TF_GraphOperationByName
-        return (_Port * len(names))(*((find(self.graph, x.encode()), int(i)) for x, _, i in names))
+        ports = [_Port(find(self.graph, name.encode()), int(index)) for name, _, index in names]
+        return (_Port * len(ports))(*ports)
 
     def _tensor(self, array: np.ndarray) -> _Pointer:
         """Strings are not copied, so `array` must outlive the tensor."""

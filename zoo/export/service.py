@@ -140,7 +140,7 @@ class Service:
         if (buckets := self.buckets) is None:
             return search
         padding = 0 if is_audio else self.config.pad_id
-        return lambda *rows: Found(*buckets.run(search, self._result, *rows, padding=padding))
+        return lambda *rows: Found(*buckets.run(search, self._result, padding, *rows))
 
     def _search_good_rows(
         self, search: Callable[[tf.Tensor, tf.Tensor], Found], rows: Rows

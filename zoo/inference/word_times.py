@@ -10,6 +10,7 @@ from keras import ops
 from zoo.backend import Tensor
 from zoo.data.byte_pairs import BytePairTokenizer
 from zoo.inference.recording import Span
+from zoo.layers.recording import record
 from zoo.models import Seq2Seq
 from zoo.pretrained.whisper_tokens import SECONDS_PER_TIMESTAMP
 
@@ -19,7 +20,8 @@ _WITHOUT_SPACES = ("zh", "ja", "th", "lo", "my", "yue")
 
 def alignment_weights(model: Seq2Seq, heads: list[list[int]], inputs: dict[str, Any]) -> Tensor:
     """`[batch, heads, tokens, frames]`, as the decoder reads `inputs["tokens"]`."""
-    layers = model.decoder.cross_attention(inputs["tokens"], model.encoder(inputs["source"]))
+    memory = model.encoder(inputs["source"])
+    layers = record(model, lambda: model.decoder(inputs["tokens"], memory))["cross"]
     return ops.stack([layers[layer][:, head] for layer, head in heads], axis=1)
 
 

@@ -136,8 +136,6 @@ class DecoderBlock(Block):
         cache, cache_index: for self-attention; see `MultiHeadAttention`. With them the block
             returns `(outputs, new_cache)`.
         memory_cache: `block.cross_attention.project(memory)`, to save projecting it at each step.
-        return_cross_attention: return `(outputs, weights [batch, heads, length, memory_length])`.
-            Not with a cache.
 
     `inputs` may have several rows in a run for each row of `memory`, as the beams of a search do.
     """
@@ -159,7 +157,6 @@ class DecoderBlock(Block):
         cache: KeyValue | None = None,
         cache_index: Tensor | None = None,
         memory_cache: KeyValue | None = None,
-        return_cross_attention: bool = False,
         training: bool | None = None,
     ) -> Any:
         update = self.self_attention(
@@ -177,18 +174,10 @@ class DecoderBlock(Block):
         # Rows that share a memory fold into its query axis, so the memory is never tiled.
         queries = self._enter(self.cross_attention_norm, states)
         queries = ops.reshape(queries, (ops.shape(memory)[0], -1, states.shape[-1]))
-        update, weights = self.cross_attention(
-            queries,
-            memory,
-            value_mask=memory_mask,
-            cache=memory_cache,
-            return_attention_scores=True,
-        )
+        update = self.cross_attention(queries, memory, value_mask=memory_mask, cache=memory_cache)
         update = ops.reshape(update, ops.shape(states))
         states = self._feed_forward(self._leave(self.cross_attention_norm, states, update))
-        if cache is not None:
-            return states, cache
-        return (states, weights) if return_cross_attention else states
+        return states if cache is None else (states, cache)
 
 
 def built(layer: keras.layers.Layer, shape: Shape) -> keras.layers.Layer:

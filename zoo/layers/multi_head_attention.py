@@ -17,7 +17,7 @@ from zoo.layers.positions import positions_from
 # Projected keys and values, each [batch, heads, length, head_dim].
 KeyValue: TypeAlias = tuple[Tensor, Tensor]
 
-# While `zoo.explain` sets this, it is called with each layer and its weights. No layer keeps them.
+# While `recording.record` sets this, it is called with each layer and its weights.
 RECORDER: ContextVar[Callable[[Any, Tensor], None] | None] = ContextVar("recorder", default=None)
 
 

@@ -76,21 +76,6 @@ class AutoregressiveDecoder(Decoder):
         )
         return self.embedding(self(shifted, memory), reverse=True)
 
-    def cross_attention(self, tokens: Tensor, memory: Memory) -> list[Tensor]:
-        """Each block's weights `[batch, heads, tokens, memory]`, as it reads `tokens`."""
-        states, bias = self.enter(self.embedding(tokens))
-        maps = []
-        for block in self.blocks:
-            states, weights = block(
-                states,
-                memory.states,
-                memory_mask=memory.mask,
-                attention_bias=bias,
-                return_cross_attention=True,
-            )
-            maps.append(weights)
-        return maps
-
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         logits = self.logits(memory, target)
         real = ops.not_equal(target, self.config.pad_id)

@@ -1,6 +1,7 @@
 """A training run: stretches of `fit` under XLA, each ending in a validation and a checkpoint."""
 
 import contextlib
+import ctypes
 import logging
 import math
 import time
@@ -111,6 +112,7 @@ class _Run:
         last = min((first // every + 1) * every, settings.steps)
         numbers = range(first * settings.accumulate, last * settings.accumulate)
         self._tokens.clear()
+        _release_memory()
         started = time.monotonic()
         with progress_bar(distribution.is_first_worker()) as bar:
             task = bar.add_task("Training", total=settings.steps, completed=first)
@@ -127,6 +129,7 @@ class _Run:
         if not all(np.isfinite(weight).all() for weight in self.model.get_weights()):
             raise self.diverged("a weight is not finite", watch.step)
 
+        _release_memory()
         found = self.validate()
         minutes = (history.records[-1].minutes if first else 0) + (time.monotonic() - started) / 60
         history.records.append(
@@ -174,6 +177,12 @@ class _Run:
     def _check_workers_agree(self, step: int) -> None:
         if len(set(distribution.from_every_worker(step))) > 1:
             raise ZooError("the workers see different checkpoints; --output_dir must be shared")
+
+
+def _release_memory() -> None:
+    """glibc keeps the heap that preparing data and compiling have freed: about a gigabyte."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class _Watch(keras.callbacks.Callback):
