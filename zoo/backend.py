@@ -43,11 +43,12 @@ def take_rows(values: Tensor, indices: Tensor) -> Tensor:
     return tf.gather(values, indices) if ON_TENSORFLOW else values[indices]
 
 
-def gather_rows(values: Tensor, indices: Tensor) -> Tensor:
-    """`values[b, indices[b, n]]` for every b and n, whatever axes follow in `values`."""
+def gather_rows(values: Tensor, indices: Tensor, axis: int = 1) -> Tensor:
+    """For each b, `values[b]` at the places `indices[b]` along `axis`."""
     if ON_TENSORFLOW:
-        return tf.gather(values, indices, batch_dims=1)
-    return values[ops.arange(values.shape[0])[:, None], indices]
+        return tf.gather(values, indices, axis=axis, batch_dims=1)
+    before = (slice(None),) * (axis - 1)
+    return jax.vmap(lambda row, places: row[(*before, places)])(values, indices)
 
 
 def is_compiling_with_xla() -> bool:

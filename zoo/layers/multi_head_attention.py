@@ -152,7 +152,9 @@ def _write(cache: Tensor, update: Tensor, index: Tensor) -> Tensor:
             return ops.slice_update(cache, (0, 0, index, 0), update)
         after = cache[:, :, index + ops.shape(update)[2] :]
         return ops.concatenate([cache[:, :, :index], update, after], axis=2)
-    slots = ops.arange(ops.shape(cache)[2], dtype="int32")[:, None]
-    lands = ops.equal(slots, positions_from(index, ops.shape(update)[2])[:, None, None, :])
-    update = ops.matmul(ops.cast(lands, update.dtype), update)  # [batch, heads, slots, dim]
-    return ops.where(ops.any(lands, axis=-1, keepdims=True), update, cache)
+    # Each slot gathers its old or its new content.
+    length, count = ops.shape(cache)[2], ops.shape(update)[2]
+    slots = ops.arange(length, dtype="int32")
+    offsets = slots - ops.reshape(ops.cast(index, "int32"), (-1, 1))
+    sources = ops.where((offsets >= 0) & (offsets < count), length + offsets, slots)
+    return backend.gather_rows(ops.concatenate([cache, update], axis=2), sources, axis=2)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from zoo import backend
 from zoo.backend import Tensor
-from zoo.decoding.options import IMPOSSIBLE
+from zoo.decoding import rules
 from zoo.decoding.parallel import Fill, count, lowest, slot_numbers
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.decoder import Decoder
@@ -73,9 +72,7 @@ class CanvasDecoder(Decoder):
             inputs = ops.reshape(inputs, (-1, slots, width))
             states = self(inputs, memory, ops.reshape(real, (-1, slots)), memory_cache)
             logits = to_logits(ops.reshape(states, ops.shape(copied)))
-            if not suppress:
-                return logits
-            return ops.where(np.isin(np.arange(logits.shape[-1]), suppress), IMPOSSIBLE, logits)
+            return rules.suppress(suppress)(logits, None, None) if suppress else logits
 
         return fill
 

@@ -190,11 +190,13 @@ class _Watch(keras.callbacks.Callback):
 
     def __init__(self, run: _Run, show: Callable[[int], None]) -> None:
         super().__init__()
-        self.run, self.show = run, show
+        self.run, self.show, self.time = run, show, time.monotonic()
         self.batches, self.step, self.loss = 0, run.history.step, math.nan
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        run = self.run
+        run, before, self.time = self.run, self.time, time.monotonic()
+        if self.time - before > 10:  # Such a step was probably compiled.
+            _release_memory()
         self.batches, self.loss = self.batches + 1, float(logs["loss"])
         if not math.isfinite(self.loss):
             raise run.diverged(f"the loss is {self.loss}", self.step + 1)
