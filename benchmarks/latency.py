@@ -46,12 +46,12 @@ def draw(bleu, latency, engine, output):
     figure, axes = plt.subplots(figsize=(7.5, 4.2), layout="constrained")
     for name, (model, _) in METHODS.items():
         colour = "tab:blue" if model == AUTOREGRESSIVE else "tab:orange"
-        point, above = (latency[name], bleu[name]), name != "draft and verify"
+        point, below = (latency[name], bleu[name]), "lengths" in name or "draft" in name
         axes.plot(*point, "o", color=colour)
-        offset = (0, 6 if above else -13)
-        axes.annotate(name, point, offset, textcoords="offset points", ha="center", fontsize=8)
+        offset, side = ((5, -10), "left") if below else ((-4, 5), "right")
+        axes.annotate(name, point, offset, textcoords="offset points", ha=side, fontsize=8)
     axes.set(xlabel=f"milliseconds for one sentence (CPU, {engine} engine)", ylabel="BLEU")
-    axes.set_xlim(0, 1.1 * max(latency.values()))
+    axes.set_xlim(0, 1.15 * max(latency.values()))
     axes.margins(y=0.1)
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)

@@ -180,7 +180,7 @@ class _Run:
 
 
 def _release_memory() -> None:
-    """glibc keeps the heap that preparing data and compiling have freed: about a gigabyte."""
+    """glibc keeps the heap that preparing data and compiling have freed, unless asked."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 
@@ -190,13 +190,11 @@ class _Watch(keras.callbacks.Callback):
 
     def __init__(self, run: _Run, show: Callable[[int], None]) -> None:
         super().__init__()
-        self.run, self.show, self.time = run, show, time.monotonic()
+        self.run, self.show = run, show
         self.batches, self.step, self.loss = 0, run.history.step, math.nan
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        run, before, self.time = self.run, self.time, time.monotonic()
-        if self.time - before > 10:  # Such a step was probably compiled.
-            _release_memory()
+        run = self.run
         self.batches, self.loss = self.batches + 1, float(logs["loss"])
         if not math.isfinite(self.loss):
             raise run.diverged(f"the loss is {self.loss}", self.step + 1)
