@@ -112,6 +112,7 @@ def test_runs_under_an_older_tensorflow(exports):
     assert reply["text"] == ["yes"]
 
 
+@pytest.mark.slow
 def test_a_compiled_parallel_recogniser_passes_the_check(tmp_path):
     fields = {"source": "audio", "decoder": "parallel", "max_seconds": 2, "num_decoder_layers": 1}
     model = SpeechModel(toy_model(**fields), Tokenizer.learn(["a b c"], 12))

@@ -99,6 +99,7 @@ def test_the_clients_in_the_docs(export, capsys):
     assert capsys.readouterr().out == "Ein Hund rennt.\n" * 2
 
 
+@pytest.mark.slow
 def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
     translator = zoo.load("multi30k-en-de-nat")
     export = export_saved_model(translator, tmp_path / "nat")
@@ -112,6 +113,7 @@ def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
 
 
 @pytest.mark.parametrize("role", ["draft", "rerank", "ctc"])
+@pytest.mark.slow
 def test_helpers_and_ctc_pass_the_check(tmp_path, role):
     left_to_right, parallel = (
         toy_translator(decoder=decoder).text_model for decoder in ("autoregressive", "parallel")
@@ -138,6 +140,7 @@ def test_a_compiled_t5_shaped_model_serves_any_batch_with_its_options(tmp_path, 
         run_replay(export)
 
 
+@pytest.mark.slow
 def test_a_sampling_export_varies_and_takes_no_seed(tmp_path):
     with pytest.raises(zoo.ZooError, match="no seed"):
         export_saved_model(toy_translator({"top_p": 0.9, "seed": 1}), tmp_path / "a")

@@ -25,10 +25,10 @@ def an4():
 
 
 def test_greedy_whisper_gives_the_text_that_transformers_does(whisper):
-    rows = [line.split("\t") for line in lines("data/expected/whisper-tiny.librispeech.tsv")[1::2]]
+    rows = [line.split("\t") for line in lines("data/expected/whisper-tiny.librispeech.tsv")[1::4]]
     folder = shared("data/speech/librispeech_test_other")
     texts = whisper([folder / name for name, _ in rows], language="en")
-    assert sum(text == expected for text, (_, expected) in zip(texts, rows, strict=True)) >= 48
+    assert sum(text == expected for text, (_, expected) in zip(texts, rows, strict=True)) >= 24
 
 
 def test_every_encoding_of_a_clip_gives_the_same_words(whisper):

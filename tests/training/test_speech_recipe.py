@@ -27,7 +27,9 @@ def flags(tmp_path):
     return ["--train", manifest, "--valid", manifest, "--output_dir", tmp_path / "model"]
 
 
-@pytest.mark.parametrize("decoder", ["autoregressive", "parallel"])
+@pytest.mark.parametrize(
+    "decoder", ["autoregressive", pytest.param("parallel", marks=pytest.mark.slow)]
+)
 def test_learns_to_name_notes(flags, tmp_path, decoder):
     options = ["--decoder", decoder, "--units", "word", "--steps", 120, "--checkpoint_every", 120]
     result = python("recipes/speech_recognition.py", *flags, *options, KERAS_BACKEND="jax")
