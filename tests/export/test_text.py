@@ -127,6 +127,7 @@ def test_helpers_and_ctc_pass_the_check(tmp_path, role):
     assert ("`one_pass`" in (export / "README.md").read_text()) == (role != "draft")
 
 
+@pytest.mark.slow
 def test_a_compiled_t5_shaped_model_serves_any_batch_with_its_options(tmp_path, caplog):
     options = {"prefix": "c:", "min_length": 3, "max_length": 9, "no_repeat_ngram": 2}
     # It has more rows than the tokenizer has pieces, as T5 does.

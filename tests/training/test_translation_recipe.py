@@ -72,7 +72,7 @@ def test_never_overwrites_a_model_unasked(flags, tmp_path):
     assert (tmp_path / "model" / "config.json").read_text() == "precious"
 
 
-@pytest.mark.parametrize("decoder", ["parallel", pytest.param("ctc", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("decoder", [pytest.param("parallel", marks=pytest.mark.slow), "ctc"])
 def test_the_parallel_recipe_learns(flags, tmp_path, decoder):
     with flags[1].open("a") as table:
         table.write("A\tHund Hund Hund\n" if decoder == "ctc" else "")  # 5 slots, but only 4 exist
