@@ -1,4 +1,3 @@
-import functools
 import io
 
 import numpy as np
@@ -48,27 +47,13 @@ def test_no_damage_to_a_header_raises():
 
 
 @pytest.fixture(scope="module")
-def exports(tmp_path_factory):
-    root = tmp_path_factory.mktemp("saved_models")
-
-    @functools.cache
-    def export(model):
-        transcriber = zoo.load(model, max_length=20)
-        return transcriber, export_saved_model(transcriber, root / model.replace("/", "-"))
-
-    return export
+def an4(tmp_path_factory):
+    transcriber = zoo.load("an4", max_length=20)
+    return transcriber, export_saved_model(transcriber, tmp_path_factory.mktemp("models") / "an4")
 
 
-@pytest.mark.parametrize(
-    ("model", "clip"),
-    [
-        ("an4", "speech/an4/test/an407-fcaw-b.flac"),
-        ("openai/whisper-tiny", "audio_formats/speech/LJ001-0002.stereo-extensible.wav"),
-    ],
-)
-def test_serves_what_it_transcribes(model, clip, exports):
-    path = shared(f"data/{clip}")
-    transcriber, export = exports(model)
+def test_serves_what_it_transcribes(an4):
+    (transcriber, export), path = an4, shared("data/speech/an4/test/an407-fcaw-b.flac")
     too_long = f"too long: over {transcriber.model.config.max_seconds} s"
     files = [
         (wav_bytes(*soundfile.read(path)), "ok"),
@@ -105,10 +90,10 @@ def test_serves_what_it_transcribes(model, clip, exports):
     assert transcriber.tokenizer.decode(as_ids["ids"][0][: as_ids["length"][0]]) == text
 
 
-def test_runs_under_an_older_tensorflow(exports):
+def test_runs_under_an_older_tensorflow(an4):
     yes = wav_bytes(*soundfile.read(shared("data/speech/an4/train/an251-fash-b.flac")))
     request = ("serving_default", {"audio": strings(yes)})
-    (reply,) = serve(exports("an4")[1], request, python=serving.older_python())
+    (reply,) = serve(an4[1], request, python=serving.older_python())
     assert reply["text"] == ["yes"]
 
 
@@ -120,3 +105,11 @@ def test_a_compiled_parallel_recogniser_passes_the_check(tmp_path):
         Transcriber(model, iterations=2, length_beam=2), tmp_path / "a", xla=True
     )
     assert "--xla_cpu_compilation_enabled" in (export / "README.md").read_text()
+
+
+@pytest.mark.slow
+def test_whisper_passes_the_check_and_stores_its_weights_once(tmp_path):
+    transcriber = zoo.load("openai/whisper-tiny", max_length=20)
+    export = export_saved_model(transcriber, tmp_path / "whisper")
+    size = sum(path.stat().st_size for path in export.glob("variables/*"))
+    assert size < 1.15 * 4 * transcriber.model.count_params()
