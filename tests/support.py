@@ -35,13 +35,16 @@ FAMILIES = {
 }
 
 
+def missing(what):
+    """Skips a test that needs what is not here, except in CI, which must have it."""
+    stop = pytest.fail if os.environ.get("ZOO_REQUIRE_TEST_DATA") else pytest.skip
+    stop(f"needs {what} (see docs/contributing.md)")
+
+
 def shared(path):
-    """A file of public data that the repository does not carry. CI must have it."""
+    """A file of public data that the repository does not carry."""
     if not (SHARED / path).exists():
-        reason = f"needs {path} under $ZOO_TEST_DATA (see docs/contributing.md)"
-        if os.environ.get("ZOO_REQUIRE_TEST_DATA"):
-            pytest.fail(reason)
-        pytest.skip(reason)
+        missing(f"{path} under $ZOO_TEST_DATA")
     return SHARED / path
 
 

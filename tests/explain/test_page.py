@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import zoo
-from tests.support import shared
+from tests.support import missing, shared
 from zoo.explain import Explainer
 
 SOURCE = "A man in a red shirt is riding a bicycle down the street."
@@ -18,8 +18,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 @pytest.fixture(scope="module")
 def browser():
     if not shutil.which("chromium"):
-        stop = pytest.fail if os.environ.get("ZOO_REQUIRE_TEST_DATA") else pytest.skip
-        stop("needs chromium on the PATH")
+        missing("chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
 

@@ -15,6 +15,7 @@ import pytest
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
+from tests.support import missing
 from zoo.export.check import predict_request, run_replay, write_requests
 
 SERVER = shutil.which("tensorflow_model_server")
@@ -47,8 +48,7 @@ def assert_same(reply, expected):
 def older_python():
     """One with the TensorFlow release that the server is built from."""
     if not os.environ.get("ZOO_OLD_TENSORFLOW_PYTHON"):
-        stop = pytest.fail if os.environ.get("ZOO_REQUIRE_TEST_DATA") else pytest.skip
-        stop("needs $ZOO_OLD_TENSORFLOW_PYTHON (see docs/contributing.md)")
+        missing("$ZOO_OLD_TENSORFLOW_PYTHON")
     return os.environ["ZOO_OLD_TENSORFLOW_PYTHON"]
 
 
