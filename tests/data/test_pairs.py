@@ -76,7 +76,7 @@ def test_parallel_files_must_have_the_same_length(tmp_path):
         ("a.tsv", "one\ttwo\ngrün\tb\n".encode("cp1252"), ":2: not UTF-8"),
         ("a.tsv", "one\ttwo\n".encode("utf-16-le"), ":1: not UTF-8"),
         ("a.tsv", "a\tb\rc\td\r", ":1: lines end in a lone CR"),
-        ("a.tsv.gz", gzip.compress(b"one\ttwo\n" * 99)[:-9], ": damaged gzip"),
+        ("a.tsv.gz", gzip.compress(b"one\ttwo\n" * 99, mtime=0)[:-9], ": damaged gzip"),
         ("a.tsv", "\n", ": the file is empty"),
         ("a.tsv", "source\ttarget\n", ": holds no pairs"),
     ],
