@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from zoo.errors import ZooError
@@ -47,6 +47,11 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
 def cache_folder() -> Path:
     """For what can be made again: downloads, and distilled, tokenised or converted data."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seq2seq-zoo"
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Changes when any of these files does."""
+    return repr(sorted((x.resolve(), x.stat().st_size, x.stat().st_mtime_ns) for x in paths))
 
 
 @contextlib.contextmanager

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from zoo.cli import evaluate, explain, export, list_models, train, transcribe, translate
+from zoo.cli import evaluate, explain, export, list_models, predict, train, transcribe, translate
 from zoo.errors import reported
 
 _VERBS = {
     "list": list_models,
     "translate": translate,
     "transcribe": transcribe,
+    "predict": predict,
     "evaluate": evaluate,
     "explain": explain,
     "train": train,

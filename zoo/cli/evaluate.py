@@ -1,20 +1,21 @@
-"""Score a model against references: BLEU and chrF for text, WER and CER for speech."""
+"""Score a model against references: BLEU, WER, accuracy, or its task's own score."""
 
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 from zoo.cli.options import add_model_options, load_model
-from zoo.data.manifests import read_clips
-from zoo.data.pairs import read_pairs, read_parallel
+from zoo.data.pairs import read_parallel
 from zoo.errors import ZooError
+from zoo.inference.litert import LiteTranslator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", type=Path, metavar="FILE", help="an input on each line")
     parser.add_argument("--reference", type=Path, metavar="FILE", help="its translation")
     parser.add_argument(
-        "--data", metavar="FILE", help="or a table of both; for speech, a manifest or folder"
+        "--data", metavar="FILE", help="or data in the form that the model's recipe reads"
     )
     parser.add_argument("--columns", metavar="SOURCE,TARGET", help="their names in --data")
     parser.add_argument(
@@ -34,16 +35,30 @@ def run(arguments: argparse.Namespace) -> None:
     loaded = load_model(arguments, progress=True)
     columns = arguments.columns and arguments.columns.split(",")
 
-    from zoo.training import evaluate, evaluate_speech
+    from zoo import data, training
+    from zoo.training.labelling import confusion_table
 
-    if loaded.source == "text":
-        scores = evaluate(loaded, corpus or read_pairs(arguments.data, columns), arguments.tokenize)
-    elif arguments.data:
-        scores = evaluate_speech(loaded, read_clips(arguments.data, columns))
+    scores: dict[str, Any]
+    if loaded.verb == "translate" and loaded.task is None:
+        corpus = corpus or data.read_pairs(arguments.data, columns)
+        scores = training.evaluate(loaded, corpus, arguments.tokenize)
+    elif not arguments.data:
+        raise ZooError("this model needs --data, in the form that its recipe reads")
+    elif loaded.verb == "transcribe":
+        scores = training.evaluate_speech(loaded, data.read_clips(arguments.data, columns))
+    elif loaded.verb == "predict":
+        read = data.read_tagged if loaded.label_model.tags_words else data.read_classified
+        scores = training.evaluate_labels(loaded, read(arguments.data, columns))
+    elif isinstance(loaded, LiteTranslator):
+        raise ZooError("a task is scored with the original model, not with LiteRT")
     else:
-        raise ZooError("a speech model needs --data: a manifest or a LibriSpeech folder")
+        corpus = data.read_task(loaded.task, arguments.data, columns, loaded.text_model.symbols)
+        scores = training.evaluate_task(loaded, corpus)
     if arguments.json:
         print(json.dumps(scores))
         return
+    if "confusion" in scores:
+        print(confusion_table(scores))
     for name, value in scores.items():
-        print(f"{name:<14} {value:.2f}" if isinstance(value, float) else f"{name:<14} {value}")
+        if not isinstance(value, dict):
+            print(f"{name:<14} {value:.2f}" if isinstance(value, float) else f"{name:<14} {value}")

@@ -97,9 +97,9 @@ def _explained(explainer: Any, items: list[Item]) -> Iterator[Any]:
 
 
 def _print_ranking(explanations: Iterator[Any], methods: list[str]) -> None:
-    from zoo.explain.metrics import RANKED, SHARES, faithfulness
+    from zoo.explain.metrics import SHARES, faithfulness
 
-    scores = faithfulness(explanations, methods or RANKED)
+    scores = faithfulness(explanations, methods)
     shares = " ".join(f"{share:5.0%}" for share in (0, *SHARES))
     print(f"{'method':20}  comprehensiveness  sufficiency  probability without {shares}")
     for method, (comprehensiveness, sufficiency, deletion) in scores.items():

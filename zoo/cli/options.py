@@ -1,11 +1,14 @@
 """The flags that several verbs share."""
 
 import argparse
-from collections.abc import Sequence
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import zoo
+from zoo.data.lines import read_lines
 from zoo.errors import ZooError
+from zoo.loading import load_unchanging
 from zoo.pretrained.catalogue import DEFAULT_TRANSLATOR
 
 _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
@@ -33,7 +36,7 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
     },
     "speech": {
         "language": (str, "Whisper: a code such as fr (default: detect it)"),
-        "task": (str, "Whisper: transcribe, or translate into English"),
+        "task": (str, "Whisper: transcribe, or translate into English; text: a text_to_text task"),
         "ctc_weight": (float, "the CTC head's say in the search: 0 is none, 1 is all"),
     },
     "running": {
@@ -44,12 +47,14 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
 
 
 def add_model_options(
-    parser: argparse.ArgumentParser, groups: Sequence[str], default: str = DEFAULT_TRANSLATOR
+    parser: argparse.ArgumentParser, groups: Sequence[str], default: str | None = DEFAULT_TRANSLATOR
 ) -> None:
     parser.add_argument(
         "--model",
         default=default,
-        help="a bundled name, a model folder or a Hugging Face id (default: %(default)s)",
+        required=default is None,
+        help="a bundled name, a model folder or a Hugging Face id"
+        + " (default: %(default)s)" * bool(default),
     )
     for title in groups:
         group = parser.add_argument_group(f"{title} options")
@@ -58,12 +63,36 @@ def add_model_options(
             group.add_argument(f"--{name}", type=kind, help=about, metavar=metavar)
 
 
-def load_model(arguments: argparse.Namespace, source: str | None = None, **more: Any) -> Any:
-    """The model that the flags name, with their options. `source` is the input it must take."""
+def load_model(arguments: argparse.Namespace, verb: str | None = None, **more: Any) -> Any:
+    """The model that the flags name, with their options. It must be one for `verb`, if given."""
     options = {name: getattr(arguments, name, None) for group in _GROUPS.values() for name in group}
-    loaded = zoo.load(arguments.model, **options, **more)
-    takes = loaded.source
-    if source not in (None, takes):
-        verb = "transcribe" if takes == "audio" else "translate"
-        raise ZooError(f"{arguments.model} takes {takes}; use it with `zoo {verb}`")
+    loaded = load_unchanging(arguments.model, **options, **more)
+    if verb not in (None, loaded.verb):
+        raise ZooError(
+            f"{arguments.model} is not for `zoo {verb}`; use it with `zoo {loaded.verb}`"
+        )
     return loaded
+
+
+def add_text_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("text", nargs="*", metavar="TEXT", help="inputs; else --input is read")
+    parser.add_argument("--input", metavar="FILE", help="an input on each line (default: -, stdin)")
+
+
+def read_text_input(arguments: argparse.Namespace) -> tuple[Iterator[str], dict[str, Any]]:
+    """The lines, and the options with which to `stream` them."""
+    if arguments.text and arguments.input:
+        raise ZooError("give either TEXT or --input, not both")
+    source = arguments.input or "-"
+    lines = iter(arguments.text) if arguments.text else read_lines(source)
+    if source != "-":
+        # A look at the first line: a missing file should not wait for the model.
+        lines = itertools.chain(list(itertools.islice(lines, 1)), lines)
+    elif not arguments.text and sys.stdin.isatty():
+        return _prompted(lines), {"chunk_size": 1}
+    return lines, {"progress": True}
+
+
+def _prompted(lines: Iterator[str]) -> Iterator[str]:
+    print("Type a line; Ctrl-D ends.", file=sys.stderr)
+    yield from lines

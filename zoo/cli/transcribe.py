@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     if subtitles and len(arguments.audio) > 1 and not arguments.output_dir:
         raise ZooError("subtitles for several recordings need --output_dir")
     destinations = _destinations(arguments)
-    transcriber = load_model(arguments, "audio")
+    transcriber = load_model(arguments, "transcribe")
     results = transcriber.stream(
         arguments.audio,
         timestamps=form != "text",

@@ -4,9 +4,11 @@ from zoo.data.audio_batches import AudioBatches
 from zoo.data.batches import Batches
 from zoo.data.corpus import Corpus
 from zoo.data.examples import encode_pairs
+from zoo.data.labelled import read_classified, read_tagged
 from zoo.data.manifests import Clip, read_clips
 from zoo.data.multi30k import download_multi30k
 from zoo.data.pairs import read_pairs
+from zoo.data.tasks import read_task
 from zoo.data.tokenizer import Tokenizer
 
 __all__ = [
@@ -17,6 +19,9 @@ __all__ = [
     "Tokenizer",
     "download_multi30k",
     "encode_pairs",
+    "read_classified",
     "read_clips",
     "read_pairs",
+    "read_tagged",
+    "read_task",
 ]

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,12 @@ from zoo.data.buckets import Buckets
 from zoo.data.examples import Example, Examples
 
 
-def pad(rows: Sequence[Sequence[int]], shape: tuple[int, int], value: int) -> np.ndarray:
-    """The rows in the top left of an int32 array that is otherwise `value`."""
-    padded = np.full(shape, value, "int32")
+def pad(rows: Sequence[Any], shape: tuple[int, int], value: int) -> np.ndarray:
+    """The rows in the top left of an int32 array that is otherwise `value`.
+
+    A row may have several ids at each position, which adds an axis.
+    """
+    padded = np.full((*shape, *np.shape(rows[0])[1:]), value, "int32")
     for line, row in zip(padded, rows, strict=False):
         line[: len(row)] = row
     return padded

@@ -80,6 +80,9 @@ class Corpus:
         count = min(most, len(self.pairs))
         return (self.pairs[i] for i in (np.arange(count) * len(self.pairs) // count).tolist())
 
+    def without_targets(self) -> "Corpus":
+        return Corpus(self.name, [pair._replace(target="") for pair in self.pairs])
+
     def hold_out(self, seed: int) -> tuple["Corpus", "Corpus"]:
         """Splits off a random twentieth, at most 1000 pairs, for validation."""
         if len(self.pairs) < 2:

@@ -23,9 +23,9 @@ _CHUNK = 4096
 
 
 class Example(NamedTuple):
-    """Token ids, each side with its end token."""
+    """Token ids, each side with its end token; or what a `Labeller` takes."""
 
-    source: list[int]
+    source: Any
     target: list[int]
 
 

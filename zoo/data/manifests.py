@@ -1,12 +1,12 @@
 """Recordings with their transcripts: a manifest, or a folder laid out as LibriSpeech is."""
 
 import contextlib
-import random
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zoo.data import splitting
 from zoo.data.audio import duration
 from zoo.data.lines import read_lines
 from zoo.data.tables import read_table
@@ -46,15 +46,9 @@ def read_clips(source: str | Path, columns: Sequence[str] | None = None) -> list
 
 def hold_out(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip]]:
     """Splits off about a twentieth, at most 1000 clips: whole speakers, where there are many."""
-    if len(clips) < 2:
-        raise ZooError(f"{clips[0].place}: too few clips to hold some out; give --valid")
     by_speaker = len({clip.speaker for clip in clips}) >= _MANY_SPEAKERS
     groups = [clip.speaker if by_speaker else clip.place for clip in clips]
-    names = sorted(set(groups))
-    share = min(1 / 20, 1000 / len(clips))
-    held = set(random.Random(seed).sample(names, max(round(len(names) * share), 1)))
-    kept = [clip for clip, group in zip(clips, groups, strict=True) if group not in held]
-    return kept, [clip for clip, group in zip(clips, groups, strict=True) if group in held]
+    return splitting.hold_out(clips, groups, seed, clips[0].place)
 
 
 def _manifest(path: Path, columns: Sequence[str] | None) -> Iterator[tuple[str, Path, str, str]]:

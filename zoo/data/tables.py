@@ -8,7 +8,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from zoo.data.lines import MAX_LINE_BYTES, read_lines
 from zoo.errors import ZooError
@@ -30,21 +30,27 @@ _LANGUAGE = re.compile(
 )
 
 
-def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> Iterator[Row]:
+def read_table(
+    path: Path, wanted: Wanted, header_required: bool = False, any_value: bool = False
+) -> Iterator[Row]:
     """The wanted cells of each row that is not empty. The file is read as they are taken.
 
     Names match in any letter case. A file with just as many columns as are wanted needs no header.
+    Nor does one whose columns are wanted by number, from 1. With `any_value`, a JSON number or list
+    is read as a table's cell would have it.
     """
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     lines, ahead = itertools.tee(read_lines(path))
     if not any(line.strip() for line in copy.copy(ahead)):
         raise ZooError(f"{path}: the file is empty")
     if kind in (".jsonl", ".ndjson", ".json"):
-        return _read_records(path, lines, wanted)
+        return _read_records(path, lines, wanted, any_value)
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     filled = ((i, line) for i, line in enumerate(ahead) if line.strip(_SEPARATORS + " "))
     start = list(itertools.islice(filled, _HEADER_WITHIN))
+    if numbers := [int(x[0]) - 1 for x in wanted if re.fullmatch(r"[1-9]\d?", x[0])]:
+        return _by_number(path, lines, start[0][1] if start else "", kind, numbers, len(wanted))
     for skipped, (index, line) in enumerate(start):
         for separator in "\t" if "\t" in line and kind != ".csv" else _SEPARATORS:
             header = _cells(line, separator)
@@ -68,6 +74,17 @@ def read_table(path: Path, wanted: Wanted, header_required: bool = False) -> Ite
             rows = _split(path, lines, index, separator, all_quoted=False)
             return _select(path, rows, range(len(wanted)), len(wanted))
     raise _missing(f"{path}:{index + 1}", wanted, re.split(f"[{_SEPARATORS}]", line))
+
+
+def _by_number(
+    path: Path, lines: Iterator[str], first: str, kind: str, columns: list[int], count: int
+) -> Iterator[Row]:
+    if len(columns) < count:
+        raise ZooError("--columns takes either names or numbers")
+    for separator in _SEPARATORS if kind == ".csv" else "\t":
+        if (width := len(_cells(first, separator))) > max(columns):
+            return _select(path, _split(path, lines, 0, separator, False), columns, width)
+    raise ZooError(f"{path}:1: has fewer than {max(columns) + 1} columns")
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -121,7 +138,9 @@ def _select(path: Path, rows: Iterator[Row], columns: Sequence[int], width: int)
         yield number, [cells[column] for column in columns]
 
 
-def _read_records(path: Path, lines: Iterator[str], wanted: Wanted) -> Iterator[Row]:
+def _read_records(
+    path: Path, lines: Iterator[str], wanted: Wanted, any_value: bool
+) -> Iterator[Row]:
     for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
@@ -138,9 +157,16 @@ def _read_records(path: Path, lines: Iterator[str], wanted: Wanted) -> Iterator[
         if not columns:
             raise _missing(f"{path}:{number}", wanted, names)
         cells = [record[names[column]] for column in columns]
+        cells = list(map(_as_cell, cells)) if any_value else cells
         for column, cell in zip(columns, cells, strict=True):
             check_text(cell, f"{path}:{number}: {names[column]!r}")
         yield number, cells
+
+
+def _as_cell(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(x, str | int) for x in value):
+        return ",".join(map(str, value))
+    return json.dumps(value) if isinstance(value, int | float) else value
 
 
 def _name(cell: str) -> str:

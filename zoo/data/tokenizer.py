@@ -65,6 +65,30 @@ class Tokenizer:
             raise ZooError(f"cannot learn a vocabulary of {size} pieces: {reason}") from None
         return cls(proto.getvalue())
 
+    def with_pieces(self, pieces: Sequence[str], byte_fallback: bool = False) -> "Tokenizer":
+        """One that never splits these pieces. Ids stay as they are, and new ones come last.
+
+        With `byte_fallback` it spells an unknown character in bytes.
+        """
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+        model, kinds = ModelProto.FromString(self.proto), ModelProto.SentencePiece
+        wanted = dict.fromkeys(pieces, kinds.USER_DEFINED)
+        if byte_fallback:
+            model.trainer_spec.byte_fallback = True
+            wanted |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
+        known = {entry.piece: entry for entry in model.pieces}
+        for piece, kind in wanted.items():
+            (known[piece] if piece in known else model.pieces.add(piece=piece)).type = kind
+        changed = Tokenizer(model.SerializeToString())
+        for piece in pieces:
+            if changed.encode(text := piece.lstrip("▁"))[-1:] != [changed.id_of(piece)]:
+                raise ZooError(f"the label {text!r} cannot be one token; spell it more plainly")
+        return changed
+
+    def id_of(self, piece: str) -> int:
+        return self._pieces.piece_to_id(piece)
+
     def encode(self, text: str) -> list[int]:
         """The ids of the text alone, with no begin or end token."""
         return self._pieces.encode(text)

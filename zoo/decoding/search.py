@@ -18,6 +18,9 @@ Step: TypeAlias = Callable[[Tensor, Any, Tensor], tuple[Tensor, Any]]
 # The first `index` tokens have been chosen: a scalar, or `[batch, beams]`.
 Rule: TypeAlias = Callable[[Tensor, Tensor, Tensor], Tensor]
 
+# A rule that also gets the source `[batch, length]` and `Constraints.limits`.
+Grammar: TypeAlias = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]
+
 
 class RowStep(NamedTuple):
     """A step that can be narrowed to some of its inputs, so that a search can shed the others."""
@@ -46,6 +49,7 @@ class Constraints:
             result depends on neither its padding nor its batch mates.
         length: the size of the output and of the cache; more than every limit.
         prefix: `[batch, n]` tokens that the output must start with, padded with -1.
+        source: the token ids that `grammar` is given.
     """
 
     begin_id: int
@@ -54,6 +58,8 @@ class Constraints:
     length: Tensor
     prefix: Tensor | None = None
     rules: Sequence[Rule] = ()
+    grammar: Grammar | None = None
+    source: Tensor | None = None
 
     def start(self, beams: int) -> tuple[Tensor, Tensor]:
         """An empty output `[batch, beams, length]`, and the first input `[batch, beams]`."""
@@ -62,14 +68,17 @@ class Constraints:
         return tokens, ops.full(shape, self.begin_id, "int32")
 
     def for_rows(self, rows: Tensor) -> "Constraints":
-        prefix = None if self.prefix is None else backend.take_rows(self.prefix, rows)
-        return replace(self, limits=backend.take_rows(self.limits, rows), prefix=prefix)
+        own = {name: getattr(self, name) for name in ("limits", "prefix", "source")}
+        taken = {name: backend.take_rows(x, rows) for name, x in own.items() if x is not None}
+        return replace(self, **taken)
 
     def apply(self, log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
         """Rules out tokens. The rest keep the model's log-probabilities, so scores stay its own."""
         allowed = log_probs
         for rule in self.rules:
             allowed = rule(allowed, tokens, index)
+        if self.grammar is not None:
+            allowed = self.grammar(allowed, tokens, index, self.source, self.limits)
         forced = -1
         if self.prefix is not None:
             places = ops.arange(ops.shape(self.prefix)[1], dtype="int32")

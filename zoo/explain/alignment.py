@@ -35,6 +35,7 @@ def align(explanation: Explanation, reading: Reading | None = None) -> str:
 
 def readings(explanation: Explanation, layer: int | None, head: int | None) -> list[Reading]:
     """All that the model offers with this layer and head; None is any layer, and all heads."""
+    _check_texts(explanation)
     layers = range(len(explanation.attention["cross"])) if layer is None else [layer]
     steps = (False, True) if explanation.passes.model.decoder.causal else (False,)
     return [Reading(*choice, head) for choice in itertools.product(layers, steps)]
@@ -67,11 +68,15 @@ def _weights(explanation: Explanation, reading: Reading) -> np.ndarray:
 
 def _own_words(explanation: Explanation) -> tuple[np.ndarray, np.ndarray]:
     """The target's words and the source's, without the prefix and the end tokens."""
-    if explanation.audio is not None:
-        raise ZooError("alignment is between texts; for speech see --word_timestamps")
+    _check_texts(explanation)
     case, end_id = explanation.case, explanation.passes.model.config.end_id
     rows = np.array(explanation.target.word_of)[case.tokens != end_id]
     return np.unique(rows), np.unique(np.array(explanation.source.word_of)[case.removable])
+
+
+def _check_texts(explanation: Explanation) -> None:
+    if explanation.audio is not None or explanation.readout is not None:
+        raise ZooError("alignment is between two texts; for speech see --word_timestamps")
 
 
 def alignment_error_rate(found: Sequence[str], gold: Sequence[str], gold_from: int = 0) -> float:

@@ -1,5 +1,7 @@
 """Turns a loaded model's input, and its output or a given one, into an `Explanation`."""
 
+from typing import Any
+
 import numpy as np
 from keras import ops
 
@@ -8,23 +10,38 @@ from zoo.errors import ZooError
 from zoo.explain.axes import BEGIN, END, Axis, from_ids, from_text, pooling
 from zoo.explain.explanation import Explanation
 from zoo.explain.inputs import Input, SpeechInputs, TextInputs
+from zoo.explain.labels import LabelExplainer
 from zoo.explain.passes import Case, Passes
-from zoo.inference import Transcriber, Translator
+from zoo.inference import Predictor, Transcriber, Translator
 from zoo.validation import check_text
 
 
 class Explainer:
     """Explains what `zoo.load` returned: `Explainer(zoo.load())("A dog runs.").save("a.html")`."""
 
-    def __init__(self, loaded: Translator | Transcriber, progress: bool = False) -> None:
-        if not isinstance(loaded, Translator | Transcriber):
+    def __init__(
+        self, loaded: Translator | Transcriber | Predictor, progress: bool = False
+    ) -> None:
+        if not isinstance(loaded, Translator | Transcriber | Predictor):
             raise ZooError("a LiteRT model cannot be explained; explain its original")
+        kind: Any = LabelExplainer if isinstance(loaded, Predictor) else _SequenceExplainer
+        self._explain = kind(loaded, progress)
+
+    def __call__(self, source: str | Audio, target: str | None = None) -> Explanation:
+        """`source` is a text or a recording. Without a `target`, the model's own is explained.
+
+        A classifier's target is a label, and a tagger's is a tag for each word, joined by spaces.
+        """
+        return self._explain(source, target)
+
+
+class _SequenceExplainer:
+    def __init__(self, loaded: Translator | Transcriber, progress: bool) -> None:
         self._model, self._tokenizer = loaded.model, loaded.tokenizer
         self._input = TextInputs(loaded) if isinstance(loaded, Translator) else SpeechInputs(loaded)
         self._passes, self._progress = Passes(loaded.model), progress
 
-    def __call__(self, source: str | Audio, target: str | None = None) -> Explanation:
-        """`source` is a text or a recording. Without a `target`, the model's own is explained."""
+    def __call__(self, source: str | Audio, target: str | None) -> Explanation:
         config, decoder, reader = self._model.config, self._model.decoder, self._input
         given = reader.read(source)
         prompt, ids = reader.output(given, needed=target is None)

@@ -40,6 +40,7 @@ class Explanation:
         source, target, read: the units of the input, of the output, and of the decoder's own input.
         canvases: for a parallel model, each pass's tokens, and whether the next one keeps each.
         audio: for speech, the 16 kHz samples.
+        readout: for a classifier or a tagger, `[labels, units]`: the states each is read off.
     """
 
     attention: dict[str, np.ndarray]
@@ -51,12 +52,18 @@ class Explanation:
     prefix_words: int = 0
     canvases: list[list[tuple[str, bool]]] = field(default_factory=list)
     audio: np.ndarray | None = None
+    readout: np.ndarray | None = None
     progress: bool = False
     saliencies: dict[str, np.ndarray] = field(default_factory=dict)
 
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """Those that apply, the default first. A model with no attention has only saliency."""
+        return METHODS if len(self.attention["cross"]) else saliency.METHODS[::-1]
+
     def map(
         self,
-        method: str = "mean",
+        method: str | None = None,
         *,
         kind: str = "cross",
         layer: int | None = None,
@@ -68,12 +75,19 @@ class Explanation:
         With `words`, a word gets the sum of its tokens' columns and the mean of their rows (for
         saliency, their sum).
         """
+        method = method or self.methods[0]
         check_choice(method, kind, layer, head)
+        if method not in self.methods or kind not in self.attention:
+            raise ZooError(
+                f"this model has no attention of that kind; try {self.methods[0]}, cross"
+            )
         if method in saliency.METHODS:
             if method not in self.saliencies:
                 found = saliency.saliency(self.passes, self.case, method, self.progress)
                 self.saliencies[method] = found
             weights = self.merged(self.saliencies[method], kind, words, mean=False)
+        elif method == "rollout" and kind == "cross" and self.readout is not None:
+            weights = self.merged(self.readout @ rollout(self.attention, "encoder"), kind, words)
         elif method == "rollout":
             weights = self.merged(rollout(self.attention, kind), kind, words)
         else:
@@ -82,9 +96,9 @@ class Explanation:
         rows, columns = self.axes(kind)
         return Map(columns.labels(words), rows.labels(words), weights)
 
-    def save(self, path: str | Path, method: str = "mean", **choices: Any) -> None:
+    def save(self, path: str | Path, method: str | None = None, **choices: Any) -> None:
         """Writes `.html`, `.png`, `.svg` or `.json`. The rest are the arguments of `map`."""
-        path = Path(path)
+        path, method = Path(path), method or self.methods[0]
         form = check_format(path)
         if form == ".html":
             content = self.to_html(method, **choices).encode()
@@ -97,12 +111,12 @@ class Explanation:
             content = draw(*self.map(method, **choices), method, form[1:])
         write_atomically(path, content)
 
-    def to_html(self, method: str = "mean", **choices: Any) -> str:
+    def to_html(self, method: str | None = None, **choices: Any) -> str:
         """One page that needs no network. It opens at this map, and offers the other maps of
         attention and any saliency that has been worked out."""
         self._check_drawable(choices.get("words", True))
         self.map(method, **choices)
-        return page(self, method, **choices)
+        return page(self, method or self.methods[0], **choices)
 
     def _repr_html_(self) -> str:
         frame = 'sandbox="allow-scripts" style="width: 100%; height: 44em; border: 0"'

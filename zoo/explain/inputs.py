@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo.data.audio import SAMPLE_RATE, duration, read_audio
 from zoo.data.audio_batches import pad_audio
+from zoo.data.tasks import as_source
 from zoo.errors import ZooError
 from zoo.explain.axes import END, Axis, from_text
 from zoo.inference import Transcriber, Translator
@@ -40,7 +41,8 @@ class TextInputs:
         check_text(text, "the source")
         config, tokenizer = self._text_model.model.config, self._text_model.tokenizer
         (task, before), (ids, axis) = (
-            from_text(x, tokenizer) for x in (self._text_model.prefix, text)
+            from_text(x, tokenizer)
+            for x in (self._text_model.prefix, as_source(self._text_model.task, text))
         )
         source = np.array([[*task, *ids, config.end_id]], "int32")
         if not ids:

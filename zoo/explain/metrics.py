@@ -1,15 +1,15 @@
 """Measures that say which map to trust, for a given model and data."""
 
+import collections
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.explain.explanation import METHODS, Explanation
+from zoo.explain.explanation import Explanation
 
 SHARES = (0.1, 0.2, 0.3, 0.5, 0.7)
-RANKED = tuple(method for method in METHODS if method != "sum")  # A sum ranks as the mean does.
 
 
 class Faithfulness(NamedTuple):
@@ -21,17 +21,19 @@ class Faithfulness(NamedTuple):
 
 
 def faithfulness(
-    explanations: Iterable[Explanation], methods: Sequence[str] = RANKED, seed: int = 0
+    explanations: Iterable[Explanation], methods: Sequence[str] | None = None, seed: int = 0
 ) -> dict[str, Faithfulness]:
     """Scores each method, and `"random"` beside them. The most comprehensive comes first."""
     random = np.random.default_rng(seed)
-    curves: dict[str, list[np.ndarray]] = {method: [] for method in (*methods, "random")}
+    curves: dict[str, list[np.ndarray]] = collections.defaultdict(list)
     for explanation in explanations:
+        # A sum ranks as the mean does.
+        methods = methods or [method for method in explanation.methods if method != "sum"]
         maps = {method: explanation.map(method, words=False).weights for method in methods}
         maps["random"] = random.random(explanation.attention["cross"].shape[2:])
         for method, weights in maps.items():
             curves[method].append(_probabilities(explanation, weights))
-    if not curves["random"]:
+    if not curves:
         raise ZooError("there is nothing to score the methods on")
     scores = {}
     for method, found in curves.items():

@@ -43,7 +43,7 @@ const largest = (values) => values.reduce((peak, x) => Math.max(peak, Math.abs(x
 
 function draw() {
   const name = byId("kind").value, kind = data.kinds[name];
-  offer("method", [...OVER_HEADS, ...Object.keys(kind.maps)]);
+  offer("method", [...(kind.shape[0] ? OVER_HEADS : []), ...Object.keys(kind.maps)]);
   ["layer", "head"].forEach((id, axis) => {
     offer(id, ["all", ...range(kind.shape[axis])]);
     byId(id).disabled = !OVER_HEADS.includes(byId("method").value);

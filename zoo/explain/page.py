@@ -34,11 +34,14 @@ def page(
     kinds = {}
     for name in ("cross", "decoder") if is_speech else explanation.attention:
         weights = explanation.merged(explanation.attention[name], name, words)
-        methods = ["rollout", *(explanation.saliencies if name == "cross" else ())]
+        methods = [
+            *["rollout"] * bool(len(weights)),
+            *(explanation.saliencies if name == "cross" else ()),
+        ]
         maps = {x: explanation.map(x, kind=name, words=words) for x in methods}
         kinds[name] = {
-            "columns": maps["rollout"].source,
-            "rows": maps["rollout"].target,
+            "columns": maps[methods[0]].source,
+            "rows": maps[methods[0]].target,
             "shape": weights.shape,
             # A byte for each weight's square root keeps the page small, and small weights apart.
             "roots": _base64(np.round(255 * np.sqrt(weights.clip(0, 1))).astype("uint8").tobytes()),

@@ -9,7 +9,6 @@ from keras import ops
 from zoo import backend
 from zoo.backend import Tensor
 from zoo.layers.recording import record
-from zoo.models import Seq2Seq
 from zoo.models.losses import label_log_probs
 
 _POSITIONS_IN_A_BATCH = 2048
@@ -34,9 +33,9 @@ class Case(NamedTuple):
 class Passes:
     """Keeps one model's compiled functions."""
 
-    def __init__(self, model: Seq2Seq) -> None:
+    def __init__(self, model: Any) -> None:
         self.model = model
-        functions = (model.encoder.front_end, self._look, self._log_probs, self._gradients)
+        functions = (lambda x: model.encoder.front_end(x), self._look, self._log_probs, self._gradients)
         self.front_end, self.look, self._score, self._differentiate = (
             backend.compile_function(function, model.variables, xla=False) for function in functions
         )
@@ -65,7 +64,7 @@ class Passes:
         }
 
     def _memory(self, states: Tensor) -> Any:
-        states = ops.reshape(states, (*ops.shape(states)[:2], self.model.config.hidden_dim))
+        states = ops.reshape(states, (*ops.shape(states)[:2], self.model.encoder.input_dim))
         return self.model.encoder.from_front_end(states, ops.ones_like(states[..., 0], "bool"))
 
     def _look(self, states: Tensor, target: Tensor) -> tuple[dict[str, list[Tensor]], Tensor]:
@@ -78,9 +77,11 @@ class Passes:
 
         return record(self.model, run), decoder.writes(memories[0], target)
 
+    def _logits(self, states: Tensor, target: Tensor) -> Tensor:
+        return self.model.decoder.logits(self._memory(states), target)
+
     def _log_probs(self, inputs: dict[str, Tensor]) -> Tensor:
-        logits = self.model.decoder.logits(self._memory(inputs["states"]), inputs["target"])
-        logits = ops.take(logits, inputs["slots"], axis=1)
+        logits = ops.take(self._logits(inputs["states"], inputs["target"]), inputs["slots"], axis=1)
         return label_log_probs(ops.log_softmax(logits), inputs["tokens"][None])
 
     def _gradients(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:

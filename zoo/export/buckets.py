@@ -39,9 +39,10 @@ class Buckets(NamedTuple):
         lengths: tf.Tensor,
     ) -> tuple:
         """`search(source, lengths)` in these shapes only. `result` has its `TensorSpec`s."""
-        rows, columns = tf.unstack(tf.shape(source))
+        rows, columns = tf.shape(source)[0], tf.shape(source)[1]
         height, width = _fitting(self.heights, rows), _fitting(self.widths, columns)
-        source = tf.pad(source, [[0, 0], [0, width - columns]], constant_values=padding)
+        margins = [[0, 0], [0, width - columns], [0, 0]][: len(source.shape)]
+        source = tf.pad(source, margins, constant_values=padding)
         # Spare rows copy real ones, so that they keep no search running.
         turns = tf.reshape(tf.range(-(-rows // height) * height) % rows, [-1, height])
         found = tf.map_fn(

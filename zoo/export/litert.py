@@ -18,7 +18,7 @@ def export_litert(translator: Translator, output: str | Path) -> Path:
     """Writes a new folder that `zoo.load` opens without TensorFlow. The search is baked in."""
     check_exportable(translator)
     if (
-        translator.source != "text"
+        not isinstance(translator, Translator)
         or not translator.model.decoder.causal
         or translator.generator.draft
     ):
@@ -31,6 +31,7 @@ def export_litert(translator: Translator, output: str | Path) -> Path:
         "format_version": litert.FORMAT_VERSION,
         **{name: getattr(config, name) for name in ("max_length", "pad_id", "end_id")},
         "prefix": text_model.prefix,
+        "task": text_model.task,
         "decoding": text_model.decoding.changed(),
     }
     contents = {

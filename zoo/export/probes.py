@@ -3,7 +3,7 @@
 import bisect
 import io
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from zoo.data.audio import SAMPLE_RATE
 from zoo.data.audio_batches import pad_audio
 from zoo.data.batches import pad
 from zoo.decoding.options import DecodingOptions
+from zoo.export.labels import LabelService
 from zoo.export.service import AT_LIMIT, EMPTY, OK, TOKEN_IDS, Found, Service
 from zoo.export.speech import SpeechService
 from zoo.export.text import TextService
@@ -29,12 +30,10 @@ class Probe(NamedTuple):
     expected: dict[str, list[Any]]  # empty for a search that samples
 
 
-def make_probes(service: TextService | SpeechService) -> Iterator[Probe]:
+def make_probes(service: Service) -> Iterator[Probe]:
     """One for each signature and bucket. Each ends with an empty row, to take that path too."""
     heights, widths = service.buckets or ((2,), None)
-    kind: Any = (
-        _TextSamples(service) if isinstance(service, TextService) else _AudioSamples(service)
-    )
+    kind = _SAMPLES[type(service)](service)
     samples = [kind.sample(*span) for span in itertools.pairwise([0, *(widths or [kind.widest])])]
     searches = {options for _, options in service.signatures.values() if not options.samples}
     answers = {options: kind.answer(samples, options) for options in searches}
@@ -54,7 +53,7 @@ def _reply(service: Service, found: list[Found], as_ids: bool) -> dict[str, list
         "status": [*(AT_LIMIT if row.at_limit else OK for row in found), EMPTY],
     }
     if not as_ids:
-        return reply | {"text": list(map(service.tokenizer.decode, ids))}
+        return reply | {"text": list(map(service.decode, ids))}
     padded = pad(ids, (len(ids), service.config.max_length), service.config.pad_id)
     return reply | {"ids": padded.tolist(), "length": list(map(len, ids))}
 
@@ -65,25 +64,40 @@ class _TextSamples:
         self.engine, self.encode = Engine(service.generator), service.tokenizer.encode
 
     def sample(self, above: int, width: int) -> str:
-        """Text whose source has more than `above` tokens; not many more, to be quick."""
-        text, added = _TEXT * width, len(self.service.task) + 1
-        wanted = min(max(above, added) + 24, width) - added
-        size = bisect.bisect(range(len(text)), wanted, key=lambda n: len(self.encode(text[:n])))
-        return text[: max(size - 1, 1)]
+        return _text(self.encode, len(self.service.prefix) + 1, above, width)
 
     def answer(self, texts: Sequence[str], options: DecodingOptions) -> list[Found]:
-        task, end = self.service.task, self.service.config.end_id
-        sources = [[*task, *self.encode(text), end] for text in texts]
+        prefix, end = self.service.prefix, self.service.config.end_id
+        sources = [[*prefix, *self.encode(text), end] for text in texts]
         found = dict(self.engine.generate(Job(sources, options), batch_size=1, xla=False))
         return [Found(*(field[0] for field in found[row])) for row in range(len(texts))]
 
     def inputs(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         ids = [*map(self.encode, texts), []]
         return {
-            "text": np.array([text.encode() for text in (*texts, "")], object),
+            "text": _strings(texts),
             "ids": pad(ids, (len(ids), max(map(len, ids))), 0),
             "length": np.array(list(map(len, ids)), "int32"),
         }
+
+
+class _LabelSamples:
+    def __init__(self, service: LabelService) -> None:
+        self.predictor, self.widest = service.predictor, service.config.max_length
+        self.tokenizer = service.tokenizer
+
+    def sample(self, above: int, width: int) -> str:
+        def encode(text: str) -> list[Any]:
+            return [piece for word in text.split() for piece in self.tokenizer.pieces(word)]
+
+        return _text(encode, width - self.tokenizer.room(width), above, width)
+
+    def answer(self, texts: Sequence[str], options: DecodingOptions) -> list[Found]:
+        found = [prediction.probabilities for prediction in self.predictor.stream(texts)]
+        return [Found(x.argmax(1), len(x), np.log(x.max(1)).mean(), False) for x in found]
+
+    def inputs(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        return {"text": _strings(texts)}
 
 
 class _AudioSamples:
@@ -113,3 +127,21 @@ def _wav_file(samples: np.ndarray) -> bytes:
     file = io.BytesIO()
     soundfile.write(file, (samples * 32768).astype("int16"), SAMPLE_RATE, format="WAV")
     return file.getvalue()
+
+
+def _text(encode: Callable[[str], Sequence[Any]], added: int, above: int, width: int) -> str:
+    """Text whose source has more than `above` tokens; not many more, to be quick."""
+    text, wanted = _TEXT * (above // 8 + 4), min(max(above, added) + 24, width) - added
+    size = bisect.bisect(range(len(text)), wanted, key=lambda n: len(encode(text[:n])))
+    return text[: max(size - 1, 1)]
+
+
+def _strings(texts: Sequence[str]) -> np.ndarray:
+    return np.array([text.encode() for text in (*texts, "")], object)
+
+
+_SAMPLES: dict[type, Any] = {
+    TextService: _TextSamples,
+    LabelService: _LabelSamples,
+    SpeechService: _AudioSamples,
+}

@@ -1,6 +1,7 @@
 """Writes a SavedModel, checks it, and publishes it in a folder that TF Serving watches."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import tensorflow as tf
@@ -8,22 +9,28 @@ import tensorflow as tf
 from zoo import backend
 from zoo.errors import ZooError, first_line
 from zoo.export.check import check, predict_request, write_requests
+from zoo.export.labels import LabelService
 from zoo.export.probes import make_probes
 from zoo.export.publishing import publish, unfinished_version
 from zoo.export.replay import WARM_UP
 from zoo.export.service import Service
 from zoo.export.speech import SpeechService
 from zoo.export.text import TextService
-from zoo.inference import Transcriber, Translator
+from zoo.inference import Predictor, Transcriber, Translator
 from zoo.validation import check_text
 
 logger = logging.getLogger(__name__)
 
 XLA_FLAGS = "--xla_cpu_compilation_enabled=true (on a GPU, --xla_gpu_compilation_enabled=true)"
+_SERVICES: dict[str, Callable[..., Service]] = {
+    "translate": TextService,
+    "transcribe": SpeechService,
+    "predict": LabelService,
+}
 
 
 def export_saved_model(
-    loaded: Translator | Transcriber, output: str | Path, *, xla: bool = False
+    loaded: Translator | Transcriber | Predictor, output: str | Path, *, xla: bool = False
 ) -> Path:
     """Exports what `zoo.load` returned, with its options baked in. Returns `output/VERSION`.
 
@@ -38,9 +45,7 @@ def export_saved_model(
     if output.name in ("", ".."):
         raise ZooError(f"{output} gives the model no name; try saved_models/NAME")
     check_text(str(output), "the output folder's name")
-    service = (
-        TextService(loaded, xla) if isinstance(loaded, Translator) else SpeechService(loaded, xla)
-    )
+    service = _SERVICES[loaded.verb](loaded, xla)
     with unfinished_version(output) as scratch:
         logger.info(f"Tracing the signatures {', '.join(service.signatures)}")
         probes = list(make_probes(service))
@@ -65,7 +70,7 @@ def export_saved_model(
 def check_exportable(loaded: object) -> None:
     if not backend.ON_TENSORFLOW:
         raise ZooError("exporting needs KERAS_BACKEND=tensorflow; any model folder loads there")
-    if not isinstance(loaded, Translator | Transcriber):
+    if not isinstance(loaded, Translator | Transcriber | Predictor):
         raise ZooError("a LiteRT model cannot be exported again; export its original")
 
 

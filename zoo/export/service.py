@@ -12,7 +12,7 @@ from zoo.data.byte_pairs import BytePairTokenizer
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.export.buckets import Buckets
-from zoo.pretrained.folder import StoredModel
+from zoo.pretrained.stored import StoredModel
 
 DEFAULT, TOKEN_IDS = "serving_default", "token_ids"
 OK, EMPTY, AT_LIMIT = "ok", "empty", "output stops at the length limit"
@@ -53,6 +53,8 @@ class Service:
     No row may raise: the server merges requests into batches, and would fail them all.
     """
 
+    source_spec = tf.TensorSpec([None, None], tf.int32)
+
     def __init__(self, stored: StoredModel, variables: Sequence[keras.Variable], xla: bool) -> None:
         if stored.decoding.seed is not None:
             raise ZooError("an export samples afresh for each request, so it takes no seed")
@@ -65,11 +67,11 @@ class Service:
         # a way that the server cannot load.
         self.root = tf.Module()
         self.root.weights = [variable.value for variable in variables]
-        if isinstance(self.tokenizer, BytePairTokenizer):
-            # A constant would be stored again in each signature.
-            self.root.spellings = tf.Variable(self.tokenizer.spellings, trainable=False)
-        else:
-            self.root.tokenizer = tensorflow_text.SentencepieceTokenizer(self.tokenizer.proto)
+        self._add_tokenizer()
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The Python model's text for these ids."""
+        return self.tokenizer.decode(ids)
 
     def search(
         self, options: DecodingOptions, source: tf.Tensor, lengths: tf.Tensor, **noise: tf.Tensor
@@ -105,6 +107,13 @@ class Service:
 
         return {name: function(name, *signature) for name, signature in self.signatures.items()}
 
+    def _add_tokenizer(self) -> None:
+        if isinstance(self.tokenizer, BytePairTokenizer):
+            # A constant would be stored again in each signature.
+            self.root.spellings = tf.Variable(self.tokenizer.spellings, trainable=False)
+        else:
+            self.root.tokenizer = tensorflow_text.SentencepieceTokenizer(self.tokenizer.proto)
+
     @property
     def _result(self) -> Found:
         tokens = tf.TensorSpec([None, self.config.max_length], tf.int32)
@@ -114,7 +123,7 @@ class Service:
         width, is_audio = self.config.max_length, self.config.source == "audio"
 
         inputs = (
-            tf.TensorSpec([None, None], tf.float32 if is_audio else tf.int32),
+            self.source_spec,
             tf.TensorSpec([None], tf.int32),
             {"noise": tf.TensorSpec([None, 1, width])} if options.samples else {},
         )
@@ -170,7 +179,7 @@ class Service:
         return reply | {"text": self._detokenize(found.tokens, real)}
 
     def _detokenize(self, tokens: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
-        """What the Python tokenizer's `decode` gives for each row."""
+        """What `decode` gives for each row."""
         tokenizer = self.tokenizer
         spells = (tokens < tokenizer.size) & (tokens != tokenizer.unknown_id)
         ids = tf.ragged.boolean_mask(tokens, spells & real)

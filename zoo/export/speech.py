@@ -25,6 +25,8 @@ from zoo.pretrained.whisper_tokens import DETECT
 class SpeechService(Service):
     """Serves `audio`, a WAV file's bytes in each row; or a 16 kHz `waveform` and its `length`."""
 
+    source_spec = tf.TensorSpec([None, None], tf.float32)
+
     def __init__(self, transcriber: Transcriber, xla: bool) -> None:
         super().__init__(transcriber.speech_model, transcriber.model.variables, xla)
         self.speech_model, self.request = transcriber.speech_model, transcriber.request

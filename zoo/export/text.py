@@ -1,7 +1,10 @@
 """A text model as one graph: tokenizer, search and detokenizer."""
 
+import re
+
 import tensorflow as tf
 
+from zoo.data.tasks import ESCAPES
 from zoo.decoding.options import DecodingOptions
 from zoo.export.service import (
     EMPTY,
@@ -26,8 +29,9 @@ class TextService(Service):
     def __init__(self, translator: Translator, xla: bool) -> None:
         super().__init__(translator.text_model, translator.generator.variables, xla)
         self.generator = translator.generator
-        self.task = translator.tokenizer.encode(translator.text_model.prefix)
-        self._room = self.config.max_length - len(self.task) - 1
+        self.prefix = translator.tokenizer.encode(translator.text_model.prefix)
+        self._parses = translator.task == "parsing"
+        self._room = self.config.max_length - len(self.prefix) - 1
         self._too_long = f"too long: over {self._room} tokens"
         text = Reader([tf.TensorSpec([None], tf.string, "text")], self._read_text)
         for name, options in self.named_searches().items():
@@ -43,11 +47,10 @@ class TextService(Service):
         return Found(*(field[:, 0] for field in found))
 
     def _read_text(self, text: tf.Tensor) -> Rows:
-        is_huge = tf.strings.length(text) > _MOST_BYTES
-        text = tf.where(is_huge, "", text)
-        is_utf8 = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8") == text
-        ids = self.root.tokenizer.tokenize(tf.where(is_utf8, text, ""))
-        return self._rows(ids, (is_huge, self._too_long), (~is_utf8, "not UTF-8"))
+        text, troubles = readable(text, self._too_long)
+        for bracket, escaped in ESCAPES.items() if self._parses else ():
+            text = tf.strings.regex_replace(text, re.escape(bracket), escaped)
+        return self._rows(self.root.tokenizer.tokenize(text), *troubles)
 
     def _read_ids(self, ids: tf.Tensor, length: tf.Tensor) -> Rows:
         config, places = self.config, tf.range(tf.shape(ids)[1])
@@ -64,8 +67,18 @@ class TextService(Service):
         status = first_trouble(
             *troubles, (lengths == 0, EMPTY), (lengths > self._room, self._too_long)
         )
-        task = tf.tile(tf.constant([self.task], tf.int32), [count, 1])
-        source = tf.concat([task, ids[:, : self._room], tf.fill([count, 1], self.config.end_id)], 1)
+        prefix = tf.tile(tf.constant([self.prefix], tf.int32), [count, 1])
+        source = tf.concat(
+            [prefix, ids[:, : self._room], tf.fill([count, 1], self.config.end_id)], 1
+        )
         return Rows(
             source.to_tensor(self.config.pad_id), tf.cast(source.row_lengths(), tf.int32), status
         )
+
+
+def readable(text: tf.Tensor, too_long: str) -> tuple[tf.Tensor, list[tuple[tf.Tensor, str]]]:
+    """The rows, with those emptied that a tokenizer must not see; and why each was."""
+    is_huge = tf.strings.length(text) > _MOST_BYTES
+    text = tf.where(is_huge, "", text)
+    is_utf8 = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8") == text
+    return tf.where(is_utf8, text, ""), [(is_huge, too_long), (~is_utf8, "not UTF-8")]

@@ -7,11 +7,15 @@ from zoo.inference.texts import Translation
 from zoo.inference.transcript import Segment, Transcript, Word
 
 if TYPE_CHECKING:
+    from zoo.inference.predictor import Prediction, Predictor
     from zoo.inference.transcriber import Transcriber
     from zoo.inference.translator import Translator
-    from zoo.pretrained.folder import SpeechModel, TextModel
+    from zoo.pretrained.stored import LabelModel, SpeechModel, TextModel
 
 __all__ = [
+    "LabelModel",
+    "Prediction",
+    "Predictor",
     "Segment",
     "SpeechModel",
     "TextModel",
@@ -24,8 +28,11 @@ __all__ = [
 
 # These need Keras, which a LiteRT model must run without.
 _LATE = {
-    "SpeechModel": "zoo.pretrained.folder",
-    "TextModel": "zoo.pretrained.folder",
+    "LabelModel": "zoo.pretrained.stored",
+    "Prediction": "zoo.inference.predictor",
+    "Predictor": "zoo.inference.predictor",
+    "SpeechModel": "zoo.pretrained.stored",
+    "TextModel": "zoo.pretrained.stored",
     "Transcriber": "zoo.inference.transcriber",
     "Translator": "zoo.inference.translator",
 }

@@ -14,7 +14,7 @@ from zoo.data.batches import pad
 from zoo.inference.batching import bucket_width, power_of_two
 from zoo.inference.listening import DOUBTFUL, Heard, Request, hear
 from zoo.inference.word_times import alignment_weights, token_times
-from zoo.pretrained.folder import SpeechModel
+from zoo.pretrained.stored import SpeechModel
 
 # Whisper's cure for a loop or a doubtful result is to sample, ever more freely.
 _RETRY_TEMPERATURES = (0.3, 0.6, 1.0)
@@ -26,6 +26,7 @@ class AudioEngine:
 
     def __init__(self, speech_model: SpeechModel) -> None:
         self._speech_model = speech_model
+        self.identity: str | None = None  # see `loading.load_unchanging`
         self._compiled = functools.lru_cache(maxsize=16)(self._compile)
 
     def hear(
@@ -88,7 +89,8 @@ class AudioEngine:
             )
         else:
             function = functools.partial(hear, self._speech_model, request)
-        return backend.compile_function(function, model.variables, xla)
+        identity = f"{self.identity}{request}" if self.identity and request else None
+        return backend.compile_function(function, model.variables, xla, identity)
 
     def _pad(self, windows: Sequence[np.ndarray], xla: bool) -> tuple[np.ndarray, np.ndarray]:
         config = self._speech_model.model.config

@@ -12,7 +12,7 @@ _SHORTEST_BUCKET = 16
 # A cache grows with rows, length and beams, so past either of these the batches get smaller.
 _FULL_BATCH_LENGTH, _FULL_BATCH_PATHS = 64, 5
 
-Ids = Sequence[int]
+Ids = Sequence[int] | np.ndarray
 
 
 class Job(NamedTuple):

@@ -21,6 +21,7 @@ class Engine:
 
     def __init__(self, generator: Generator) -> None:
         self.generator = generator
+        self.identity: str | None = None  # see `loading.load_unchanging`
         self._compiled = functools.lru_cache(maxsize=16)(self._compile)
 
     def generate(self, job: Job, batch_size: int, xla: bool) -> Iterator[tuple[int, Hypotheses]]:
@@ -47,7 +48,9 @@ class Engine:
 
     def _compile(self, function: Callable[..., Any], options: DecodingOptions, xla: bool) -> Any:
         bound = functools.partial(function, self.generator, options)
-        return backend.compile_function(bound, self.generator.variables, xla)
+        is_kept = self.identity and function is Generator.generate
+        identity = f"{self.identity}{options}" if is_kept else None
+        return backend.compile_function(bound, self.generator.variables, xla, identity)
 
     def _batcher(self, size: int, xla: bool) -> Batcher:
         config = self.generator.model.config

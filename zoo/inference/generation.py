@@ -1,16 +1,18 @@
 """Source ids to output ids as one function of tensors: a model alone, or with a helper."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import keras
 from keras import ops
 
 from zoo.backend import Tensor
+from zoo.data import tasks
+from zoo.decoding import grammars
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.search import Hypotheses
+from zoo.decoding.search import Grammar, Hypotheses
 from zoo.errors import ZooError
 from zoo.models import Seq2Seq
-from zoo.pretrained.folder import TextModel
+from zoo.pretrained.stored import TextModel
 
 _SHARED_FIELDS = ("vocabulary_size", "pad_id", "end_id")
 
@@ -22,11 +24,13 @@ class Generator:
     Attributes:
         draft: a parallel model whose output `model` checks, many tokens at a step.
         reranker: an autoregressive model that chooses among the lengths that `model` tried.
+        grammar: the form that the model's task holds its output to.
     """
 
     model: Seq2Seq
     draft: Seq2Seq | None = None
     reranker: Seq2Seq | None = None
+    grammar: Grammar | None = None
 
     @classmethod
     def of(cls, main: TextModel, draft: TextModel | None, rerank: TextModel | None) -> "Generator":
@@ -47,7 +51,8 @@ class Generator:
                 )
             if theirs.positions == "learned" and theirs.max_length < ours.max_length:
                 raise ZooError(f"the {role} model must take {ours.max_length} tokens too")
-        return cls(main.model, draft.model if draft else None, rerank.model if rerank else None)
+        helpers = (None if helper is None else helper.model for helper in (draft, rerank))
+        return cls(main.model, next(helpers), next(helpers), _grammar(main))
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -58,6 +63,8 @@ class Generator:
         self.model.decoder.check(options)
         if self.draft is not None and (options.beam_size > 1 or options.samples):
             raise ZooError("a draft speeds up greedy search only; drop the beam or the sampling")
+        if self.grammar is not None and (options.min_length or options.no_repeat_ngram):
+            raise ZooError("min_length and no_repeat_ngram do not apply to trees or label sets")
         if self.reranker is not None and options.length_beam == 1:
             raise ZooError("rerank chooses among several lengths; give a length_beam above 1")
 
@@ -68,6 +75,9 @@ class Generator:
         if self.draft is not None:
             drafted = self.draft.decoder.generate(self.draft.encoder(source), DecodingOptions())
             extras["draft"] = self._as_target(drafted)[:, 0]
+        if self.grammar is not None:
+            held = {"grammar": self.grammar, "source": source}
+            extras["adapt"] = lambda step, cache, free, _: (step, cache, replace(free, **held))
         if (reranker := self.reranker) is not None:
             memory = reranker.encoder(source)
 
@@ -91,3 +101,14 @@ class Generator:
         past_end = ops.arange(ops.shape(tokens)[-1], dtype="int32") - found.lengths[..., None]
         filler = ops.where(past_end > 0, config.pad_id, config.end_id)
         return ops.where(past_end < 0, tokens, filler)
+
+
+def _grammar(text_model: TextModel) -> Grammar | None:
+    tokenizer, config = text_model.tokenizer, text_model.model.config
+    ids = list(map(tokenizer.id_of, tasks.symbol_pieces(text_model.task, text_model.symbols)))
+    if text_model.task == "multi_label":
+        return grammars.label_set(ids, config.end_id)
+    if text_model.task == "parsing":
+        word_starts = [i for i in range(tokenizer.size) if tokenizer.piece(i).startswith("▁")]
+        return grammars.tree(ids, tokenizer.id_of(")"), word_starts, config.pad_id)
+    return None

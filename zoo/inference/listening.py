@@ -16,7 +16,7 @@ from zoo.decoding.search import Constraints, RowStep, Step, normalise
 from zoo.errors import ZooError
 from zoo.models import Seq2Seq
 from zoo.models.encoder import Memory
-from zoo.pretrained.folder import SpeechModel
+from zoo.pretrained.stored import SpeechModel
 from zoo.pretrained.whisper_tokens import DETECT, WhisperTokens
 
 LOUDNESS_FRAME = SAMPLE_RATE // 20

@@ -43,7 +43,7 @@ class LiteTranslator(TextTranslator):
                 self._search = interpreter.get_signature_runner()
         except (ValueError, KeyError, TypeError, OSError, RuntimeError) as error:
             raise ZooError(f"cannot read {folder}: {first_line(error)}; export it again") from None
-        super().__init__(tokenizer, max_length, end_id, causal=True)
+        super().__init__(tokenizer, max_length, end_id, causal=True, task=config.get("task"))
         self._lock = threading.Lock()  # An interpreter holds the tensors of one call.
         self._run, self._decoding = self._options(options)
 

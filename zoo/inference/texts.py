@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from zoo.data import Tokenizer
+from zoo.data import Tokenizer, tasks
 from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
 from zoo.errors import ZooError
 from zoo.inference.batching import Job
@@ -34,13 +34,16 @@ class Translation(NamedTuple):
 class TextTranslator:
     """Splits, tokenises, and joins again. A subclass settles the options and runs the search."""
 
-    source = "text"
+    verb = "translate"
 
-    def __init__(self, tokenizer: Tokenizer, max_length: int, end_id: int, causal: bool) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, max_length: int, end_id: int, causal: bool, task: str | None
+    ) -> None:
         self.tokenizer = tokenizer
         self._max_length = max_length
         self._end_id = end_id
         self._causal = causal
+        self.task = task
 
     @overload
     def __call__(self, texts: str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
@@ -93,21 +96,23 @@ class TextTranslator:
         raise NotImplementedError
 
     def _check_prefix(self, prefix: str) -> None:
+        if prefix and self.task == "parsing":
+            raise ZooError("a parser takes no prefix: its whole input goes into the tree")
         if len(self.tokenizer.encode(prefix)) + 2 > self._max_length:
             raise ZooError(f"the prefix fills all of the model's {self._max_length} tokens")
 
     def _translate(
         self, lines: list[tuple[int, str, str]], run: TextOptions, decoding: DecodingOptions
     ) -> Iterator[list[Translation]]:
-        task = self.tokenizer.encode(run.prefix)
+        lead = self.tokenizer.encode(run.prefix)
         sources, prefixes, places, counts = [], [], [], []
         for number, text, target_prefix in lines:
             check_text(text, f"line {number}")
             forced = self._forced_ids(target_prefix, decoding)
-            pieces = segment(text, self.tokenizer, self._max_length - len(task) - 1)
+            pieces = self._pieces(number, text, self._max_length - len(lead) - 1)
             counts.append(len(pieces))
             for part, piece in enumerate(pieces):
-                sources.append([*task, *piece, self._end_id])
+                sources.append([*lead, *piece, self._end_id])
                 prefixes.append([] if part else forced)
                 places.append((number, part))
 
@@ -128,11 +133,22 @@ class TextTranslator:
         for count in counts:
             yield _join(list(itertools.islice(in_order, count)))
 
+    def _pieces(self, number: int, text: str, room: int) -> list[list[int]]:
+        if self.task is None:
+            return segment(text, self.tokenizer, room)
+        # Pieces of a question or of a tree would make no sense.
+        ids = self.tokenizer.encode(tasks.as_source(self.task, text))
+        if len(ids) > room:
+            raise ZooError(
+                f"line {number} has {len(ids)} tokens, over the model's {room}; shorten it"
+            )
+        return [ids] if ids else []
+
     def _forced_ids(self, target_prefix: str, decoding: DecodingOptions) -> list[int]:
         check_text(target_prefix, "target_prefix")
         ids = self.tokenizer.encode(target_prefix)
-        if ids and not self._causal:
-            raise ZooError("target_prefix does not apply to a parallel or CTC model")
+        if ids and (not self._causal or self.task == "parsing"):
+            raise ZooError("target_prefix does not apply to a parallel or CTC model, or a parser")
         if len(ids) > (decoding.max_length or self._max_length - 1):
             raise ZooError(
                 f"the target prefix is longer than an output may be: {target_prefix!r:.40}"

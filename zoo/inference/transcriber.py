@@ -20,7 +20,7 @@ from zoo.inference.recording import Recording
 from zoo.inference.settings import SpeechOptions, override
 from zoo.inference.transcript import Transcript
 from zoo.inference.writing import write_down
-from zoo.pretrained.folder import SpeechModel
+from zoo.pretrained.stored import SpeechModel
 from zoo.pretrained.whisper_tokens import DETECT
 from zoo.progress import progress_bar
 
@@ -35,7 +35,7 @@ class Transcriber:
         model: the `keras.Model`.
     """
 
-    source = "audio"
+    verb = "transcribe"
 
     def __init__(self, speech_model: SpeechModel, **options: Any) -> None:
         self.model = speech_model.model

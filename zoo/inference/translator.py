@@ -12,7 +12,7 @@ from zoo.inference.engine import Engine, use_xla
 from zoo.inference.generation import Generator
 from zoo.inference.settings import TextOptions, override
 from zoo.inference.texts import TextTranslator
-from zoo.pretrained.folder import TextModel
+from zoo.pretrained.stored import TextModel
 from zoo.validation import check_text
 
 
@@ -35,7 +35,9 @@ class Translator(TextTranslator):
     ) -> None:
         self.model = text_model.model
         config, causal = self.model.config, self.model.decoder.causal
-        super().__init__(text_model.tokenizer, config.max_length, config.end_id, causal)
+        super().__init__(
+            text_model.tokenizer, config.max_length, config.end_id, causal, text_model.task
+        )
         self.generator = Generator.of(text_model, draft, rerank)
         self._text_model = text_model
         self._engine = Engine(self.generator)
@@ -47,10 +49,10 @@ class Translator(TextTranslator):
     def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
         """What a search would score each target. With `length_penalty=0`, its log-probability."""
         run, decoding = self._options(options)
-        config, encode = self.model.config, self.tokenizer.encode
+        config, stored = self.model.config, dataclasses.replace(self._text_model, prefix=run.prefix)
         sides = (
-            [[*encode(run.prefix), *encode(text), config.end_id] for text in _checked(sources)],
-            [[*encode(text), config.end_id] for text in _checked(targets)],
+            list(map(stored.source_ids, _checked(sources))),
+            list(map(stored.target_ids, _checked(targets))),
         )
         if len(sides[0]) != len(sides[1]):
             raise ZooError(f"got {len(sides[0])} sources but {len(sides[1])} targets")

@@ -12,7 +12,7 @@ from zoo.inference.listening import Heard, Request
 from zoo.inference.recording import Recording, Span
 from zoo.inference.transcript import Segment, Word
 from zoo.inference.word_times import words
-from zoo.pretrained.folder import SpeechModel
+from zoo.pretrained.stored import SpeechModel
 from zoo.pretrained.whisper_tokens import SECONDS_PER_TIMESTAMP
 
 logger = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from zoo.layers.positions import positions_from
 # Projected keys and values, each [batch, heads, length, head_dim].
 KeyValue: TypeAlias = tuple[Tensor, Tensor]
 
-# While `recording.record` sets this, it is called with each layer and its weights.
+# While `recording.record` sets this, it is called with each layer, or its kind, and its weights.
 RECORDER: ContextVar[Callable[[Any, Tensor], None] | None] = ContextVar("recorder", default=None)
 
 

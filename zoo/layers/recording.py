@@ -21,8 +21,8 @@ def record(model: keras.layers.Layer, run: Callable[[], Any]) -> dict[str, list[
     found: dict[str, list[Tensor]] = {}
 
     def keep(layer: Any, weights: Tensor) -> None:
-        if id(layer) in kinds:
-            found.setdefault(kinds[id(layer)], []).append(weights)
+        if kind := layer if isinstance(layer, str) else kinds.get(id(layer)):
+            found.setdefault(kind, []).append(weights)
 
     before = RECORDER.set(keep)
     try:

@@ -1,6 +1,8 @@
 """Models assembled from `zoo.layers`."""
 
 from zoo.models.config import ModelConfig
+from zoo.models.labeller import Classifier, Tagger
+from zoo.models.labeller_config import LabellerConfig
 from zoo.models.seq2seq import Seq2Seq
 
-__all__ = ["ModelConfig", "Seq2Seq"]
+__all__ = ["Classifier", "LabellerConfig", "ModelConfig", "Seq2Seq", "Tagger"]

@@ -21,6 +21,15 @@ class Memory(NamedTuple):
     def lengths(self) -> Tensor:
         return ops.sum(ops.cast(self.mask, "int32"), axis=1)
 
+    @property
+    def total(self) -> Tensor:
+        """The sum of each row's real states, in float32."""
+        return ops.sum(ops.where(self.mask[..., None], ops.cast(self.states, "float32"), 0.0), 1)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.total / ops.cast(ops.maximum(self.lengths, 1), "float32")[:, None]
+
 
 class TextFrontEnd(keras.layers.Layer):
     """Turns padded token ids into states and a mask, as any front end does with its input."""
@@ -55,6 +64,7 @@ class Encoder(Stack):
             config, block, config.num_encoder_layers, False, longest, autocast=False, **kwargs
         )
         self.front_end = front_end
+        self.input_dim = config.hidden_dim
 
     def build(self, input_shape: Shape | None = None) -> None:
         self.front_end.build(input_shape)

@@ -39,14 +39,10 @@ class ParallelDecoder(CanvasDecoder):
         self.length_head.build((None, self.config.hidden_dim))
 
     def length_log_probs(self, memory: Memory) -> Tensor:
-        total = ops.sum(
-            ops.where(memory.mask[..., None], ops.cast(memory.states, "float32"), 0.0), 1
-        )
         if self.config.source == "audio":
             # The number of frames says little about that of tokens. A sum can count; a mean cannot.
-            return ops.log_softmax(self.length_head(total / _FRAMES_PER_SECOND))
-        mean = total / ops.cast(ops.maximum(memory.lengths, 1), "float32")[:, None]
-        return ops.log_softmax(self.length_head(mean))
+            return ops.log_softmax(self.length_head(memory.total / _FRAMES_PER_SECOND))
+        return ops.log_softmax(self.length_head(memory.mean))
 
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         target = self.without_end(target)

@@ -33,12 +33,16 @@ def download(repository: str) -> Path:
     return config.parent
 
 
+def quieten() -> None:
+    """The Hub's client logs each retry and advertises tokens; we report the outcome ourselves."""
+    huggingface_hub.logging.set_verbosity_error()
+
+
 def _fetch(repository: str, name: str, revision: str | None = None) -> Path:
     def get(**options: Any) -> Path:
         return Path(huggingface_hub.hf_hub_download(repository, name, revision=revision, **options))
 
-    # The Hub's client logs each retry and advertises tokens; we report the outcome ourselves.
-    huggingface_hub.logging.set_verbosity_error()
+    quieten()
     try:
         with contextlib.suppress(errors.LocalEntryNotFoundError):
             return get(local_files_only=True)

@@ -5,26 +5,20 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from zoo.errors import ZooError, first_line
-from zoo.models.seq2seq import UnknownBlockError
+from zoo.models.base import UnknownBlockError
 from zoo.pretrained.catalogue import locate
-from zoo.pretrained.folder import (
-    CONFIG,
-    FORMAT_VERSION,
-    SpeechModel,
-    TextModel,
-    read_config,
-    read_folder,
-)
+from zoo.pretrained.folder import read_config, read_folder
+from zoo.pretrained.stored import CONFIG, FORMAT_VERSION, StoredModel, TextModel
 from zoo.pretrained.t5 import read_t5
 from zoo.pretrained.whisper import read_whisper
 
-_IMPORTERS: dict[str, Callable[..., TextModel | SpeechModel]] = {
+_IMPORTERS: dict[str, Callable[..., StoredModel]] = {
     "t5": read_t5,
     "whisper": read_whisper,
 }
 
 
-def load_model(name: str | Path) -> TextModel | SpeechModel:
+def load_model(name: str | Path) -> StoredModel:
     """Reads a bundled name, a folder or a Hub id. It runs no code from the model's files."""
     folder = locate(name)
     if not (folder / CONFIG).is_file():
@@ -44,7 +38,7 @@ def load_model(name: str | Path) -> TextModel | SpeechModel:
 def load_text_model(name: str | Path) -> TextModel:
     loaded = load_model(name)
     if not isinstance(loaded, TextModel):
-        raise ZooError(f"{name} is a speech model, but this needs one that reads text")
+        raise ZooError(f"{name} is not a model from text to text, which this needs")
     return loaded
 
 
@@ -59,6 +53,6 @@ def _blamed_on(name: str | Path) -> Iterator[None]:
         problem = f"{CONFIG} lacks {error}"
     except OSError as error:
         problem = f"{Path(error.filename or '').name}: {error.strerror}"
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError) as error:
         problem = first_line(error)
     raise ZooError(f"{name} is damaged: {problem}; copy, download or train the model again")

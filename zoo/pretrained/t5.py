@@ -9,8 +9,9 @@ import numpy as np
 from zoo.data import Tokenizer
 from zoo.errors import ZooError
 from zoo.models import ModelConfig
-from zoo.pretrained.folder import TextModel, read_weights
+from zoo.pretrained.folder import read_weights
 from zoo.pretrained.importing import build_from, take
+from zoo.pretrained.stored import TextModel
 
 CARD = """# T5
 

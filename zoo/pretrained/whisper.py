@@ -11,8 +11,9 @@ from zoo.data.byte_pairs import BytePairTokenizer
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.models import ModelConfig
-from zoo.pretrained.folder import SpeechModel, read_weights
+from zoo.pretrained.folder import read_weights
 from zoo.pretrained.importing import build_from, take
+from zoo.pretrained.stored import SpeechModel
 from zoo.pretrained.whisper_tokens import WhisperTokens
 
 CARD = """# Whisper

@@ -5,9 +5,11 @@ from zoo.training.distillation import distil
 from zoo.training.evaluation import evaluate, evaluate_speech, parallel_diagnostics
 from zoo.training.fitting import train
 from zoo.training.history import Validation
+from zoo.training.labelling import evaluate_labels, new_label_model, pretrained_label_model
 from zoo.training.settings import TrainingSettings
 from zoo.training.speech import encode_clips, new_speech_model, pretrained_speech_model
-from zoo.training.starting import choose_precision, new_text_model, pretrained_text_model
+from zoo.training.starting import choose_precision, for_task, new_text_model, pretrained_text_model
+from zoo.training.task_scores import evaluate_task
 
 __all__ = [
     "TrainingSettings",
@@ -16,11 +18,16 @@ __all__ = [
     "distil",
     "encode_clips",
     "evaluate",
+    "evaluate_labels",
     "evaluate_speech",
+    "evaluate_task",
+    "for_task",
     "model_card",
+    "new_label_model",
     "new_speech_model",
     "new_text_model",
     "parallel_diagnostics",
+    "pretrained_label_model",
     "pretrained_speech_model",
     "pretrained_text_model",
     "train",

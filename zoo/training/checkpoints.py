@@ -15,7 +15,8 @@ import safetensors.numpy
 from zoo.errors import ZooError, first_line
 from zoo.files import flush_folder, staging
 from zoo.models.weights import assign_weights
-from zoo.pretrained.folder import StoredModel, read_config, read_weights
+from zoo.pretrained.folder import read_config, read_weights
+from zoo.pretrained.stored import StoredModel
 from zoo.training.history import History, Record
 from zoo.training.settings import TrainingSettings
 

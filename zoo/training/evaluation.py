@@ -69,10 +69,7 @@ def parallel_diagnostics(text_model: TextModel, corpus: Corpus) -> dict[str, flo
     They cover the pairs whose source the model takes in one piece.
     """
     model, encode = text_model.model, text_model.tokenizer.encode
-    pairs = [
-        ([*encode(text_model.prefix), *encode(source), model.config.end_id], len(encode(target)))
-        for _, source, target in corpus.pairs
-    ]
+    pairs = [(text_model.source_ids(x), len(encode(y))) for _, x, y in corpus.pairs]
     pairs = [pair for pair in pairs if len(pair[0]) <= model.config.max_length]
     options = DecodingOptions(keep_repeats="keep_repeats" in model.decoder.options)
     sources = [source for source, _ in pairs]

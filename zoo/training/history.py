@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-_ERROR_RATES = ("WER", "CER")  # For every other metric, higher is better.
+_LOWER_IS_BETTER = ("WER", "CER", "perplexity")
 
 
 class Validation(NamedTuple):
@@ -35,7 +35,7 @@ class History:
         return self.records[-1].step if self.records else 0
 
     def merit(self, score: float) -> float:
-        return -score if self.metric in _ERROR_RATES else score
+        return -score if self.metric in _LOWER_IS_BETTER else score
 
     def best(self, count: int) -> list[Record]:
         """Best first. On a tie the later wins: early in a run every score may be zero."""

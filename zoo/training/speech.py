@@ -13,9 +13,9 @@ from zoo.data.audio import SAMPLE_RATE
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.models import ModelConfig, Seq2Seq, ctc
-from zoo.pretrained.folder import SpeechModel
+from zoo.pretrained.adapting import reconfigured
 from zoo.pretrained.loading import load_model
-from zoo.training.starting import reconfigured
+from zoo.pretrained.stored import SpeechModel
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def pretrained_speech_model(name: str, language: str | None, **changes: Any) -> 
     """Loads a model to fine-tune on speech in `language`, with `changes` to its config."""
     loaded = load_model(name)
     if not isinstance(loaded, SpeechModel):
-        raise ZooError(f"{name} reads text; fine-tune it with the translation recipe")
+        raise ZooError(f"{name} is not a speech model")
     loaded = dataclasses.replace(loaded, model=reconfigured(loaded.model, changes))
     if loaded.whisper is None:
         return loaded

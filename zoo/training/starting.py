@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -14,7 +15,7 @@ from zoo.decoding.options import DecodingOptions
 from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.autoregressive import LENGTH_MARGIN
-from zoo.models.weights import assign_weights, named_weights
+from zoo.pretrained.adapting import reconfigured, with_task
 from zoo.pretrained.loading import load_text_model
 
 logger = logging.getLogger(__name__)
@@ -78,15 +79,17 @@ def pretrained_text_model(name: str, corpus: Corpus, **changes: Any) -> TextMode
     return dataclasses.replace(loaded, decoding=decoding)
 
 
-def reconfigured(model: Seq2Seq, changes: dict[str, Any]) -> Seq2Seq:
-    """The same weights under a config with `changes`."""
-    if not changes:
-        return model
-    architecture = model.architecture()
-    architecture["config"] |= changes
-    changed = Seq2Seq.from_config(architecture)
-    assign_weights(changed, {name: weight.numpy() for name, weight in named_weights(model).items()})
-    return changed
+def for_task(
+    text_model: TextModel,
+    task: str,
+    corpus: Corpus,
+    symbols: Sequence[str] = (),
+    max_length: int | None = None,
+) -> TextModel:
+    """Readies a new or a pretrained model to learn a text-to-text task from `corpus`."""
+    adapted = with_task(text_model, task, symbols, max_length)
+    decoding = _with_room_for(_sample_lengths(corpus, adapted.tokenizer), adapted.decoding)
+    return dataclasses.replace(adapted, decoding=decoding)
 
 
 def _sample_lengths(corpus: Corpus, tokenizer: Tokenizer) -> np.ndarray:

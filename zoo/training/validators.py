@@ -9,11 +9,13 @@ import numpy as np
 from zoo import backend
 from zoo.data import AudioBatches, Batches, Clip, Corpus
 from zoo.data.examples import Example
+from zoo.data.tasks import TASKS
 from zoo.inference import SpeechModel, TextModel, Transcriber, Translator
 from zoo.models import Seq2Seq
 from zoo.training.evaluation import score_texts, score_transcripts
 from zoo.training.history import Validation
 from zoo.training.speech import target_prompt
+from zoo.training.task_scores import check_lengths, evaluate_task
 
 _SAMPLES = 2
 _PERPLEXITY_EXAMPLES = 500
@@ -22,13 +24,11 @@ _PERPLEXITY_EXAMPLES = 500
 def text_validator(
     text_model: TextModel, corpus: Corpus, tokenize: str = "13a"
 ) -> Callable[[], Validation]:
-    """BLEU with greedy search."""
-    model, config, encode = text_model.model, text_model.model.config, text_model.tokenizer.encode
+    """BLEU, or the metric of the model's task, with greedy search."""
+    model, config = text_model.model, text_model.model.config
     greedy, sources = Translator(text_model, beam_size=1, batch_size=64), corpus.sources
     examples = [
-        Example(
-            [*encode(text_model.prefix), *encode(x), config.end_id], [*encode(y), config.end_id]
-        )
+        Example(text_model.source_ids(x), text_model.target_ids(y))
         for _, x, y in corpus.sample(_PERPLEXITY_EXAMPLES)
     ]
     examples = [x for x in examples if max(map(len, x)) <= config.max_length and len(x.target) > 1]
@@ -40,7 +40,16 @@ def text_validator(
         samples = tuple(zip(sources[:_SAMPLES], outputs, strict=False))
         return Validation(score_texts(outputs, corpus, tokenize)["bleu"], perplexity(), samples)
 
-    return validate
+    def validate_task() -> Validation:
+        metric, shown = TASKS[str(text_model.task)].metric, list(dict.fromkeys(sources))[:_SAMPLES]
+        samples = tuple(zip(shown, (found[0].text for found in greedy.search(shown)), strict=True))
+        score = evaluate_task(greedy, corpus)[metric]
+        return Validation(score, None if metric == "perplexity" else perplexity(), samples)
+
+    if text_model.task is None:
+        return validate
+    check_lengths(text_model, corpus)  # now, not after the first stretch of training
+    return validate_task
 
 
 def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Callable[[], Validation]:
@@ -83,9 +92,8 @@ def _perplexity(model: Seq2Seq, batches: Batches | AudioBatches | None) -> Calla
         for batch in map(batches.__getitem__, range(batches.per_epoch)):
             lengths = np.sum(batch["target"] != model.config.pad_id, axis=1)
             total += float(score(batch)[lengths > 0].sum())
-            tokens += int(
-                (lengths[lengths > 0] - (not model.decoder.causal)).sum()
-            )  # the end token
+            # A parallel decoder does not write the end token.
+            tokens += int((lengths[lengths > 0] - (not model.decoder.causal)).sum())
         return math.exp(min(-total / max(tokens, 1), 700))
 
     return perplexity

@@ -1,6 +1,7 @@
 """The flags that recipes share, and the flagfile that repeats a run."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -45,29 +46,53 @@ def define_training_flags() -> None:
 
 
 def define_parallel_text_flags() -> None:
-    pairs = "SOURCE,TARGET, or one TSV, CSV or JSONL file; gzip is fine."
-    flags.DEFINE_string("train", None, f"Training pairs: {pairs}")
-    flags.DEFINE_string("valid", None, "Validation pairs (default: held out from --train).")
-    flags.DEFINE_string("test", None, "Pairs to score once, at the end.")
-    flags.DEFINE_list("columns", None, "The names of a table's source and target columns.")
+    _define_splits("SOURCE,TARGET, or one TSV, CSV or JSONL file; gzip is fine", required=False)
+    _define_text_flags()
     flags.DEFINE_enum("dataset", None, ["multi30k"], "Download this, in place of --train.")
     flags.DEFINE_list("languages", "en,de", "The source and target language of --dataset.")
     flags.DEFINE_string("dataset_url", None, "A mirror to download --dataset from.")
-    flags.DEFINE_string("prefix", None, "Text to put before each source; the model remembers it.")
-    flags.DEFINE_integer("vocabulary_size", None, "The most SentencePiece pieces (default: 8000).")
-    flags.DEFINE_integer("max_length", None, "The most tokens on a side (default: 256).")
-    flags.DEFINE_integer("batch_tokens", None, "Tokens on either side of a batch, with padding.")
     tokenizers = ["13a", "none", "intl", "char", "zh"]
     flags.DEFINE_enum("tokenize", "13a", tokenizers, "sacreBLEU's; none suits tokenised text.")
 
 
+def define_task_flags() -> None:
+    _define_splits("a table, SQuAD's JSON, or trees, as docs/tasks.md lists for each task")
+    _define_text_flags()
+
+
 def define_clip_flags() -> None:
-    clips = "a TSV, CSV or JSONL manifest, or a LibriSpeech folder."
-    flags.DEFINE_string("train", None, f"Training clips: {clips}", required=True)
-    flags.DEFINE_string("valid", None, "Validation clips (default: held out from --train).")
-    flags.DEFINE_string("test", None, "Clips to score once, at the end.")
+    _define_splits("a TSV, CSV or JSONL manifest, or a LibriSpeech folder")
     flags.DEFINE_list("columns", None, "The names of a manifest's audio and text columns.")
     flags.DEFINE_bool("lowercase", False, "Lower-case the transcripts.")
+
+
+def define_label_flags(form: str) -> None:
+    """`form` says what the data looks like."""
+    _define_splits(form)
+    _define_sizes("word features")
+    flags.DEFINE_string("backbone", None, "A KerasHub BERT-style preset, in place of our encoder.")
+
+
+def _define_splits(form: str, required: bool = True) -> None:
+    flags.DEFINE_string("train", None, f"Training data: {form}.", required=required)
+    flags.DEFINE_string("valid", None, "Validation data (default: held out from --train).")
+    flags.DEFINE_string("test", None, "Data to score once, at the end.")
+
+
+def _define_text_flags() -> None:
+    _define_sizes("SentencePiece pieces")
+    flags.DEFINE_list("columns", None, "The names or numbers of a table's columns, source first.")
+    flags.DEFINE_string("prefix", None, "Text to put before each source; the model remembers it.")
+
+
+def _define_sizes(units: str) -> None:
+    flags.DEFINE_integer("vocabulary_size", None, f"The most {units}.")
+    flags.DEFINE_integer("max_length", None, "The most tokens that the model takes at once.")
+    flags.DEFINE_integer("batch_tokens", None, "Tokens on either side of a batch, with padding.")
+
+
+def output_dir() -> Path:
+    return Path(FLAGS.output_dir).expanduser()
 
 
 def given(*names: str) -> dict[str, Any]:

@@ -1,0 +1,29 @@
+"""Run a classifier or a tagger: a label, or word/TAG for each word, for each line in."""
+
+import argparse
+import json
+
+from zoo.cli.options import add_model_options, add_text_input, load_model, read_text_input
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_text_input(parser)
+    parser.add_argument(
+        "--json", action="store_true", help="print JSON objects, with probabilities"
+    )
+    add_model_options(parser, ["running"], default=None)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    lines, streaming = read_text_input(arguments)
+    predictor = load_model(arguments, "predict")
+    for words, labels, probabilities in predictor.stream(lines, **streaming):
+        rows = probabilities.round(6).tolist()
+        if predictor.label_model.tags_words:
+            line = " ".join(f"{word}/{tag}" for word, tag in zip(words, labels, strict=True))
+            record = {"words": words, "tags": labels, "probabilities": list(map(max, rows))}
+        else:
+            line = "".join(labels)
+            by_label = dict(zip(predictor.labels, rows[0], strict=True)) if rows else {}
+            record = {"label": line, "probabilities": by_label}
+        print(json.dumps(record, ensure_ascii=False) if arguments.json else line)

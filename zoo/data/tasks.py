@@ -1,0 +1,150 @@
+"""Formatters that turn each text-to-text task's data into pairs.
+
+A source with several right answers makes several pairs, one after the other.
+"""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zoo.data.corpus import Corpus, Pair
+from zoo.data.labelled import Label, check_known, label_names, read_label_table
+from zoo.data.lines import read_lines
+from zoo.data.squad import read_squad
+from zoo.data.tables import Row, Wanted, read_table
+from zoo.data.trees import read_trees
+from zoo.errors import ZooError
+
+Columns = Sequence[str] | None
+
+NO_LABEL = "-"
+ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
+_TURNS_OF_CONTEXT = 4
+
+
+class Task(NamedTuple):
+    format: Callable[[Path, Columns], Iterator[Pair]]
+    metric: str  # the score that chooses among checkpoints
+    prefix: str = ""
+
+
+def read_task(
+    task: str, path: str | Path, columns: Columns = None, symbols: Sequence[str] = ()
+) -> Corpus:
+    """For `multi_label`, `symbols` are the known labels; a number stands for one of them."""
+    pairs = list(TASKS[task].format(Path(path).expanduser(), columns))
+    if not pairs:
+        raise ZooError(f"{path}: holds no examples")
+    if task == "multi_label" and symbols:
+        by_number = {str(i): name for i, name in enumerate(symbols)} | {x: x for x in symbols}
+        for i, (line, text, target) in enumerate(pairs):
+            names = [by_number.get(name, name) for name in target.split()]
+            check_known(path, (Label(name, line) for name in names), [*symbols, NO_LABEL])
+            pairs[i] = Pair(line, text, " ".join(dict.fromkeys(names)))
+    return Corpus(str(path), pairs)
+
+
+def read_label_list(path: str | Path) -> list[str]:
+    lines = "\n".join(map(str.strip, read_lines(Path(path).expanduser()))).rstrip().split("\n")
+    if len(label_names(path, map(Label, lines, itertools.count(1)))) < len(lines):
+        raise ZooError(f"{path}: names a label twice")
+    return list(map(_one_word, lines))
+
+
+def symbols_in(task: str, corpus: Corpus) -> list[str]:
+    """The labels that the task's targets are made of, if it has any."""
+    pattern = {"parsing": r"\((\S+)", "multi_label": r"\S+"}.get(task)
+    return (
+        sorted({x for _, _, y in corpus.pairs for x in re.findall(pattern, y)}) if pattern else []
+    )
+
+
+def symbol_pieces(task: str | None, symbols: Sequence[str]) -> list[str]:
+    """The single tokens in which they are written."""
+    return ["▁(" + x if task == "parsing" else "▁" + x for x in symbols]
+
+
+def as_source(task: str | None, text: str) -> str:
+    """A parser copies its input into a tree, where a bracket would mean more."""
+    return text.translate(str.maketrans(ESCAPES)) if task == "parsing" else text
+
+
+def check_task(task: str | None) -> None:
+    if task not in (None, *TASKS):
+        raise ZooError(f"a text model's task must be one of {', '.join(TASKS)}, not {task!r}")
+
+
+def _summaries(path: Path, columns: Columns) -> Iterator[Pair]:
+    texts = ("text", "dialogue", "document", "article", "source")
+    summaries = ("summary", "summary1", "highlights", "abstract", "target")
+    rows = list(_table(path, (texts, summaries), columns))
+    further: list[dict[int, list[str]]] = []
+    with contextlib.suppress(ZooError):  # summary2, summary3 and so on are optional.
+        while not columns:
+            further.append(dict(read_table(path, [[f"summary{len(further) + 2}"]], True)))
+    for line, (text, summary) in rows:
+        others = [x for column in further for x in column.get(line, []) if x.strip()]
+        yield from (Pair(line, text, reference) for reference in (summary, *others))
+
+
+def _answers(path: Path, columns: Columns) -> Iterator[Pair]:
+    if path.suffix.lower() == ".json" and not columns:
+        questions = read_squad(path)
+    else:
+        rows = _table(path, (("question",), ("context",), ("answer",)), columns)
+        questions = ((line, question, context, [x]) for line, (question, context, x) in rows)
+    for line, question, context, answers in questions:
+        yield from (Pair(line, f"question: {question} context: {context}", x) for x in answers)
+
+
+def _replies(path: Path, columns: Columns) -> Iterator[Pair]:
+    """Each turn but the first, without its speaker's name, from the few turns before it."""
+    for line, (dialogue,) in _table(path, (("dialogue", "conversation", "dialog"),), columns):
+        turns = [turn.strip() for turn in dialogue.split("\n") if turn.strip()]
+        if len(turns) < 2:
+            raise ZooError(f"{path}:{line}: a dialogue needs two turns or more, each on a new line")
+        for i in range(1, len(turns)):
+            before = " ".join(turns[max(i - _TURNS_OF_CONTEXT, 0) : i])
+            yield Pair(line, before, re.sub(r"^\S{1,30}:\s+", "", turns[i]))
+
+
+def _trees(path: Path, columns: Columns) -> Iterator[Pair]:
+    if columns:
+        raise ZooError("--columns does not apply to trees")
+    for line, whole in read_trees(read_lines(path), str(path)):
+        if not (tree := whole.simplified()).words:
+            raise ZooError(f"{path}:{line}: this tree has only empty elements")
+        yield Pair(line, " ".join(tree.words), str(tree))
+
+
+def _label_sets(path: Path, columns: Columns) -> Iterator[Pair]:
+    rows = [
+        (line, text, [name.strip() for name in re.split("[,;|]", cell) if name.strip()])
+        for line, (text, cell) in read_label_table(path, columns)
+    ]
+    label_names(path, (Label(name, line) for line, _, names in rows for name in names))
+    for line, text, names in rows:
+        # A set has no order, so it is always written in the same one.
+        yield Pair(line, text, " ".join(sorted(set(map(_one_word, names)))) or NO_LABEL)
+
+
+def _one_word(label: str) -> str:
+    return "_".join(label.split())
+
+
+def _table(path: Path, wanted: Wanted, columns: Columns) -> Iterator[Row]:
+    if columns and len(columns) != len(wanted):
+        raise ZooError(f"--columns takes {','.join(names[0].upper() for names in wanted)}")
+    return read_table(path, [[name] for name in columns] if columns else wanted, True)
+
+
+TASKS = {
+    "summarisation": Task(_summaries, "rouge_l", "summarize:"),
+    "question_answering": Task(_answers, "f1"),
+    "dialogue": Task(_replies, "perplexity", "reply:"),
+    "parsing": Task(_trees, "bracket_f1"),
+    "multi_label": Task(_label_sets, "micro_f1"),
+}

@@ -1,0 +1,104 @@
+"""An encoder with a softmax on top: one label for a text, or one for each of its words."""
+
+import dataclasses
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from zoo import layers
+from zoo.backend import Tensor
+from zoo.layers.base import register
+from zoo.models.base import Model, find_block, is_ours
+from zoo.models.encoder import Memory
+from zoo.models.hub_encoder import HubEncoder, make_backbone
+from zoo.models.labeller_config import LabellerConfig
+from zoo.models.losses import Objective
+from zoo.models.word_encoder import WordEncoder
+from zoo.validation import check_names
+
+
+class Labeller(Model):
+    """The base of `Classifier` and `Tagger`.
+
+    A source is `[batch, length, n]`: each position's ids, then 1 if it starts a word; padding is
+    all 0. Called on that, the model returns logits `[batch, slots, num_labels]`. Called on
+    `{"source", "target"}` it also adds its own loss, so `fit` needs no labels. A target is
+    `[batch, slots]`: labels counting from 1, and 0 where there is none.
+
+    Args:
+        backbone: a KerasHub BERT, DistilBERT or ELECTRA backbone to use in place of our encoder.
+        encoder_block: a subclass of our block to use in its place.
+    """
+
+    def __init__(
+        self,
+        config: LabellerConfig,
+        *,
+        backbone: keras.Model | None = None,
+        encoder_block: type[layers.EncoderBlock] = layers.EncoderBlock,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(config, **kwargs)
+        dtype, self._block = self.dtype_policy, encoder_block
+        self.encoder: Any = (
+            WordEncoder(config, encoder_block, dtype=dtype, name="encoder")
+            if backbone is None
+            else HubEncoder(backbone, dtype=dtype, name="encoder")
+        )
+        self.dropout = keras.layers.Dropout(config.dropout, dtype=dtype)
+        self.head = keras.layers.Dense(config.num_labels, dtype="float32")
+        self.build()
+
+    def build(self, input_shape: Any = None) -> None:
+        if self.head.built:
+            return
+        self.encoder.build()
+        self.head.build((None, None, self.encoder.hidden_dim))
+        if not is_ours(self._block):
+            self.encoder(ops.ones((1, 2, 2), "int32"))
+
+    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
+        if isinstance(inputs, dict):
+            return super().call(inputs, training)
+        return self.logits(self.encoder(inputs))
+
+    def logits(self, memory: Memory) -> Tensor:
+        raise NotImplementedError
+
+    def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.logits(self.encoder(source))
+        return objective.token_loss(logits, target - 1, target > 0), logits
+
+    def architecture(self) -> dict[str, Any]:
+        return {
+            "config": dataclasses.asdict(self.config),
+            "backbone": self.encoder.description if isinstance(self.encoder, HubEncoder) else None,
+            "encoder_block": keras.saving.get_registered_name(self._block),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        check_names(LabellerConfig, config["config"])
+        parts = {
+            "config": LabellerConfig(**config["config"]),
+            "backbone": config["backbone"] and make_backbone(config["backbone"]),
+            "encoder_block": find_block(config["encoder_block"], layers.EncoderBlock),
+        }
+        return cls(**(config | parts))
+
+
+@register
+class Classifier(Labeller):
+    """Labels the mean of a text's states, so it has one slot. See `Labeller`."""
+
+    def logits(self, memory: Memory) -> Tensor:
+        return self.head(self.dropout(memory.mean[:, None]))
+
+
+@register
+class Tagger(Labeller):
+    """Has a slot for each position. A word's tag is that of its first. See `Labeller`."""
+
+    def logits(self, memory: Memory) -> Tensor:
+        return self.head(self.dropout(memory.states))

@@ -1,0 +1,71 @@
+"""Our own encoder for classifiers and taggers. Each position is a word, given as several ids."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo import layers
+from zoo.backend import Shape, Tensor
+from zoo.models.encoder import Memory
+from zoo.models.labeller_config import LabellerConfig
+
+
+class WordEncoder(keras.layers.Layer):
+    """Sums a word's vectors, mixes a window of neighbours, then runs encoder blocks."""
+
+    def __init__(
+        self, config: LabellerConfig, block: type[layers.EncoderBlock], **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.config, dtype, width = config, self.dtype_policy, config.hidden_dim
+        self.hidden_dim, self.input_dim = width, config.vocabulary_size
+        self.seed_generator = keras.random.SeedGenerator()
+        self.embedding = None
+        if config.input == "embedding":
+            self.embedding = layers.TokenEmbedding(self.input_dim, width, scale=False, dtype=dtype)
+            self.input_dim = width
+        self.span = 1 if config.context == "none" else config.window
+        # A convolution, as one product that gives what each word adds at each offset.
+        self.window = keras.layers.Dense(self.span * width, dtype=dtype)
+        self.dropout = keras.layers.Dropout(config.dropout, dtype=dtype)
+        self.blocks = [
+            block(config.num_heads, config.intermediate_dim, dropout=config.dropout, dtype=dtype)
+            for _ in range(config.num_layers if config.context == "attention" else 0)
+        ]
+        self.relative_bias = None
+        if self.blocks:
+            self.relative_bias = layers.RelativePositionBias(config.num_heads, dtype=dtype)
+        self.final_norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=dtype)
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        self.window.build((None, None, self.input_dim))
+        for layer in (self.embedding, self.relative_bias, *self.blocks, self.final_norm):
+            if layer is not None:
+                layer.build((None, None, self.hidden_dim))
+
+    def call(self, source: Tensor, training: bool | None = None) -> Memory:
+        return self.from_front_end(*self.front_end(source, training))
+
+    def front_end(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, Tensor]:
+        config, ids = self.config, source[..., :-1]
+        mask = ops.not_equal(ids[..., 0], config.pad_id)
+        if training and config.feature_dropout:
+            # The model must learn what to make of a word that it has never met.
+            chance = keras.random.uniform(ops.shape(ids), dtype="float32", seed=self.seed_generator)
+            ids = ops.where(chance < config.feature_dropout, config.unknown_id, ids)
+        if self.embedding is not None:
+            return ops.sum(self.embedding(ids), axis=2), mask
+        every_id = ops.arange(config.vocabulary_size, dtype="int32")
+        is_hot = ops.any(ops.equal(ids[..., None], every_id), axis=2)
+        return ops.cast(is_hot, self.compute_dtype), mask
+
+    def from_front_end(self, vectors: Tensor, mask: Tensor) -> Memory:
+        length, reach = ops.shape(mask)[1], self.span // 2
+        parts = self.window(vectors) * ops.cast(mask[..., None], self.compute_dtype)
+        parts = ops.split(ops.pad(parts, [[0, 0], [reach, reach], [0, 0]]), self.span, axis=-1)
+        states = self.dropout(ops.gelu(sum(x[:, i : i + length] for i, x in enumerate(parts))))
+        bias = None if self.relative_bias is None else self.relative_bias(states)
+        for block in self.blocks:
+            states = block(states, padding_mask=mask, attention_bias=bias)
+        return Memory(self.final_norm(states), mask)

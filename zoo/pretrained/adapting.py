@@ -1,0 +1,62 @@
+"""Carries a model's weights over to a changed config, or to a task."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zoo.data import tasks
+from zoo.errors import ZooError
+from zoo.models import Seq2Seq
+from zoo.models.weights import assign_weights, named_weights
+from zoo.pretrained.stored import TextModel
+
+# A task's input cannot be split as a translation's can. Only learned positions set a real limit.
+TASK_LENGTH = 2048
+
+
+def reconfigured(model: Seq2Seq, changes: dict[str, Any]) -> Seq2Seq:
+    """The same weights under a config with `changes`. New tokens get random rows like the old."""
+    if all(getattr(model.config, name) == value for name, value in changes.items()):
+        return model
+    architecture = model.architecture()
+    architecture["config"] |= changes
+    changed, random = Seq2Seq.from_config(architecture), np.random.default_rng(0)
+    arrays = {name: weight.numpy() for name, weight in named_weights(model).items()}
+    if (added := changed.config.vocabulary_size - model.config.vocabulary_size) > 0:
+        for name, table in arrays.items():
+            if name.startswith("embedding."):
+                rows = random.normal(table.mean(0), table.std(0), (added, table.shape[1]))
+                arrays[name] = np.concatenate([table, rows], dtype=table.dtype)
+    assign_weights(changed, arrays)
+    return changed
+
+
+def with_task(
+    text_model: TextModel, task: str, symbols: Sequence[str] = (), max_length: int | None = None
+) -> TextModel:
+    """The model with that task's prefix, room for long input, and a token for each symbol."""
+    tasks.check_task(task)
+    model, tokenizer = text_model.model, text_model.tokenizer
+    if task == text_model.task and not symbols:
+        return text_model
+    if not model.decoder.causal:
+        raise ZooError("the text-to-text tasks need an autoregressive model")
+    if task in ("parsing", "multi_label") and not symbols:
+        raise ZooError(f"this model has no labels for {task}; train one with text_to_text")
+    if symbols:
+        is_parser = task == "parsing"  # It must be able to copy any character.
+        pieces = tasks.symbol_pieces(task, symbols) + [")"] * is_parser
+        tokenizer = tokenizer.with_pieces(pieces, byte_fallback=is_parser)
+    changes = {"vocabulary_size": max(tokenizer.size, model.config.vocabulary_size)}
+    if model.config.positions != "learned":
+        changes["max_length"] = max_length or max(TASK_LENGTH, model.config.max_length)
+    return dataclasses.replace(
+        text_model,
+        model=reconfigured(model, changes),
+        tokenizer=tokenizer,
+        prefix=tasks.TASKS[task].prefix,
+        task=task,
+        symbols=tuple(symbols),
+    )

@@ -1,0 +1,115 @@
+"""The usual score of each text-to-text task. All but perplexity and counts are percentages."""
+
+import itertools
+import math
+import re
+import string
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+
+from zoo.data import Corpus
+from zoo.data.tasks import NO_LABEL
+from zoo.data.trees import read_trees
+from zoo.errors import ZooError
+from zoo.inference import TextModel, Translator
+
+# An output, and its right answers.
+Answers = Sequence[tuple[str, Sequence[str]]]
+
+
+def evaluate_task(translator: Translator, corpus: Corpus) -> dict[str, float]:
+    """The scores of `translator`'s task, on a corpus from `read_task`."""
+    text_model = translator.text_model
+    check_lengths(text_model, corpus)
+    if text_model.task == "dialogue":
+        total = sum(translator.score(corpus.sources, corpus.targets, length_penalty=0))
+        tokens = sum(len(text_model.target_ids(target)) for target in corpus.targets)
+        return {"perplexity": math.exp(min(-total / tokens, 700)), "examples": len(corpus.pairs)}
+    groups = [
+        (source, [pair.target for pair in pairs])
+        for (_, source), pairs in itertools.groupby(corpus.pairs, lambda pair: pair[:2])
+    ]
+    best = [found[0] for found in translator.search(source for source, _ in groups)]
+    answers = [(x.text, references) for x, (_, references) in zip(best, groups, strict=True)]
+    counts = {"examples": len(best), "unfinished": sum(not x.complete for x in best)}
+    return _SCORES[str(text_model.task)](answers) | counts
+
+
+def check_lengths(text_model: TextModel, corpus: Corpus) -> None:
+    most = text_model.model.config.max_length
+    for line, source, _ in corpus.pairs:
+        if len(text_model.source_ids(source)) > most:
+            raise ZooError(f"{corpus.name}:{line}: over the model's {most} tokens; shorten it")
+
+
+def rouge(answers: Answers) -> dict[str, float]:
+    """F-measures with stemming, as means over references and then over examples."""
+    from rouge_score.rouge_scorer import RougeScorer  # slow to import
+    from rouge_score.tokenizers import DefaultTokenizer
+
+    names = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL"}
+    scorer = RougeScorer(list(names.values()), tokenizer=DefaultTokenizer(use_stemmer=True))
+    found = [[scorer.score(x, output) for x in references] for output, references in answers]
+    return {
+        ours: 100 * fmean(fmean(x[theirs].fmeasure for x in own) for own in found)
+        for ours, theirs in names.items()
+    }
+
+
+def answer_match(answers: Answers) -> dict[str, float]:
+    """SQuAD's exact match and word F1, each against the best reference."""
+
+    def words(text: str) -> list[str]:
+        plain = text.lower().translate(str.maketrans("", "", string.punctuation))
+        return re.sub(r"\b(a|an|the)\b", " ", plain).split()
+
+    split = [(words(output), list(map(words, references))) for output, references in answers]
+    return {
+        "f1": fmean(max(_f1([(output, x)]) for x in references) for output, references in split),
+        "exact_match": 100 * fmean(output in references for output, references in split),
+    }
+
+
+def bracket_f1(answers: Answers) -> dict[str, float]:
+    """Labelled brackets over the whole set, with punctuation counted as words."""
+    compared, valid = [], 0
+    for output, (reference, *_) in answers:
+        ((_, gold),) = read_trees([reference], "the reference")
+        try:
+            ((_, found),) = read_trees([output], "the output")
+            brackets = found.brackets if len(found.words) == len(gold.words) else []
+        except ValueError:
+            brackets = []
+        valid += bool(brackets)
+        compared.append(
+            [[x for x in side if x.label != "ROOT"] for side in (brackets, gold.brackets)]
+        )
+    return {"bracket_f1": _f1(compared), "valid_trees": 100 * valid / len(answers)}
+
+
+def label_f1(answers: Answers) -> dict[str, float]:
+    sets = [[set(x.split()) - {NO_LABEL} for x in (output, gold)] for output, (gold, *_) in answers]
+    labels = set[str]().union(*itertools.chain(*sets)) or {NO_LABEL}
+    return {
+        "micro_f1": _f1(sets),
+        "macro_f1": fmean(
+            _f1((x & {name}, y & {name}) for x, y in sets) for name in sorted(labels)
+        ),
+    }
+
+
+def _f1(compared: Iterable[Sequence[Iterable]]) -> float:
+    """Over all the items of each `(found, wanted)`, counting repeats."""
+    shared = total = 0
+    for found, wanted in ((Counter(x), Counter(y)) for x, y in compared):
+        shared, total = shared + (found & wanted).total(), total + found.total() + wanted.total()
+    return 200 * shared / total if total else 100.0
+
+
+_SCORES: dict[str, Callable[[Answers], dict[str, float]]] = {
+    "summarisation": rouge,
+    "question_answering": answer_match,
+    "parsing": bracket_f1,
+    "multi_label": label_f1,
+}
