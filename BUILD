@@ -36,9 +36,11 @@ py_library(
         data = [
             "README.md",
             "pyproject.toml",
+            "tests/surface.txt",
         ] + glob([
             "benchmarks/*.py",
             "docs/*.md",
+            "tests/pretrained/formats/**",
         ]),
         env_inherit = [
             "HOME",
@@ -53,5 +55,6 @@ py_library(
     for name, path in dict(
         {test.split("/")[1]: test.rpartition("/")[0] for test in glob(["tests/*/test_*.py"])},
         docs = "tests/test_docs.py",
+        surface = "tests/test_surface.py",
     ).items()
 ]

@@ -11,7 +11,6 @@ from absl import flags
 import zoo
 from zoo import training
 from zoo.models import ModelConfig
-from zoo.pretrained.loading import load_text_model
 from zoo.training import recipe
 
 FLAGS = flags.FLAGS
@@ -43,7 +42,9 @@ def main() -> None:
 
     teacher = None
     if FLAGS.teacher:
-        teacher = dataclasses.replace(load_text_model(FLAGS.teacher), **recipe.given("prefix"))
+        teacher = dataclasses.replace(
+            training.load_text_model(FLAGS.teacher), **recipe.given("prefix")
+        )
         splits = splits._replace(train=training.distil(teacher, splits.train))
 
     training.choose_precision(FLAGS.precision)

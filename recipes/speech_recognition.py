@@ -10,7 +10,7 @@ import dataclasses
 from absl import flags
 
 from zoo import ZooError, training
-from zoo.data.audio_batches import SPEEDS
+from zoo.data import SPEEDS
 from zoo.models import ModelConfig
 from zoo.training import recipe
 

@@ -10,7 +10,7 @@ import dataclasses
 from absl import flags
 
 from zoo import ZooError, training
-from zoo.data.tasks import TASKS
+from zoo.data import TASKS
 from zoo.models import ModelConfig
 from zoo.training import recipe
 

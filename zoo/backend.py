@@ -168,9 +168,20 @@ def fit_inputs(batch: Callable[[int], dict[str, Any]]) -> Callable[[range], Any]
         return lambda numbers: _Numbered(batch, numbers)
     # One dataset serves every call: under a strategy, each new one would have the step traced anew.
     current: list[int] = []
-    dataset = tf.data.Dataset.from_generator(
-        lambda: map(batch, list(current)), output_signature=_any_size(batch(0))
-    ).prefetch(2)
+    specs = _any_size(batch(0))
+
+    def make(number: Tensor) -> Any:
+        kinds = [spec.dtype for spec in tf.nest.flatten(specs)]
+        flat = tf.numpy_function(lambda n: tf.nest.flatten(batch(int(n))), [number], kinds)
+        tensors = tf.nest.pack_sequence_as(specs, flat)
+        return tf.nest.map_structure(lambda x, spec: tf.ensure_shape(x, spec.shape), tensors, specs)
+
+    def chosen(_: Tensor) -> Any:
+        numbers = tf.numpy_function(lambda: np.array(current, "int64"), [], tf.int64)
+        return tf.data.Dataset.from_tensor_slices(tf.reshape(numbers, [-1]))
+
+    # Not `from_generator`, which makes malloc hand back freed memory at once, and slows each step.
+    dataset = tf.data.Dataset.range(1).flat_map(chosen).map(make).prefetch(2)
     if tf.distribute.has_strategy():
         dataset = tf.distribute.get_strategy().experimental_distribute_dataset(dataset)
 

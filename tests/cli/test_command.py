@@ -1,13 +1,49 @@
 import json
+import signal
+import subprocess
+import sys
+from subprocess import PIPE
 
 import pytest
 
-from tests.support import python, shared
+import zoo
+from tests.support import ROOT, python, shared
+from zoo.inference.generation import Generator
+from zoo.inference.texts import CHUNK_LINES
 
 
 def test_standard_input_line_by_line_and_nothing_on_standard_error():
     result = python("-m", "zoo", "translate", stdin="\ufeffA dog runs.\r\n\nA\u2028dog\x0cruns.")
     assert (result.stdout, result.stderr) == ("Ein Hund rennt.\n\nEin Hund rennt.\n", "")
+
+
+def test_a_kept_trace_answers_alike_until_the_model_changes(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    zoo.load(beam_size=1).save(tmp_path / "model")
+    arguments = ["translate", "--model", tmp_path / "model", "--json", "Two men are cooking."]
+    traced = command(*arguments)
+    monkeypatch.setattr(Generator, "generate", lambda *_: pytest.fail("traced again"))
+    assert command(*arguments) == traced
+    (tmp_path / "model" / "config.json").touch()
+    with pytest.raises(pytest.fail.Exception):
+        command(*arguments)
+
+
+@pytest.mark.parametrize(("stop", "status"), [("pipe", 141), ("interrupt", 130)])
+def test_a_closed_pipe_and_ctrl_c_end_quietly(stop, status):
+    model = ROOT / "tests/pretrained/formats/version-1/litert"
+    arguments = [sys.executable, "-m", "zoo", "translate", "--model", model]
+    with subprocess.Popen(arguments, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=ROOT) as process:
+        process.stdin.write(b"\n" * CHUNK_LINES)
+        process.stdin.flush()
+        process.stdout.readline()
+        if stop == "pipe":
+            process.stdout.close()
+            process.stdin.write(b"a dog\n")
+            process.stdin.close()
+        else:
+            process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == (b"", status)
 
 
 def test_help_and_list_import_no_keras():

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -107,3 +109,11 @@ def test_abbreviations_end_no_sentence(translator):
 def test_bad_calls_are_named(translator, texts, options, message):
     with pytest.raises(ZooError, match=message):
         translator(texts, **options)
+
+
+def test_one_model_answers_several_threads():
+    texts = ["A dog runs.", "Two men are cooking.", "A girl in a red coat jumps.", "A cat sleeps."]
+    fresh = zoo.load(beam_size=1)  # so that the threads also race to trace it
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(fresh, texts * 5))
+    assert together == fresh(texts) * 5

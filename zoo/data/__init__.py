@@ -1,6 +1,6 @@
 """Readers, tokenizers and batches. NumPy in and out; nothing here imports Keras."""
 
-from zoo.data.audio_batches import AudioBatches
+from zoo.data.audio_batches import SPEEDS, AudioBatches
 from zoo.data.batches import Batches
 from zoo.data.corpus import Corpus
 from zoo.data.examples import encode_pairs
@@ -8,10 +8,12 @@ from zoo.data.labelled import read_classified, read_tagged
 from zoo.data.manifests import Clip, read_clips
 from zoo.data.multi30k import download_multi30k
 from zoo.data.pairs import read_pairs
-from zoo.data.tasks import read_task
+from zoo.data.tasks import TASKS, read_task
 from zoo.data.tokenizer import Tokenizer
 
 __all__ = [
+    "SPEEDS",
+    "TASKS",
     "AudioBatches",
     "Batches",
     "Clip",

@@ -35,7 +35,12 @@ class Passes:
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        functions = (lambda x: model.encoder.front_end(x), self._look, self._log_probs, self._gradients)
+        functions = (
+            lambda x: model.encoder.front_end(x),
+            self._look,
+            self._log_probs,
+            self._gradients,
+        )
         self.front_end, self.look, self._score, self._differentiate = (
             backend.compile_function(function, model.variables, xla=False) for function in functions
         )

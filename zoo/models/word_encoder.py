@@ -50,10 +50,12 @@ class WordEncoder(keras.layers.Layer):
     def front_end(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, Tensor]:
         config, ids = self.config, source[..., :-1]
         mask = ops.not_equal(ids[..., 0], config.pad_id)
-        if training and config.feature_dropout:
-            # The model must learn what to make of a word that it has never met.
-            chance = keras.random.uniform(ops.shape(ids), dtype="float32", seed=self.seed_generator)
-            ids = ops.where(chance < config.feature_dropout, config.unknown_id, ids)
+        # The model must learn what to make of a word that it has never met, and to lean on many.
+        for share, like in ((config.feature_dropout, ids), (config.word_dropout, ids[..., :1])):
+            if training and share:
+                seed = self.seed_generator
+                chance = keras.random.uniform(ops.shape(like), dtype="float32", seed=seed)
+                ids = ops.where(chance < share, config.unknown_id, ids)
         if self.embedding is not None:
             return ops.sum(self.embedding(ids), axis=2), mask
         every_id = ops.arange(config.vocabulary_size, dtype="int32")

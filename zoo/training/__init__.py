@@ -1,5 +1,6 @@
 """What a recipe needs around `keras.Model.fit`."""
 
+from zoo.pretrained.loading import load_text_model
 from zoo.training.card import model_card
 from zoo.training.distillation import distil
 from zoo.training.evaluation import evaluate, evaluate_speech, parallel_diagnostics
@@ -22,6 +23,7 @@ __all__ = [
     "evaluate_speech",
     "evaluate_task",
     "for_task",
+    "load_text_model",
     "model_card",
     "new_label_model",
     "new_speech_model",
