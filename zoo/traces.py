@@ -64,6 +64,7 @@ def _library(concrete: Any, handles: list[Any], key: str) -> FunctionDefLibrary:
 
 def _loaded(library: FunctionDefLibrary, handles: list[Any]) -> Callable[..., list[Any]]:
     own = library.function[-1]
+    name = own.signature.name.encode()
     captured = [handles[place] for place in own.attr["_variables"].list.i]
     for function in library.function:
         if not context().has_function(function.signature.name):
@@ -71,6 +72,6 @@ def _loaded(library: FunctionDefLibrary, handles: list[Any]) -> Callable[..., li
 
     def run(*arrays: Any) -> list[Any]:
         inputs = [*map(tf.constant, tf.nest.flatten(arrays)), *captured]
-        return context().call_function(own.signature.name, inputs, len(own.signature.output_arg))
+        return context().call_function(name, inputs, len(own.signature.output_arg))
 
     return run

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import zoo
 from tests.support import lines
 from zoo import ZooError
 from zoo.inference.segments import segment

@@ -18,8 +18,8 @@ def label_set(label_ids: Sequence[int], end_id: int) -> Grammar:
     def grammar(log_probs: Tensor, tokens: Tensor, index: Tensor, *_: Tensor) -> Tensor:
         ids = slot_numbers(log_probs)
         labels = ops.convert_to_tensor(list(label_ids), "int32")
-        written = slot_numbers(tokens) < index[..., None]
-        used = ops.any(ops.equal(tokens[..., None], labels) & written[..., None], axis=2)
+        written = ops.where(slot_numbers(tokens) < index[..., None], tokens, end_id)
+        used = ops.any(ops.equal(ops.expand_dims(written, -1), labels), axis=2)
         # Each id reads its own label's entry, or the last, which bans it.
         entry = np.full(log_probs.shape[-1], len(label_ids), "int32")
         entry[list(label_ids)] = range(len(label_ids))

@@ -159,7 +159,8 @@ class AutoregressiveDecoder(Decoder):
             share = source_length * round(options.max_length_ratio * 100) // 100
             wanted = share + prefix_length + options.min_length + LENGTH_MARGIN
             if options.max_length is not None:
-                wanted = source_length * 0 + options.max_length
+                # Not `* 0`, which LiteRT's converter folds, and then takes the cache to be fixed.
+                wanted = backend.smaller(source_length, 0) + options.max_length
             return backend.smaller(wanted, config.max_length - 1 - lead)
 
         forced, widest = 0, 0

@@ -1,0 +1,46 @@
+"""`formats/` holds what each format version wrote. Its files must never change, and always open."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import zoo
+from zoo.training import TrainingSettings
+from zoo.training.checkpoints import Checkpoints
+from zoo.training.optimizer import make_optimizer
+
+FORMATS = Path(__file__).parent / "formats"
+TEXT = "a dog saw a cat"
+SOUND = (np.sin(np.arange(16_000) ** 1.3 / 30) * np.hanning(16_000), 16_000)
+
+
+def answer(loaded):
+    if loaded.verb == "predict":
+        (found,) = loaded.stream(TEXT)
+        return " ".join(found.labels), found.probabilities.max(axis=1).tolist()
+    if loaded.verb == "transcribe":
+        source = (SOUND[0][None].astype("float32"), np.array([16_000], "int32"))
+        logits = loaded.model({"source": source, "target": np.array([[5, 6, 2]])})
+        return "", np.asarray(logits)[0, -1].tolist()
+    ((found,),) = loaded.search(TEXT)
+    return found.text, [found.score]
+
+
+@pytest.mark.parametrize("answers", sorted(FORMATS.glob("*/*.answer.json")), ids=lambda x: x.name)
+def test_a_stored_model_gives_the_answer_that_it_gave(answers):
+    text, numbers = json.loads(answers.read_text("utf-8"))
+    found = answer(zoo.load(answers.with_name(answers.name.partition(".")[0])))
+    assert found == (text, pytest.approx(numbers, abs=0.01))
+
+
+@pytest.mark.parametrize("run", sorted(FORMATS.glob("*/run")), ids=lambda x: x.parent.name)
+def test_a_stored_run_can_go_on(run):
+    stored, settings = zoo.load(run / "checkpoints/step-2").text_model, TrainingSettings(steps=2)
+    model = stored.model
+    model.compile(make_optimizer(settings, model))
+    model.optimizer.build(model.trainable_variables)
+    assert [x.step for x in Checkpoints(run).restore(stored, settings, examples=1)] == [2]
+    assert int(model.optimizer.iterations) == 2
+    assert np.any(model.optimizer.variables[-1].numpy())
