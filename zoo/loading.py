@@ -58,6 +58,7 @@ def load_unchanging(model: Name, **options: Any) -> Any:
 
 
 def _load_keras(model: Name, draft: Name | None, rerank: Name | None, options: dict) -> Any:
+    from zoo import startup  # noqa: F401
     from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
     from zoo.pretrained.adapting import with_task
     from zoo.pretrained.loading import load_model, load_text_model

@@ -1,5 +1,6 @@
 """Models for TF Serving and for LiteRT. Needs the TensorFlow backend."""
 
+from zoo import startup  # noqa: F401
 from zoo.export.litert import export_litert
 from zoo.export.saved_model import export_saved_model
 
