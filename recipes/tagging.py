@@ -15,6 +15,7 @@ from zoo.training import recipe
 FLAGS = flags.FLAGS
 recipe.define_label_flags("CoNLL-U, or a word and a tag on each line")
 recipe.define_training_flags()
+flags.DEFINE_list("columns", None, "The names or numbers of a table's word and tag columns.")
 flags.DEFINE_enum("context", None, ["none", "window", "attention"], "Default: attention.")
 flags.DEFINE_integer("window", None, "How many words the window covers (default: 3).")
 flags.DEFINE_enum("input", None, ["one_hot", "embedding"], "Default: embedding.")
@@ -28,7 +29,7 @@ def main() -> None:
     if FLAGS.context == "none" and FLAGS.window is not None:
         raise ZooError("--window does not apply to --context none")
     settings = recipe.begin("backbone" if FLAGS.backbone else "tagging")
-    splits, tags = recipe.read_labelled(data.read_tagged)
+    splits, tags = recipe.read_labelled(lambda path: data.read_tagged(path, FLAGS.columns))
 
     training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.backbone))
     changes = recipe.given("dropout", "max_length", "vocabulary_size", "context", "window", "input")

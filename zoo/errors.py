@@ -42,6 +42,8 @@ def silenced() -> Iterator[None]:
 @contextlib.contextmanager
 def reported() -> Iterator[None]:
     """Wraps a program: our log goes to standard error, and a user's mistake has no traceback."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     logger = logging.getLogger("zoo")
     logger.handlers = [_CurrentStderr()]
     logger.propagate = False

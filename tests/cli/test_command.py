@@ -1,3 +1,4 @@
+import functools
 import json
 import signal
 import subprocess
@@ -33,7 +34,10 @@ def test_a_kept_trace_answers_alike_until_the_model_changes(command, tmp_path, m
 def test_a_closed_pipe_and_ctrl_c_end_quietly(stop, status):
     model = ROOT / "tests/pretrained/formats/version-1/litert"
     arguments = [sys.executable, "-m", "zoo", "translate", "--model", model]
-    with subprocess.Popen(arguments, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=ROOT) as process:
+    # A suite that runs in the background ignores SIGINT, and so would its children.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
+    with subprocess.Popen(arguments, cwd=ROOT, preexec_fn=heed, **pipes) as process:
         process.stdin.write(b"\n" * CHUNK_LINES)
         process.stdin.flush()
         process.stdout.readline()

@@ -46,7 +46,7 @@ def test_conllu_and_two_columns_agree(tmp_path):
     content = f"# text = I'm\n{first}\n\n# text = #\n{conllu(('1', '#', 'SYM'))}"
     expected = [("I 'm", "PRON AUX"), ("#", "SYM")]
     assert plain(read_tagged(written(tmp_path, "a.txt", content))) == expected
-    columns = "word\ttag\r\nI\tPRON\r\n'm AUX\r\n\t\r\n#\tSYM"
+    columns = "word\ttag\r\nI\tPRON\r\n'm\tAUX\r\n\t\r\n#\tSYM"
     assert plain(read_tagged(written(tmp_path, "b.txt", columns))) == expected
 
 
@@ -101,3 +101,19 @@ def test_windows_hold_every_word_once():
 def test_the_english_web_treebank_has_its_published_size():
     sentences = read_tagged(shared("data/ud_ewt/en_ewt-ud-test.conllu"))
     assert (len(sentences), len({x.name for x in every_label(sentences)})) == (2077, 17)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "I PRON\nsaw VERB\n\n\nA DET\n"),
+        ("a.tsv", '"I"\t"PRON"\n"saw"\t"VERB"\n\t\n"A"\t"DET"\n'),
+        ("a.tsv", "My corpus\n\nTag\tWord\tNote\nPRON\tI\t\nVERB\tsaw\tx\n\t\t\nDET\tA\t\n"),
+        ("a.csv", "word;tag\r\nI;PRON\r\nsaw;VERB\r\n;\r\nA;DET\r\n"),
+        ("a.csv", "I,PRON\nsaw,VERB\n\nA,DET\n"),
+    ],
+)
+def test_words_and_tags_as_spreadsheets_save_them(name, content, tmp_path):
+    (tmp_path / name).write_bytes(content.encode())
+    found = [(x.words, [y.name for y in x.labels]) for x in read_tagged(tmp_path / name)]
+    assert found == [(["I", "saw"], ["PRON", "VERB"]), (["A"], ["DET"])]

@@ -1,7 +1,6 @@
 """The `zoo` command. Each verb's module has `add_arguments` and `run`, and imports Keras late."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -42,7 +41,5 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = make_parser().parse_args(argv)
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     with reported():
         arguments.run(arguments)

@@ -12,6 +12,8 @@ from zoo.errors import ZooError
 
 _TEXT = ("text", "sentence", "review", "content", "document")
 _LABEL = ("label", "labels", "class", "category", "sentiment", "target")
+_WORD = ("word", "token", "form", "words", "tokens")
+_TAG = ("tag", "label", "pos", "upos", "tags", "labels")
 _CONLLU_COLUMNS = 10
 
 
@@ -62,18 +64,26 @@ def read_label_table(path: str | Path, columns: Sequence[str] | None) -> list[Ro
 
 def read_tagged(path: str | Path, columns: Sequence[str] | None = None) -> list[Labelled]:
     """CoNLL-U with its UPOS tags, or a word and a tag on each line. Blank lines part sentences."""
-    if columns:
-        raise ZooError("--columns does not apply to a tagger's data")
-    lines = list(enumerate(read_lines(Path(path).expanduser()), start=1))
+    if columns is not None and len(columns) != 2:
+        raise ZooError("--columns takes two names or numbers: WORD,TAG")
+    file = Path(path).expanduser()
+    lines = list(enumerate(read_lines(file), start=1))
     first = next((x for _, x in lines if x.strip() and not x.startswith("#")), "")
-    is_conllu = ".conllu" in str(path).lower()[-10:] or first.count("\t") == _CONLLU_COLUMNS - 1
-    read = _conllu_words if is_conllu else _two_columns
-    sentences = []
-    for blank, group in itertools.groupby(lines, lambda line: not line[1].strip()):
-        if not blank and (tagged := list(read(path, group))):
-            words, tags = zip(*tagged, strict=True)
-            sentences.append(Labelled(str(path), list(words), list(tags)))
-    return _checked(path, sentences)
+    is_conllu = ".conllu" in file.name.lower() or first.count("\t") == _CONLLU_COLUMNS - 1
+    if is_conllu and columns:
+        raise ZooError("--columns does not apply to CoNLL-U")
+    if is_conllu:
+        groups = itertools.groupby(lines, lambda line: not line[1].strip())
+        sentences = [list(_conllu_words(path, group)) for blank, group in groups if not blank]
+    else:
+        # Within a sentence, a row's line is a fixed distance from its place among the rows.
+        rows = enumerate(_word_rows(file, lines, columns))
+        sentences = [
+            [(word.strip(), Label(tag, line)) for _, (line, (word, tag)) in group]
+            for _, group in itertools.groupby(rows, lambda row: row[1][0] - row[0])
+        ]
+    examples = [Labelled(str(path), *map(list, zip(*x, strict=True))) for x in sentences if x]
+    return _checked(path, examples)
 
 
 def label_names(path: str | Path, labels: Iterable[Label]) -> list[str]:
@@ -140,14 +150,29 @@ def _conllu_words(
         yield cells[1], Label(cells[3], number)
 
 
-def _two_columns(path: str | Path, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[str, Label]]:
+def _word_rows(
+    file: Path, lines: list[tuple[int, str]], columns: Sequence[str] | None
+) -> list[Row]:
+    """A table's words and tags. With no header, it has just those two columns, in that order."""
+    if columns or file.name.lower().removesuffix(".gz").endswith(".csv"):
+        return list(read_table(file, [[x] for x in columns] if columns else (_WORD, _TAG)))
+    try:
+        with_header = read_table(file, (_WORD, _TAG), header_required=True)
+    except ZooError:
+        return list(_bare_rows(file, lines))
+    return list(with_header)
+
+
+def _bare_rows(file: Path, lines: list[tuple[int, str]]) -> Iterator[Row]:
+    separator = "\t" if any("\t" in line.strip() for _, line in lines) else None
     for number, line in lines:
-        cells = line.strip().split("\t" if "\t" in line.strip() else None)
-        is_header = number == 1 and re.fullmatch(
-            r"(word|token)s?\s+(tag|label|u?pos)s?", line.lower()
-        )
-        if is_header or cells[0] == "-DOCSTART-":
+        cells = line.strip().split(separator)
+        if not line.strip() or cells[0] == "-DOCSTART-":
             continue
         if len(cells) != 2:
-            raise ZooError(f"{path}:{number}: expected a word and a tag, found {len(cells)} cells")
-        yield cells[0].strip(), Label(cells[1], number)
+            raise ZooError(
+                f"{file}:{number}: expected a word and a tag, found {len(cells)} cells; "
+                "for other layouts, add a header with the columns word and tag"
+            )
+        is_quoted = re.fullmatch(r'".+"', cells[1])
+        yield number, [x[1:-1].replace('""', '"') for x in cells] if is_quoted else cells

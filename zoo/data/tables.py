@@ -166,6 +166,8 @@ def _read_records(
 def _as_cell(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(x, str | int) for x in value):
         return ",".join(map(str, value))
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return json.dumps(value) if isinstance(value, int | float) else value
 
 

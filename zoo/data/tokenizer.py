@@ -1,5 +1,6 @@
 """Text to token ids and back, with SentencePiece."""
 
+import importlib
 import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -70,9 +71,8 @@ class Tokenizer:
 
         With `byte_fallback` it spells an unknown character in bytes.
         """
-        from sentencepiece.sentencepiece_model_pb2 import ModelProto
-
-        model, kinds = ModelProto.FromString(self.proto), ModelProto.SentencePiece
+        schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2").ModelProto
+        model, kinds = schema.FromString(self.proto), schema.SentencePiece
         wanted = dict.fromkeys(pieces, kinds.USER_DEFINED)
         if byte_fallback:
             model.trainer_spec.byte_fallback = True

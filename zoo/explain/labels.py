@@ -51,13 +51,9 @@ class LabelExplainer:
         units = np.arange(len(source))
         if stored.tags_words:
             slots = np.flatnonzero(source[:, -1])
-            readout, names = np.eye(len(units))[slots], map("{}/{}".format, words, labels)
+            readout, names = np.eye(len(units))[slots], list(map("{}/{}".format, words, labels))
         else:
-            slots, readout, names = (
-                units[:1],
-                np.full((1, len(units)), 1 / len(units)),
-                iter(labels),
-            )
+            slots, readout, names = units[:1], np.full((1, len(units)), 1 / len(units)), labels
         ids = np.array([stored.labels.index(label) for label in labels], "int32")
         layers = self._passes.look(states[None], ids[None]).get("encoder")
         weights = np.concatenate(layers) if layers else np.zeros((0, 0, len(units), len(units)))

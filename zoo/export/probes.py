@@ -73,7 +73,7 @@ class _TextSamples:
         return [Found(*(field[0] for field in found[row])) for row in range(len(texts))]
 
     def inputs(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        ids = [*map(self.encode, texts), []]
+        ids: list[list[int]] = [*map(self.encode, texts), []]
         return {
             "text": _strings(texts),
             "ids": pad(ids, (len(ids), max(map(len, ids))), 0),
