@@ -106,7 +106,7 @@ def test_the_english_web_treebank_has_its_published_size():
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.txt", "I PRON\nsaw VERB\n\n\nA DET\n"),
+        ("a.txt", "Word Tag\nI PRON\nsaw VERB\n\n\nA DET\n"),
         ("a.tsv", '"I"\t"PRON"\n"saw"\t"VERB"\n\t\n"A"\t"DET"\n'),
         ("a.tsv", "My corpus\n\nTag\tWord\tNote\nPRON\tI\t\nVERB\tsaw\tx\n\t\t\nDET\tA\t\n"),
         ("a.csv", "word;tag\r\nI;PRON\r\nsaw;VERB\r\n;\r\nA;DET\r\n"),

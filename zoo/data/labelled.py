@@ -165,9 +165,9 @@ def _word_rows(
 
 def _bare_rows(file: Path, lines: list[tuple[int, str]]) -> Iterator[Row]:
     separator = "\t" if any("\t" in line.strip() for _, line in lines) else None
-    for number, line in lines:
-        cells = line.strip().split(separator)
-        if not line.strip() or cells[0] == "-DOCSTART-":
+    for number, cells in ((n, line.strip().split(separator)) for n, line in lines if line.strip()):
+        is_header = number == 1 and cells[0].lower() in _WORD and cells[-1].lower() in _TAG
+        if is_header or cells[0] == "-DOCSTART-":
             continue
         if len(cells) != 2:
             raise ZooError(
