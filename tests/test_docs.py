@@ -15,10 +15,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+MARKS = {"layers.md": pytest.mark.slow, "serving.md": pytest.mark.slow}  # Each makes an export.
 WITH_PYTHON = [
-    pytest.param(x, id=x.name, marks=[pytest.mark.slow] * (x.name == "serving.md"))
-    for x in PAGES
-    if blocks(x, "python")
+    pytest.param(x, id=x.name, marks=MARKS.get(x.name, ())) for x in PAGES if blocks(x, "python")
 ]
 
 

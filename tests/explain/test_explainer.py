@@ -100,6 +100,7 @@ def test_the_error_rate_is_och_and_neys():
     assert rate == pytest.approx(100 * (1 - (1 + 2) / (3 + 2)))
 
 
+@pytest.mark.slow
 def test_t5_aligns_hansards_with_a_reading_chosen_without_gold(command, tmp_path):
     for name in ("src-tgt", "gold"):
         (tmp_path / name).write_text(

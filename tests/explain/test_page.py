@@ -81,6 +81,7 @@ def test_a_parallel_model_fills_in_pass_by_pass(page, command, tmp_path):
     assert "Fahrrad" in rows[-1].inner_text()
 
 
+@pytest.mark.slow
 def test_speech_has_words_over_a_spectrogram_and_plays(page, tmp_path):
     clip = shared("data/speech/ljspeech/audio/LJ001-0002.flac")  # 1.9 s
     found = Explainer(zoo.load("openai/whisper-tiny"))(clip)

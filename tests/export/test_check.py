@@ -21,6 +21,7 @@ def calls_python(scores):
         (lambda scores: tf.gather(scores, tf.range(9)), r"could not run .* is not in \[0, 2\)"),
     ],
 )
+@pytest.mark.slow
 def test_a_faulty_export_is_not_published(damage, message, monkeypatch, tmp_path):
     search = TextService.search
 

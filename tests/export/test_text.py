@@ -85,6 +85,7 @@ def test_weights_are_stored_once_beside_the_card(export, translator):
     assert (export / "README.md").read_text("utf-8").startswith(translator.text_model.card)
 
 
+@pytest.mark.slow
 def test_runs_under_an_older_tensorflow(export, translator):
     (reply,) = serve(export, ("beam", {"text": strings(*SENTENCES)}), python=serving.older_python())
     assert_agrees(reply, translator, SENTENCES)
@@ -99,7 +100,7 @@ def test_the_clients_in_the_docs(export, capsys):
     assert capsys.readouterr().out == "Ein Hund rennt.\n" * 2
 
 
-@pytest.mark.slow
+@pytest.mark.further
 def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
     translator = zoo.load("multi30k-en-de-nat")
     export = export_saved_model(translator, tmp_path / "nat")
@@ -113,7 +114,7 @@ def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
 
 
 @pytest.mark.parametrize("role", ["draft", "rerank", "ctc"])
-@pytest.mark.slow
+@pytest.mark.further
 def test_helpers_and_ctc_pass_the_check(tmp_path, role):
     left_to_right, parallel = (
         toy_translator(decoder=decoder).text_model for decoder in ("autoregressive", "parallel")
@@ -127,7 +128,7 @@ def test_helpers_and_ctc_pass_the_check(tmp_path, role):
     assert ("`one_pass`" in (export / "README.md").read_text()) == (role != "draft")
 
 
-@pytest.mark.slow
+@pytest.mark.further
 def test_a_compiled_t5_shaped_model_serves_any_batch_with_its_options(tmp_path, caplog):
     options = {"prefix": "c:", "min_length": 3, "max_length": 9, "no_repeat_ngram": 2}
     # It has more rows than the tokenizer has pieces, as T5 does.
@@ -141,7 +142,7 @@ def test_a_compiled_t5_shaped_model_serves_any_batch_with_its_options(tmp_path, 
         run_replay(export)
 
 
-@pytest.mark.slow
+@pytest.mark.further
 def test_a_sampling_export_varies_and_takes_no_seed(tmp_path):
     with pytest.raises(zoo.ZooError, match="no seed"):
         export_saved_model(toy_translator({"top_p": 0.9, "seed": 1}), tmp_path / "a")

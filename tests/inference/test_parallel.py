@@ -31,7 +31,7 @@ def test_a_draft_gives_the_greedy_output_on_the_test_set():
     assert outputs == lines("checkpoints/ar.test2016.de")[::4]
 
 
-@pytest.mark.slow
+@pytest.mark.further
 def test_results_depend_on_neither_batch_size_nor_engine(nat):
     # Stretched, the longer source outgrows XLA's usual canvas, and the shorter ones do not.
     texts = ["A dog runs.", "Dog", "", SENTENCE]

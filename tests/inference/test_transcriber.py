@@ -58,6 +58,7 @@ def test_a_long_recording_with_its_word_times(whisper):
     assert sum(heard) >= 11
 
 
+@pytest.mark.slow
 def test_detects_french_and_translates_it(whisper):
     path = shared("data/speech/asterisk_fr/audio/agent-incorrect.flac")
     (transcript,) = whisper.transcribe(path)

@@ -22,6 +22,7 @@ def test_greedy_search_reproduces_the_reference_outputs(translator):
 
 
 @pytest.mark.parametrize("beam_size", [1, 4])
+@pytest.mark.slow
 def test_results_depend_on_neither_batch_size_nor_engine(translator, beam_size):
     sources = lines("data/multi30k/raw/val.en")[:64]
     alone, *others = (

@@ -138,7 +138,7 @@ def test_a_backbone_gives_keras_hubs_states_and_reloads(preset, tmp_path):
     [
         (Tagger, "backbone", False),
         (Classifier, "ours", False),
-        pytest.param(Tagger, "ours", True, marks=pytest.mark.slow),
+        pytest.param(Tagger, "ours", True, marks=pytest.mark.further),
     ],
 )
 def test_an_export_gives_the_python_models_labels(kind, encoder, xla, preset, tmp_path):
@@ -167,8 +167,10 @@ def test_an_export_gives_the_python_models_labels(kind, encoder, xla, preset, tm
     ("recipe", "flags", "score"),
     [
         ("classification", [], "accuracy"),
-        pytest.param("tagging", [], "accuracy", marks=pytest.mark.slow),
-        pytest.param("text_to_text", ["--task", "multi_label"], "micro_f1", marks=pytest.mark.slow),
+        pytest.param("tagging", [], "accuracy", marks=pytest.mark.further),
+        pytest.param(
+            "text_to_text", ["--task", "multi_label"], "micro_f1", marks=pytest.mark.further
+        ),
     ],
 )
 def test_the_recipe_learns(recipe, flags, score, tmp_path, command):

@@ -28,8 +28,9 @@ def flags(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "decoder", ["autoregressive", pytest.param("parallel", marks=pytest.mark.slow)]
+    "decoder", ["autoregressive", pytest.param("parallel", marks=pytest.mark.further)]
 )
+@pytest.mark.slow
 def test_learns_to_name_notes(flags, tmp_path, decoder):
     options = ["--decoder", decoder, "--units", "word", "--steps", 120, "--checkpoint_every", 120]
     result = python("recipes/speech_recognition.py", *flags, *options, KERAS_BACKEND="jax")
@@ -39,6 +40,7 @@ def test_learns_to_name_notes(flags, tmp_path, decoder):
     assert zoo.load(tmp_path / "model")(paths, ctc_weight=1) == [" ".join(tune) for tune in TUNES]
 
 
+@pytest.mark.slow
 def test_a_frozen_encoder_stays_as_it_was(flags, tmp_path):
     """It also shows that CTC and SpecAugment compile under TensorFlow's XLA."""
     parent = toy_model(source="audio", vocabulary_size=20, num_decoder_layers=1, ctc_head=True)

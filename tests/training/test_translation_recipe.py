@@ -48,7 +48,7 @@ def test_trains_on_jax_without_tensorflow_and_loads_on_tensorflow(flags, tmp_pat
     assert zoo.load(tmp_path / "model")([x for x, _ in PAIRS]) == [x for _, x in PAIRS]
 
 
-@pytest.mark.slow
+@pytest.mark.further
 def test_fine_tunes_a_t5_shaped_model_in_mixed_precision(flags, tmp_path):
     tokenizer = Tokenizer.learn([*itertools.chain(*PAIRS), "say:"], 100)
     model = toy_model(**FAMILIES["flan_t5"], vocabulary_size=100, num_decoder_layers=1)
@@ -72,7 +72,8 @@ def test_never_overwrites_a_model_unasked(flags, tmp_path):
     assert (tmp_path / "model" / "config.json").read_text() == "precious"
 
 
-@pytest.mark.parametrize("decoder", [pytest.param("parallel", marks=pytest.mark.slow), "ctc"])
+@pytest.mark.parametrize("decoder", [pytest.param("parallel", marks=pytest.mark.further), "ctc"])
+@pytest.mark.slow
 def test_the_parallel_recipe_learns(flags, tmp_path, decoder):
     with flags[1].open("a") as table:
         table.write("A\tHund Hund Hund\n" if decoder == "ctc" else "")  # 5 slots, but only 4 exist
