@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from zoo import backend
 from zoo.decoding import rules
-from zoo.decoding.beam import beam_search
+from zoo.decoding.beam import _top_k, beam_search
 from zoo.decoding.greedy import greedy_search, sample
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.search import Constraints
@@ -149,3 +149,12 @@ def test_a_draft_that_lacks_a_token_is_rejoined_at_once():
     found = verify_draft(step, np.zeros(1), constraints, np.delete(answer, 3)[None])
     assert sequences(found) == [tuple(range(1, 21))]
     assert len(calls) <= 4
+
+
+@pytest.mark.parametrize("width", [32_128, 2 * 51_865, 8009])
+def test_the_best_candidates_of_a_long_row_are_those_of_a_sort(width):
+    values = np.random.default_rng(width).normal(size=(3, width)).astype("float32")
+    values[0, 5:11] += 9  # all in one block
+    found, places = _top_k(ops.array(values), 8)
+    assert np.array_equal(places, np.argsort(-values)[:, :8])
+    assert np.array_equal(found, -np.sort(-values)[:, :8])

@@ -53,7 +53,7 @@ def beam_search(
         totals = ops.reshape(totals, (-1, beam_size * vocabulary_size))
 
         # Each beam can end in only one way, so among twice as many candidates enough go on.
-        totals, candidates = ops.top_k(totals, 2 * beam_size)  # [batch, 2 * beams]
+        totals, candidates = _top_k(totals, 2 * beam_size)  # [batch, 2 * beams]
         parents, chosen = candidates // vocabulary_size, candidates % vocabulary_size
         tokens = write_token(gather_rows(state.live_tokens, parents), chosen, state.position)
         ends = ops.equal(chosen, constraints.end_id)
@@ -98,3 +98,15 @@ def beam_search(
     return constraints.hypotheses(
         state.finished_tokens[:, :n_best], state.finished_scores[:, :n_best]
     )
+
+
+def _top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """As `ops.top_k`, which is slow on a long row: the best k lie in the k best blocks of it."""
+    width = values.shape[1]
+    block = max(size for size in range(1, 257) if width % size == 0)
+    if block < 16 or width < 4 * k * block:
+        return ops.top_k(values, k)
+    blocks = ops.reshape(values, (-1, width // block, block))
+    _, best = ops.top_k(ops.max(blocks, axis=2), k)
+    found, places = ops.top_k(ops.reshape(gather_rows(blocks, best), (-1, k * block)), k)
+    return found, gather_rows(best, places // block) * block + places % block

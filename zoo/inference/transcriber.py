@@ -76,17 +76,17 @@ class Transcriber:
         )
         queue: collections.deque[Recording] = collections.deque()
         active: list[Recording] = []
+        seconds = _total_seconds(recordings)
+        xla = use_xla(run.engine, seconds, run.batch_size)  # A second is about a sentence's work.
         with progress_bar(run.progress) as bar:
-            task = bar.add_task(
-                "Seconds of audio", total=0 if bar.disable else _total_seconds(recordings)
-            )
+            task = bar.add_task("Seconds of audio", total=seconds)
             # Each round hears one window of several recordings, since a window waits on its last.
             while (
                 fresh := list(itertools.islice(waiting, run.batch_size - len(active)))
             ) or active:
                 queue += fresh
                 active = [recording for recording in active + fresh if not recording.done]
-                bar.advance(task, self._hear_next(active, run, request) / SAMPLE_RATE)
+                bar.advance(task, self._hear_next(active, run, request, xla) / SAMPLE_RATE)
                 active = [recording for recording in active if not recording.done]
                 while queue and queue[0].done:
                     yield self._result(queue.popleft())
@@ -121,10 +121,11 @@ class Transcriber:
             raise ZooError("word_timestamps needs a Whisper model that lists its alignment heads")
         return run, request
 
-    def _hear_next(self, recordings: list[Recording], run: SpeechOptions, request: Request) -> int:
+    def _hear_next(
+        self, recordings: list[Recording], run: SpeechOptions, request: Request, xla: bool
+    ) -> int:
         """Moves each recording on by one window. Returns how many samples that was in all."""
-        whisper, xla, moved = self._stored.whisper, use_xla(run.engine, 0, run.batch_size), 0
-
+        whisper, moved = self._stored.whisper, 0
         timer = (
             functools.partial(self._engine.time_tokens, xla=xla) if run.word_timestamps else None
         )
