@@ -1,7 +1,8 @@
 """Everything that differs between the TensorFlow and JAX backends."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import keras
@@ -27,6 +28,17 @@ def resolve_mask(explicit: Tensor | None, inputs: Tensor) -> Tensor | None:
     """The mask that the caller gave, or else the one that Keras attached to `inputs`."""
     mask = get_keras_mask(inputs) if explicit is None else explicit
     return None if mask is None else ops.cast(mask, "bool")
+
+
+@contextlib.contextmanager
+def passing_on(model: keras.Model, training: bool | None) -> Iterator[None]:
+    """Hands `training` to every layer that is called inside. `__call__` does that by itself, but on
+    JAX `fit` goes straight to `call`, and dropout would silently stay off."""
+    model._get_call_context().set_value("training", training)
+    try:
+        yield
+    finally:
+        model._maybe_reset_call_context()
 
 
 def softmax(values: Tensor) -> Tensor:

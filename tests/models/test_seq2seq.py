@@ -110,3 +110,21 @@ def test_a_model_with_subclassed_blocks_reloads_in_a_new_process(tmp_path):
     )
     result = python("-c", script, tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("decoder", ["autoregressive", "parallel", "ctc"])
+def test_dropout_is_on_in_the_call_that_jax_trains_with(decoder, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        keras.layers.Dropout,
+        "call",
+        lambda _, inputs, training=False: seen.append(training) or inputs,
+    )
+    model, ids = toy_model(decoder=decoder, dropout=0.5), toy_ids(2, 4)
+    values = [
+        [x.value for x in y] for y in (model.trainable_variables, model.non_trainable_variables)
+    ]
+    for training in (True, False):
+        seen.clear()
+        model.stateless_call(*values, {"source": ids, "target": ids}, training=training)
+        assert set(seen) == {training}
