@@ -21,7 +21,7 @@ class LabellerConfig:
         context: what a word sees: `"none"`; a `"window"` of that many words around it; or that
             window and then the whole text, through `num_layers` blocks of self-`"attention"`.
         feature_dropout, word_dropout: in training, the share of single ids, and of whole words,
-            that are replaced by the unknown id.
+            that are replaced.
     """
 
     pad_id: ClassVar[int] = 0
@@ -41,7 +41,7 @@ class LabellerConfig:
     num_heads: int = bounded(4, 1, 256)
     dropout: float = bounded(0.2, 0, 0.99)
     feature_dropout: float = bounded(0.2, 0, 0.99)
-    word_dropout: float = bounded(0.0, 0, 0.99)
+    word_dropout: float = bounded(0.15, 0, 0.99)
 
     def __post_init__(self) -> None:
         check_fields(self)

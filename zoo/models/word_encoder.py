@@ -50,12 +50,8 @@ class WordEncoder(keras.layers.Layer):
     def front_end(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, Tensor]:
         config, ids = self.config, source[..., :-1]
         mask = ops.not_equal(ids[..., 0], config.pad_id)
-        # The model must learn what to make of a word that it has never met, and to lean on many.
-        for share, like in ((config.feature_dropout, ids), (config.word_dropout, ids[..., :1])):
-            if training and share:
-                seed = self.seed_generator
-                chance = keras.random.uniform(ops.shape(like), dtype="float32", seed=seed)
-                ids = ops.where(chance < share, config.unknown_id, ids)
+        if training:
+            ids = self._corrupted(ids)
         if self.embedding is not None:
             return ops.sum(self.embedding(ids), axis=2), mask
         every_id = ops.arange(config.vocabulary_size, dtype="int32")
@@ -71,3 +67,16 @@ class WordEncoder(keras.layers.Layer):
         for block in self.blocks:
             states = block(states, padding_mask=mask, attention_bias=bias)
         return Memory(self.final_norm(states), mask)
+
+    def _corrupted(self, ids: Tensor) -> Tensor:
+        """Teaches the model what to make of an unknown word, and that context can overrule a known
+        one: a third of the words that are dropped give way to one from another row."""
+        config = self.config
+        features, words = (
+            keras.random.uniform(ops.shape(like), dtype="float32", seed=self.seed_generator)
+            for like in (ids, ids[..., :1])
+        )
+        hidden = (features < config.feature_dropout) | (words < config.word_dropout)
+        others = ops.concatenate([ids[1:], ids[:1]])
+        kept = ops.where(hidden, config.unknown_id, ids)
+        return ops.where(words < config.word_dropout / 3, others, kept)
