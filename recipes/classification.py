@@ -30,13 +30,8 @@ def main() -> None:
     if FLAGS.backbone:
         classifier = training.pretrained_label_model(Classifier, FLAGS.backbone, labels, **changes)
     else:
-        # One label a text is little to learn from, so it is quickly learnt by heart.
-        usual = {
-            "vocabulary_size": 30_000,
-            "dropout": 0.3,
-            "feature_dropout": 0.3,
-            "word_dropout": 0.4,
-        }
+        usual = {"vocabulary_size": 30_000, "dropout": 0.1}
+        usual |= {"feature_dropout": 0.25, "word_dropout": 0.1}
         size = FLAGS.size or "tiny"
         config = LabellerConfig.from_size(size, num_labels=len(labels), **(usual | changes))
         classifier = training.new_label_model(Classifier, splits.train, labels, config)

@@ -15,7 +15,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "parallel_small": {"steps": 5000, "learning_rate": 2e-3, "batch_tokens": 9216},
     "speech": {"steps": 3000, "learning_rate": 2e-3},
     "speech_fine_tuning": {"steps": 500, "learning_rate": 1e-4, "label_smoothing": 0.0},
-    "classification": {"steps": 1200, "learning_rate": 1e-3, "batch_tokens": 1024, "r_drop": 1.0},
+    "classification": {"steps": 1500, "learning_rate": 1e-3, "batch_tokens": 1024},
     "tagging": {"steps": 1500, "learning_rate": 4e-3, "batch_tokens": 1024},
     "backbone": {"steps": 500, "learning_rate": 5e-5, "batch_tokens": 512, "label_smoothing": 0.0},
     "text_to_text": {"steps": 3000, "learning_rate": 2e-3, "batch_tokens": 2048},
