@@ -5,7 +5,8 @@ import pytest
 import sacrebleu
 
 import zoo
-from tests.support import lines, python
+from tests.support import ROOT, lines, python
+from zoo.export import export_litert
 
 SENTENCES = ["A dog runs.", "", "Two men are playing football in the park."]
 
@@ -56,3 +57,9 @@ def test_mistakes_get_one_line(lite, cache, command, tmp_path):
     (tmp_path / "damaged/model.tflite").write_bytes(b"junk")
     with pytest.raises(zoo.ZooError, match="export it again"):
         zoo.load(tmp_path / "damaged")
+
+
+def test_a_fixed_length_and_a_grammar_convert(tmp_path):
+    original = zoo.load(ROOT / "tests/pretrained/formats/version-1/label_sets", max_length=3)
+    texts = ["a dog saw a cat", "the cat ran"]
+    assert zoo.load(export_litert(original, tmp_path))(texts) == original(texts)

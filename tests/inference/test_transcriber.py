@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.support import lines, shared
-from zoo.data import read_clips
+from tests.support import lines, shared, toy_model
+from zoo.data import Tokenizer, read_clips
 from zoo.data.audio import read_audio
+from zoo.inference import SpeechModel, Transcriber
 from zoo.training.evaluation import evaluate_speech, normalise
 
 NOISE = np.random.default_rng(0).normal(size=48_000)
@@ -115,3 +116,10 @@ def test_long_audio_is_cut_at_pauses(an4):
 def test_options_that_do_not_apply_are_refused(name, options, message, request):
     with pytest.raises(zoo.ZooError, match=message):
         request.getfixturevalue(name)(NOISE / 9, **({"sample_rate": 16_000} | options))
+
+
+def test_a_model_of_ours_that_pads_its_audio_decodes_as_under_xla():
+    model = toy_model(source="audio", pad_audio=True, max_seconds=1, num_decoder_layers=1)
+    transcriber = Transcriber(SpeechModel(model, Tokenizer.learn(["a b c"], 12)), max_length=4)
+    sound = (np.sin(np.arange(8000) ** 1.3 / 30) * np.hanning(8000), 16_000)
+    assert transcriber(sound, engine="graph") == transcriber(sound, engine="xla")

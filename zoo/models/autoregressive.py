@@ -107,7 +107,9 @@ class AutoregressiveDecoder(Decoder):
         paths = options.n_best if options.samples else options.beam_size
         room = constraints.length + lead + (0 if draft is None else WINDOW)
         if draft is None and backend.shapes_can_change(memory.mask):
-            room *= 0  # It grows with each step, so attention reads no empty slots.
+            # The cache grows with each step, so attention reads no empty slots. From a constant 0,
+            # a trace would conclude that its size is fixed.
+            room = ops.minimum(ops.shape(memory.mask)[0], 0)
         step: Any
         step, cache = self.start(memory, paths, room)
         if adapt is not None:
@@ -159,7 +161,7 @@ class AutoregressiveDecoder(Decoder):
             share = source_length * round(options.max_length_ratio * 100) // 100
             wanted = share + prefix_length + options.min_length + LENGTH_MARGIN
             if options.max_length is not None:
-                # Not `* 0`, which LiteRT's converter folds, and then takes the cache to be fixed.
+                # Not `* 0`, which LiteRT's converter folds, and so loses the size of the batch.
                 wanted = backend.smaller(source_length, 0) + options.max_length
             return backend.smaller(wanted, config.max_length - 1 - lead)
 
