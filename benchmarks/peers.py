@@ -18,10 +18,10 @@ from contenders import CONTENDERS
 
 # name: (model, beams, batch size, inputs, the contenders that sit it out)
 CASES = {
-    "greedy-1": ("t5", 1, 1, 32, ()),
-    "greedy-32": ("t5", 1, 32, 128, ()),
-    "beam-16": ("t5", 4, 16, 64, ("zoo litert", "ctranslate2 int8", "transformers", "keras_hub")),
-    "whisper": ("whisper", 1, 8, 32, ()),
+    "greedy-1": ("t5", 1, 1, 16, ()),
+    "greedy-32": ("t5", 1, 32, 64, ()),
+    "beam-16": ("t5", 4, 16, 32, ("zoo litert", "ctranslate2 int8", "transformers", "keras_hub")),
+    "whisper": ("whisper", 1, 8, 16, ()),
 }
 _loaded = {}
 
