@@ -52,7 +52,6 @@ class LabellerConfig:
     def from_size(cls, size: str, **fields: Any) -> "LabellerConfig":
         """With the widths of that size of `ModelConfig`, and half of its encoder's depth."""
         like = ModelConfig.from_size(size, vocabulary_size=3)
-        widths: dict[str, Any] = {
-            x: getattr(like, x) for x in ("hidden_dim", "intermediate_dim", "num_heads")
-        }
-        return cls(**(widths | {"num_layers": like.num_encoder_layers // 2} | fields))
+        sizes = {x: getattr(like, x) for x in ("hidden_dim", "intermediate_dim", "num_heads")}
+        sizes["num_layers"] = like.num_encoder_layers // 2
+        return cls(**(sizes | fields))
