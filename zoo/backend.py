@@ -53,6 +53,13 @@ def argmax(values: Tensor) -> Tensor:
     return ops.argmax(values, axis=-1)
 
 
+def dot_rows(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ rightᵀ`. On TensorFlow even `ops.einsum` would make a transposed copy of `right`."""
+    if ON_TENSORFLOW:
+        return tf.matmul(left, right, transpose_b=True)
+    return ops.matmul(left, ops.swapaxes(right, -1, -2))
+
+
 def take_rows(values: Tensor, indices: Tensor) -> Tensor:
     """`values[indices]`. On TensorFlow `ops.take` adds ops to allow for negative indices."""
     return tf.gather(values, indices) if ON_TENSORFLOW else values[indices]

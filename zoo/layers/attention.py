@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor, resolve_mask, softmax
+from zoo.backend import Shape, Tensor, dot_rows, resolve_mask, softmax
 from zoo.layers.base import Layer, register
 
 # Finite, so that a row with every key masked gives no NaN. Only ever added in float32.
@@ -77,7 +77,7 @@ class ScaledDotProductAttention(Attention):
     """`softmax(Q Kᵀ / √d) V` (Vaswani et al. 2017, section 3.2.1). See `Attention` for the call."""
 
     def score(self, query: Tensor, key: Tensor) -> Tensor:
-        return _dot(query * query.shape[-1] ** -0.5, key)
+        return dot_rows(query * query.shape[-1] ** -0.5, key)
 
 
 @register
@@ -93,7 +93,7 @@ class MultiplicativeAttention(Attention):
             self.kernel = self.add_weight(shape=(query_shape[-1], key_shape[-1]), name="kernel")
 
     def score(self, query: Tensor, key: Tensor) -> Tensor:
-        return _dot(ops.matmul(query, self.kernel) if self.use_matrix else query, key)
+        return dot_rows(ops.matmul(query, self.kernel) if self.use_matrix else query, key)
 
 
 @register
@@ -140,10 +140,3 @@ def combine_masks(*masks: Tensor | None) -> Tensor | None:
             mask = ops.cast(mask, "bool")
             combined = mask if combined is None else ops.logical_and(combined, mask)
     return combined
-
-
-def _dot(query: Tensor, key: Tensor) -> Tensor:
-    if len(query.shape) == 4:
-        # The multi-head case, written so that a cache of keys is not transposed at each step.
-        return ops.einsum("bhqd,bhkd->bhqk", query, key)
-    return ops.matmul(query, ops.swapaxes(key, -1, -2))

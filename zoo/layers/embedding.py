@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor
+from zoo.backend import Shape, Tensor, dot_rows, is_compiling_with_xla
 from zoo.layers.base import Layer, register
 
 
@@ -54,15 +54,17 @@ class TokenEmbedding(Layer):
 
     def output_projection(self) -> Callable[[Tensor], Tensor]:
         """A function from states to logits. Make it before a loop, to transpose the table once."""
-        table = self.table if self.tie_output else self.output_table
-        kernel = ops.transpose(ops.cast(table, self.compute_dtype))
+        table = ops.cast(self.table if self.tie_output else self.output_table, self.compute_dtype)
+        # A plain graph multiplies a batch faster by a transposed copy; XLA gains nothing from one.
+        kernel = None if is_compiling_with_xla() else ops.transpose(table)
 
         def project(states: Tensor) -> Tensor:
             flat = ops.reshape(ops.cast(states, self.compute_dtype), (-1, self.hidden_dim))
             if self.scale_output:
                 flat *= self.hidden_dim**-0.5
-            logits = ops.cast(ops.matmul(flat, kernel), "float32")
-            return ops.reshape(logits, (*ops.shape(states)[:-1], self.vocabulary_size))
+            logits = dot_rows(flat, table) if kernel is None else ops.matmul(flat, kernel)
+            shape = (*ops.shape(states)[:-1], self.vocabulary_size)
+            return ops.reshape(ops.cast(logits, "float32"), shape)
 
         return project
 
