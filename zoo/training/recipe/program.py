@@ -11,7 +11,7 @@ import keras
 from absl import app, flags
 
 from zoo import distribution
-from zoo.errors import ZooError, reported
+from zoo.errors import ZooError, reported, silenced
 from zoo.pretrained.stored import StoredModel, check_free
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.recipe.flags import FLAGS, flagfile, given, output_dir
@@ -41,7 +41,8 @@ def begin(defaults: str) -> TrainingSettings:
         distribution.use_all_devices(FLAGS.coordinator, FLAGS.num_workers, FLAGS.worker)
     if not distribution.is_first_worker():
         logging.getLogger("zoo").setLevel(logging.ERROR)
-    keras.utils.set_random_seed(settings.seed)
+    with silenced():  # on JAX, this is what first imports TensorFlow
+        keras.utils.set_random_seed(settings.seed)
     return settings
 
 
