@@ -20,6 +20,7 @@ def test_one_pass_reproduces_the_reference_outputs(nat):
     assert nat(lines("data/multi30k/raw/test2016.en")) == lines("checkpoints/nat.test2016.de")
 
 
+@pytest.mark.slow
 def test_two_passes_over_five_lengths_reach_the_reference_score(nat):
     outputs = nat(lines("data/multi30k/raw/test2016.en"), iterations=2, length_beam=5)
     bleu = sacrebleu.corpus_bleu(outputs, [lines("data/multi30k/raw/test2016.de")]).score

@@ -37,6 +37,7 @@ def test_every_encoding_of_a_clip_gives_the_same_words(whisper):
     assert [normalise(text) for text in texts] == ["in being comparatively modern"] * 9
 
 
+@pytest.mark.slow
 def test_a_long_recording_with_its_word_times(whisper):
     (clip,) = read_clips(shared("data/speech/long/manifest.tsv"))
     (transcript,) = whisper.transcribe(clip.path, word_timestamps=True)

@@ -13,7 +13,9 @@ from zoo.data import Tokenizer
     ("model", "outputs"),
     [
         ("google-t5/t5-small", "t5-small.newstest2014-first200.de"),
-        ("google/flan-t5-small", "flan-t5-small.newstest2014-first50.de"),
+        pytest.param(
+            "google/flan-t5-small", "flan-t5-small.newstest2014-first50.de", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_greedy_output_equals_that_of_transformers(model, outputs):

@@ -38,6 +38,7 @@ def same(first, second):
     return all(map(np.array_equal, first, second))
 
 
+@pytest.mark.slow
 def test_stops_early_and_averages_the_best_over_batches_of_several_shapes(tmp_path):
     model, examples = text_model(), EXAMPLES * 10 + [Example([7] * 20 + [2], [8] * 20 + [2])] * 10
     scores = [1.0, 5.0, 4.0, 2.0, 3.0, 6.0]  # The last is the mean's.
