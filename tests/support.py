@@ -13,6 +13,8 @@ from zoo.models import ModelConfig, Seq2Seq
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("ZOO_TEST_DATA", ROOT.parent / "shared"))
+FORMATS = ROOT / "tests/pretrained/formats"
+SOUND = (np.sin(np.arange(16_000) ** 1.3 / 30) * np.hanning(16_000), 16_000)
 
 # The columns of the options table in docs/architecture.md.
 FAMILIES = {

@@ -21,6 +21,14 @@ PACKAGES = [
     ".training",
     ".training.recipe",
 ]
+# The manual teaches these by their modules' paths.
+TAUGHT = {
+    ".decoding.greedy": ["greedy_search", "sample"],
+    ".decoding.loop": ["run_search"],
+    ".decoding.options": ["IMPOSSIBLE", "DecodingOptions"],
+    ".decoding.search": ["Constraints", "Hypotheses"],
+    ".layers.base": ["Layer", "register"],
+}
 
 
 def parameters(name, function):
@@ -53,8 +61,9 @@ def members(name, kind):
 
 
 def python_names():
-    for package in (importlib.import_module(f"zoo{name}") for name in PACKAGES):
-        for key in package.__all__:
+    for path in (*PACKAGES, *TAUGHT):
+        package = importlib.import_module(f"zoo{path}")
+        for key in TAUGHT.get(path) or package.__all__:
             name, value = f"{package.__name__}.{key}", getattr(package, key)
             if inspect.isclass(value):
                 yield from members(name, value)

@@ -1,19 +1,17 @@
 """`formats/` holds what each format version wrote. Its files must never change, and always open."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import zoo
+from tests.support import FORMATS, SOUND
 from zoo.training import TrainingSettings
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.optimizer import make_optimizer
 
-FORMATS = Path(__file__).parent / "formats"
 TEXT = "a dog saw a cat"
-SOUND = (np.sin(np.arange(16_000) ** 1.3 / 30) * np.hanning(16_000), 16_000)
 
 
 def answer(loaded):
