@@ -1,14 +1,14 @@
 """Everything that differs between the TensorFlow and JAX backends."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import keras
 import numpy as np
 from keras import ops, tree
-from keras.src.backend import get_keras_mask, nn
+
+from zoo import internals
 
 Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[Any, ...]
@@ -26,24 +26,13 @@ elif keras.backend.backend() == "jax":
 
 def resolve_mask(explicit: Tensor | None, inputs: Tensor) -> Tensor | None:
     """The mask that the caller gave, or else the one that Keras attached to `inputs`."""
-    mask = get_keras_mask(inputs) if explicit is None else explicit
+    mask = internals.attached_mask(inputs) if explicit is None else explicit
     return None if mask is None else ops.cast(mask, "bool")
-
-
-@contextlib.contextmanager
-def passing_on(model: keras.Model, training: bool | None) -> Iterator[None]:
-    """Hands `training` to every layer that is called inside. `__call__` does that by itself, but on
-    JAX `fit` goes straight to `call`, and dropout would silently stay off."""
-    model._get_call_context().set_value("training", training)
-    try:
-        yield
-    finally:
-        model._maybe_reset_call_context()
 
 
 def softmax(values: Tensor) -> Tensor:
     """Over the last axis. `ops.softmax` would warn about a sequence of one token."""
-    return nn.softmax(values, axis=-1)
+    return (tf if ON_TENSORFLOW else jax).nn.softmax(values, axis=-1)
 
 
 def argmax(values: Tensor) -> Tensor:
@@ -75,7 +64,7 @@ def gather_rows(values: Tensor, indices: Tensor, axis: int = 1) -> Tensor:
 
 def is_compiling_with_xla() -> bool:
     """If so, every size must be known beforehand. If not, ops that need XLA must be avoided."""
-    return not ON_TENSORFLOW or tf.__internal__.get_enclosing_xla_context() is not None
+    return not ON_TENSORFLOW or internals.in_xla_function()
 
 
 def shapes_can_change(rows: Tensor) -> bool:

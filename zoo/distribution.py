@@ -13,6 +13,7 @@ from keras import tree
 
 from zoo.backend import ON_TENSORFLOW
 from zoo.errors import ZooError
+from zoo.internals import SumsBeforeClipping
 
 if ON_TENSORFLOW:
     import tensorflow as tf
@@ -93,17 +94,14 @@ def compiled_in_replica(function: Callable[..., Any], *constants: Any) -> Callab
     return tf.function(bound, jit_compile=True, autograph=False) if _in_replica() else bound
 
 
-class AdamW(keras.optimizers.AdamW):
+class AdamW(SumsBeforeClipping, keras.optimizers.AdamW):
     """Clips the whole batch's gradient. Keras would clip each mirrored replica's part."""
 
-    def _clip_gradients(self, grads: list[Any]) -> list[Any]:
-        if _in_replica():
-            dense = list(map(tf.convert_to_tensor, grads))
-            grads = tf.distribute.get_replica_context().all_reduce("sum", dense)
-        return super()._clip_gradients(grads)
-
-    def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
-        return grads_and_vars  # They were summed before clipping.
+    def summed(self, grads: list[Any]) -> list[Any]:
+        if not _in_replica():
+            return grads
+        dense = list(map(tf.convert_to_tensor, grads))
+        return tf.distribute.get_replica_context().all_reduce("sum", dense)
 
 
 def _in_replica() -> bool:

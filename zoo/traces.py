@@ -11,9 +11,9 @@ import keras
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
-from tensorflow.python.eager.context import context
 
 from zoo.files import cache_folder, fingerprint, write_atomically
+from zoo.internals import define_functions
 
 _MOST_KEPT = 64
 
@@ -63,15 +63,6 @@ def _library(concrete: Any, handles: list[Any], key: str) -> FunctionDefLibrary:
 
 
 def _loaded(library: FunctionDefLibrary, handles: list[Any]) -> Callable[..., list[Any]]:
-    own = library.function[-1]
-    name = own.signature.name.encode()
-    captured = [handles[place] for place in own.attr["_variables"].list.i]
-    for function in library.function:
-        if not context().has_function(function.signature.name):
-            context().add_function_def(function)
-
-    def run(*arrays: Any) -> list[Any]:
-        inputs = [*map(tf.constant, tf.nest.flatten(arrays)), *captured]
-        return context().call_function(name, inputs, len(own.signature.output_arg))
-
-    return run
+    captured = [handles[place] for place in library.function[-1].attr["_variables"].list.i]
+    call = define_functions(library.function)
+    return lambda *arrays: call([*map(tf.constant, tf.nest.flatten(arrays)), *captured])

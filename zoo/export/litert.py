@@ -6,12 +6,12 @@ import json
 from pathlib import Path
 
 import tensorflow as tf
-from tensorflow.lite.python.convert_phase import ConverterError
 
 from zoo.errors import ZooError, first_line, silenced
 from zoo.export.saved_model import check_exportable
 from zoo.files import staging
 from zoo.inference import Translator, litert
+from zoo.internals import converter_error
 
 
 def export_litert(translator: Translator, output: str | Path) -> Path:
@@ -62,7 +62,7 @@ def _convert(translator: Translator) -> bytes:
     try:
         with silenced(), contextlib.redirect_stdout(io.StringIO()):
             return converter.convert()
-    except ConverterError as error:
+    except converter_error() as error:
         raise ZooError(
             f"this search does not convert to LiteRT: {first_line(error):.200}"
         ) from None

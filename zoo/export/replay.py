@@ -24,7 +24,6 @@ if __name__ == "__main__":
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
-from tensorflow.python.framework import op_def_registry
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 WARM_UP = "assets.extra/tf_serving_warmup_requests"
@@ -54,7 +53,7 @@ class Session:
     def __init__(self, folder: Path, xla: bool) -> None:
         (graph,) = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
         _check_ops(graph.graph_def, xla)
-        # Only now, so that the check knew core ops alone; and only its ops, without its Python.
+        # Only its ops, without its Python.
         text = Path(str(metadata.distribution("tensorflow-text").locate_file("tensorflow_text")))
         for library in sorted(text.glob("python/ops/_*")):
             if library.suffix in (".so", ".dylib"):
@@ -135,7 +134,7 @@ class Session:
 def _check_ops(graph: Any, xla: bool) -> None:
     functions = {function.signature.name: function for function in graph.library.function}
     for node in [*graph.node, *(node for x in functions.values() for node in x.node_def)]:
-        is_core = op_def_registry.get(node.op) is not None and "PyFunc" not in node.op
+        is_core = (hasattr(tf.raw_ops, node.op) or node.op[:3] == "Xla") and "PyFunc" not in node.op
         if not (is_core or node.op in functions or _TEXT_OPS.fullmatch(node.op)):
             raise RuntimeError(f"it uses the op {node.op}, which the server does not have")
         compiles = "_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b

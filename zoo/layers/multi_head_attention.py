@@ -10,6 +10,7 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Shape, Tensor
+from zoo.internals import attention_dropout
 from zoo.layers.attention import Attention, combine_masks, make_attention
 from zoo.layers.base import Layer, register
 from zoo.layers.positions import positions_from
@@ -101,7 +102,7 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         if (record := RECORDER.get()) is not None:
             record(self, weights)
         if training and self.dropout:
-            context = ops.matmul(self._dropout_layer(weights, training=True), values)
+            context = ops.matmul(attention_dropout(self)(weights, training=True), values)
 
         outputs = [self._apply(self.output_dense, ops.transpose(context, (0, 2, 1, 3)))]
         if return_attention_scores:

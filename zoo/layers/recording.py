@@ -6,6 +6,7 @@ from typing import Any
 import keras
 
 from zoo.backend import Tensor
+from zoo.internals import layers_in
 from zoo.layers.blocks import DecoderBlock, EncoderBlock
 from zoo.layers.multi_head_attention import RECORDER
 
@@ -13,7 +14,7 @@ from zoo.layers.multi_head_attention import RECORDER
 def record(model: keras.layers.Layer, run: Callable[[], Any]) -> dict[str, list[Tensor]]:
     """The weights that the model's blocks make during `run`, which may be in a trace."""
     kinds = {}
-    for block in model._flatten_layers():
+    for block in layers_in(model):
         if isinstance(block, EncoderBlock) and block.built:
             kinds[id(block.self_attention)] = "encoder"
         elif isinstance(block, DecoderBlock) and block.built:

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops, tree
 
-from zoo import backend, distribution
+from zoo import distribution, internals
 from zoo.backend import Tensor
 from zoo.errors import ZooError
 from zoo.models.losses import Objective
@@ -54,7 +54,7 @@ class Model(keras.Model):
         objective = dataclasses.replace(self.objective, training=bool(training), progress=progress)
         if objective.paired:
             source, target = tree.map_structure(lambda x: ops.concatenate([x, x]), (source, target))
-        with backend.passing_on(self, training):
+        with internals.passing_on(self, training):
             loss, logits = distribution.compiled_in_replica(self._loss, objective)(source, target)
         self.add_loss(loss * _mean_of(inputs, "weight", 1.0))
         return logits[:batch_size]

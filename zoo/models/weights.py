@@ -11,16 +11,7 @@ import keras
 import numpy as np
 
 from zoo.errors import ZooError
-
-# The private attributes in which Keras's layers keep their parts, and our names for them.
-_KERAS_PARTS = {
-    "_kernel": "kernel",
-    "_embeddings": "embeddings",
-    "_query_dense": "query",
-    "_key_dense": "key",
-    "_value_dense": "value",
-    "_output_dense": "output",
-}
+from zoo.internals import PART_NAMES
 
 
 def named_weights(model: keras.layers.Layer) -> dict[str, keras.Variable]:
@@ -64,7 +55,7 @@ def _walk(
     elif isinstance(node, keras.layers.Layer) and id(node) not in seen:
         seen.add(id(node))
         for attribute, child in list(vars(node).items()):
-            name = _KERAS_PARTS.get(attribute, attribute)
+            name = PART_NAMES.get(attribute, attribute)
             if private or not name.startswith("_"):
                 yield from _walk(child, (*path, name), private, seen)
     elif isinstance(node, list | tuple | dict):

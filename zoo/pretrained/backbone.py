@@ -7,6 +7,7 @@ import keras
 
 from zoo.data.words import Piece, WordTokenizer
 from zoo.errors import ZooError, first_line
+from zoo.internals import preset_class_name
 from zoo.models.hub_encoder import check_backbone
 
 
@@ -41,14 +42,13 @@ class WordPieces(WordTokenizer):
 def load_backbone(preset: str, **changes: Any) -> tuple[keras.Model, WordPieces]:
     """`preset` is KerasHub's: `hf://OWNER/NAME`, a built-in name, or a folder."""
     import keras_hub
-    from keras_hub.src.utils.preset_utils import get_preset_loader
 
     from zoo.pretrained.hub import quieten
 
     quieten()
     try:
         # The class comes first, so that a model that does not fit costs no large download.
-        check_backbone(get_preset_loader(preset).check_backbone_class().__name__)
+        check_backbone(preset_class_name(preset))
         tokenizer = keras_hub.tokenizers.Tokenizer.from_preset(preset)
         if not isinstance(tokenizer, keras_hub.tokenizers.WordPieceTokenizer):
             raise ZooError("its tokenizer is not WordPiece")

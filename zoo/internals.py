@@ -1,0 +1,93 @@
+"""Every private name of Keras, KerasHub and TensorFlow that we use, since nothing public serves.
+
+A new release of one of them can break this module, and should break no other. Names are looked up
+when they are needed, so that one which has moved fails only its own feature.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+
+# The attributes in which Keras's layers keep their parts, and our names for them.
+PART_NAMES = {
+    "_kernel": "kernel",
+    "_embeddings": "embeddings",
+    "_query_dense": "query",
+    "_key_dense": "key",
+    "_value_dense": "value",
+    "_output_dense": "output",
+}
+
+
+def attached_mask(tensor: Any) -> Any:
+    """The mask that an earlier layer attached, or None."""
+    from keras.src.backend.common.masking import get_keras_mask
+
+    return get_keras_mask(tensor)
+
+
+def layers_in(model: keras.layers.Layer) -> list[keras.layers.Layer]:
+    """The model, and every layer inside it."""
+    return model._flatten_layers()
+
+
+def attention_dropout(layer: keras.layers.MultiHeadAttention) -> keras.layers.Dropout:
+    """A second one would add a seed to the state that checkpoints hold."""
+    return layer._dropout_layer
+
+
+@contextlib.contextmanager
+def passing_on(model: keras.Model, training: bool | None) -> Iterator[None]:
+    """Hands `training` to every layer that is called inside. `__call__` does that by itself, but on
+    JAX `fit` goes straight to `call`, and dropout would silently stay off."""
+    model._get_call_context().set_value("training", training)
+    try:
+        yield
+    finally:
+        model._maybe_reset_call_context()
+
+
+class SumsBeforeClipping:
+    """Makes an optimiser clip what its `summed` returns, and not sum that again."""
+
+    summed: Callable[[list[Any]], list[Any]]
+
+    def _clip_gradients(self, grads: list[Any]) -> list[Any]:
+        return super()._clip_gradients(self.summed(grads))  # type: ignore[misc]
+
+    def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
+        return grads_and_vars
+
+
+def preset_class_name(preset: str) -> str:
+    """That of a KerasHub preset's backbone, found without downloading its weights."""
+    from keras_hub.src.utils.preset_utils import get_preset_loader
+
+    return get_preset_loader(preset).check_backbone_class().__name__
+
+
+def in_xla_function() -> bool:
+    import tensorflow as tf
+
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def converter_error() -> type[Exception]:
+    """What LiteRT's converter raises for a graph that it cannot convert."""
+    from tensorflow.lite.python.convert_phase import ConverterError
+
+    return ConverterError
+
+
+def define_functions(functions: Sequence[Any]) -> Callable[[list[Any]], list[Any]]:
+    """Gives TensorFlow these `FunctionDef`s, and returns a way to call the last. Loading them as a
+    SavedModel would build each op in Python again, which is what tracing spends its time on."""
+    from tensorflow.python.eager.context import context
+
+    for function in functions:
+        if not context().has_function(function.signature.name):
+            context().add_function_def(function)
+    last = functions[-1].signature
+    return lambda inputs: context().call_function(last.name.encode(), inputs, len(last.output_arg))
