@@ -1,7 +1,7 @@
 """What the left-to-right searches share: the step function, the constraints and the result."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import InitVar, dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from keras import ops
@@ -18,8 +18,15 @@ Step: TypeAlias = Callable[[Tensor, Any, Tensor], tuple[Tensor, Any]]
 # The first `index` tokens have been chosen: a scalar, or `[batch, beams]`.
 Rule: TypeAlias = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-# A rule that also gets the source `[batch, length]` and `Constraints.limits`.
+# A rule that also gets a tensor with the batch on axis 0, and `Constraints.limits`.
 Grammar: TypeAlias = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]
+
+
+class RowRule(NamedTuple):
+    """A rule with data for each row, such as its source. A search that sheds rows narrows that."""
+
+    rule: Grammar
+    data: Tensor
 
 
 class RowStep(NamedTuple):
@@ -45,40 +52,48 @@ class Constraints:
     """Which sequences a search may return.
 
     Attributes:
+        begin_id: the first input; or `[batch]`, one for each row.
         limits: `[batch]`, the most tokens before the end token. Each row has its own, so that its
             result depends on neither its padding nor its batch mates.
         length: the size of the output and of the cache; more than every limit.
         prefix: `[batch, n]` tokens that the output must start with, padded with -1.
-        source: the token ids that `grammar` is given.
+        grammar, source: one more `RowRule`, after the `rules`.
     """
 
-    begin_id: int
+    begin_id: Tensor
     end_id: int
     limits: Tensor
     length: Tensor
     prefix: Tensor | None = None
-    rules: Sequence[Rule] = ()
-    grammar: Grammar | None = None
-    source: Tensor | None = None
+    rules: Sequence[Rule | RowRule] = ()
+    grammar: InitVar[Grammar | None] = None
+    source: InitVar[Tensor | None] = None
+
+    def __post_init__(self, grammar: Grammar | None, source: Tensor | None) -> None:
+        if grammar is not None:
+            object.__setattr__(self, "rules", [*self.rules, RowRule(grammar, source)])
 
     def start(self, beams: int) -> tuple[Tensor, Tensor]:
         """An empty output `[batch, beams, length]`, and the first input `[batch, beams]`."""
         shape = (ops.shape(self.limits)[0], beams)
         tokens = ops.full((*shape, self.length), self.end_id, "int32")
-        return tokens, ops.full(shape, self.begin_id, "int32")
+        return tokens, ops.zeros(shape, "int32") + ops.reshape(self.begin_id, (-1, 1))
 
     def for_rows(self, rows: Tensor) -> "Constraints":
-        own = {name: getattr(self, name) for name in ("limits", "prefix", "source")}
-        taken = {name: backend.take_rows(x, rows) for name, x in own.items() if x is not None}
-        return replace(self, **taken)
+        def own(values: Tensor | None) -> Tensor:
+            return None if values is None else backend.take_rows(values, rows)
+
+        rules = [RowRule(x.rule, own(x.data)) if isinstance(x, RowRule) else x for x in self.rules]
+        return replace(self, limits=own(self.limits), prefix=own(self.prefix), rules=rules)
 
     def apply(self, log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
         """Rules out tokens. The rest keep the model's log-probabilities, so scores stay its own."""
         allowed = log_probs
         for rule in self.rules:
-            allowed = rule(allowed, tokens, index)
-        if self.grammar is not None:
-            allowed = self.grammar(allowed, tokens, index, self.source, self.limits)
+            if isinstance(rule, RowRule):
+                allowed = rule.rule(allowed, tokens, index, rule.data, self.limits)
+            else:
+                allowed = rule(allowed, tokens, index)
         forced = -1
         if self.prefix is not None:
             places = ops.arange(ops.shape(self.prefix)[1], dtype="int32")

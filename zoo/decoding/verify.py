@@ -1,5 +1,6 @@
 """Greedy search that checks several tokens of a draft in each step. Its output is greedy's."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from keras import ops
@@ -14,24 +15,51 @@ from zoo.decoding.search import Constraints, Hypotheses, Step, normalise, pick
 WINDOW = 8
 
 
+class Drafter(NamedTuple):
+    """`propose(state, tokens [batch, length], position [batch])` sees the first `position` tokens
+    of each row, which are accepted. It returns `[batch, WINDOW]` guesses and its next state."""
+
+    propose: Callable[[Any, Tensor, Tensor], tuple[Tensor, Any]]
+    state: Any
+
+
+def follow(draft: Tensor) -> Drafter:
+    """Reads on through `draft`, which is `[batch, any length]` and ends in end tokens."""
+
+    def propose(state: tuple[Tensor, Tensor], tokens: Tensor, position: Tensor) -> Any:
+        cursor, before = state  # [batch, 1]: where the last guesses began, in the draft and output
+        position = position[:, None]
+        last = gather_rows(tokens, ops.clip(position - 1, 0, ops.shape(tokens)[1] - 1))
+        cursor = ops.where(position > 0, _rejoin(draft, last, cursor + position - before - 1), 0)
+        places = ops.minimum(cursor + ops.arange(WINDOW, dtype="int32"), ops.shape(draft)[1] - 1)
+        return gather_rows(draft, places), (cursor, position)
+
+    return Drafter(propose, (ops.zeros_like(draft[:, :1]),) * 2)
+
+
 class _State(NamedTuple):
     position: Tensor  # [batch]: rows advance unevenly
     tokens: Tensor  # [batch, length]
     last: Tensor  # [batch, 1]
-    cursor: Tensor  # [batch, 1]: the draft's next unread token
+    drafting: Any
     log_prob: Tensor  # [batch]
     ended: Tensor  # [batch]
     cache: Any
 
 
 def verify_draft(
-    step: Step, cache: Any, constraints: Constraints, draft: Tensor, length_penalty: float = 1.0
+    step: Step,
+    cache: Any,
+    constraints: Constraints,
+    draft: Drafter | Tensor,
+    length_penalty: float = 1.0,
 ) -> Hypotheses:
-    """`draft` is `[batch, any length]`, and ends in end tokens. A bad one costs only time."""
+    """A tensor is a draft to `follow`. Bad guesses cost only time."""
+    drafter = draft if isinstance(draft, Drafter) else follow(draft)
     window = ops.arange(WINDOW, dtype="int32")
 
     def advance(state: _State) -> _State:
-        guesses = gather_rows(draft, ops.minimum(state.cursor + window, ops.shape(draft)[1] - 1))
+        guesses, drafting = drafter.propose(state.drafting, state.tokens, state.position)
         inputs = ops.concatenate([state.last, guesses[:, :-1]], axis=1)
         logits, cache = step(inputs, state.cache, state.position)
 
@@ -54,16 +82,16 @@ def verify_draft(
             position=position,
             tokens=_append(state.tokens, chosen, state.position[:, None], count(accepted)[:, None]),
             last=last,
-            cursor=_rejoin(draft, last, state.cursor + final),
+            drafting=drafting,
             log_prob=state.log_prob + gained,
             ended=ended | (position > constraints.limits),
             cache=cache,
         )
 
     tokens, first = constraints.start(1)
-    zeros = ops.zeros_like(first)
-    start = zeros[:, 0]
-    state = _State(start, tokens[:, 0], first, zeros, ops.cast(start, "float32"), start > 0, cache)
+    start = ops.zeros_like(first[:, 0])
+    log_prob = ops.cast(start, "float32")
+    state = _State(start, tokens[:, 0], first, drafter.state, log_prob, start > 0, cache)
     state = backend.while_loop(lambda state: ~ops.all(state.ended), advance, state)
     scores = normalise(state.log_prob, state.position, length_penalty)
     return constraints.hypotheses(state.tokens[:, None], scores[:, None])

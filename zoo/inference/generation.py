@@ -1,6 +1,6 @@
 """Source ids to output ids as one function of tensors: a model alone, or with a helper."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import keras
 from keras import ops
@@ -9,7 +9,9 @@ from zoo.backend import Tensor
 from zoo.data import tasks
 from zoo.decoding import grammars
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.search import Grammar, Hypotheses
+from zoo.decoding.request import DecodeRequest
+from zoo.decoding.search import Grammar, Hypotheses, RowRule
+from zoo.decoding.verify import follow
 from zoo.errors import ZooError
 from zoo.models import Seq2Seq
 from zoo.pretrained.stored import TextModel
@@ -70,14 +72,13 @@ class Generator:
 
     def generate(self, options: DecodingOptions, inputs: dict[str, Tensor]) -> Hypotheses:
         """`inputs` has `source`, and whatever else the decoder's `generate` should get."""
-        extras = dict(inputs)
-        source = extras.pop("source")
+        source = inputs["source"]
+        request = DecodeRequest(prefix=inputs.get("prefix"), noise=inputs.get("noise"))
         if self.draft is not None:
             drafted = self.draft.decoder.generate(self.draft.encoder(source), DecodingOptions())
-            extras["draft"] = self._as_target(drafted)[:, 0]
+            request = request.plus(drafter=follow(self._as_target(drafted)[:, 0]))
         if self.grammar is not None:
-            held = {"grammar": self.grammar, "source": source}
-            extras["adapt"] = lambda step, cache, free, _: (step, cache, replace(free, **held))
+            request = request.plus(rules=[RowRule(self.grammar, source)])
         if (reranker := self.reranker) is not None:
             memory = reranker.encoder(source)
 
@@ -87,8 +88,8 @@ class Generator:
                 scores = reranker.decoder.score(memory, flat, length_penalty=1.0)
                 return ops.reshape(scores, ops.shape(found.scores))
 
-            extras["rescore"] = rescore
-        return self.model.decoder.generate(self.model.encoder(source), options, **extras)
+            request = request.plus(reranker=rescore)
+        return self.model.decoder.generate(self.model.encoder(source), options, request)
 
     def score(self, options: DecodingOptions, inputs: dict[str, Tensor]) -> Tensor:
         memory = self.model.encoder(inputs["source"])

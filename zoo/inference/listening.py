@@ -1,6 +1,5 @@
 """A window of audio to token ids, as one function of tensors, for Python and for an export."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 from keras import ops
@@ -9,13 +8,14 @@ from zoo import backend
 from zoo.backend import Tensor
 from zoo.data.audio import SAMPLE_RATE
 from zoo.decoding import rules
-from zoo.decoding.ctc_prefix import with_ctc
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import best_path, count, mean_where, slot_numbers
-from zoo.decoding.search import Constraints, RowStep, Step, normalise
+from zoo.decoding.parallel import count, mean_where, slot_numbers
+from zoo.decoding.request import DecodeRequest
+from zoo.decoding.search import normalise
 from zoo.errors import ZooError
 from zoo.models import Seq2Seq
 from zoo.models.encoder import Memory
+from zoo.models.generation import check_options, generate
 from zoo.pretrained.stored import SpeechModel
 from zoo.pretrained.whisper_tokens import DETECT, WhisperTokens
 
@@ -45,13 +45,9 @@ class Heard(NamedTuple):
 
 def check_request(speech_model: SpeechModel, request: Request) -> None:
     model, options, whisper = speech_model.model, request.options, speech_model.whisper
-    model.decoder.check(dataclasses.replace(options, ctc_weight=0.0))
+    check_options(model, options)
     if options.n_best > 1:
         raise ZooError("n_best does not apply to speech")
-    if options.ctc_weight and not model.config.ctc_head:
-        raise ZooError("ctc_weight does not apply to a model with no CTC head")
-    if 0 < options.ctc_weight < 1 and not model.decoder.causal:
-        raise ZooError("with a parallel decoder, ctc_weight is either 0 or 1 (the CTC head alone)")
     if request.task == "translate" and not (whisper and whisper.languages):
         raise ZooError("only a multilingual Whisper model can translate")
 
@@ -61,19 +57,13 @@ def hear(speech_model: SpeechModel, request: Request, inputs: dict[str, Any]) ->
     model, options = speech_model.model, request.options
     memory = model.encoder(inputs["source"])
     languages, no_speech = inputs["language"], 0.0
-    extras = {"noise": inputs["noise"]} if options.samples else {}
-    if speech_model.whisper is not None:
-        languages, no_speech = _detect(model, speech_model.whisper, memory, languages)
-        extras |= _prompted(speech_model.whisper, request, languages)
-    elif options.ctc_weight:
-        extras |= _joint(model, memory, options.ctc_weight)
-
-    if options.ctc_weight == 1:
-        found = best_path(
-            model.ctc_head(memory.states)[:, None], memory.mask[:, None], model.config.pad_id
-        )
-    else:
-        found = model.decoder.generate(memory, options, **extras)
+    parts = DecodeRequest(noise=inputs.get("noise"))
+    if (whisper := speech_model.whisper) is not None:
+        languages, no_speech = _detect(model, whisper, memory, languages)
+        prompt = ops.convert_to_tensor([whisper.prompt(DETECT, request.task, request.timestamps)])
+        prompt = ops.where(ops.equal(prompt, DETECT), languages[:, None], prompt)
+        parts = parts.plus(prompt=prompt, rules=_rules(whisper, request, model.config.end_id))
+    found = generate(model, memory, options, parts)
     tokens, lengths, scores, at_limit = (field[:, 0] for field in found)
     log_probs = normalise(scores, lengths + 1, 1 - options.length_penalty)
     silent = is_silent(*inputs["source"]) | (
@@ -95,15 +85,6 @@ def is_silent(waveforms: Tensor, lengths: Tensor) -> Tensor:
     return (peak < 1e-5) | steady
 
 
-def _joint(model: Seq2Seq, memory: Memory, weight: float) -> dict[str, Any]:
-    def adapt(step: Step, cache: Any, constraints: Constraints, paths: int) -> Any:
-        log_probs = ops.log_softmax(model.ctc_head(memory.states))
-        ids = (model.config.pad_id, model.config.end_id)
-        return *with_ctc(step, cache, paths, log_probs, memory.mask, weight, *ids), constraints
-
-    return {"adapt": adapt}
-
-
 def _detect(
     model: Seq2Seq, whisper: WhisperTokens, memory: Memory, given: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -117,34 +98,13 @@ def _detect(
     return given, probs[:, whisper.no_speech]
 
 
-def _prompted(whisper: WhisperTokens, request: Request, languages: Tensor) -> dict[str, Any]:
-    """The prompt goes into the cache in one step; its last token is where the search begins."""
-    *lead, last = whisper.prompt(DETECT, request.task, request.timestamps)
-
-    def adapt(step: RowStep, cache: Any, constraints: Constraints, paths: int) -> Any:
-        if lead:
-            prompt = ops.convert_to_tensor([lead], "int32")
-            prompt = ops.where(ops.equal(prompt, DETECT), languages[:, None], prompt)
-            # Not a constant 0, from which a trace would conclude that the cache has a fixed size.
-            _, cache = step(ops.repeat(prompt, paths, axis=0), cache, constraints.limits[0] * 0)
-        specials = range(constraints.end_id + 1, whisper.first_timestamp)
-        active = [*constraints.rules, rules.suppress([*whisper.suppress, *specials])]
-        active.append(rules.suppress_first(whisper.suppress_first))
-        if request.timestamps:
-            first = whisper.first_timestamp
-            active.append(
-                rules.timestamps(first, whisper.latest_first_timestamp, constraints.end_id)
-            )
-        else:
-            active.append(rules.suppress_from(whisper.first_timestamp))
-        constraints = dataclasses.replace(
-            constraints, begin_id=last, rules=[*active, rules.renormalise]
-        )
-
-        def for_rows(rows: Tensor | None) -> Step:
-            own = step.for_rows(rows)
-            return lambda tokens, cache, index: own(tokens, cache, index + len(lead))
-
-        return RowStep(for_rows), cache, constraints
-
-    return {"adapt": adapt, "lead": len(lead)}
+def _rules(whisper: WhisperTokens, request: Request, end_id: int) -> list[Any]:
+    first = whisper.first_timestamp
+    return [
+        rules.suppress([*whisper.suppress, *range(end_id + 1, first)]),
+        rules.suppress_first(whisper.suppress_first),
+        rules.timestamps(first, whisper.latest_first_timestamp, end_id)
+        if request.timestamps
+        else rules.suppress_from(first),
+        rules.renormalise,
+    ]

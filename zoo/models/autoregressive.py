@@ -1,6 +1,5 @@
 """The decoder that writes from left to right."""
 
-from collections.abc import Callable
 from typing import Any
 
 from keras import ops, tree
@@ -11,6 +10,8 @@ from zoo.decoding import rules
 from zoo.decoding.beam import beam_search
 from zoo.decoding.greedy import greedy_search, sample
 from zoo.decoding.options import DecodingOptions
+from zoo.decoding.parallel import count, slot_numbers
+from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import Constraints, Hypotheses, RowStep, Step, normalise
 from zoo.decoding.verify import WINDOW, verify_draft
 from zoo.layers.multi_head_attention import KeyValue
@@ -31,6 +32,19 @@ class AutoregressiveDecoder(Decoder):
         *("beam_size", "n_best", "length_penalty", "temperature", "top_k", "top_p"),
         *("min_length", "max_length", "max_length_ratio", "no_repeat_ngram"),
     )
+    takes = ("prompt", "prefix", "rules", "scorers", "drafter")
+    serves_as = "reranker"
+
+    def default_options(self) -> DecodingOptions:
+        if self.config.ctc_head:
+            return DecodingOptions(
+                beam_size=4, ctc_weight=0.6, length_penalty=0.0, max_length_ratio=1.0
+            )
+        return DecodingOptions(beam_size=4)
+
+    def presets(self, given: DecodingOptions) -> dict[str, DecodingOptions]:
+        beams = given.beam_size if given.beam_size > 1 else 4
+        return {"greedy": given.override(beam_size=1), "beam": given.override(beam_size=beams)}
 
     def call(
         self,
@@ -78,50 +92,39 @@ class AutoregressiveDecoder(Decoder):
 
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         logits = self.logits(memory, target)
-        real = ops.not_equal(target, self.config.pad_id)
-        return objective.token_loss(logits, target, real), logits
+        return objective.token_loss(logits, target, self.scored(target)), logits
 
-    def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
-        real = ops.not_equal(target, self.config.pad_id)
+    def scored(self, target: Tensor) -> Tensor:
+        return ops.not_equal(target, self.config.pad_id)
+
+    def score(
+        self, memory: Memory, target: Tensor, length_penalty: float, prompted: int = 0
+    ) -> Tensor:
+        """The first `prompted` tokens are given, so they do not count."""
+        real = self.scored(target) & (slot_numbers(target) >= prompted)
         log_probs = label_log_probs(ops.log_softmax(self.logits(memory, target)), target)
         total = ops.sum(ops.where(real, log_probs, 0.0), axis=1)
-        return normalise(total, ops.sum(ops.cast(real, "int32"), axis=1), length_penalty)
+        return normalise(total, count(real), length_penalty)
 
     def generate(
-        self,
-        memory: Memory,
-        options: DecodingOptions,
-        prefix: Tensor | None = None,
-        noise: Tensor | None = None,
-        draft: Tensor | None = None,
-        adapt: Callable[[RowStep, Any, Constraints, int], tuple[Step, Any, Constraints]]
-        | None = None,
-        lead: int = 0,
+        self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
     ) -> Hypotheses:
-        """`Constraints`, `sample` and `verify_draft` describe `prefix`, `noise` and `draft`.
-
-        `adapt(step, cache, constraints, paths)` may replace the first three before the search, to
-        add a scorer or a prompt. `lead` is the room that its prompt needs in the cache.
-        """
-        constraints = self.constraints(memory, options, prefix, lead)
+        constraints, drafter = self.constraints(memory, options, request), request.drafter
         paths = options.n_best if options.samples else options.beam_size
-        room = constraints.length + lead + (0 if draft is None else WINDOW)
-        if draft is None and backend.shapes_can_change(memory.mask):
+        room = constraints.length + request.lead + (0 if drafter is None else WINDOW)
+        if drafter is None and backend.shapes_can_change(memory.mask):
             # The cache grows with each step, so attention reads no empty slots. From a constant 0,
             # a trace would conclude that its size is fixed.
             room = ops.minimum(ops.shape(memory.mask)[0], 0)
-        step: Any
-        step, cache = self.start(memory, paths, room)
-        if adapt is not None:
-            step, cache, constraints = adapt(step, cache, constraints, paths)
+        step, cache = request.prepare(*self.start(memory, paths, room), paths)
         penalty = options.length_penalty
         if options.samples:
             shaping = (options.temperature or 1.0, options.top_k, options.top_p)
-            return sample(step, cache, constraints, noise, paths, *shaping, penalty)
+            return sample(step, cache, constraints, request.noise, paths, *shaping, penalty)
         if paths > 1:
             return beam_search(step, cache, constraints, paths, options.n_best, penalty)
-        if draft is not None:
-            return verify_draft(step, cache, constraints, draft, penalty)
+        if drafter is not None:
+            return verify_draft(step, cache, constraints, drafter, penalty)
         return greedy_search(step, cache, constraints, penalty)
 
     def start(self, memory: Memory, paths: int, length: Tensor) -> tuple[RowStep, list[KeyValue]]:
@@ -147,9 +150,10 @@ class AutoregressiveDecoder(Decoder):
         return RowStep(for_rows), cache
 
     def constraints(
-        self, memory: Memory, options: DecodingOptions, prefix: Tensor | None = None, lead: int = 0
+        self, memory: Memory, options: DecodingOptions, request: DecodeRequest
     ) -> Constraints:
-        config = self.config
+        config, prefix = self.config, request.prefix
+        begin = config.begin_id if request.prompt is None else request.prompt[:, -1]
         active = [rules.suppress(sorted({config.pad_id, config.begin_id} - {config.end_id}))]
         if options.min_length:
             active.append(rules.min_length(options.min_length, config.end_id))
@@ -163,11 +167,11 @@ class AutoregressiveDecoder(Decoder):
             if options.max_length is not None:
                 # Not `* 0`, which LiteRT's converter folds, and so loses the size of the batch.
                 wanted = backend.smaller(source_length, 0) + options.max_length
-            return backend.smaller(wanted, config.max_length - 1 - lead)
+            return backend.smaller(wanted, config.max_length - 1 - request.lead)
 
         forced, widest = 0, 0
         if prefix is not None:
-            forced, widest = ops.sum(ops.cast(prefix >= 0, "int32"), axis=1), ops.shape(prefix)[1]
+            forced, widest = count(prefix >= 0), ops.shape(prefix)[1]
         length = limit(ops.shape(memory.mask)[1], widest) + 1
         limits = limit(memory.lengths, forced)
-        return Constraints(config.begin_id, config.end_id, limits, length, prefix, active)
+        return Constraints(begin, config.end_id, limits, length, prefix, [*active, *request.rules])

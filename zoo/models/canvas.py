@@ -24,6 +24,7 @@ class CanvasDecoder(Decoder):
     reads its token."""
 
     causal = False
+    serves_as = "drafter"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

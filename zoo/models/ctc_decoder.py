@@ -7,6 +7,7 @@ from keras import ops
 from zoo.backend import Tensor
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import best_path, count, repeats
+from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import Hypotheses, normalise
 from zoo.models import ctc
 from zoo.models.canvas import CanvasDecoder
@@ -50,10 +51,11 @@ class CTCDecoder(CanvasDecoder):
         labels, real = self.without_end(target), self._canvas(memory)
         log_probs = ops.log_softmax(self.first_pass(memory, real))
         total = ctc.log_likelihood(log_probs, real, labels, self.config.pad_id)
-        tokens = count(ops.not_equal(labels, self.config.pad_id))
-        return normalise(total, ops.maximum(tokens, 1), length_penalty)
+        return normalise(total, ops.maximum(count(self.scored(target)), 1), length_penalty)
 
-    def generate(self, memory: Memory, options: DecodingOptions) -> Hypotheses:
+    def generate(
+        self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
+    ) -> Hypotheses:
         real = self._canvas(memory)[:, None]
         return best_path(self.first_pass(memory, real), real, self.config.pad_id)
 

@@ -7,6 +7,9 @@ from keras import ops
 from zoo import layers
 from zoo.backend import Tensor
 from zoo.decoding.options import DecodingOptions
+from zoo.decoding.parallel import Canvas
+from zoo.decoding.request import PLAIN, DecodeRequest
+from zoo.decoding.search import Hypotheses
 from zoo.errors import ZooError
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.config import ModelConfig
@@ -18,12 +21,17 @@ from zoo.models.stack import Stack
 class Decoder(Stack):
     """A target is its tokens, the end token, then padding: each decoder shifts or masks it itself.
 
-    A subclass also has `generate(memory, options) -> Hypotheses`.
+    Attributes:
+        options: the fields of `DecodingOptions` that it honours.
+        takes: the parts of a `DecodeRequest` that it honours.
+        serves_as: the part that it can be of another model's request.
     """
 
     causal: ClassVar[bool]
     description: ClassVar[str]
-    options: ClassVar[tuple[str, ...]] = ()  # the fields of `DecodingOptions` that it honours
+    options: ClassVar[tuple[str, ...]] = ()
+    takes: ClassVar[tuple[str, ...]] = ()
+    serves_as: ClassVar[str]
     beam_option: ClassVar[str] = "beam_size"  # the one that must grow for `n_best`
     # `fits(source, target)`, in a decoder that cannot write just any target for a source.
     fits: Any = None
@@ -40,6 +48,28 @@ class Decoder(Stack):
         )
         self.embedding = embedding
 
+    @classmethod
+    def suited(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
+        """The config for targets up to `length_gap` tokens longer or shorter than their sources."""
+        return config
+
+    def default_options(self) -> DecodingOptions:
+        """How a newly trained model should decode."""
+        return DecodingOptions()
+
+    def presets(self, given: DecodingOptions) -> dict[str, DecodingOptions]:
+        """A quick and a thorough form of these options, by name."""
+        return {"one_pass": given}
+
+    def generate(
+        self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
+    ) -> Hypotheses:
+        raise NotImplementedError
+
+    def passes(self, memory: Memory, options: DecodingOptions) -> list[Canvas]:
+        """The canvas after each pass, for a decoder that refines one."""
+        return []
+
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         """The loss, and the logits that it came from."""
         raise NotImplementedError
@@ -50,9 +80,11 @@ class Decoder(Stack):
 
     def writes(self, memory: Memory, target: Tensor) -> Tensor:
         """Marks the slot of `logits` that writes each of the target's tokens."""
-        return ops.not_equal(
-            target if self.causal else self.without_end(target), self.config.pad_id
-        )
+        return self.scored(target)
+
+    def scored(self, target: Tensor) -> Tensor:
+        """Marks the tokens that `score` counts."""
+        return ops.not_equal(self.without_end(target), self.config.pad_id)
 
     def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
         """Each target's log-probability over its length to the power `length_penalty`."""
@@ -60,11 +92,11 @@ class Decoder(Stack):
 
     def check(self, options: DecodingOptions) -> None:
         """Raises `ZooError` for options that this decoder cannot honour."""
-        # `n_best` is looked at first, since asking for it also sets a beam that nobody asked for.
-        for name in sorted(options.changed(), key="n_best".__ne__):
-            if name not in (*self.options, "seed"):
-                takes = ", ".join(self.options) or "no decoding options"
-                raise ZooError(f"{name} does not apply to {self.description}, which takes {takes}")
+        if foreign := [name for name in options.changed() if name not in (*self.options, "seed")]:
+            # Asking for `n_best` also sets a beam that nobody asked for.
+            name = "n_best" if "n_best" in foreign else foreign[0]
+            takes = ", ".join(self.options) or "no decoding options"
+            raise ZooError(f"{name} does not apply to {self.description}, which takes {takes}")
         most = self.config.max_length - 1
         for name in ("min_length", "max_length", "length"):
             if (getattr(options, name) or 0) > most:

@@ -1,5 +1,6 @@
 """The parallel decoder that predicts its output's length first (Gu et al. 2018)."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,8 +12,10 @@ from zoo import backend
 from zoo.backend import Shape, Tensor
 from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
 from zoo.decoding.parallel import Canvas, Fill, compact, count, mask_predict, repeats, slot_numbers
+from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import Hypotheses, normalise
 from zoo.models.canvas import CanvasDecoder
+from zoo.models.config import ModelConfig
 from zoo.models.encoder import Memory
 from zoo.models.losses import Objective, label_log_probs, masked_mean
 
@@ -27,6 +30,7 @@ class ParallelDecoder(CanvasDecoder):
 
     description = "a parallel model"
     options = ("iterations", "length_beam", "length_scale", "length", "keep_repeats", "n_best")
+    takes = ("reranker",)
     beam_option = "length_beam"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -37,6 +41,22 @@ class ParallelDecoder(CanvasDecoder):
     def build(self, input_shape: Shape | None = None) -> None:
         super().build()
         self.length_head.build((None, self.config.hidden_dim))
+
+    @classmethod
+    def suited(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
+        return dataclasses.replace(config, length_range=max(config.length_range, length_gap))
+
+    def default_options(self) -> DecodingOptions:
+        if self.config.source == "audio":
+            return DecodingOptions(keep_repeats=True, iterations=4)  # People do say "two two".
+        return DecodingOptions()
+
+    def presets(self, given: DecodingOptions) -> dict[str, DecodingOptions]:
+        refined = given.override(
+            iterations=given.iterations if given.iterations > 1 else 4,
+            length_beam=given.length_beam if given.length_beam > 1 or given.length else 5,
+        )
+        return {"one_pass": given.override(iterations=1), "refined": refined}
 
     def length_log_probs(self, memory: Memory) -> Tensor:
         if self.config.source == "audio":
@@ -61,22 +81,18 @@ class ParallelDecoder(CanvasDecoder):
 
     def logits(self, memory: Memory, target: Tensor) -> Tensor:
         """From one pass over a canvas of the target's length."""
-        return self.first_pass(memory, ops.not_equal(self.without_end(target), self.config.pad_id))
+        return self.first_pass(memory, self.scored(target))
 
     def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
-        target = self.without_end(target)
-        real = ops.not_equal(target, self.config.pad_id)
+        real = self.scored(target)
         log_probs = label_log_probs(ops.log_softmax(self.logits(memory, target)), target)
         total = ops.sum(ops.where(real, log_probs, 0.0), axis=1)
         return normalise(total, ops.maximum(count(real), 1), length_penalty)
 
     def generate(
-        self,
-        memory: Memory,
-        options: DecodingOptions,
-        rescore: Callable[[Hypotheses], Tensor] | None = None,
+        self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
     ) -> Hypotheses:
-        """Decodes `length_beam` lengths as one batch, ranked by `rescore` or by this model."""
+        """Decodes `length_beam` lengths as one batch, ranked by a reranker or by this model."""
         config = self.config
         most = config.max_length - 1
         wanted, length_log_probs = self._lengths(memory, options)  # [batch, length_beam]
@@ -89,8 +105,8 @@ class ParallelDecoder(CanvasDecoder):
             # Neighbouring slots often settle on the same word. A fixed length must stay exact.
             merge = not (options.keep_repeats or options.length)
             tokens, kept = compact(tokens, real & ~repeats(tokens) if merge else real)
-            if rescore is not None:
-                scores = rescore(Hypotheses(tokens, kept, scores, wanted > most))
+            if request.reranker is not None:
+                scores = request.reranker(Hypotheses(tokens, kept, scores, wanted > most))
             return tokens, kept, scores
 
         if options.length:

@@ -15,13 +15,14 @@ from zoo.models.autoregressive import AutoregressiveDecoder
 from zoo.models.base import Model, find_block, is_ours
 from zoo.models.config import ModelConfig
 from zoo.models.ctc_decoder import CTCDecoder
+from zoo.models.decoder import Decoder
 from zoo.models.encoder import Encoder, TextFrontEnd
 from zoo.models.losses import Objective
 from zoo.models.parallel import ParallelDecoder
 from zoo.validation import check_names
 
 _BLOCKS = {"encoder_block": layers.EncoderBlock, "decoder_block": layers.DecoderBlock}
-_DECODERS = {
+DECODERS: dict[str, type[Decoder]] = {
     "autoregressive": AutoregressiveDecoder,
     "parallel": ParallelDecoder,
     "ctc": CTCDecoder,
@@ -73,7 +74,7 @@ class Seq2Seq(Model):
         else:
             front_end = TextFrontEnd(self.embedding, config.pad_id, dtype=dtype)
         self.encoder = Encoder(config, front_end, encoder_block, dtype=dtype, name="encoder")
-        self.decoder: Any = _DECODERS[config.decoder](
+        self.decoder: Any = DECODERS[config.decoder](
             config, self.embedding, decoder_block, dtype=dtype, name="decoder"
         )
         if config.ctc_head:

@@ -1,0 +1,44 @@
+"""Decodes with a whole `Seq2Seq`: its decoder, its CTC head, or both."""
+
+import dataclasses
+import functools
+
+from keras import ops
+
+from zoo.decoding.ctc_prefix import with_ctc
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.parallel import best_path
+from zoo.decoding.request import DecodeRequest
+from zoo.decoding.search import Hypotheses
+from zoo.errors import ZooError
+from zoo.models.encoder import Memory
+from zoo.models.seq2seq import Seq2Seq
+
+
+def check_options(model: Seq2Seq, options: DecodingOptions) -> None:
+    """Raises `ZooError` for options that this model cannot honour."""
+    model.decoder.check(dataclasses.replace(options, ctc_weight=0.0))
+    if options.ctc_weight and not model.config.ctc_head:
+        raise ZooError("ctc_weight does not apply to a model with no CTC head")
+    if 0 < options.ctc_weight < 1 and "scorers" not in model.decoder.takes:
+        raise ZooError("with a parallel decoder, ctc_weight is either 0 or 1 (the CTC head alone)")
+
+
+def generate(
+    model: Seq2Seq, memory: Memory, options: DecodingOptions, request: DecodeRequest
+) -> Hypotheses:
+    config, weight = model.config, options.ctc_weight
+    if weight == 1:
+        logits = model.ctc_head(memory.states)
+        return best_path(logits[:, None], memory.mask[:, None], config.pad_id)
+    if weight:
+        scorer = functools.partial(
+            with_ctc,
+            log_probs=ops.log_softmax(model.ctc_head(memory.states)),
+            real=memory.mask,
+            weight=weight,
+            blank_id=config.pad_id,
+            end_id=config.end_id,
+        )
+        request = request.plus(scorers=[scorer])
+    return model.decoder.generate(memory, options, request)
