@@ -55,6 +55,7 @@ py_library(
     for name, path in dict(
         {test.split("/")[1]: test.rpartition("/")[0] for test in glob(["tests/*/test_*.py"])},
         docs = "tests/test_docs.py",
+        layout = "tests/test_layout.py",
         surface = "tests/test_surface.py",
     ).items()
 ]

@@ -13,7 +13,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 import zoo
-from zoo.data.pairs import read_parallel
+from zoo.data.pairs import read_aligned
 from zoo.training import evaluate
 
 AUTOREGRESSIVE, PARALLEL = "multi30k-en-de", "multi30k-en-de-nat"
@@ -67,7 +67,7 @@ def main():
     parser.add_argument("--sentences", type=int, default=128, help="how many to time")
     arguments = parser.parse_args()
 
-    corpus = read_parallel(arguments.source, arguments.reference)
+    corpus = read_aligned(arguments.source, arguments.reference)
     translators = {name: zoo.load(model, **options) for name, (model, options) in METHODS.items()}
     bleu = {name: evaluate(translator, corpus)["bleu"] for name, translator in translators.items()}
     sources = corpus.sources[: arguments.sentences]

@@ -62,11 +62,11 @@ def inputs_and_score(model, size, count, arguments):
     import sacrebleu
 
     from zoo.data.manifests import read_clips
-    from zoo.data.pairs import read_parallel
-    from zoo.training.evaluation import normalise
+    from zoo.data.pairs import read_aligned
+    from zoo.training.evaluation import plain_words
 
     if model == "t5":
-        pairs = read_parallel(arguments.source, arguments.reference).pairs
+        pairs = read_aligned(arguments.source, arguments.reference).pairs
         rows = [(len(pair.source), pair.source, pair.target) for pair in pairs]
     else:
         rows = [(clip.seconds, clip.path, clip.text) for clip in read_clips(arguments.clips)]
@@ -80,7 +80,7 @@ def inputs_and_score(model, size, count, arguments):
             return ""
         if model == "t5":
             return f"{sacrebleu.corpus_bleu(texts, [references]).score:.2f} BLEU"
-        error_rate = jiwer.wer(*([*map(normalise, side)] for side in (references, texts)))
+        error_rate = jiwer.wer(*([*map(plain_words, side)] for side in (references, texts)))
         return f"{100 * error_rate:.1f} WER"
 
     return list(inputs), score

@@ -1,6 +1,5 @@
 """Everything that differs between the TensorFlow and JAX backends."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -18,8 +17,6 @@ ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 
 if ON_TENSORFLOW:
     import tensorflow as tf
-
-    from zoo import traces
 elif keras.backend.backend() == "jax":
     import jax
 
@@ -129,29 +126,18 @@ def with_gradient(function: Callable[[Tensor], Tensor], at: Tensor) -> tuple[Ten
 
 
 def compile_function(
-    function: Callable[..., Any],
-    variables: Sequence[keras.Variable],
-    xla: bool,
-    identity: str | None = None,
+    function: Callable[..., Any], variables: Sequence[keras.Variable], xla: bool
 ) -> Callable[..., Any]:
     """Compiles a function of arrays, which reads `variables` as they are at each call.
 
     XLA compiles again for each new shape. JAX has no other engine, so it ignores `xla`.
-    With an `identity`, a plain graph is kept for later runs: see `traces.remembered`.
     """
     if ON_TENSORFLOW:
-        # Sizes are left unknown so that Python traces only once.
         traced = tf.function(function, jit_compile=xla, autograph=False)
 
-        kept: dict[str, Callable[..., Any]] = {}
-
         def run(*arrays: Any) -> Any:
-            trace = functools.partial(traced.get_concrete_function, *_any_size(arrays))
-            if identity is None or xla:
-                return trace()(*arrays)
-            if (key := f"{identity}{trace.args}") not in kept:
-                kept[key] = traces.remembered(trace, variables, key)
-            return kept[key](*arrays)
+            # Sizes are left unknown so that Python traces only once.
+            return traced.get_concrete_function(*_any_size(arrays))(*arrays)
 
     else:
 

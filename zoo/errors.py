@@ -12,6 +12,14 @@ class ZooError(ValueError):
     """Bad input, options or model files. The message is one line that says what to do."""
 
 
+class UnsupportedError(ZooError):
+    """A model's files are sound, but of a kind that we cannot run."""
+
+
+class UnavailableError(ZooError):
+    """A model needs what is not at hand: a download, or a block that is not registered."""
+
+
 def first_line(error: BaseException) -> str:
     """The start of another library's message, to quote inside one of ours."""
     return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -47,6 +48,12 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
 def cache_folder() -> Path:
     """For what can be made again: downloads, and distilled, tokenised or converted data."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seq2seq-zoo"
+
+
+def cache_entry(kind: str, *settings: object) -> Path:
+    """Where to keep what this package's code, as it now stands, makes with these settings."""
+    key = repr([settings, fingerprint(Path(__file__).parent.rglob("*.py"))])
+    return cache_folder() / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def fingerprint(paths: Iterable[Path]) -> str:

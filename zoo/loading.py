@@ -1,17 +1,18 @@
 """`zoo.load`. It imports Keras only for a model that needs it."""
 
 import dataclasses
-import hashlib
 import logging
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
-from zoo.files import cache_folder, fingerprint
-from zoo.inference import litert
-from zoo.pretrained.catalogue import DEFAULT_TRANSLATOR, locate
+from zoo.files import cache_entry
+from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
+from zoo.runtime.litert import interpreter_class
+from zoo.store import litert
+from zoo.store.catalogue import DEFAULT_TRANSLATOR, locate
+from zoo.store.folder import Folder
 
 logger = logging.getLogger(__name__)
 
@@ -32,34 +33,31 @@ def load(
         draft: a parallel model whose output `model` checks. The result is `model`'s greedy one.
         rerank: an autoregressive model that chooses among a parallel `model`'s lengths.
         **options: those of that class. They become the defaults of its calls. For a text model,
-            `task` names one of the `text_to_text` recipe's. With
-            `engine="litert"`, or a LiteRT export's folder, the result is a `LiteTranslator`.
+            `task` names one of the `text_to_text` recipe's.
+            With `engine="litert"`, or a LiteRT export's folder, it can only generate.
     """
     folder = locate(model)
-    is_export = (folder / litert.CONFIG).is_file()
+    is_export = (folder.path / litert.CONFIG).is_file()
     if not is_export and options.get("engine") != "litert":
         return _load_keras(model, draft, rerank, options)
     if draft or rerank:
         raise ZooError("draft and rerank do not apply to LiteRT")
     if not is_export:
         folder, options = _converted(model, folder, options), options | {"task": None}
-    return litert.LiteTranslator(folder, **options)
+    return Translator(litert.read(folder), **options)
 
 
 def load_unchanging(model: Name, **options: Any) -> Any:
     """`load`, for a program that will not alter the model, so that its files settle its graphs and
     those can be kept between runs."""
     loaded = load(model, **options)
-    if hasattr(loaded, "_engine"):
-        names = filter(None, (model, options.get("draft"), options.get("rerank")))
-        files = [fingerprint(locate(name).iterdir()) for name in names]
-        loaded._engine.identity = f"{files}{options.get('task')}{loaded.model.dtype_policy}"
+    names = filter(None, (model, options.get("draft"), options.get("rerank")))
+    loaded.runtime.keep_traces(f"{[locate(x).fingerprint for x in names]}{options.get('task')}")
     return loaded
 
 
 def _load_keras(model: Name, draft: Name | None, rerank: Name | None, options: dict) -> Any:
     from zoo import startup  # noqa: F401
-    from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
     from zoo.pretrained.adapting import with_task
     from zoo.pretrained.loading import load_model, load_text_model
 
@@ -77,13 +75,12 @@ def _load_keras(model: Name, draft: Name | None, rerank: Name | None, options: d
     return Translator(main, *helpers, **options)
 
 
-def _converted(model: Name, original: Path, options: dict) -> Path:
+def _converted(model: Name, original: Folder, options: dict) -> Folder:
     """The LiteRT export of this model with these options, which is made once and then cached."""
-    litert.interpreter_class()  # A missing package should not wait for the conversion.
+    interpreter_class()  # A missing package should not wait for the conversion.
     names = [field.name for field in dataclasses.fields(DecodingOptions) if field.name != "seed"]
     baked = {name: options[name] for name in (*names, "task") if options.get(name) is not None}
-    key = repr([metadata.version("seq2seq-zoo"), baked, fingerprint(original.iterdir())]).encode()
-    folder = cache_folder() / "litert" / hashlib.sha256(key).hexdigest()[:32]
+    folder = cache_entry("litert", baked, original.fingerprint)
     if not folder.is_dir():
         loaded = _load_keras(model, None, None, baked)
 
@@ -95,4 +92,4 @@ def _converted(model: Name, original: Path, options: dict) -> Path:
         except (ZooError, OSError):
             if not folder.is_dir():  # If it is, another process was quicker.
                 raise
-    return folder
+    return Folder(folder)

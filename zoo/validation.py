@@ -51,7 +51,10 @@ def check_fields(record: Any) -> None:
 
 
 def check_names(kind: type[Any], values: Mapping[str, Any]) -> None:
-    """Raises `ZooError` if `values` has a key that is not a field of the dataclass `kind`."""
+    """Raises `ZooError` unless the keys of `values` suit the fields of the dataclass `kind`."""
+    for field in dataclasses.fields(kind):
+        if field.default is dataclasses.MISSING and field.name not in values:
+            raise ZooError(f"{field.name} is missing")
     known = [field.name for field in dataclasses.fields(kind)]
     for name in values:
         if name not in known:

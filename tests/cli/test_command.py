@@ -8,9 +8,12 @@ from subprocess import PIPE
 import pytest
 
 import zoo
-from tests.support import ROOT, python, shared
-from zoo.inference.generation import Generator
-from zoo.inference.texts import CHUNK_LINES
+from tests.custom import AdaptedBlock
+from tests.support import ROOT, python, shared, toy_model
+from zoo.data import Tokenizer
+from zoo.inference import TextModel
+from zoo.pipelines.translator import CHUNK_LINES
+from zoo.programs.text import TextPrograms
 
 
 def test_standard_input_line_by_line_and_nothing_on_standard_error():
@@ -23,11 +26,19 @@ def test_a_kept_trace_answers_alike_until_the_model_changes(command, tmp_path, m
     zoo.load(beam_size=1).save(tmp_path / "model")
     arguments = ["translate", "--model", tmp_path / "model", "--json", "Two men are cooking."]
     traced = command(*arguments)
-    monkeypatch.setattr(Generator, "generate", lambda *_: pytest.fail("traced again"))
+    monkeypatch.setattr(TextPrograms, "_search", lambda *_: pytest.fail("traced again"))
     assert command(*arguments) == traced
     (tmp_path / "model" / "config.json").touch()
     with pytest.raises(pytest.fail.Exception):
         command(*arguments)
+
+
+def test_a_users_block_is_traced_as_it_now_stands(command, tmp_path, monkeypatch):
+    model = toy_model(blocks={"encoder_block": AdaptedBlock}, num_decoder_layers=1)
+    TextModel(model, Tokenizer.learn(["a b c"], 12)).save(tmp_path)
+    before = command("translate", "--model", tmp_path, "--json", "a b")
+    monkeypatch.setattr(AdaptedBlock, "call", lambda self, inputs, **_: -inputs)
+    assert command("translate", "--model", tmp_path, "--json", "a b") != before
 
 
 @pytest.mark.parametrize(("stop", "status"), [("pipe", 141), ("interrupt", 130)])

@@ -7,7 +7,7 @@ from tests.support import shared
 from zoo import ZooError
 from zoo.data import read_classified, read_tagged
 from zoo.data.labelled import check_known, every_label
-from zoo.data.words import WordFeatures
+from zoo.tokenizers.words import WordFeatures
 
 REVIEWS = [("a fine film", "1"), ("dull, so dull", "0"), ("素晴らしい", "1")]
 

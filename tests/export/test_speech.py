@@ -12,8 +12,9 @@ from tests.export.serving import serve, strings
 from tests.support import shared, toy_model
 from zoo.data import Tokenizer
 from zoo.data.audio import read_audio
-from zoo.export import export_saved_model, wav
+from zoo.export import export_saved_model
 from zoo.inference import SpeechModel, Transcriber
+from zoo.processors.graph import wav
 
 
 def wav_bytes(samples, rate=16_000, subtype="PCM_16", form="WAV"):

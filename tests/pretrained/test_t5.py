@@ -41,7 +41,9 @@ def toy_checkpoint(folder, change=lambda weights: None):
     change(weights)
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
     sizes = {"vocab_size": 16, "d_model": 4, "d_ff": 4, "d_kv": 2, "num_heads": 2, "num_layers": 1}
-    (folder / "config.json").write_text(json.dumps({"model_type": "t5", **sizes}))
+    (folder / "config.json").write_text(
+        json.dumps({"model_type": "t5", "eos_token_id": 2, **sizes})
+    )
     (folder / "spiece.model").write_bytes(Tokenizer.learn(["a b c"], 12).proto)
     return folder
 
@@ -55,7 +57,10 @@ def test_a_local_checkpoint_loads_and_saves_as_one_of_ours(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda w: w.pop("decoder.final_layer_norm.weight"), "final_layer_norm.weight is missing"),
+        (
+            lambda w: w.pop("decoder.final_layer_norm.weight"),
+            "missing, such as decoder.final_layer",
+        ),
         (lambda w: w.update(extra=np.zeros(1)), "unused, such as extra"),
         (lambda w: w.update({"shared.weight": np.zeros((15, 4))}), "has shape"),
     ],

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from zoo.cli.options import add_model_options, load_model
-from zoo.data.pairs import read_parallel
+from zoo.data.pairs import read_aligned
 from zoo.errors import ZooError
-from zoo.inference.litert import LiteTranslator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if (bool(arguments.source), bool(arguments.reference)) != (not arguments.data,) * 2:
         raise ZooError("give either --source and --reference, or --data")
-    corpus = None if arguments.data else read_parallel(arguments.source, arguments.reference)
+    corpus = None if arguments.data else read_aligned(arguments.source, arguments.reference)
     loaded = load_model(arguments, progress=True)
     columns = arguments.columns and arguments.columns.split(",")
 
@@ -49,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     elif loaded.verb == "predict":
         read = data.read_tagged if loaded.label_model.tags_words else data.read_classified
         scores = training.evaluate_labels(loaded, read(arguments.data, columns))
-    elif isinstance(loaded, LiteTranslator):
+    elif loaded.model is loaded.runtime:
         raise ZooError("a task is scored with the original model, not with LiteRT")
     else:
         corpus = data.read_task(loaded.task, arguments.data, columns, loaded.text_model.symbols)

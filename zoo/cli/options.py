@@ -9,7 +9,7 @@ from typing import Any
 from zoo.data.lines import read_lines
 from zoo.errors import ZooError
 from zoo.loading import load_unchanging
-from zoo.pretrained.catalogue import DEFAULT_TRANSLATOR
+from zoo.store.catalogue import DEFAULT_TRANSLATOR
 
 _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
     "search": {

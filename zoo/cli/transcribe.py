@@ -7,7 +7,7 @@ from pathlib import Path
 from zoo.cli.options import add_model_options, load_model
 from zoo.errors import ZooError
 from zoo.files import write_atomically
-from zoo.pretrained.catalogue import DEFAULT_TRANSCRIBER
+from zoo.store.catalogue import DEFAULT_TRANSCRIBER
 
 _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
 

@@ -4,7 +4,7 @@ import argparse
 import json
 
 from zoo.cli.options import add_model_options, add_text_input, load_model, read_text_input
-from zoo.inference.texts import warn_of_cuts
+from zoo.pipelines.translator import warn_of_cuts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

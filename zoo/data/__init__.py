@@ -9,7 +9,7 @@ from zoo.data.manifests import Clip, read_clips
 from zoo.data.multi30k import download_multi30k
 from zoo.data.pairs import read_pairs
 from zoo.data.tasks import TASKS, read_task
-from zoo.data.tokenizer import Tokenizer
+from zoo.tokenizers.sentence_pieces import Tokenizer
 
 __all__ = [
     "SPEEDS",

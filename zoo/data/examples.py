@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo.data.corpus import Corpus
-from zoo.data.tokenizer import Tokenizer
 from zoo.errors import ZooError
 from zoo.files import cache_folder, staging, write_atomically
 from zoo.progress import progress_bar
+from zoo.tokenizers.sentence_pieces import Tokenizer
 
 logger = logging.getLogger(__name__)
 

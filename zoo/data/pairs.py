@@ -21,7 +21,7 @@ def read_pairs(files: str, columns: Sequence[str] | None = None) -> Corpus:
         # A path may itself hold a comma, so prefer the split that finds its first file.
         splits = [(files[:i], files[i + 1 :].strip()) for i, x in enumerate(files) if x == ","]
         paths = [[Path(path).expanduser() for path in split] for split in splits]
-        return read_parallel(*next((pair for pair in paths if pair[0].is_file()), paths[0]))
+        return read_aligned(*next((pair for pair in paths if pair[0].is_file()), paths[0]))
     if columns is not None and len(columns) != 2:
         raise ZooError("--columns takes two names: SOURCE,TARGET")
     wanted = _COLUMNS if columns is None else [[name] for name in columns]
@@ -29,7 +29,7 @@ def read_pairs(files: str, columns: Sequence[str] | None = None) -> Corpus:
     return _corpus(files, (Pair(line, *cells) for line, cells in rows))
 
 
-def read_parallel(source: Path, target: Path) -> Corpus:
+def read_aligned(source: Path, target: Path) -> Corpus:
     """Reads two files in which line N of one answers line N of the other."""
 
     def pairs() -> Iterator[Pair]:

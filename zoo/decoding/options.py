@@ -70,6 +70,11 @@ class DecodingOptions:
     def samples(self) -> bool:
         return any(getattr(self, name) is not None for name in _SAMPLING)
 
+    @property
+    def paths(self) -> int:
+        """How many outputs a search follows for each input."""
+        return max(self.beam_size, self.length_beam, self.n_best)
+
     def override(self, beam: str = "beam_size", /, **changes: Any) -> "DecodingOptions":
         """These options with `changes`, which win over settings that they would clash with.
 

@@ -48,7 +48,7 @@ class DecodeRequest:
 
     def prepare(self, step: RowStep, cache: Any, paths: int) -> tuple[Step, Any]:
         """A step and a cache that have read the prompt's lead, and that consult the scorers."""
-        ready: Step = step
+        ready: Any = step
         if self.prompt is not None and self.lead:
             # Not a constant 0, from which a trace would conclude that the cache has a fixed size.
             start = self.prompt[0, 0] * 0

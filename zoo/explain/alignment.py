@@ -37,7 +37,7 @@ def readings(explanation: Explanation, layer: int | None, head: int | None) -> l
     """All that the model offers with this layer and head; None is any layer, and all heads."""
     _check_texts(explanation)
     layers = range(len(explanation.attention["cross"])) if layer is None else [layer]
-    steps = (False, True) if explanation.passes.model.decoder.causal else (False,)
+    steps = (False, True) if explanation.read != explanation.target else (False,)
     return [Reading(*choice, head) for choice in itertools.product(layers, steps)]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from zoo.errors import ZooError
-from zoo.layers.recording import record
+from zoo.layers.capture import capture
 
 KINDS = ("cross", "encoder", "decoder")
 
@@ -17,7 +17,7 @@ def attention_maps(model: keras.layers.Layer, inputs: Any) -> dict[str, list[np.
 
     They are listed under `"encoder"`, `"decoder"` and `"cross"`, for those that the model has.
     """
-    found = record(model, lambda: model(inputs, training=False))
+    found = capture(model, lambda: model(inputs, training=False))
     if not found:
         raise ZooError("the model called no EncoderBlock or DecoderBlock of zoo.layers")
     return keras.tree.map_structure(ops.convert_to_numpy, found)

@@ -1,5 +1,6 @@
 """Turns a loaded model's input, and its output or a given one, into an `Explanation`."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,15 @@ from keras import ops
 
 from zoo.data.audio import Audio
 from zoo.errors import ZooError
-from zoo.explain.axes import BEGIN, END, Axis, from_ids, from_text, pooling
 from zoo.explain.explanation import Explanation
-from zoo.explain.inputs import Input, SpeechInputs, TextInputs
 from zoo.explain.labels import LabelExplainer
 from zoo.explain.passes import Case, Passes
 from zoo.inference import Predictor, Transcriber, Translator
+from zoo.pipelines.base import Pipeline, best_outputs
+from zoo.processors.axes import BEGIN, END, Axis, from_ids, from_text, pooling
+from zoo.processors.base import Units
+from zoo.runtime.base import RunOptions
+from zoo.runtime.program import Search
 from zoo.validation import check_text
 
 
@@ -22,8 +26,6 @@ class Explainer:
     def __init__(
         self, loaded: Translator | Transcriber | Predictor, progress: bool = False
     ) -> None:
-        if not isinstance(loaded, Translator | Transcriber | Predictor):
-            raise ZooError("a LiteRT model cannot be explained; explain its original")
         kind: Any = LabelExplainer if isinstance(loaded, Predictor) else _SequenceExplainer
         self._explain = kind(loaded, progress)
 
@@ -36,40 +38,43 @@ class Explainer:
 
 
 class _SequenceExplainer:
-    def __init__(self, loaded: Translator | Transcriber, progress: bool) -> None:
+    def __init__(self, loaded: Pipeline, progress: bool) -> None:
+        self._loaded, self._passes, self._progress = loaded, Passes(loaded), progress
         self._model, self._tokenizer = loaded.model, loaded.tokenizer
-        self._input = TextInputs(loaded) if isinstance(loaded, Translator) else SpeechInputs(loaded)
-        self._passes, self._progress = Passes(loaded.model), progress
+        self._options = dataclasses.replace(loaded.stored.decoding, n_best=1)
 
     def __call__(self, source: str | Audio, target: str | None) -> Explanation:
-        config, decoder, reader = self._model.config, self._model.decoder, self._input
-        given = reader.read(source)
-        prompt, ids = reader.output(given, needed=target is None)
-        if target is None:
-            written = from_ids(ids, self._tokenizer)
-        else:
+        config, decoder, prompt = self._model.config, self._model.decoder, self._loaded.prompt
+        given = self._loaded.stored.processor.units(source)
+        if target is None or min(prompt, default=0) < 0:  # A search fills in the prompt's gaps.
+            rows, run = [given.row | {"prompt": prompt}], RunOptions("graph")
+            (own,) = best_outputs(self._loaded, Search(self._options), rows, run)
+            prompt, ids, written = own.prompt, own.tokens, from_ids(own.tokens, self._tokenizer)
+        if target is not None:
             check_text(target, "the target")
             ids, written = from_text(target, self._tokenizer)
+        prompt = prompt[1:]
         whole = np.array([*prompt, *ids, config.end_id], "int32")
         if not ids:
             raise ZooError("the output is empty, so there is nothing to explain")
         if len(whole) > config.max_length:
             raise ZooError(f"the target has over the model's {config.max_length - 1} tokens")
-        if decoder.fits and not decoder.fits(given.source[0], whole):
+        if decoder.fits and not decoder.fits(given.row["source"], whole):
             raise ZooError("the target is too long for this model's canvas")
 
-        states, baseline = (self._passes.front_end(x)[0][0] for x in (given.source, given.removed))
+        states, baseline = map(self._passes.states, (given.row, given.removed))
         unit_of = np.minimum(np.arange(len(states)) // given.stride, len(given.removable) - 1)
         baseline = np.where(given.removable[unit_of, None], baseline, states)
         attention, writes = self._passes.look(states[None], whole[None])
         slots = np.flatnonzero(writes[0])[len(prompt) :]
         tokens = whole[len(prompt) :][: len(slots)]
         case = Case(states, baseline, unit_of, given.removable, whole, slots, tokens)
+        writes_end = len(tokens) > len(ids)
         return Explanation(
             _by_unit(attention, case),
             source=given.axis,
-            target=written.then(Axis.of(END)) if decoder.causal else written,
-            read=Axis.of(BEGIN).then(written) if decoder.causal else written,
+            target=written.then(Axis.of(END)) if writes_end else written,
+            read=Axis.of(BEGIN).then(written) if writes_end else written,
             case=case,
             passes=self._passes,
             prefix_words=given.prefix_words,
@@ -78,12 +83,11 @@ class _SequenceExplainer:
             progress=self._progress,
         )
 
-    def _canvases(self, given: Input) -> list[list[tuple[str, bool]]]:
-        if self._model.config.decoder != "parallel":
+    def _canvases(self, given: Units) -> list[list[tuple[str, bool]]]:
+        if "iterations" not in self._model.decoder.options:
             return []
-        canvases = self._model.decoder.passes(
-            self._model.encoder(given.source), self._input.options
-        )
+        memory = self._model.encoder(self._passes.source(given.row))
+        canvases = self._model.decoder.passes(memory, self._options)
         rows = [
             [ops.convert_to_numpy(x[0]).tolist() for x in (c.tokens, c.revealed)] for c in canvases
         ]

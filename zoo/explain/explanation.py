@@ -11,11 +11,11 @@ import numpy as np
 from zoo.errors import ZooError
 from zoo.explain import saliency
 from zoo.explain.attention import KINDS, rollout
-from zoo.explain.axes import Axis, pooling
 from zoo.explain.heatmap import draw
 from zoo.explain.page import page
 from zoo.explain.passes import Case, Passes
 from zoo.files import write_atomically
+from zoo.processors.axes import Axis, pooling
 
 ATTENTION_METHODS = ("mean", "sum", "max", "rollout")
 METHODS = (*ATTENTION_METHODS, *saliency.METHODS)

@@ -6,17 +6,16 @@ import numpy as np
 
 from zoo.backend import Tensor
 from zoo.errors import ZooError
-from zoo.explain.axes import Axis
 from zoo.explain.explanation import Explanation
 from zoo.explain.passes import Case, Passes
 from zoo.inference import Predictor
-from zoo.layers.recording import record
-from zoo.validation import check_text
+from zoo.layers.capture import capture
+from zoo.processors.axes import Axis
 
 
 class _LabelPasses(Passes):
     def _look(self, states: Tensor, target: Tensor) -> Any:
-        return record(self.model, lambda: self._memory(states))
+        return capture(self.model, lambda: self._memory(states))
 
     def _logits(self, states: Tensor, target: Tensor) -> Tensor:
         return self.model.logits(self._memory(states))
@@ -28,25 +27,13 @@ class LabelExplainer:
 
     def __init__(self, predictor: Predictor, progress: bool) -> None:
         self._predictor, self._progress = predictor, progress
-        self._passes = _LabelPasses(predictor.model)
+        self._passes = _LabelPasses(predictor)
 
     def __call__(self, text: Any, target: str | None) -> Explanation:
-        check_text(text, "the source")
-        stored, words = self._predictor.label_model, text.split()
-        tokenizer, longest = stored.tokenizer, stored.model.config.max_length
-        windows = tokenizer.windows(words, longest)
-        if len(windows) != 1:
-            raise ZooError(f"the source must have 1 to {tokenizer.room(longest)} tokens")
-        (source,), labels = windows, self._labels(words, target)
-
-        pieces = [(x.text, i) for i, word in enumerate(words) for x in tokenizer.pieces(word)]
-        before, after = (Axis.of(*(x.text for x in y)) for y in (tokenizer.before, tokenizer.after))
-        own = Axis([text for text, _ in pieces], words, [word for _, word in pieces])
-        removable = np.repeat([False, True, False], [len(x.tokens) for x in (before, own, after)])
-        removed = np.where(
-            removable[:, None], np.array([*tokenizer.unknown.ids, 0], "int32"), source
-        )
-        states, baseline = (self._passes.front_end(x[None])[0][0] for x in (source, removed))
+        stored = self._predictor.label_model
+        given, words = stored.processor.units(text), text.split()
+        source, labels = given.row["source"], self._labels(words, target)
+        states, baseline = map(self._passes.states, (given.row, given.removed))
 
         units = np.arange(len(source))
         if stored.tags_words:
@@ -60,10 +47,10 @@ class LabelExplainer:
         outputs = Axis.of(*names)
         return Explanation(
             {"cross": readout @ weights} | ({"encoder": weights} if layers else {}),
-            source=before.then(own).then(after),
+            source=given.axis,
             target=outputs,
             read=outputs,
-            case=Case(states, baseline, units, removable, ids, slots, ids),
+            case=Case(states, baseline, units, given.removable, ids, slots, ids),
             passes=self._passes,
             readout=readout,
             progress=self._progress,

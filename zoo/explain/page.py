@@ -14,7 +14,7 @@ from matplotlib.image import imsave
 from zoo import layers
 from zoo.data.audio import SAMPLE_RATE
 from zoo.errors import ZooError
-from zoo.inference.word_times import warp
+from zoo.pipelines.word_times import warp
 
 if TYPE_CHECKING:
     from zoo.explain.explanation import Explanation

@@ -8,8 +8,10 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Tensor
-from zoo.layers.recording import record
+from zoo.layers.capture import capture
 from zoo.models.losses import label_log_probs
+from zoo.pipelines.base import Pipeline
+from zoo.runtime.program import Row
 
 _POSITIONS_IN_A_BATCH = 2048
 
@@ -33,17 +35,27 @@ class Case(NamedTuple):
 class Passes:
     """Keeps one model's compiled functions."""
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
+    def __init__(self, loaded: Pipeline) -> None:
+        self.model = model = loaded.runtime.programs.models[0]
+        self._processor = loaded.stored.processor
         functions = (
             lambda x: model.encoder.front_end(x),
             self._look,
             self._log_probs,
             self._gradients,
         )
-        self.front_end, self.look, self._score, self._differentiate = (
+        self._front_end, self.look, self._score, self._differentiate = (
             backend.compile_function(function, model.variables, xla=False) for function in functions
         )
+
+    def source(self, row: Row) -> Any:
+        """What the encoder takes, as a batch of one."""
+        specs = self._processor.inputs.items()
+        return self._processor.source({x: np.array([row[x]], spec.dtype) for x, spec in specs})
+
+    def states(self, row: Row) -> np.ndarray:
+        """`[positions, width]`, from the front end."""
+        return self._front_end(self.source(row))[0][0]
 
     def log_probs(self, case: Case, variant: Callable[[int], np.ndarray], count: int) -> np.ndarray:
         """`[count, tokens]`: each token's log-probability, given `variant(i)` as the states."""
@@ -80,7 +92,7 @@ class Passes:
             memories.append(self._memory(states))
             decoder.logits(memories[0], target)
 
-        return record(self.model, run), decoder.writes(memories[0], target)
+        return capture(self.model, run), decoder.writes(memories[0], target)
 
     def _logits(self, states: Tensor, target: Tensor) -> Tensor:
         return self.model.decoder.logits(self._memory(states), target)

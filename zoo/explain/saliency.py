@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 
-from zoo.explain.axes import pooling
 from zoo.explain.passes import Case, Passes
+from zoo.processors.axes import pooling
 from zoo.progress import progress_bar
 
 logger = logging.getLogger(__name__)

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 from pathlib import Path
 
 import tensorflow as tf
@@ -10,53 +9,37 @@ import tensorflow as tf
 from zoo.errors import ZooError, first_line, silenced
 from zoo.export.saved_model import check_exportable
 from zoo.files import staging
-from zoo.inference import Translator, litert
+from zoo.inference import Translator
 from zoo.internals import converter_error
+from zoo.runtime.program import Program, Search
+from zoo.runtime.traces import specs
+from zoo.store import litert
 
 
 def export_litert(translator: Translator, output: str | Path) -> Path:
     """Writes a new folder that `zoo.load` opens without TensorFlow. The search is baked in."""
-    check_exportable(translator)
-    if (
-        not isinstance(translator, Translator)
-        or not translator.model.decoder.causal
-        or translator.generator.draft
-    ):
+    check_exportable()
+    programs = translator.runtime.programs
+    is_plain_text = isinstance(translator, Translator) and len(programs.models) == 1
+    if not (is_plain_text and "prefix" in translator.model.decoder.takes):
         raise ZooError("LiteRT is for autoregressive text models, with no draft")
     output = Path(output).expanduser()
     if output.exists() and (output.is_file() or any(output.iterdir())):
         raise ZooError(f"{output} is in use; name a new folder")
-    text_model, config = translator.text_model, translator.model.config
-    description = {
-        "format_version": litert.FORMAT_VERSION,
-        **{name: getattr(config, name) for name in ("max_length", "pad_id", "end_id")},
-        "prefix": text_model.prefix,
-        "task": text_model.task,
-        "decoding": text_model.decoding.changed(),
-    }
-    contents = {
-        litert.MODEL: _convert(translator),
-        litert.CONFIG: json.dumps(description, indent=2).encode(),
-        text_model.tokenizer.file_name: text_model.tokenizer.proto,
-        "README.md": text_model.card.encode(errors="replace"),
-    }
+    converted = _convert(programs.build(Search(translator.stored.decoding, prefixed=True)))
     with staging(output.parent) as scratch:
         (scratch / "export").mkdir()
-        for name, content in contents.items():
+        for name, content in litert.contents(translator.stored, converted).items():
             (scratch / "export" / name).write_bytes(content)
         return (scratch / "export").replace(output)
 
 
-def _convert(translator: Translator) -> bytes:
-    options, generator = translator.text_model.decoding, translator.generator
-    inputs = dict.fromkeys(("source", "prefix"), tf.TensorSpec([None, None], tf.int32))
-    if options.samples:
-        inputs["noise"] = tf.TensorSpec([None, options.n_best, None], tf.float32)
-    search = tf.function(lambda **x: generator.generate(options, x)._asdict(), autograph=False)
+def _convert(program: Program) -> bytes:
+    function = tf.function(lambda **inputs: program.function(inputs), autograph=False)
     root = tf.Module()
-    root.weights = [variable.value for variable in generator.variables]
+    root.weights = [variable.value for variable in program.variables]
     converter = tf.lite.TFLiteConverter.from_concrete_functions(
-        [search.get_concrete_function(**inputs)], root
+        [function.get_concrete_function(**specs(program))], root
     )
     converter.optimizations = [tf.lite.Optimize.DEFAULT]  # int8 weights, float activations
     try:

@@ -1,7 +1,6 @@
 """Writes a SavedModel, checks it, and publishes it in a folder that TF Serving watches."""
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 import tensorflow as tf
@@ -9,24 +8,16 @@ import tensorflow as tf
 from zoo import backend
 from zoo.errors import ZooError, first_line
 from zoo.export.check import check, predict_request, write_requests
-from zoo.export.labels import LabelService
 from zoo.export.probes import make_probes
 from zoo.export.publishing import publish, unfinished_version
 from zoo.export.replay import WARM_UP
 from zoo.export.service import Service
-from zoo.export.speech import SpeechService
-from zoo.export.text import TextService
 from zoo.inference import Predictor, Transcriber, Translator
 from zoo.validation import check_text
 
 logger = logging.getLogger(__name__)
 
 XLA_FLAGS = "--xla_cpu_compilation_enabled=true (on a GPU, --xla_gpu_compilation_enabled=true)"
-_SERVICES: dict[str, Callable[..., Service]] = {
-    "translate": TextService,
-    "transcribe": SpeechService,
-    "predict": LabelService,
-}
 
 
 def export_saved_model(
@@ -40,12 +31,12 @@ def export_saved_model(
     Args:
         xla: compile the search, for a few padded shapes. The server then needs a flag.
     """
-    check_exportable(loaded)
+    check_exportable()
     output = Path(output).expanduser()
     if output.name in ("", ".."):
         raise ZooError(f"{output} gives the model no name; try saved_models/NAME")
     check_text(str(output), "the output folder's name")
-    service = _SERVICES[loaded.verb](loaded, xla)
+    service = Service(loaded, xla)
     with unfinished_version(output) as scratch:
         logger.info(f"Tracing the signatures {', '.join(service.signatures)}")
         probes = list(make_probes(service))
@@ -67,11 +58,9 @@ def export_saved_model(
     return version
 
 
-def check_exportable(loaded: object) -> None:
+def check_exportable() -> None:
     if not backend.ON_TENSORFLOW:
         raise ZooError("exporting needs KERAS_BACKEND=tensorflow; any model folder loads there")
-    if not isinstance(loaded, Translator | Transcriber | Predictor):
-        raise ZooError("a LiteRT model cannot be exported again; export its original")
 
 
 def _card(service: Service) -> str:
@@ -82,5 +71,6 @@ def _card(service: Service) -> str:
         for name, (reader, options) in service.signatures.items()
     ]
     table = "\n".join(["| Signature | Inputs | Decoding options |", "|---|---|---|", *rows])
-    needs = XLA_FLAGS if service.buckets else "no flag"
-    return f"{service.card}\n## This export\n\nThe server needs {needs}.\n\n{table}\n".lstrip()
+    needs = XLA_FLAGS if service.shapes else "no flag"
+    card = service.pipeline.stored.card
+    return f"{card}\n## This export\n\nThe server needs {needs}.\n\n{table}\n".lstrip()

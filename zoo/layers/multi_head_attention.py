@@ -18,8 +18,8 @@ from zoo.layers.positions import positions_from
 # Projected keys and values, each [batch, heads, length, head_dim].
 KeyValue: TypeAlias = tuple[Tensor, Tensor]
 
-# While `recording.record` sets this, it is called with each layer, or its kind, and its weights.
-RECORDER: ContextVar[Callable[[Any, Tensor], None] | None] = ContextVar("recorder", default=None)
+# While `capture.capture` sets this, it is called with each layer, or its kind, and its weights.
+CAPTURER: ContextVar[Callable[[Any, Tensor], None] | None] = ContextVar("capturer", default=None)
 
 
 @register
@@ -99,8 +99,8 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
             attention_mask=attention_mask,
             attention_bias=attention_bias,
         )
-        if (record := RECORDER.get()) is not None:
-            record(self, weights)
+        if (keep := CAPTURER.get()) is not None:
+            keep(self, weights)
         if training and self.dropout:
             context = ops.matmul(attention_dropout(self)(weights, training=True), values)
 

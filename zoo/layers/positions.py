@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from zoo.backend import Shape, Tensor
+from zoo.errors import ZooError
 from zoo.layers.base import Layer, register
 
 
@@ -115,7 +116,7 @@ def _distance_buckets(num_buckets: int, max_distance: int, bidirectional: bool) 
     per_side = num_buckets // 2 if bidirectional else num_buckets
     exact = per_side // 2
     if not 0 < exact < max_distance:
-        raise ValueError(f"{num_buckets} buckets do not suit max_distance={max_distance}")
+        raise ZooError(f"{num_buckets} buckets do not suit max_distance={max_distance}")
     gaps = np.abs(distances) if bidirectional else np.maximum(-distances, 0)
     share = np.log(np.maximum(gaps, 1) / exact) / np.log(max_distance / exact)
     # Powers of two lie exactly on bucket edges, where rounding must not pull them down.

@@ -110,7 +110,7 @@ class AutoregressiveDecoder(Decoder):
         self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
     ) -> Hypotheses:
         constraints, drafter = self.constraints(memory, options, request), request.drafter
-        paths = options.n_best if options.samples else options.beam_size
+        paths = options.paths
         room = constraints.length + request.lead + (0 if drafter is None else WINDOW)
         if drafter is None and backend.shapes_can_change(memory.mask):
             # The cache grows with each step, so attention reads no empty slots. From a constant 0,

@@ -8,12 +8,8 @@ from keras import ops, tree
 
 from zoo import distribution, internals
 from zoo.backend import Tensor
-from zoo.errors import ZooError
+from zoo.errors import UnavailableError
 from zoo.models.losses import Objective
-
-
-class UnknownBlockError(ZooError):
-    """A saved model names a block that the running program has not registered."""
 
 
 class Model(keras.Model):
@@ -88,7 +84,7 @@ def find_block(name: str, base: type) -> type:
     """Looks only among classes that the running program has registered: it imports nothing."""
     block = keras.saving.get_registered_object(name)
     if not (isinstance(block, type) and issubclass(block, base)):
-        raise UnknownBlockError(
+        raise UnavailableError(
             f"the model uses the block {name!r}: decorate that class with "
             "@keras.saving.register_keras_serializable() and import it before loading"
         )

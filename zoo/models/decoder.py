@@ -7,7 +7,6 @@ from keras import ops
 from zoo import layers
 from zoo.backend import Tensor
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import Canvas
 from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import Hypotheses
 from zoo.errors import ZooError
@@ -65,10 +64,6 @@ class Decoder(Stack):
         self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
     ) -> Hypotheses:
         raise NotImplementedError
-
-    def passes(self, memory: Memory, options: DecodingOptions) -> list[Canvas]:
-        """The canvas after each pass, for a decoder that refines one."""
-        return []
 
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         """The loss, and the logits that it came from."""

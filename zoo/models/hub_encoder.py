@@ -7,8 +7,8 @@ import keras
 from keras import ops
 
 from zoo.backend import Shape, Tensor
-from zoo.errors import ZooError
-from zoo.layers.multi_head_attention import RECORDER
+from zoo.errors import ZooError, first_line
+from zoo.layers.multi_head_attention import CAPTURER
 from zoo.models.encoder import Memory
 
 # Each is embeddings and then a list of `TransformerEncoder`s, and has a WordPiece tokenizer.
@@ -46,12 +46,12 @@ class HubEncoder(keras.layers.Layer):
         return states, mask
 
     def from_front_end(self, states: Tensor, mask: Tensor) -> Memory:
-        record = RECORDER.get()
+        keep = CAPTURER.get()
         for block in self._blocks:
-            states = block(states, padding_mask=mask, return_attention_scores=record is not None)
-            if record is not None:
+            states = block(states, padding_mask=mask, return_attention_scores=keep is not None)
+            if keep is not None:
                 states, weights = states
-                record("encoder", weights)
+                keep("encoder", weights)
         return Memory(states, mask)
 
 
@@ -63,10 +63,13 @@ def check_backbone(class_name: str) -> None:
 
 def make_backbone(description: Mapping[str, Any]) -> keras.Model:
     """An untrained one, from a `HubEncoder`'s `description`. Nothing in that can name code."""
-    check_backbone(description["class_name"])
+    check_backbone(name := str(description.get("class_name")))
     import keras_hub  # slow to import
 
-    return getattr(keras_hub.models, description["class_name"])(**_numbers(description["config"]))
+    try:
+        return getattr(keras_hub.models, name)(**_numbers(description["config"]))
+    except (TypeError, ValueError) as error:
+        raise ZooError(f"the backbone's sizes do not suit it ({first_line(error)})") from None
 
 
 def _numbers(config: Mapping[str, Any]) -> dict[str, float]:

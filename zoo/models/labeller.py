@@ -31,6 +31,8 @@ class Labeller(Model):
         encoder_block: a subclass of our block to use in its place.
     """
 
+    tags_words = False
+
     def __init__(
         self,
         config: LabellerConfig,
@@ -99,6 +101,8 @@ class Classifier(Labeller):
 @register
 class Tagger(Labeller):
     """Has a slot for each position. A word's tag is that of its first. See `Labeller`."""
+
+    tags_words = True
 
     def logits(self, memory: Memory) -> Tensor:
         return self.head(self.dropout(memory.states))

@@ -1,1 +1,1 @@
-"""Where models come from: the bundled ones, model folders and the Hugging Face Hub."""
+"""Builds Keras models from what the store holds, and carries their weights over to new ones."""

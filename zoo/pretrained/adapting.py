@@ -10,7 +10,7 @@ from zoo.data import tasks
 from zoo.errors import ZooError
 from zoo.models import Seq2Seq
 from zoo.models.weights import assign_weights, named_weights
-from zoo.pretrained.stored import TextModel
+from zoo.store.stored import TextModel
 
 # A task's input cannot be split as a translation's can. Only learned positions set a real limit.
 TASK_LENGTH = 2048
@@ -41,7 +41,7 @@ def with_task(
     model, tokenizer = text_model.model, text_model.tokenizer
     if task == text_model.task and not symbols:
         return text_model
-    if not model.decoder.causal:
+    if "rules" not in model.decoder.takes:
         raise ZooError("the text-to-text tasks need an autoregressive model")
     if task in ("parsing", "multi_label") and not symbols:
         raise ZooError(f"this model has no labels for {task}; train one with text_to_text")

@@ -1,38 +1,41 @@
-"""Opens any model: one of our folders, or a checkpoint of a family that we import."""
+"""Builds any model from its files: one of our folders, or a checkpoint of a family."""
 
-import contextlib
-from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from zoo.errors import ZooError, first_line
-from zoo.models.base import UnknownBlockError
-from zoo.pretrained.catalogue import locate
-from zoo.pretrained.folder import read_config, read_folder
-from zoo.pretrained.stored import CONFIG, FORMAT_VERSION, StoredModel, TextModel
-from zoo.pretrained.t5 import read_t5
-from zoo.pretrained.whisper import read_whisper
-
-_IMPORTERS: dict[str, Callable[..., StoredModel]] = {
-    "t5": read_t5,
-    "whisper": read_whisper,
-}
+from zoo import families
+from zoo.decoding.options import DecodingOptions
+from zoo.errors import UnavailableError, UnsupportedError, ZooError
+from zoo.fields import Fields
+from zoo.models import Classifier, LabellerConfig, ModelConfig, Seq2Seq, Tagger
+from zoo.models.weights import assign_weights, named_weights
+from zoo.store import tokenizer_file
+from zoo.store.catalogue import locate
+from zoo.store.folder import CARD, CONFIG, WEIGHTS, Arrays, Folder
+from zoo.store.stored import FORMAT_VERSION, LabelModel, SpeechModel, StoredModel, TextModel
+from zoo.tokenizers.words import WordFeatures, WordPieces
+from zoo.validation import check_names
 
 
 def load_model(name: str | Path) -> StoredModel:
     """Reads a bundled name, a folder or a Hub id. It runs no code from the model's files."""
     folder = locate(name)
-    if not (folder / CONFIG).is_file():
+    if not folder.has(CONFIG):
         raise ZooError(f"{name} is not a model folder: it has no {CONFIG}")
-    with _blamed_on(name):
-        config = read_config(folder)
-        family = config.get("model_type")
-        version = None if family else int(config["format_version"])
-    if version is None and str(family) not in _IMPORTERS:
-        raise ZooError(f"{name} is a {family!r} model; those that load are {', '.join(_IMPORTERS)}")
-    if version is not None and version > FORMAT_VERSION:
-        raise ZooError(f"{name} has format version {version}; upgrade seq2seq-zoo to open it")
-    with _blamed_on(name):
-        return _IMPORTERS.get(str(family), read_folder)(folder, config)
+    # Only what the readers raise on purpose is blamed on the files. A bug keeps its traceback.
+    try:
+        config = folder.fields()
+        return (
+            _read(folder, config) if "format_version" in config.values else _import(folder, config)
+        )
+    except UnavailableError:
+        raise
+    except UnsupportedError as error:
+        raise ZooError(f"{name} is not supported: {error}") from None
+    except ZooError as error:
+        raise ZooError(
+            f"{name} is damaged: {error}; copy, download or train the model again"
+        ) from None
 
 
 def load_text_model(name: str | Path) -> TextModel:
@@ -42,17 +45,100 @@ def load_text_model(name: str | Path) -> TextModel:
     return loaded
 
 
-@contextlib.contextmanager
-def _blamed_on(name: str | Path) -> Iterator[None]:
+def _import(folder: Folder, theirs: Fields) -> StoredModel:
+    if (kind := theirs.get("model_type", "nameless")) not in families.NAMES:
+        raise UnsupportedError(
+            f"it is a {kind!r} model; those that load are {', '.join(families.NAMES)}"
+        )
+    family = families.family(kind)
+    fields = family.config(folder, theirs)
     try:
-        yield
-        return
-    except UnknownBlockError as error:
-        raise ZooError(f"{name}: {error}") from None
-    except KeyError as error:
-        problem = f"{CONFIG} lacks {error}"
-    except OSError as error:
-        problem = f"{Path(error.filename or '').name}: {error.strerror}"
-    except (ValueError, TypeError, AttributeError, IndexError, OverflowError) as error:
-        problem = first_line(error)
-    raise ZooError(f"{name} is damaged: {problem}; copy, download or train the model again")
+        config = ModelConfig(**fields)
+    except ZooError as error:
+        raise UnsupportedError(error) from None
+    parts = family.parts(folder, theirs)
+    tokenizer_file.check(parts["tokenizer"], config, theirs)
+    arrays, fields["tie_output"] = family.read_weights(folder, config.tie_output)
+    _check_holds(arrays, _size(config))
+    model = Seq2Seq(ModelConfig(**fields))
+    shapes = {name: tuple(weight.shape) for name, weight in named_weights(model).items()}
+    assign_weights(model, family.renamed(arrays, shapes))
+    return (SpeechModel if config.source == "audio" else TextModel)(model, **parts)
+
+
+def _read(folder: Folder, config: Fields) -> StoredModel:
+    if (version := config.need("format_version")) > FORMAT_VERSION:
+        raise UnsupportedError(f"it has format version {version}; upgrade seq2seq-zoo to open it")
+    arrays = folder.weights()
+    card = folder.read(CARD).decode(errors="replace") if folder.has(CARD) else ""
+    kind, parts = (_labeller if "kind" in config.values else _seq2seq)(folder, config, arrays)
+    # Recipes and families write a card, and size the table to the tokenizer.
+    tokenizer_file.check(parts["tokenizer"], parts["model"].config, config, by_hand=not card)
+    assign_weights(parts["model"], arrays)
+    return kind(card=card, **parts)
+
+
+def _seq2seq(folder: Folder, config: Fields, arrays: Arrays) -> tuple[type, dict[str, Any]]:
+    architecture = config.section("architecture")
+    fields = architecture.need("config", dict)
+    _check_holds(arrays, _size(_record(ModelConfig, fields)))
+    blocks = {x: architecture.need(x, str) for x in ("encoder_block", "decoder_block")}
+    model = Seq2Seq.from_config(blocks | {"config": fields})
+    parts = {"model": model, "decoding": _record(DecodingOptions, config.need("decoding", dict))}
+    for name in families.NAMES:
+        if config.get(name, {}) and (restore := families.family(name).restore):
+            parts |= restore(folder, config.section(name))
+    parts["tokenizer"] = parts.get("tokenizer") or tokenizer_file.read(folder, config)
+    if model.config.source == "audio":
+        return SpeechModel, parts
+    return TextModel, parts | {
+        "prefix": config.need("prefix", str),
+        "task": config.get("task", None, str),
+        "symbols": tuple(config.get("symbols", [], list[str])),
+    }
+
+
+def _labeller(folder: Folder, config: Fields, arrays: Arrays) -> tuple[type, dict[str, Any]]:
+    architecture = config.section("architecture")
+    fields, backbone = architecture.need("config", dict), architecture.section("backbone")
+    own = _record(LabellerConfig, fields)
+    sizes = (backbone if backbone.values else architecture).section("config")
+    width, depth = sizes.need("hidden_dim"), sizes.need("num_layers") * (own.context == "attention")
+    tables = sum(
+        sizes.get(x, 0) for x in ("vocabulary_size", "max_sequence_length", "num_segments")
+    )
+    if own.input == "one_hot" and own.context != "none":
+        tables *= own.window
+    blocks = depth * (width + sizes.need("intermediate_dim")) + own.num_labels + width
+    _check_holds(arrays, tables * sizes.get("embedding_dim", width) + blocks * width)
+    kind = Tagger if config.need("kind", str) == "tagger" else Classifier
+    block = architecture.need("encoder_block", str)
+    return LabelModel, {
+        "model": kind.from_config(
+            {"config": fields, "backbone": backbone.values or None, "encoder_block": block}
+        ),
+        "tokenizer": tokenizer_file.read(
+            folder, config, WordPieces if backbone.values else WordFeatures
+        ),
+        "labels": tuple(config.need("labels", list[str])),
+    }
+
+
+def _record(kind: type, values: dict[str, Any]) -> Any:
+    check_names(kind, values)
+    return kind(**values)
+
+
+def _size(config: ModelConfig) -> int:
+    heads = config.num_heads * config.head_dim if config.head_dim else config.hidden_dim
+    depth = config.num_encoder_layers + config.num_decoder_layers
+    return (config.vocabulary_size + depth * (heads + config.intermediate_dim)) * config.hidden_dim
+
+
+def _check_holds(arrays: Arrays, weights: int) -> None:
+    """Refuses, before anything is allocated, a config that claims far more than the file holds.
+
+    A subclassed block may have fewer weights than ours, so the bound is loose.
+    """
+    if weights > 4 * sum(array.size for array in arrays.values()):
+        raise ZooError(f"{CONFIG} describes a larger model than {WEIGHTS} holds")

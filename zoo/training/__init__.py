@@ -8,10 +8,11 @@ from zoo.training.evaluation import evaluate, evaluate_speech, parallel_diagnost
 from zoo.training.fitting import train
 from zoo.training.history import Validation
 from zoo.training.labelling import evaluate_labels, new_label_model, pretrained_label_model
+from zoo.training.precision import choose_precision
 from zoo.training.settings import TrainingSettings
 from zoo.training.speech import encode_clips, new_speech_model, pretrained_speech_model
-from zoo.training.starting import choose_precision, for_task, new_text_model, pretrained_text_model
 from zoo.training.task_scores import evaluate_task
+from zoo.training.text import for_task, new_text_model, pretrained_text_model
 
 __all__ = [
     "TrainingSettings",

@@ -15,8 +15,8 @@ import safetensors.numpy
 from zoo.errors import ZooError, first_line
 from zoo.files import flush_folder, staging
 from zoo.models.weights import assign_weights
-from zoo.pretrained.folder import read_config, read_weights
-from zoo.pretrained.stored import StoredModel
+from zoo.store.folder import Folder
+from zoo.store.stored import StoredModel
 from zoo.training.history import History, Record
 from zoo.training.settings import TrainingSettings
 
@@ -88,7 +88,7 @@ class Checkpoints:
             records = [Record(**record) for record in run["records"]]
             changes = _differences(run["settings"], _described(settings, examples))
             clash = _clash(path, stored)
-            weights, state = read_weights(path), safetensors.numpy.load_file(path / STATE)
+            weights, state = Folder(path).weights(), safetensors.numpy.load_file(path / STATE)
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise ZooError(
                 f"cannot read {path} ({first_line(error)}); delete it to go on from an earlier one"
@@ -113,9 +113,9 @@ class Checkpoints:
 
     def load_mean(self, model: keras.Model, steps: Sequence[int]) -> None:
         """Gives the model the mean of these checkpoints' weights."""
-        total = read_weights(self.path(steps[0]))
+        total = Folder(self.path(steps[0])).weights()
         for step in steps[1:]:
-            for name, weight in read_weights(self.path(step)).items():
+            for name, weight in Folder(self.path(step)).weights().items():
                 total[name] = total[name] + weight
         assign_weights(model, {name: weight / len(steps) for name, weight in total.items()})
 
@@ -136,7 +136,7 @@ def _clash(path: Path, stored: StoredModel) -> str:
 
     theirs = path / stored.tokenizer.file_name
     changes = _differences(
-        flat(read_config(path)["architecture"]), flat(stored.model.architecture())
+        flat(Folder(path).fields().need("architecture", dict)), flat(stored.model.architecture())
     )
     if not changes and theirs.read_bytes() != stored.tokenizer.proto:
         return "the vocabulary differs, as it does if the data, its units or the seed changed"

@@ -16,8 +16,8 @@ from pathlib import Path
 from zoo.data.corpus import Corpus, Pair, PairFile
 from zoo.files import cache_folder, write_atomically
 from zoo.inference import TextModel, Translator
-from zoo.inference.engine import use_xla
 from zoo.progress import progress_bar
+from zoo.runtime.base import RunOptions
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,8 @@ def distil(teacher: TextModel, corpus: Corpus) -> Corpus:
     and a changed teacher or corpus is never answered with stale text.
     """
     size, counts = len(corpus.pairs), collections.Counter[str]()
-    translator = Translator(teacher, engine="xla" if use_xla("auto", size, 32) else "graph")
+    translator = Translator(teacher)
+    engine = translator.runtime.choose_engine(RunOptions(), size)  # for the whole, not a chunk
     fingerprint, folder = _fingerprint(teacher), cache_folder() / "distilled"
     logger.info(f"Distilling {size:,} lines, cached in {folder}")
 
@@ -40,9 +41,8 @@ def distil(teacher: TextModel, corpus: Corpus) -> Corpus:
         key = hashlib.sha256(json.dumps([fingerprint, sources]).encode()).hexdigest()
         outputs = _cached(folder / f"{key}.json", len(chunk))
         if outputs is None:
-            outputs = [
-                best.text if best.complete else None for best, *_ in translator.search(sources)
-            ]
+            found = translator.search(sources, engine=engine)
+            outputs = [best.text if best.complete else None for best, *_ in found]
             write_atomically(folder / f"{key}.json", json.dumps(outputs).encode())
         else:
             counts["reused"] += len(chunk)

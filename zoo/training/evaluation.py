@@ -13,9 +13,9 @@ from zoo.data import Clip, Corpus
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.inference import TextModel, Transcriber, Translator
-from zoo.inference.batching import Job
-from zoo.inference.engine import Engine, use_xla
-from zoo.inference.generation import Generator
+from zoo.pipelines.base import best_outputs
+from zoo.runtime.base import RunOptions
+from zoo.runtime.program import Search
 
 
 def evaluate(translator: Translator, corpus: Corpus, tokenize: str = "13a") -> dict[str, Any]:
@@ -45,8 +45,8 @@ def evaluate_speech(transcriber: Transcriber, clips: Sequence[Clip]) -> dict[str
 
 
 def score_transcripts(texts: Sequence[str], clips: Sequence[Clip]) -> dict[str, Any]:
-    outputs = [normalise(text) for text in texts]
-    references = [normalise(clip.text) for clip in clips]
+    outputs = [plain_words(text) for text in texts]
+    references = [plain_words(clip.text) for clip in clips]
     if not any(references):
         raise ZooError(f"{clips[0].place}: no clip has any text to compare with")
     return {
@@ -57,7 +57,7 @@ def score_transcripts(texts: Sequence[str], clips: Sequence[Clip]) -> dict[str, 
     }
 
 
-def normalise(text: str) -> str:
+def plain_words(text: str) -> str:
     """Numbers and spellings are left alone: "21" and "twenty one" count as different."""
     text = re.sub("['\u2019]", "", unicodedata.normalize("NFKC", text).lower())
     return " ".join("".join(" " if unicodedata.category(x)[0] == "P" else x for x in text).split())
@@ -69,17 +69,13 @@ def parallel_diagnostics(text_model: TextModel, corpus: Corpus) -> dict[str, flo
     They cover the pairs whose source the model takes in one piece.
     """
     model, encode = text_model.model, text_model.tokenizer.encode
-    pairs = [(text_model.source_ids(x), len(encode(y))) for _, x, y in corpus.pairs]
-    pairs = [pair for pair in pairs if len(pair[0]) <= model.config.max_length]
-    options = DecodingOptions(keep_repeats="keep_repeats" in model.decoder.options)
-    sources = [source for source, _ in pairs]
-    results = Engine(Generator(model)).generate(
-        Job(sources, options), 64, use_xla("auto", len(pairs), 64)
-    )
-    misses, repeats = [], []
-    for row, found in results:
-        tokens = found.tokens[0, : found.lengths[0]]
-        misses.append(abs(len(tokens) - pairs[row][1]))
+    pairs = [(text_model.processor.encode(x), len(encode(y))) for _, x, y in corpus.pairs]
+    pairs = [pair for pair in pairs if len(pair[0]["source"]) <= model.config.max_length]
+    search = Search(DecodingOptions(keep_repeats="keep_repeats" in model.decoder.options))
+    rows, run = [row for row, _ in pairs], RunOptions(batch_size=64)
+    outputs, misses, repeats = best_outputs(Translator(text_model), search, rows, run), [], []
+    for (tokens, *_), (_, length) in zip(outputs, pairs, strict=True):
+        misses.append(abs(len(tokens) - length))
         repeats += (np.diff(tokens, prepend=-1) == 0).tolist()
     return {
         "length exactly right, %": 100 * misses.count(0) / max(len(misses), 1),

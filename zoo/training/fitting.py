@@ -16,8 +16,8 @@ from zoo import backend, distribution
 from zoo.data import AudioBatches, Batches
 from zoo.errors import ZooError
 from zoo.files import locked, staging
-from zoo.pretrained.stored import StoredModel
 from zoo.progress import progress_bar
+from zoo.store.stored import StoredModel
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.history import History, Record, Validation
 from zoo.training.optimizer import make_optimizer

@@ -9,11 +9,11 @@ import numpy as np
 
 from zoo.data.examples import Example
 from zoo.data.labelled import Labelled, check_known, every_label
-from zoo.data.words import WordFeatures
 from zoo.inference import LabelModel, Predictor
 from zoo.models import LabellerConfig, Tagger
 from zoo.models.labeller import Labeller
 from zoo.pretrained.backbone import load_backbone
+from zoo.tokenizers.words import WordFeatures
 from zoo.training.history import Validation
 
 

@@ -10,12 +10,11 @@ from typing import Any
 from zoo import layers
 from zoo.data import Clip, Tokenizer
 from zoo.data.audio import SAMPLE_RATE
-from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.models import ModelConfig, Seq2Seq, ctc
 from zoo.pretrained.adapting import reconfigured
 from zoo.pretrained.loading import load_model
-from zoo.pretrained.stored import SpeechModel
+from zoo.store.stored import SpeechModel, with_language
 
 logger = logging.getLogger(__name__)
 
@@ -39,14 +38,9 @@ def new_speech_model(
         max_seconds=min(config.max_seconds, max(longest, 2)),
         length_range=max(config.length_range, min(max(lengths), config.max_length) // 2 + 1),
     )
-    if config.decoder == "autoregressive":
-        decoding = DecodingOptions(
-            beam_size=4, ctc_weight=0.6, length_penalty=0.0, max_length_ratio=1.0
-        )
-    else:
-        decoding = DecodingOptions(keep_repeats=True, iterations=4)  # People do say "two two".
     blocks = {"encoder_block": layers.ConvolutionalEncoderBlock} | blocks
-    return SpeechModel(Seq2Seq(config, **blocks), tokenizer, decoding)
+    model = Seq2Seq(config, **blocks)
+    return SpeechModel(model, tokenizer, model.decoder.default_options())
 
 
 def pretrained_speech_model(name: str, language: str | None, **changes: Any) -> SpeechModel:
@@ -55,14 +49,7 @@ def pretrained_speech_model(name: str, language: str | None, **changes: Any) -> 
     if not isinstance(loaded, SpeechModel):
         raise ZooError(f"{name} is not a speech model")
     loaded = dataclasses.replace(loaded, model=reconfigured(loaded.model, changes))
-    if loaded.whisper is None:
-        return loaded
-    language = language or loaded.whisper.language
-    if loaded.whisper.languages and not language:
-        raise ZooError(f"say which language the clips are in for {name}, such as --language en")
-    # Transcripts have no timestamps, so the model forgets how to write them.
-    whisper = dataclasses.replace(loaded.whisper, language=language, writes_timestamps=False)
-    return dataclasses.replace(loaded, whisper=whisper)
+    return with_language(loaded, language, fine_tuning=True)
 
 
 def encode_clips(
@@ -70,33 +57,24 @@ def encode_clips(
 ) -> list[tuple[Clip, list[int]]]:
     """Each clip with its target. Reports those that it must skip."""
     config, tokenizer = speech_model.model.config, speech_model.tokenizer
-    prompt = target_prompt(speech_model)
     examples, skipped = [], defaultdict(list)
     for clip in clips:
-        text = tokenizer.encode(clip.text)
+        text, target = tokenizer.encode(clip.text), speech_model.processor.target(clip.text)
         frames = config.frames(int(clip.seconds * SAMPLE_RATE / fastest))
         if not text or not clip.seconds:
             skipped["having no text or no audio"].append(clip.place)
         elif clip.seconds > config.max_seconds:
             skipped[f"lasting over {config.max_seconds} s"].append(clip.place)
-        elif len(prompt) + len(text) >= config.max_length:
+        elif len(target) > config.max_length:
             skipped[f"having over {config.max_length} tokens"].append(clip.place)
         elif tokenizer.unknown_id in text:
             skipped["text outside the vocabulary (see --units)"].append(clip.place)
         elif config.ctc_head and ctc.slots_needed(text) > frames:
             skipped["more tokens than CTC has frames (see --units)"].append(clip.place)
         else:
-            examples.append((clip, [*prompt, *text, config.end_id]))
+            examples.append((clip, target))
     for reason, places in skipped.items():
         logger.warning(f"{places[0]}: skipped this clip for {reason}; {len(places)} like it in all")
     if not examples:
         raise ZooError(f"{clips[0].place}: no clip is left that the model can take")
     return examples
-
-
-def target_prompt(speech_model: SpeechModel) -> list[int]:
-    """What a target starts with, after the begin token."""
-    whisper = speech_model.whisper
-    if whisper is None:
-        return []
-    return whisper.prompt(whisper.language_id(None), "transcribe", timestamps=False)[1:]

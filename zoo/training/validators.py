@@ -2,19 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import numpy as np
-
-from zoo import backend
-from zoo.data import AudioBatches, Batches, Clip, Corpus
-from zoo.data.examples import Example
+from zoo.data import Clip, Corpus
+from zoo.data.audio import read_audio
 from zoo.data.tasks import TASKS
 from zoo.inference import SpeechModel, TextModel, Transcriber, Translator
-from zoo.models import Seq2Seq
+from zoo.pipelines.base import Pipeline
+from zoo.runtime.base import RunOptions
+from zoo.runtime.program import Row, Score
 from zoo.training.evaluation import score_texts, score_transcripts
 from zoo.training.history import Validation
-from zoo.training.speech import target_prompt
 from zoo.training.task_scores import check_lengths, evaluate_task
 
 _SAMPLES = 2
@@ -25,26 +22,27 @@ def text_validator(
     text_model: TextModel, corpus: Corpus, tokenize: str = "13a"
 ) -> Callable[[], Validation]:
     """BLEU, or the metric of the model's task, with greedy search."""
-    model, config = text_model.model, text_model.model.config
+    most, fits = text_model.model.config.max_length, text_model.model.decoder.fits
     greedy, sources = Translator(text_model, beam_size=1, batch_size=64), corpus.sources
-    examples = [
-        Example(text_model.source_ids(x), text_model.target_ids(y))
-        for _, x, y in corpus.sample(_PERPLEXITY_EXAMPLES)
-    ]
-    examples = [x for x in examples if max(map(len, x)) <= config.max_length and len(x.target) > 1]
-    examples = [x for x in examples if not model.decoder.fits or model.decoder.fits(*x)]
-    perplexity = _perplexity(model, Batches(examples, 1024, config.pad_id) if examples else None)
+    sample = [(x, y) for _, x, y in corpus.sample(_PERPLEXITY_EXAMPLES) if y.strip()]
+    pairs = [(text_model.source_ids(x), text_model.target_ids(y)) for x, y in sample]
+    pairs = [x for x in pairs if max(map(len, x)) <= most and (not fits or fits(*x))]
+    rows = [{"source": source, "target": target} for source, target in pairs]
 
     def validate() -> Validation:
         outputs = [found[0].text for found in greedy.search(sources)]
         samples = tuple(zip(sources[:_SAMPLES], outputs, strict=False))
-        return Validation(score_texts(outputs, corpus, tokenize)["bleu"], perplexity(), samples)
+        return Validation(
+            score_texts(outputs, corpus, tokenize)["bleu"], _perplexity(greedy, rows), samples
+        )
 
     def validate_task() -> Validation:
         metric, shown = TASKS[str(text_model.task)].metric, list(dict.fromkeys(sources))[:_SAMPLES]
         samples = tuple(zip(shown, (found[0].text for found in greedy.search(shown)), strict=True))
         score = evaluate_task(greedy, corpus)[metric]
-        return Validation(score, None if metric == "perplexity" else perplexity(), samples)
+        return Validation(
+            score, None if metric == "perplexity" else _perplexity(greedy, rows), samples
+        )
 
     if text_model.task is None:
         return validate
@@ -54,46 +52,32 @@ def text_validator(
 
 def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Callable[[], Validation]:
     """WER with the model's own search."""
-    config, encode = speech_model.model.config, speech_model.tokenizer.encode
-    transcriber, prompt = Transcriber(speech_model), target_prompt(speech_model)
-    examples = [
-        (x, [*prompt, *encode(x.text), config.end_id]) for x in clips[:_PERPLEXITY_EXAMPLES]
+    transcriber, processor = Transcriber(speech_model), speech_model.processor
+    scored = [
+        clip
+        for clip in clips[:_PERPLEXITY_EXAMPLES]
+        if 0 < clip.seconds <= processor.config.max_seconds
+        and len(processor.target(clip.text)) <= processor.config.max_length
     ]
-    examples = [
-        (clip, target)
-        for clip, target in examples
-        if 0 < clip.seconds <= config.max_seconds and len(target) <= config.max_length
-    ]
-    batches = AudioBatches(examples, 30, config.max_samples, config.pad_id) if examples else None
-    perplexity = _perplexity(speech_model.model, batches)
     clips = sorted(clips, key=lambda clip: clip.seconds)  # so that batches need little padding
 
     def validate() -> Validation:
         outputs = transcriber([clip.path for clip in clips])
         samples = [(clip.text, output) for clip, output in zip(clips, outputs, strict=True)]
         shown = tuple(samples[len(samples) // 2 :][:_SAMPLES])
-        return Validation(score_transcripts(outputs, clips)["wer"], perplexity(), shown)
+        windows = (read_audio(clip.path)[: processor.config.max_samples] for clip in scored)
+        rows = [
+            processor.encode(window) | {"target": processor.target(clip.text)}
+            for clip, window in zip(scored, windows, strict=True)
+        ]
+        error_rate = score_transcripts(outputs, clips)["wer"]
+        return Validation(error_rate, _perplexity(transcriber, rows), shown)
 
     return validate
 
 
-def _perplexity(model: Seq2Seq, batches: Batches | AudioBatches | None) -> Callable[[], Any]:
-    """Per target token, over one epoch of `batches`."""
-    score = backend.compile_function(
-        lambda batch: model.decoder.score(model.encoder(batch["source"]), batch["target"], 0.0),
-        model.variables,
-        xla=False,
-    )
-
-    def perplexity() -> float | None:
-        if batches is None:
-            return None
-        total, tokens = 0.0, 0
-        for batch in map(batches.__getitem__, range(batches.per_epoch)):
-            lengths = np.sum(batch["target"] != model.config.pad_id, axis=1)
-            total += float(score(batch)[lengths > 0].sum())
-            # A parallel decoder does not write the end token.
-            tokens += int((lengths[lengths > 0] - (not model.decoder.causal)).sum())
-        return math.exp(min(-total / max(tokens, 1), 700))
-
-    return perplexity
+def _perplexity(pipeline: Pipeline, rows: Sequence[Row]) -> float | None:
+    """Per target token."""
+    found = pipeline.runtime.run(Score(length_penalty=0.0), rows, RunOptions(batch_size=8))
+    total, tokens = (sum(float(row[name]) for row in found) for name in ("scores", "lengths"))
+    return math.exp(min(-total / tokens, 700)) if tokens else None

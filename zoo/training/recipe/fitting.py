@@ -6,7 +6,7 @@ from zoo import data, distribution
 from zoo.data.tasks import TASKS
 from zoo.files import write_atomically
 from zoo.inference import Predictor, Transcriber, Translator
-from zoo.pretrained.stored import LabelModel, SpeechModel, StoredModel, TextModel
+from zoo.store.stored import LabelModel, SpeechModel, StoredModel, TextModel
 from zoo.training.evaluation import evaluate, evaluate_speech
 from zoo.training.fitting import Outcome, train
 from zoo.training.labelling import (

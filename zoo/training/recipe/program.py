@@ -12,7 +12,7 @@ from absl import app, flags
 
 from zoo import distribution
 from zoo.errors import ZooError, reported, silenced
-from zoo.pretrained.stored import StoredModel, check_free
+from zoo.store.stored import StoredModel, check_free
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.recipe.flags import FLAGS, flagfile, given, output_dir
 from zoo.training.settings import DEFAULTS, TrainingSettings

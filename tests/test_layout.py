@@ -1,0 +1,44 @@
+"""Rules about where things may stand in the source. import-linter checks the imports."""
+
+import re
+
+import pytest
+
+from tests.support import ROOT
+
+PRIVATE = (
+    r"keras(_hub)?\.src|tensorflow(\.lite)?\.python|__internal__"
+    r"|(?<!self)\._(?!_|replace|asdict|fields)[a-z]"
+)
+WHISPER = [f"families/whisper/{name}.py" for name in ("__init__", "search", "tokens")]
+HELP = ["cli/options.py", "cli/transcribe.py"]
+RULES = [
+    (PRIVATE, ["internals.py"]),
+    # `stored.py` has a released field of that name.
+    (
+        "(?i)whisper",
+        [*HELP, "families/__init__.py", *WHISPER, "store/catalogue.py", "store/stored.py"],
+    ),
+    (
+        r"\.causal|config\.decoder (==|!=|in)|(Autoregressive|Parallel|CTC|Canvas)Decoder",
+        [
+            f"models/{x}.py"
+            for x in (
+                "autoregressive",
+                "canvas",
+                "config",
+                "ctc_decoder",
+                "decoder",
+                "parallel",
+                "seq2seq",
+            )
+        ],
+    ),
+]
+
+
+@pytest.mark.parametrize(("pattern", "allowed"), RULES)
+def test_a_name_stays_in_its_own_modules(pattern, allowed):
+    package = ROOT / "zoo"
+    naming = [x for x in package.rglob("*.py") if re.search(pattern, x.read_text("utf-8"))]
+    assert sorted(str(path.relative_to(package)) for path in naming) == allowed

@@ -1,0 +1,12 @@
+"""The published models that load into our blocks. Each has one module, with a `FAMILY` in it."""
+
+import importlib
+
+from zoo.families.base import Family
+
+# Each is its module's name, and the `model_type` in its checkpoints' config.
+NAMES = ("t5", "whisper")
+
+
+def family(name: str) -> Family:
+    return importlib.import_module(f"{__name__}.{name}").FAMILY

@@ -1,0 +1,83 @@
+"""T5 and Flan-T5, as Hugging Face stores them."""
+
+from typing import Any
+
+from zoo.errors import UnsupportedError
+from zoo.families.base import Family
+from zoo.fields import Fields
+from zoo.store.folder import Arrays, Folder
+from zoo.tokenizers.sentence_pieces import Tokenizer
+
+CARD = """# T5
+
+An encoder-decoder by Raffel et al. 2020 (Flan-T5: Chung et al. 2022), read from a Hugging Face
+checkpoint. That checkpoint's page gives its training data and its terms.
+"""
+_FEED_FORWARDS = {"relu": ("relu", False), "gated-gelu": ("gelu_tanh", True)}
+_NAMES = (
+    ("embedding.table", "shared.weight"),
+    ("embedding.output_table", "lm_head.weight"),
+    ("relative_bias.table", "block.0.layer.0.SelfAttention.relative_attention_bias.weight"),
+    ("final_norm", "final_layer_norm"),
+    ("blocks", "block"),
+    ("self_attention", "layer.0.SelfAttention"),
+    ("cross_attention", "layer.1.EncDecAttention"),
+    ("(encoder.*)feed_forward", r"\1layer.1.DenseReluDense"),
+    ("(decoder.*)feed_forward", r"\1layer.2.DenseReluDense"),
+    (r"[A-Z]\w+_norm", "layer_norm"),
+    (r"\.(?=query|key|value|output)(.)\w+", r".\1"),
+    ("gate", "wi_0"),
+    ("inner", "wi"),
+    ("outer", "wo"),
+    ("(kernel|scale)$", "weight"),
+)
+
+
+def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
+    feed_forward = theirs.get("feed_forward_proj", "relu")
+    if feed_forward not in _FEED_FORWARDS:
+        raise UnsupportedError(f"feed_forward_proj is {feed_forward!r}, not relu or gated-gelu")
+    activation, gated = _FEED_FORWARDS[feed_forward]
+    tied = theirs.get("tie_word_embeddings", True)
+    return {
+        "vocabulary_size": theirs.need("vocab_size"),
+        "max_length": theirs.get("n_positions", 512),
+        "pad_id": theirs.get("pad_token_id", 0),
+        "begin_id": theirs.get("decoder_start_token_id", 0),
+        "end_id": theirs.get("eos_token_id", 1),
+        "num_encoder_layers": theirs.need("num_layers"),
+        "num_decoder_layers": theirs.get("num_decoder_layers", theirs.need("num_layers")),
+        "hidden_dim": theirs.need("d_model"),
+        "intermediate_dim": theirs.need("d_ff"),
+        "num_heads": theirs.need("num_heads"),
+        "head_dim": theirs.need("d_kv"),
+        "score": "dot",
+        "activation": activation,
+        "gated": gated,
+        "use_bias": False,
+        "norm": "rms",
+        "norm_epsilon": theirs.get("layer_norm_epsilon", 1e-6),
+        "dropout": theirs.get("dropout_rate", 0.1),
+        "positions": "relative",
+        "relative_buckets": theirs.get("relative_attention_num_buckets", 32),
+        "relative_max_distance": theirs.get("relative_attention_max_distance", 128),
+        "scale_embedding": False,
+        "tie_output": tied,
+        "scale_output": theirs.get("scale_decoder_outputs", tied),
+    }
+
+
+def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
+    if not folder.has("spiece.model"):
+        raise UnsupportedError("it has no spiece.model; copy that of the T5 that it was made from")
+    return {"tokenizer": Tokenizer.load(folder.path / "spiece.model"), "card": CARD}
+
+
+def _tidy(arrays: Arrays) -> None:
+    # Some checkpoints store this, but no T5 reads it.
+    arrays.pop("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", None)
+    for name in [name for name in arrays if ".wi_1." in name]:
+        arrays[name.replace("wi_1", "wi")] = arrays.pop(name)
+
+
+FAMILY = Family(_config, _parts, _NAMES, _tidy)

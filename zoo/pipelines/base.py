@@ -1,0 +1,82 @@
+"""What `zoo.load` returns: a model, its runtime, and defaults that each call may change."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.processors.prompter import Output
+from zoo.runtime.base import RunOptions, Runtime
+from zoo.runtime.program import Row, Search
+
+
+class Pipeline:
+    """`model` is the `keras.Model`. `stored` is all that belongs to it, with these defaults."""
+
+    verb: ClassVar[str]
+
+    def __init__(self, stored: Any, run: RunOptions, options: dict, **helpers: Any) -> None:
+        self.model, self.tokenizer = stored.model, stored.tokenizer
+        self.runtime: Runtime = stored.model
+        if not isinstance(stored.model, Runtime):
+            from zoo.programs import runtime_for  # Keras is there already, with the model.
+
+            self.runtime = runtime_for(stored, **helpers)
+        self.stored = stored
+        self._run: Any = run
+        self.stored, self._run = self._settle(options)
+        self.prompt = self.stored.processor.prompt()  # for an input that is taken in one piece
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Writes a model folder, with this pipeline's options as its defaults."""
+        if self.model is self.runtime:
+            raise ZooError("a LiteRT model cannot be saved again; copy its folder")
+        self.stored.save(folder, overwrite)
+
+    def _settle(self, changes: dict[str, Any]) -> tuple[Any, Any]:
+        """Hands each keyword to the options that it belongs to. None changes nothing."""
+        given = {name: value for name, value in changes.items() if value is not None}
+        for name in given.keys() - vars(self._run) - vars(self.stored.decoding).keys():
+            raise ZooError(
+                f"this model has no option {name!r}; see docs/decoding.md for those it has"
+            )
+        own = {name: given.pop(name) for name in vars(self._run) if name in given}
+        run = dataclasses.replace(self._run, **own)
+        self.runtime.choose_engine(run, workload=0)  # It refuses an engine that it lacks.
+        decoding = self.runtime.options(self.stored.decoding, given)
+        return dataclasses.replace(self.stored, decoding=decoding), run
+
+
+def best_outputs(
+    pipeline: Pipeline, search: Search, rows: Sequence[Row], run: RunOptions, retry: bool = True
+) -> list[Output]:
+    """The best hypothesis for each row, after any retries that the model's family makes."""
+    processor, options = pipeline.stored.processor, search.options
+    if options.samples:
+        # The same noise for every row, so that no result depends on its place in the batch.
+        random = np.random.default_rng(options.seed)
+        noise = random.random((options.n_best, processor.config.max_length), "float32")
+        rows = [row | {"noise": noise} for row in rows]
+
+    def read(found: Row) -> Output:
+        tokens, score = (
+            found["tokens"][0, : found["lengths"][0]].tolist(),
+            float(found["scores"][0]),
+        )
+        log_prob = score * (len(tokens) + 1) ** (options.length_penalty - 1)
+        prompt = list(map(int, found.get("prompt", processor.prompt())))
+        return Output(
+            tokens, processor.decode(tokens), score, log_prob, found["at_limit"][0], prompt
+        )
+
+    def sample(numbers: list[int], temperature: float) -> list[Output]:
+        freer = dataclasses.replace(
+            search, options=options.override(temperature=temperature, seed=0)
+        )
+        return best_outputs(pipeline, freer, [rows[number] for number in numbers], run)
+
+    outputs = list(map(read, pipeline.runtime.run(search, rows, run)))
+    return processor.prompter.retried(outputs, sample) if retry and not options.samples else outputs

@@ -1,0 +1,83 @@
+"""A loaded classifier or tagger, to call on strings."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.pipelines.base import Pipeline
+from zoo.pipelines.translator import CHUNK_LINES
+from zoo.runtime.base import RunOptions
+from zoo.runtime.program import Labels
+from zoo.store.stored import LabelModel
+from zoo.validation import check_text
+
+# A text, whose words are what spaces part; or its words.
+Text = str | Sequence[str]
+
+
+class Prediction(NamedTuple):
+    """A classifier gives one label, and a tagger one for each word. An empty text gets none."""
+
+    words: list[str]
+    labels: list[str]
+    probabilities: np.ndarray  # for each of `labels`, those of all the model's labels
+
+
+class Predictor(Pipeline):
+    """Labels texts, or their words. The options are the fields of `RunOptions`.
+
+    A text that is longer than the model takes is cut into equal windows. A classifier then gives
+    the label that is likeliest over them all.
+
+    Attributes:
+        labels: the names of its outputs.
+    """
+
+    verb = "predict"
+
+    def __init__(self, label_model: LabelModel, **options: Any) -> None:
+        super().__init__(label_model, RunOptions(), options)
+        self.label_model, self.labels = label_model, list(label_model.labels)
+
+    def __call__(self, texts: str | Iterable[Text], **options: Any) -> Any:
+        """For one text or each of several: its label, or from a tagger its `(word, tag)` pairs."""
+        outputs = [
+            list(zip(words, labels, strict=True))
+            if self.label_model.tags_words
+            else "".join(labels)
+            for words, labels, _ in self.stream(texts, **options)
+        ]
+        return outputs[0] if isinstance(texts, str) else outputs
+
+    def stream(
+        self, texts: str | Iterable[Text], chunk_size: int | None = None, **options: Any
+    ) -> Iterator[Prediction]:
+        """Each text's `Prediction`. It holds only `chunk_size` texts at a time."""
+        _, run = self._settle(options)
+        lines = itertools.starmap(
+            _words, enumerate([texts] if isinstance(texts, str) else texts, 1)
+        )
+        while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
+            yield from self._predict(chunk, run)
+
+    def _predict(self, texts: list[list[str]], run: RunOptions) -> Iterator[Prediction]:
+        windows = [self.tokenizer.windows(words, self.model.config.max_length) for words in texts]
+        found = iter(self.runtime.run(Labels(), [{"source": x} for y in windows for x in y], run))
+        for words, own in zip(texts, windows, strict=True):
+            parts = [next(found)["log_probs"] for _ in own]
+            if self.label_model.tags_words:
+                parts = [x[np.flatnonzero(y[:, -1])] for x, y in zip(parts, own, strict=True)]
+            elif parts:
+                mean = np.mean(parts, axis=0)
+                parts = [mean - np.logaddexp.reduce(mean, axis=1)]
+            rows = np.concatenate([np.zeros((0, len(self.labels))), *parts])
+            yield Prediction(words, [self.labels[i] for i in rows.argmax(axis=1)], np.exp(rows))
+
+
+def _words(number: int, text: Any) -> list[str]:
+    is_split = isinstance(text, list | tuple)
+    for part in text if is_split else [text]:
+        check_text(part, f"line {number}")
+    return list(text) if is_split else text.split()

@@ -1,0 +1,71 @@
+"""What every processor offers, so that exports and explanations need not know the input's kind."""
+
+import bisect
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.processors.axes import Axis
+from zoo.processors.prompter import Prompter
+from zoo.runtime.program import Input, Row
+
+_TEXT = "Two men are playing football in a café's garden, and a dog watches them. "
+
+
+class Units(NamedTuple):
+    """An input as an explanation sees it: tokens, or stretches of audio."""
+
+    row: Row
+    removed: Row  # the same, with unknown tokens or silence in place of everything
+    axis: Axis
+    removable: np.ndarray  # [units]
+    stride: int = 1  # the encoder's positions in a unit
+    prefix_words: int = 0
+    audio: np.ndarray | None = None
+
+
+class Processor:
+    """Owns a model's special tokens and word boundaries."""
+
+    prompter = Prompter()
+
+    def __init__(self, tokenizer: Any, config: Any) -> None:
+        self.tokenizer, self.config = tokenizer, config
+        self.token_input = Input((None,), padding=config.pad_id, longest=config.max_length)
+        self.inputs = {"source": self.token_input}
+
+    def encode(self, item: Any) -> Row:
+        """A search's inputs, for an item that the model takes in one piece."""
+        raise NotImplementedError
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(ids)
+
+    def prompt(self, **settings: Any) -> list[int]:
+        """What the decoder reads before it writes; nothing if that is the begin token alone."""
+        return self.prompter.prompt(**settings)
+
+    def target(self, text: str) -> list[int]:
+        """What the model learns from, or scores: the prompt after the begin token, and the text."""
+        return [*self.prompt()[1:], *self.tokenizer.encode(text), self.config.end_id]
+
+    def source(self, inputs: Row) -> Any:
+        """What the encoder takes of a batch."""
+        return inputs["source"]
+
+    def units(self, item: Any) -> Units:
+        raise NotImplementedError
+
+    def sample(self, above: int, width: int) -> Any:
+        """An item whose source is wider than `above`, but not by much, and at most `width`."""
+        text, wanted = _TEXT * (above // 8 + 4), min(max(above, self._width("a")) + 24, width)
+        size = bisect.bisect(range(len(text)), wanted, 1, key=lambda n: self._width(text[:n]))
+        return text[: max(size - 1, 1)]
+
+    def in_graph(self) -> Any:
+        """The same work in TensorFlow ops: a `graph.base.GraphProcessor`."""
+        raise NotImplementedError
+
+    def _width(self, text: str) -> int:
+        return len(self.encode(text)["source"])

@@ -1,0 +1,1 @@
+"""Each processor again, in the ops that TF Serving has."""

@@ -1,0 +1,100 @@
+"""No row may raise: the server merges requests into batches, and would fail them all."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.runtime.batching import stack
+from zoo.runtime.program import Input
+
+DEFAULT, TOKEN_IDS = "serving_default", "token_ids"
+OK, EMPTY = "ok", "empty"
+SPACE = r"[\pZ\s\v\x1c-\x1f\x{85}]+"  # what Python's `str.split` parts at
+_MOST_BYTES = 1 << 20  # A longer row is not even tokenised.
+
+Trouble = tuple[tf.Tensor, str]
+
+
+class Rows(NamedTuple):
+    """What a reader makes of a request. Only rows whose status is `ok` need make sense."""
+
+    source: tf.Tensor  # [batch, width]: padded token ids, or samples
+    lengths: tf.Tensor
+    status: tf.Tensor
+
+
+class Reader(NamedTuple):
+    """A kind of request: its inputs, each with the batch on axis 0, and how to read them.
+
+    `request(items)` gives those inputs for some of the processor's items, and then an empty row.
+    """
+
+    inputs: Sequence[tf.TensorSpec]
+    read: Callable[..., Rows]
+    request: Callable[[Sequence[Any]], Sequence[np.ndarray]]
+
+
+class GraphProcessor(NamedTuple):
+    """A reader for each signature, `decode(ids [batch, (tokens)])`, and their tables."""
+
+    readers: dict[str, Reader]
+    decode: Callable[[tf.RaggedTensor], tf.Tensor]
+    tables: Any
+
+
+def string_reader(name: str, read: Callable[..., Rows], as_bytes: Callable = str.encode) -> Reader:
+    def request(items: Sequence[Any]) -> list[np.ndarray]:
+        return [np.array([*map(as_bytes, items), b""], object)]
+
+    return Reader([tf.TensorSpec([None], tf.string, name)], read, request)
+
+
+def padded_reader(name: str, dtype: str, read: Callable[..., Rows], as_row: Callable) -> Reader:
+    """For rows of any width, and their lengths: the server pads with whatever value comes first."""
+
+    def request(items: Sequence[Any]) -> list[np.ndarray]:
+        rows: list[Any] = [*map(as_row, items), []]
+        return [stack(rows, Input((None,), dtype)), np.array(list(map(len, rows)), "int32")]
+
+    inputs = [tf.TensorSpec([None, None], dtype, name), tf.TensorSpec([None], tf.int32, "length")]
+    return Reader(inputs, read, request)
+
+
+def first_trouble(*troubles: Trouble) -> tf.Tensor:
+    """For each row, the message of the first condition that holds, or else `ok`."""
+    status = tf.constant(OK)
+    for holds, message in reversed(troubles):
+        status = tf.where(holds, message, status)
+    return status
+
+
+def misfit(values: tf.Tensor, lengths: tf.Tensor) -> Trouble:
+    return (lengths < 0) | (lengths > tf.shape(values)[1]), "length does not fit the row"
+
+
+def readable(text: tf.Tensor, room: int) -> tuple[tf.Tensor, list[Trouble]]:
+    """The rows, with those emptied that a tokenizer must not see; and why each was."""
+    is_huge = tf.strings.length(text) > _MOST_BYTES
+    text = tf.where(is_huge, "", text)
+    is_utf8 = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8") == text
+    return tf.where(is_utf8, text, ""), [(is_huge, _too_long(room)), (~is_utf8, "not UTF-8")]
+
+
+def framed(
+    ids: tf.RaggedTensor, before: Any, after: Any, room: int, pad_id: int, *troubles: Trouble
+) -> Rows:
+    """Each row's ids between those that the model always reads."""
+    lengths, count, inner = ids.row_lengths(), ids.nrows(tf.int32), ids.shape[2:]
+    status = first_trouble(*troubles, (lengths == 0, EMPTY), (lengths > room, _too_long(room)))
+    before, after = (
+        tf.repeat(np.array(x, "int32").reshape(1, -1, *inner), count, 0) for x in (before, after)
+    )
+    source = tf.concat([before, ids[:, :room], after], axis=1)
+    dense = source.to_tensor(pad_id, shape=[None, None, *inner])
+    return Rows(dense, tf.cast(source.row_lengths(), tf.int32), status)
+
+
+def _too_long(room: int) -> str:
+    return f"too long: over {room} tokens"

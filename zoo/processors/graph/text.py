@@ -1,0 +1,35 @@
+"""Reads `text`, a UTF-8 string in each row; or `ids` and their `length`."""
+
+import re
+
+import tensorflow as tf
+
+from zoo.data.tasks import ESCAPES
+from zoo.processors.graph import base, subwords
+from zoo.processors.text import TextProcessor
+
+
+def in_graph(processor: TextProcessor) -> base.GraphProcessor:
+    tokenizer, config = subwords.in_graph(processor.tokenizer), processor.config
+    frame = (processor.lead, [config.end_id], processor.room, config.pad_id)
+
+    def read_text(text: tf.Tensor) -> base.Rows:
+        text, troubles = base.readable(text, processor.room)
+        for bracket, escaped in ESCAPES.items() if processor.task == "parsing" else ():
+            text = tf.strings.regex_replace(text, re.escape(bracket), escaped)
+        return base.framed(tokenizer.encode(text), *frame, *troubles)
+
+    def read_ids(ids: tf.Tensor, length: tf.Tensor) -> base.Rows:
+        # Other tokenizers add the end token themselves.
+        left = length[:, None] - tf.range(tf.shape(ids)[1])
+        real = (left > 1) | ((left == 1) & (ids != config.end_id))
+        foreign = (ids < 0) | (ids >= config.vocabulary_size) | (ids == config.pad_id)
+        unknown = tf.reduce_any(real & foreign, axis=1), "an id is padding or out of range"
+        own = tf.ragged.boolean_mask(ids, real)
+        return base.framed(own, *frame, base.misfit(ids, length), unknown)
+
+    readers = {
+        base.DEFAULT: base.string_reader("text", read_text),
+        base.TOKEN_IDS: base.padded_reader("ids", "int32", read_ids, processor.ids),
+    }
+    return base.GraphProcessor(readers, tokenizer.decode, tokenizer)

@@ -1,0 +1,90 @@
+"""Reads a WAV file's bytes inside the graph. `DecodeWav` would raise on a file it dislikes."""
+
+import math
+
+import tensorflow as tf
+
+from zoo.data.audio import MIN_RATE, SAMPLE_RATE
+from zoo.processors.graph.base import EMPTY, OK, first_trouble
+
+MAX_RATE = 192_000
+_PCM, _EXTENSIBLE = 1, 0xFFFE
+_MOST_CHUNKS = 64
+_ZERO_CROSSINGS = 16  # on each side of the resampling filter
+
+
+def decode(wav: tf.Tensor, max_seconds: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """16 kHz mono samples and a status. There are no samples unless the status is `ok`."""
+    form, data = _chunk(wav, b"fmt "), _chunk(wav, b"data")
+    encoding, channels, bits = (_number(form, at, 2) for at in (0, 2, 14))
+    encoding = tf.where(encoding == _EXTENSIBLE, _number(form, 24, 2), encoding)
+    rate = _number(form, 4, 4)
+    frames = tf.cast(tf.strings.length(data), tf.int64) // tf.maximum(2 * channels, 1)
+    is_wav = (_slice(wav, 0, 4) == b"RIFF") & (_slice(wav, 8, 4) == b"WAVE") & (channels > 0)
+
+    status = first_trouble(
+        (wav == b"", EMPTY),
+        (~is_wav, "not a WAV file"),
+        ((encoding != _PCM) | (bits != 16), "not 16-bit PCM"),
+        ((rate < MIN_RATE) | (rate > MAX_RATE), f"sample rate outside {MIN_RATE} to {MAX_RATE} Hz"),
+        (frames == 0, EMPTY),
+        (frames > rate * max_seconds, f"too long: over {max_seconds} s"),
+    )
+
+    def read() -> tf.Tensor:
+        values = tf.io.decode_raw(_slice(data, 0, frames * channels * 2), tf.int16)
+        samples = tf.cast(tf.reshape(values, [frames, channels]), tf.float32) / 32768
+        mono = tf.reduce_mean(samples, axis=1)
+        return tf.cond(rate == SAMPLE_RATE, lambda: mono, lambda: _resample(mono, rate))
+
+    return tf.cond(status == OK, read, lambda: tf.zeros([0])), status
+
+
+def _resample(samples: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
+    """Windowed-sinc interpolation, one tap at a time so that memory stays that of the output."""
+    # The filter passes 95% of what the lower of the two rates can hold.
+    cutoff = 0.95 * tf.minimum(1.0, SAMPLE_RATE / tf.cast(rate, tf.float32))
+    reach = tf.cast(tf.math.ceil(_ZERO_CROSSINGS / cutoff), tf.int64)
+    places = tf.range((tf.size(samples, tf.int64) * SAMPLE_RATE + rate - 1) // rate) * rate
+    whole, phase = places // SAMPLE_RATE, places % SAMPLE_RATE
+    fractions = tf.range(SAMPLE_RATE, dtype=tf.float32) / SAMPLE_RATE
+    padded = tf.pad(samples, [[reach, reach + 1]])
+
+    def add_tap(tap: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        angle = math.pi * cutoff * (tf.cast(tap - reach, tf.float32) - fractions)
+        sinc = tf.where(angle == 0, 1.0, tf.sin(angle) / angle)
+        window = tf.cos(tf.minimum(tf.abs(angle) / _ZERO_CROSSINGS, math.pi) / 2) ** 2
+        weights = tf.gather(cutoff * sinc * window, phase)
+        return tap + 1, total + weights * tf.gather(padded, whole + tap)
+
+    start = (tf.constant(0, tf.int64), tf.zeros_like(whole, tf.float32))
+    return tf.while_loop(lambda tap, _: tap <= 2 * reach, add_tap, start, parallel_iterations=1)[1]
+
+
+def _chunk(wav: tf.Tensor, name: bytes) -> tf.Tensor:
+    """The body of the first chunk of this name, or nothing."""
+
+    def next_chunk(at: tf.Tensor) -> list[tf.Tensor]:
+        size = _number(wav, at + 4, 4)
+        return [at + 8 + size + size % 2]
+
+    def is_other(at: tf.Tensor) -> tf.Tensor:
+        return (_slice(wav, at, 4) != name) & (_slice(wav, at, 4) != b"")
+
+    (at,) = tf.while_loop(
+        is_other, next_chunk, [tf.constant(12, tf.int64)], maximum_iterations=_MOST_CHUNKS
+    )
+    return tf.where(_slice(wav, at, 4) == name, _slice(wav, at + 8, _number(wav, at + 4, 4)), b"")
+
+
+def _number(content: tf.Tensor, at: tf.Tensor, size: int) -> tf.Tensor:
+    """A little-endian unsigned integer; bytes past the end count as zeros."""
+    digits = tf.io.decode_raw(_slice(content, at, size), tf.uint8, fixed_length=size)
+    return tf.reduce_sum(tf.cast(digits, tf.int64) * [256**i for i in range(size)])
+
+
+def _slice(content: tf.Tensor, at: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """As in Python: `substr` alone raises past the end."""
+    length = tf.cast(tf.strings.length(content), tf.int64)
+    start = tf.minimum(tf.cast(at, tf.int64), length)
+    return tf.strings.substr(content, start, tf.minimum(tf.cast(size, tf.int64), length - start))

@@ -1,0 +1,57 @@
+"""Text as a `Seq2Seq` reads it: start tokens, a prefix, its own tokens, and the end token."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zoo.data.tasks import as_source
+from zoo.errors import ZooError
+from zoo.processors.axes import END, Axis, from_text
+from zoo.processors.base import Processor, Units
+from zoo.runtime.program import Row
+from zoo.validation import check_text
+
+
+class TextProcessor(Processor):
+    """`lead` is the tokens before each text's own, of which there is `room` for so many."""
+
+    def __init__(self, tokenizer: Any, config: Any, prefix: str, task: str | None) -> None:
+        super().__init__(tokenizer, config)
+        self.prefix, self.task = prefix.rstrip(), task
+        self.lead = tokenizer.encode(self.prefix)
+        self.room = config.max_length - len(self.lead) - 1
+
+    def ids(self, text: str) -> list[int]:
+        """The text's own tokens."""
+        return self.tokenizer.encode(as_source(self.task, text))
+
+    def row(self, ids: Sequence[int]) -> Row:
+        source = [*self.lead, *ids, self.config.end_id]
+        return {"source": source, "prompt": self.prompt(), "prefix": []}
+
+    def encode(self, item: str) -> Row:
+        return self.row(self.ids(item))
+
+    def units(self, item: str) -> Units:
+        check_text(item, "the source")
+        _, before = from_text(self.prefix, self.tokenizer)
+        ids, own = from_text(as_source(self.task, item), self.tokenizer)
+        if not ids:
+            raise ZooError("the source is empty, so there is nothing to explain")
+        if len(ids) > self.room:
+            raise ZooError(
+                f"the source has {len(ids)} tokens, over the model's {self.room}; split it"
+            )
+        return Units(
+            self.row(ids),
+            self.row([self.tokenizer.unknown_id] * len(ids)),
+            before.then(own).then(Axis.of(END)),
+            np.repeat([False, True, False], [len(self.lead), len(ids), 1]),
+            prefix_words=len(before.words),
+        )
+
+    def in_graph(self) -> Any:
+        from zoo.processors.graph.text import in_graph
+
+        return in_graph(self)

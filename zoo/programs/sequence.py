@@ -1,0 +1,72 @@
+"""The programs of any `Seq2Seq`: searching and scoring."""
+
+import functools
+from typing import Any
+
+from zoo.backend import Tensor
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.parallel import count
+from zoo.decoding.request import DecodeRequest
+from zoo.errors import ZooError
+from zoo.models.encoder import Memory
+from zoo.models.generation import check_options, generate
+from zoo.runtime.program import Input, Name, Program, Row, Score, Search
+from zoo.store.stored import StoredModel
+
+
+class SequencePrograms:
+    """A subclass adds its own parts to the request, in `_decode`."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        self.stored, self.model, self.processor = stored, stored.model, stored.processor
+        self.models = [stored.model]
+
+    def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
+        options = defaults.override(self.model.decoder.beam_option, **changes)
+        check_options(self.model, options)
+        return options
+
+    def presets(self, options: DecodingOptions) -> dict[str, DecodingOptions]:
+        return self.model.decoder.presets(options)
+
+    def build(self, name: Name) -> Program:
+        inputs, variables = self.processor.inputs, [x for y in self.models for x in y.variables]
+        if isinstance(name, Score):
+            inputs = inputs | {"target": self.processor.token_input}
+            return Program(functools.partial(self._score, name), inputs, variables)
+        assert isinstance(name, Search)
+        options, decoder = name.options, self.model.decoder
+        if prompt := self.processor.prompt(timestamps=name.timestamps):
+            inputs = inputs | {"prompt": Input((len(prompt),))}
+        if name.prefixed:
+            if "prefix" not in decoder.takes:
+                raise ZooError(f"target_prefix does not apply to {decoder.description}")
+            inputs = inputs | {"prefix": Input((None,), padding=-1)}
+        if options.samples:
+            shape = (options.n_best, self.model.config.max_length)
+            inputs = inputs | {"noise": Input(shape, "float32")}
+        return Program(functools.partial(self._search, name), inputs, variables, options.paths)
+
+    def _search(self, name: Search, inputs: Row) -> Row:
+        request = DecodeRequest(
+            inputs.get("prompt"), inputs.get("prefix"), noise=inputs.get("noise")
+        )
+        return self._decode(name, inputs, self._memory(inputs), request)
+
+    def _decode(self, name: Search, inputs: Row, memory: Memory, request: DecodeRequest) -> Row:
+        return generate(self.model, memory, name.options, request)._asdict()
+
+    def _score(self, name: Score, inputs: Row) -> Row:
+        target = inputs["target"]
+        scores = score(self.stored, self._memory(inputs), target, name.length_penalty)
+        given = len(self.processor.prompt()[1:])
+        return {"scores": scores, "lengths": count(self.model.decoder.scored(target)) - given}
+
+    def _memory(self, inputs: Row) -> Memory:
+        return self.model.encoder(self.processor.source(inputs))
+
+
+def score(stored: StoredModel, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
+    """What a search would score a target, which does not count the prompt that it starts with."""
+    prompted = {"prompted": len(prompt) - 1} if (prompt := stored.processor.prompt()) else {}
+    return stored.model.decoder.score(memory, target, length_penalty, **prompted)

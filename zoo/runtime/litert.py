@@ -1,0 +1,77 @@
+"""Runs a search that was converted to one int8 file."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zoo.decoding.options import DecodingOptions
+from zoo.errors import ZooError, silenced
+from zoo.runtime.base import RunOptions, Runtime
+from zoo.runtime.program import Input, Name, Program, Row, Search
+
+_ONLY_TRANSLATES = "a LiteRT model can only generate; for anything else, use its original"
+
+
+class LiteConfig(NamedTuple):
+    """As much of a `ModelConfig` as a processor needs."""
+
+    vocabulary_size: int
+    max_length: int
+    pad_id: int
+    begin_id: int
+    end_id: int
+
+
+class LiteRuntime(Runtime):
+    """It also stands in for the model, which is not there."""
+
+    def __init__(self, path: Path, config: LiteConfig, baked: DecodingOptions) -> None:
+        self.config, self._baked = config, baked
+        with silenced():
+            interpreter = interpreter_class()(str(path), num_threads=_cores())
+            interpreter.allocate_tensors()
+            self._search = interpreter.get_signature_runner()
+        self._lock = threading.Lock()  # An interpreter holds the tensors of one call.
+
+    @property
+    def programs(self) -> Any:
+        raise ZooError(_ONLY_TRANSLATES)
+
+    def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
+        options = defaults.override(**changes)
+        for name, value in vars(self._baked).items():
+            if name != "seed" and value != getattr(options, name):
+                raise ZooError(f"this LiteRT model was converted with {name}={value}")
+        return options
+
+    def choose_engine(self, options: RunOptions, workload: int) -> str:
+        if options.engine not in ("auto", "litert"):
+            raise ZooError("a LiteRT model runs only on the engine litert")
+        return "litert"
+
+    def compile(self, name: Name, engine: str) -> Program:
+        if not isinstance(name, Search):
+            raise ZooError(_ONLY_TRANSLATES)
+        inputs = dict.fromkeys(self._search.get_input_details(), Input(()))  # Few need padding.
+        inputs["source"] = Input((None,), padding=self.config.pad_id)
+        inputs["prefix"] = Input((None,), padding=-1)
+        if name.options.samples:
+            inputs["noise"] = Input((), "float32")
+        return Program(self._run, inputs, paths=name.options.paths)
+
+    def _run(self, batch: Row) -> Row:
+        with self._lock:
+            return self._search(**batch)
+
+
+def interpreter_class() -> Any:
+    try:
+        from ai_edge_litert.interpreter import Interpreter
+    except ImportError:
+        raise ZooError("LiteRT is not installed; run: pip install ai-edge-litert") from None
+    return Interpreter
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

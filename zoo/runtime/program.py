@@ -1,0 +1,67 @@
+"""A function of tensors with all that a runtime must know of it, and the names of such programs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from zoo.decoding.options import DecodingOptions
+
+# Named values for one input or one output. A program gets and returns a batch of each.
+Row: TypeAlias = dict[str, Any]
+
+
+class Input(NamedTuple):
+    """One row of a program's input. A `shape` that starts with None is padded to a batch's width.
+
+    Attributes:
+        shortest, longest: the widths that the program can take.
+        unit: where few shapes are wanted, a width is this times a power of two.
+        usual: rows that are wider than this go in smaller batches.
+    """
+
+    shape: tuple[int | None, ...]
+    dtype: str = "int32"
+    padding: int = 0
+    shortest: int = 1
+    longest: int = 2**31
+    unit: int = 16
+    usual: int = 64
+
+
+class Program(NamedTuple):
+    """`function` reads `variables` as they are at each call, and follows `paths` outputs a row."""
+
+    function: Callable[[Row], Row]
+    inputs: Mapping[str, Input]
+    variables: Sequence[Any] = ()
+    paths: int = 1
+
+
+@dataclass(frozen=True)
+class Search:
+    """Gives the fields of `Hypotheses`. Takes a `prefix` if `prefixed`, and `noise` to sample."""
+
+    options: DecodingOptions
+    prefixed: bool = False
+    timestamps: bool = False
+
+
+@dataclass(frozen=True)
+class Score:
+    """Gives the `scores` of each `target`, and the `lengths` that they are over."""
+
+    length_penalty: float
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Gives the alignment heads' `weights` `[heads, tokens, frames]` over the given `tokens`."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Gives a classifier's or a tagger's `log_probs` `[slots, labels]`."""
+
+
+# A name settles a model's program without building it, so it is the key of every cache.
+Name: TypeAlias = Search | Score | Alignment | Labels

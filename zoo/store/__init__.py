@@ -1,0 +1,1 @@
+"""Where models are kept: our folders, LiteRT exports and the Hub. Imports no Keras."""

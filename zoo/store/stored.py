@@ -1,0 +1,161 @@
+"""All that a model folder holds, for each kind of model, and how it is written."""
+
+import functools
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from zoo.data import tasks
+from zoo.decoding.options import DecodingOptions
+from zoo.errors import ZooError
+from zoo.files import staging
+from zoo.processors.audio import AudioProcessor
+from zoo.processors.prompter import Prompter
+from zoo.processors.text import TextProcessor
+from zoo.processors.words import WordProcessor
+from zoo.store import tokenizer_file
+from zoo.store.folder import CARD, CONFIG, WEIGHTS
+from zoo.validation import check_text
+
+FORMAT_VERSION = 2
+_FILES = (CONFIG, WEIGHTS, CARD, *tokenizer_file.TOKENIZERS)
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    model: Any
+    tokenizer: Any
+    decoding: DecodingOptions = field(default_factory=DecodingOptions)
+    card: str = ""
+
+    def __post_init__(self) -> None:
+        if self.tokenizer.size > self.model.config.vocabulary_size:
+            raise ZooError("the tokenizer has more pieces than the model's vocabulary")
+
+    def save(self, folder: str | Path, overwrite: bool = False, dtype: str = "float32") -> None:
+        from zoo.models.weights import named_weights  # Keras is there already, with the model.
+
+        folder = Path(folder)
+        check_free(folder, overwrite)
+        weights = named_weights(self.model)
+        config = {
+            "format_version": FORMAT_VERSION,
+            "architecture": self.model.architecture(),
+            "tokenizer": tokenizer_file.describe(self.tokenizer),
+            "decoding": self.decoding.changed(),
+            **self._own_config(),
+        }
+        contents = {
+            WEIGHTS: safetensors.numpy.save(
+                {name: np.ascontiguousarray(x.numpy(), dtype) for name, x in weights.items()}
+            ),
+            self.tokenizer.file_name: self.tokenizer.proto,
+            CARD: self.card.encode(errors="replace"),
+            CONFIG: (json.dumps(config, indent=2, default=np.generic.item) + "\n").encode(),
+        }
+        # Nothing is replaced until all is written. The config goes last: it marks a whole model.
+        with staging(folder) as scratch:
+            for name, content in contents.items():
+                (scratch / name).write_bytes(content)
+            for name in contents:
+                (scratch / name).replace(folder / name)
+
+    @functools.cached_property
+    def processor(self) -> Any:
+        return self._processor()
+
+    def _processor(self) -> Any:
+        raise NotImplementedError
+
+    def _own_config(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class TextModel(StoredModel):
+    """A model from text to text.
+
+    Attributes:
+        prefix: goes before each source, as T5's tasks do.
+        task: one of `text_to_text`'s. It settles how data is read and scored.
+        symbols: that task's labels, for parsing and multi-label. The search is held to them.
+    """
+
+    prefix: str = ""
+    task: str | None = None
+    symbols: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_text(self.prefix, "prefix")
+        tasks.check_task(self.task)
+
+    def source_ids(self, text: str) -> list[int]:
+        return self.processor.encode(text)["source"]
+
+    def target_ids(self, text: str) -> list[int]:
+        return self.processor.target(text)
+
+    def _processor(self) -> TextProcessor:
+        return TextProcessor(self.tokenizer, self.model.config, self.prefix, self.task)
+
+    def _own_config(self) -> dict[str, Any]:
+        return {"prefix": self.prefix, "task": self.task, "symbols": list(self.symbols)}
+
+
+@dataclass(frozen=True)
+class SpeechModel(StoredModel):
+    """A speech recogniser. The last field, whatever its name, holds any family's prompter."""
+
+    whisper: Any = None
+
+    def _processor(self) -> AudioProcessor:
+        return AudioProcessor(self.tokenizer, self.model.config, self.whisper or Prompter())
+
+    def _own_config(self) -> dict[str, Any]:
+        return {"whisper": self.whisper and asdict(self.whisper)}
+
+
+def with_language(stored: SpeechModel, language: str | None, **how: bool) -> SpeechModel:
+    """See `Prompter.with_language`."""
+    return replace(stored, whisper=stored.whisper and stored.whisper.with_language(language, **how))
+
+
+@dataclass(frozen=True)
+class LabelModel(StoredModel):
+    """A classifier or a tagger. `labels` names its outputs, in order."""
+
+    labels: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for label in self.labels:
+            check_text(label, "a label")
+        if len(self.labels) != self.model.config.num_labels:
+            raise ZooError(f"the model has {self.model.config.num_labels} labels to name")
+
+    @property
+    def tags_words(self) -> bool:
+        return self.model.tags_words
+
+    def _processor(self) -> WordProcessor:
+        return WordProcessor(self.tokenizer, self.model.config, self.labels)
+
+    def _own_config(self) -> dict[str, Any]:
+        return {"kind": "tagger" if self.tags_words else "classifier", "labels": list(self.labels)}
+
+
+def check_free(folder: Path, overwrite: bool) -> None:
+    """Raises `ZooError` if saving to `folder` would replace something unasked."""
+    if folder.exists() and not folder.is_dir():
+        raise ZooError(f"{folder} is a file; name a folder")
+    for name in _FILES:
+        if (folder / name).exists() and not overwrite:
+            raise ZooError(
+                f"{folder} already holds {name}; name another folder, or use --overwrite"
+            )

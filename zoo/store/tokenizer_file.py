@@ -1,0 +1,50 @@
+"""A folder's tokenizer, and what its config records so that no other can pass for it."""
+
+import hashlib
+import logging
+from typing import Any
+
+from zoo.errors import ZooError
+from zoo.fields import Fields
+from zoo.store.folder import Folder
+from zoo.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.tokenizers.sentence_pieces import Tokenizer
+from zoo.tokenizers.words import WordFeatures, WordPieces
+
+logger = logging.getLogger(__name__)
+
+TOKENIZERS = {x.file_name: x for x in (Tokenizer, BytePairTokenizer, WordFeatures, WordPieces)}
+
+
+def describe(tokenizer: Any) -> dict[str, Any]:
+    return {"file": tokenizer.file_name, "sha256": hashlib.sha256(tokenizer.proto).hexdigest()}
+
+
+def read(folder: Folder, config: Fields, usual: Any = Tokenizer) -> Any:
+    """Format version 1 names no file, since each kind of model then had its `usual` tokenizer."""
+    kind = TOKENIZERS.get(config.section("tokenizer").get("file", ""), usual)
+    try:
+        return kind(folder.read(kind.file_name))
+    except RuntimeError:
+        raise ZooError(f"{kind.file_name} is not a tokenizer") from None
+
+
+def check(tokenizer: Any, model_config: Any, config: Fields, by_hand: bool = False) -> None:
+    """Raises `ZooError` for another model's tokenizer.
+
+    Without a recorded hash we go by its size and end token. A model that was put together
+    `by_hand` may depart from those on purpose, so it gets only a warning.
+    """
+    size, rows = tokenizer.size, model_config.vocabulary_size
+    recorded, trouble = config.section("tokenizer").get("sha256", ""), ""
+    if recorded and recorded != describe(tokenizer)["sha256"]:
+        raise ZooError(f"{tokenizer.file_name} is not the one that this model was saved with")
+    # Tables have spare rows, for special tokens or for a round size, but not so many.
+    if size > rows or rows - size > max(rows // 10, 256):
+        trouble = f"it has {size:,} tokens for a table of {rows:,}"
+    elif getattr(tokenizer, "end_id", -1) not in (-1, getattr(model_config, "end_id", -1)):
+        trouble = f"it ends a text with token {tokenizer.end_id}, not {model_config.end_id}"
+    if trouble and not recorded:
+        if not by_hand:
+            raise ZooError(f"its tokenizer is another model's: {trouble}")
+        logger.warning(f"{tokenizer.file_name} may be another model's: {trouble}")

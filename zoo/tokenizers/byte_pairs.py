@@ -1,0 +1,61 @@
+"""Byte-level BPE, as GPT-2 introduced it."""
+
+import functools
+import json
+from collections.abc import Sequence
+
+import tokenizers
+
+from zoo.errors import UnsupportedError, ZooError
+from zoo.fields import Fields
+
+
+class BytePairTokenizer:
+    """Given as the bytes of a `tokenizer.json`. It offers what `Tokenizer` does.
+
+    Text that looks like a special token stays text, and a special token spells nothing. Without
+    `added_words`, every token that was added to the vocabulary counts as special.
+    """
+
+    file_name = "tokenizer.json"
+
+    def __init__(self, proto: bytes, added_words: bool = True) -> None:
+        self.proto, description = proto, Fields.parse(proto, self.file_name)
+        added = description.get("added_tokens", [], list[dict])
+        words = [x for x in added if added_words and not x.get("special")]
+        plain = dict.fromkeys(("post_processor", "truncation", "padding")) | {"added_tokens": words}
+        try:
+            self.pieces = tokenizers.Tokenizer.from_str(json.dumps(description.values | plain))
+            self.special = {x["content"]: x["id"] for x in added if x not in words}
+        except Exception:  # The library raises nothing narrower.
+            raise ZooError(f"{self.file_name} is not a tokenizer") from None
+        if not isinstance(self.pieces.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel):
+            raise UnsupportedError(f"{self.file_name} is not a byte-level BPE tokenizer")
+        self._names = {token: name for name, token in self.special.items()}
+        self.size = max(set(self.pieces.get_vocab().values()) - set(self._names), default=0) + 1
+        # Any text can be spelt in bytes, so the unknown token only stands in for a removed one.
+        self.unknown_id, self.end_id = (self.special.get(x, -1) for x in ("<unk>", "</s>"))
+
+    def encode(self, text: str) -> list[int]:
+        return self.pieces.encode(text).ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self.pieces.decode([int(i) for i in ids if i not in self._names]).strip(" \n")
+
+    def piece(self, token: int) -> str:
+        return self._names.get(token) or self.pieces.decode([token]).replace(" ", "▁")
+
+    @functools.cached_property
+    def spellings(self) -> list[bytes]:
+        """Each token's bytes, which need not be whole characters."""
+        # A visible byte is written as itself, and the others as characters from U+0100 on.
+        alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+        visible = [ord(x) for x in alphabet if ord(x) < 256]
+        byte_of = dict(zip(alphabet, visible + sorted(set(range(256)) - set(visible)), strict=True))
+        names = (
+            "" if i in self._names else self.pieces.id_to_token(i) or "" for i in range(self.size)
+        )
+        return [
+            bytes(map(byte_of.__getitem__, x)) if set(x) <= byte_of.keys() else x.encode()
+            for x in names
+        ]
