@@ -4,14 +4,16 @@ import re
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, python
 
 PRIVATE = (
     r"keras(_hub)?\.src|tensorflow(\.lite)?\.python|__internal__"
-    r"|(?<!self)\._(?!_|replace|asdict|fields)[a-z]"
+    r"|(?<!self)(?<!super\(\))\._(?!_|replace|asdict|fields)[a-z]"
 )
 WHISPER = [f"families/whisper/{name}.py" for name in ("__init__", "search", "tokens")]
 HELP = ["cli/options.py", "cli/transcribe.py"]
+KINDS = ("autoregressive", "canvas", "ctc_decoder", "decoder", "parallel", "seq2seq")
+DECODERS = [f"models/{name}.py" for name in KINDS]
 RULES = [
     (PRIVATE, ["internals.py"]),
     # `stored.py` has a released field of that name.
@@ -19,21 +21,7 @@ RULES = [
         "(?i)whisper",
         [*HELP, "families/__init__.py", *WHISPER, "store/catalogue.py", "store/stored.py"],
     ),
-    (
-        r"\.causal|config\.decoder (==|!=|in)|(Autoregressive|Parallel|CTC|Canvas)Decoder",
-        [
-            f"models/{x}.py"
-            for x in (
-                "autoregressive",
-                "canvas",
-                "config",
-                "ctc_decoder",
-                "decoder",
-                "parallel",
-                "seq2seq",
-            )
-        ],
-    ),
+    (r"\.causal|config\.decoder (==|!=|in)|(Autoregressive|Parallel|CTC|Canvas)Decoder", DECODERS),
 ]
 
 
@@ -42,3 +30,8 @@ def test_a_name_stays_in_its_own_modules(pattern, allowed):
     package = ROOT / "zoo"
     naming = [x for x in package.rglob("*.py") if re.search(pattern, x.read_text("utf-8"))]
     assert sorted(str(path.relative_to(package)) for path in naming) == allowed
+
+
+def test_pipelines_import_no_keras():
+    script = "import sys, zoo.inference, zoo.loading; sys.exit('keras' in sys.modules)"
+    assert python("-c", script).returncode == 0

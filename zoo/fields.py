@@ -38,7 +38,7 @@ class Fields(NamedTuple):
 
 
 def _is(value: Any, kind: Any) -> bool:
-    if container := typing.get_origin(kind):
+    if (container := typing.get_origin(kind)) in (list, dict):
         items = value.values() if isinstance(value, dict) else value
         return isinstance(value, container) and all(_is(x, kind.__args__[-1]) for x in items)
     return isinstance(value, int | float if kind is float else kind)

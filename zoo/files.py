@@ -19,6 +19,20 @@ def staging(folder: Path) -> Iterator[Path]:
         yield Path(scratch)
 
 
+@contextlib.contextmanager
+def new_folder(folder: Path, shared: bool = False) -> Iterator[Path]:
+    """Write into it, and it appears whole. If `shared`, another process may make it first."""
+    with staging(folder.parent) as scratch:
+        (new := scratch / "new").mkdir()
+        yield new
+        flush_folder(new)
+        try:
+            new.rename(folder)
+        except OSError:
+            if not (shared and folder.is_dir()):
+                raise
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     with staging(path.parent) as scratch:
         (scratch / path.name).write_bytes(content)

@@ -37,7 +37,7 @@ def test_a_users_block_is_traced_as_it_now_stands(command, tmp_path, monkeypatch
     model = toy_model(blocks={"encoder_block": AdaptedBlock}, num_decoder_layers=1)
     TextModel(model, Tokenizer.learn(["a b c"], 12)).save(tmp_path)
     before = command("translate", "--model", tmp_path, "--json", "a b")
-    monkeypatch.setattr(AdaptedBlock, "call", lambda self, inputs, **_: -inputs)
+    monkeypatch.setattr(AdaptedBlock, "call", lambda self, x, **_: self.adapter(x) - x)
     assert command("translate", "--model", tmp_path, "--json", "a b") != before
 
 

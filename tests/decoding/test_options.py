@@ -9,6 +9,10 @@ def test_what_the_caller_asks_for_wins_over_a_models_defaults():
     assert beam.override(top_k=5).changed() == {"top_k": 5}
     assert beam.override(top_k=5).override(beam_size=2).changed() == {"beam_size": 2}
     assert beam.override(n_best=6).changed() == {"beam_size": 6, "n_best": 6}
+    bounded = DecodingOptions(min_length=5, max_length=9)
+    assert bounded.override(max_length=4).changed() == {"max_length": 4}
+    assert bounded.override(min_length=10).changed() == {"min_length": 10}
+    assert bounded.override(max_length=6).changed() == {"min_length": 5, "max_length": 6}
 
 
 @pytest.mark.parametrize(

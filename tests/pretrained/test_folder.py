@@ -62,6 +62,24 @@ def test_a_config_that_does_not_fit_is_refused(folder, changes, message):
         zoo.load(folder)
 
 
+def other_tokenizer(size):
+    """One that only a hash can tell from the bundled one, if it is of its size."""
+    small = Tokenizer.learn(["a b c"], 12)
+    return small.with_pieces([f"▁a{chr(0x4E00 + i)}" for i in range(size - small.size)]).proto
+
+
+@pytest.mark.parametrize(
+    ("version", "size", "message"),
+    [(2, 8000, "not the one that this model was saved with"), (1, 500, "another model's")],
+)
+def test_another_models_tokenizer_is_refused(folder, version, size, message):
+    (folder / "sentencepiece.model").write_bytes(other_tokenizer(size))
+    if version == 1:
+        edit_config(folder, lambda x: (x.pop("tokenizer"), x.update(format_version=1)))
+    with pytest.raises(zoo.ZooError, match=message):
+        zoo.load(folder)
+
+
 def test_a_later_format_asks_for_an_upgrade(folder):
     edit_config(folder, lambda config: config.update(format_version=99))
     with pytest.raises(zoo.ZooError, match="upgrade"):

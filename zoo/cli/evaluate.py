@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     if loaded.verb == "translate" and loaded.task is None:
         corpus = corpus or data.read_pairs(arguments.data, columns)
         scores = training.evaluate(loaded, corpus, arguments.tokenize)
-    elif not arguments.data:
+    elif corpus and not (loaded.verb == "translate" and loaded.task == "summarisation"):
         raise ZooError("this model needs --data, in the form that its recipe reads")
     elif loaded.verb == "transcribe":
         scores = training.evaluate_speech(loaded, data.read_clips(arguments.data, columns))
@@ -51,7 +51,8 @@ def run(arguments: argparse.Namespace) -> None:
     elif loaded.model is loaded.runtime:
         raise ZooError("a task is scored with the original model, not with LiteRT")
     else:
-        corpus = data.read_task(loaded.task, arguments.data, columns, loaded.text_model.symbols)
+        symbols = loaded.text_model.symbols
+        corpus = corpus or data.read_task(loaded.task, arguments.data, columns, symbols)
         scores = training.evaluate_task(loaded, corpus)
     if arguments.json:
         print(json.dumps(scores))

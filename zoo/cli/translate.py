@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 
 from zoo.cli.options import add_model_options, add_text_input, load_model, read_text_input
 from zoo.pipelines.translator import warn_of_cuts
@@ -23,4 +24,5 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.n_best:
             record["n_best"] = [translation._asdict() for translation in found]
         as_json = arguments.json or (arguments.n_best or 1) > 1
-        print(json.dumps(record, ensure_ascii=False) if as_json else found[0].text)
+        line = re.sub(r"\s*[\r\n]\s*", " ", found[0].text)  # Line N must answer line N.
+        print(json.dumps(record, ensure_ascii=False) if as_json else line)

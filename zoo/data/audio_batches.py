@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from zoo.data.audio import SAMPLE_RATE, change_speed, read_audio
-from zoo.data.batches import pad
 from zoo.data.buckets import Buckets
 from zoo.data.manifests import Clip
 from zoo.errors import ZooError
+from zoo.runtime.batching import pad
 
 SPEEDS = (0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15)
 _TICK = SAMPLE_RATE // 10  # Durations are bucketed in tenths of a second.
@@ -52,10 +52,10 @@ class AudioBatches:
         random = np.random.default_rng([self._seed, number])
         room = min(self._buckets.edges[bucket] * _TICK, self._max_samples)
         waveforms = [self._read(clip, random.choice(self._speeds), room) for clip in clips]
-        return {
-            "source": pad_audio(waveforms, (rows, room)),
-            "target": pad(targets, (rows, self._widths[bucket]), self._pad_id),
-        }
+        lengths = np.array([*map(len, waveforms), *[0] * (rows - len(clips))], "int32")
+        source = pad(waveforms, (rows, room), 0, "float32"), lengths
+        target = pad(targets, (rows, self._widths[bucket]), self._pad_id)
+        return {"source": source, "target": target}
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, itertools.count())
@@ -66,13 +66,3 @@ class AudioBatches:
             raise ZooError(f"{clip.place}: {clip.path} is longer than its header says; convert it")
         changed = change_speed(samples, speed)
         return changed if len(changed) <= room else samples
-
-
-def pad_audio(
-    waveforms: Sequence[np.ndarray], shape: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """A speech model's source: the waveforms followed by silence, and their lengths."""
-    padded, lengths = np.zeros(shape, "float32"), np.zeros(shape[0], "int32")
-    for row, waveform in enumerate(waveforms):
-        padded[row, : len(waveform)], lengths[row] = waveform, len(waveform)
-    return padded, lengths

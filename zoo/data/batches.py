@@ -2,23 +2,12 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from zoo.data.buckets import Buckets
 from zoo.data.examples import Example, Examples
-
-
-def pad(rows: Sequence[Any], shape: tuple[int, int], value: int) -> np.ndarray:
-    """The rows in the top left of an int32 array that is otherwise `value`.
-
-    A row may have several ids at each position, which adds an axis.
-    """
-    padded = np.full((*shape, *np.shape(rows[0])[1:]), value, "int32")
-    for line, row in zip(padded, rows, strict=False):
-        line[: len(row)] = row
-    return padded
+from zoo.runtime.batching import pad
 
 
 class Batches:

@@ -12,7 +12,7 @@ import numpy as np
 
 from zoo.data.corpus import Corpus
 from zoo.errors import ZooError
-from zoo.files import cache_folder, staging, write_atomically
+from zoo.files import cache_folder, new_folder, write_atomically
 from zoo.progress import progress_bar
 from zoo.tokenizers.sentence_pieces import Tokenizer
 
@@ -30,14 +30,17 @@ class Example(NamedTuple):
 
 
 class Examples(Sequence[Example]):
-    """Examples that are read from `ids` on demand. `lengths` is `[examples, 2]`."""
+    """Examples that are read from `ids` on demand. `lengths` is `[examples, 2]`.
+
+    Each side starts with its tokens in `leads`.
+    """
 
     def __init__(
-        self, ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray, prefix: list[int], end_id: int
+        self, ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray, leads: Example, end_id: int
     ) -> None:
         self._ids, self._starts, self._sizes = ids, starts, sizes
-        self._prefix, self._end_id = prefix, end_id
-        self.lengths = sizes + np.array([len(prefix) + 1, 1], "int32")
+        self._leads, self._end_id = leads, end_id
+        self.lengths = sizes + np.array([len(lead) + 1 for lead in leads], "int32")
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -45,9 +48,8 @@ class Examples(Sequence[Example]):
     def __getitem__(self, index: Any) -> Any:
         start, (source, target) = self._starts[index], self._sizes[index]
         both = self._ids[start : start + source + target].tolist()
-        return Example(
-            [*self._prefix, *both[:source], self._end_id], [*both[source:], self._end_id]
-        )
+        sides = zip(self._leads, (both[:source], both[source:]), strict=True)
+        return Example(*([*lead, *own, self._end_id] for lead, own in sides))
 
 
 def learn_vocabulary(corpus: Corpus, size: int, seed: int) -> Tokenizer:
@@ -67,11 +69,12 @@ def encode_pairs(
     fits: Callable[[list[int], list[int]], bool] | None = None,
 ) -> Examples:
     """Tokenises the pairs, and reports those that it must skip. `fits` is the decoder's say."""
-    ids, table = _tokenised(corpus, tokenizer)
+    prefix = prefix.rstrip()
+    ids, table = _tokenised(corpus, tokenizer, tokenizer.space if prefix else "")
     lines, sizes, unwritable = table[:, 0], table[:, 1:3], table[:, 3] > 0
     totals = sizes.sum(axis=1, dtype="int64")
-    starts, task = np.cumsum(totals) - totals, tokenizer.encode(prefix)
-    every = Examples(ids, starts, sizes, task, end_id)
+    leads = Example([*tokenizer.source_start, *tokenizer.encode(prefix)], [*tokenizer.target_start])
+    every = Examples(ids, starts := np.cumsum(totals) - totals, sizes, leads, end_id)
     keep = np.ones(len(every), bool)
 
     def report(hit: np.ndarray, what: str) -> None:
@@ -83,30 +86,24 @@ def encode_pairs(
         keep[unusable] = False
 
     skip(sizes.min(axis=1) == 0, "an empty side")
-    skip(
-        every.lengths.max(axis=1) > max_length, f"more than {max_length} tokens (see --max_length)"
-    )
+    too_long = every.lengths.max(axis=1) > max_length
+    skip(too_long, f"more than {max_length} tokens (see --max_length)")
     if fits is not None:
         misfits = np.fromiter((not fits(*example) for example in every), bool)
         skip(misfits, "a target too long for the canvas (see --upsample)")
     report(keep & unwritable, "the target has a character that the model cannot write")
     if not keep.any():
         raise ZooError(f"{corpus.name}: no pair is left that the model can take")
-    return Examples(ids, starts[keep], sizes[keep], task, end_id)
+    return Examples(ids, starts[keep], sizes[keep], leads, end_id)
 
 
-def _tokenised(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
+def _tokenised(corpus: Corpus, tokenizer: Tokenizer, joint: str) -> tuple[np.ndarray, np.ndarray]:
     """All the ids in a row; and each pair's line, two sizes, and if its target has unknowns."""
-    folder, dtype = _prepared(corpus, tokenizer.proto), np.min_scalar_type(tokenizer.size)
+    folder = _prepared(corpus, tokenizer.proto + joint.encode())
+    dtype = np.min_scalar_type(tokenizer.size)
     if not folder.is_dir():
-        with staging(folder.parent) as scratch:
-            (scratch / "new").mkdir()
-            _tokenise(corpus, tokenizer, scratch / "new", dtype)
-            try:
-                (scratch / "new").rename(folder)
-            except OSError:
-                if not folder.is_dir():  # If it is, another worker was quicker.
-                    raise
+        with new_folder(folder, shared=True) as scratch:
+            _tokenise(corpus, tokenizer, joint, scratch, dtype)
     try:
         table = np.load(folder / "pairs.npy")
         count = int(table[:, 1:3].sum(dtype="int64"))
@@ -116,12 +113,13 @@ def _tokenised(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, np.nda
     return ids, table
 
 
-def _tokenise(corpus: Corpus, tokenizer: Tokenizer, folder: Path, dtype: np.dtype) -> None:
+def _tokenise(corpus: Corpus, tokenizer: Tokenizer, joint: str, folder: Path, dtype: Any) -> None:
     table = array.array("i")
     with (folder / "ids").open("wb") as file, progress_bar() as bar:
         task = bar.add_task("Tokenising", total=len(corpus.pairs))
         for chunk in corpus.chunks(_CHUNK):
-            ids = tokenizer.encode_all([text for _, *sides in chunk for text in sides])
+            texts = [text for _, source, target in chunk for text in (joint + source, target)]
+            ids = tokenizer.encode_all([text if text.strip() else "" for text in texts])
             file.write(np.fromiter(itertools.chain.from_iterable(ids), dtype).tobytes())
             for pair, source, target in zip(chunk, ids[::2], ids[1::2], strict=True):
                 table.extend((pair.line, len(source), len(target), tokenizer.unknown_id in target))
@@ -131,6 +129,5 @@ def _tokenise(corpus: Corpus, tokenizer: Tokenizer, folder: Path, dtype: np.dtyp
 
 def _prepared(corpus: Corpus, settings: bytes) -> Path:
     """Named by all that goes into it, so it is never stale."""
-    return (
-        cache_folder() / "prepared" / hashlib.sha256(corpus.digest.encode() + settings).hexdigest()
-    )
+    key = hashlib.sha256(corpus.digest.encode() + settings).hexdigest()
+    return cache_folder() / "prepared" / key

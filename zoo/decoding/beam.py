@@ -35,6 +35,7 @@ def beam_search(
     beam_size: int,
     n_best: int = 1,
     length_penalty: float = 1.0,
+    early_stopping: bool = False,
 ) -> Hypotheses:
     """The `n_best` sequences found with `beam_size` beams. `cache` has a row for each beam.
 
@@ -42,7 +43,8 @@ def beam_search(
 
     A row stops once no live beam, scored as it stands, beats the finished ones. Waiting until none
     could ever do so is slower and worse: a model that repeats itself grows ever surer, so under a
-    length penalty a long enough loop wins.
+    length penalty a long enough loop wins. With `early_stopping` it stops at its `beam_size`-th
+    ending, and counts only those that were among a step's `beam_size` best candidates.
     """
 
     def advance(step: Step, constraints: Constraints, state: _State) -> _State:
@@ -60,16 +62,17 @@ def beam_search(
 
         scores = normalise(totals, state.position + 1, length_penalty)
         finishes = ends & (totals > IMPOSSIBLE / 2) & ~state.done[:, None]
-        scores = ops.concatenate(
-            [state.finished_scores, ops.where(finishes, scores, IMPOSSIBLE)], 1
-        )
-        scores, best = ops.top_k(scores, beam_size)
+        if early_stopping:
+            finishes &= ops.arange(2 * beam_size) < beam_size
+        scores = ops.where(finishes, scores, IMPOSSIBLE)
+        scores, best = ops.top_k(ops.concatenate([state.finished_scores, scores], 1), beam_size)
         finished = gather_rows(ops.concatenate([state.finished_tokens, tokens], axis=1), best)
 
         live_log_probs, live = ops.top_k(ops.where(ends, IMPOSSIBLE, totals), beam_size)
         first_rows = ops.arange(ops.shape(live)[0], dtype="int32")[:, None] * beam_size
         rows = ops.reshape(first_rows + gather_rows(parents, live), (-1,))
         leader = normalise(live_log_probs[:, 0], state.position + 1, length_penalty)
+        beaten = scores[:, -1] > IMPOSSIBLE / 2 if early_stopping else leader <= scores[:, -1]
         return _State(
             position=state.position + 1,
             live_tokens=gather_rows(tokens, live),
@@ -77,7 +80,7 @@ def beam_search(
             last=gather_rows(chosen, live),
             finished_tokens=finished,
             finished_scores=scores,
-            done=state.done | (leader <= scores[:, -1]) | (state.position >= constraints.limits),
+            done=state.done | beaten | (state.position >= constraints.limits),
             cache=tree.map_structure(lambda x: take_rows(x, rows), cache),
         )
 

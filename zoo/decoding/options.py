@@ -25,6 +25,7 @@ class DecodingOptions:
         seed: makes sampling repeatable.
         max_length: by default `max_length_ratio` times the source's length, plus 16.
         no_repeat_ngram: forbid any run of this many tokens to occur twice; 0 allows all.
+        early_stopping: end a beam search once `beam_size` outputs are finished, however poor.
 
     For a parallel model:
         iterations: the passes of mask-predict.
@@ -48,6 +49,7 @@ class DecodingOptions:
     max_length: int | None = bounded(None, 1)
     max_length_ratio: float = bounded(2.0, 0, 1000)
     no_repeat_ngram: int = bounded(0, 0, 32)
+    early_stopping: bool = False
     iterations: int = bounded(1, 1, 256)
     length_beam: int = bounded(1, 1, MAX_BEAMS)
     length_scale: float = bounded(1.0, 0.1, 10)
@@ -91,6 +93,11 @@ class DecodingOptions:
             yielding = {"length_beam": 1, "length_scale": 1.0}
         elif isinstance(changes.get("n_best"), int) and not self.samples:
             yielding = {beam: min(max(getattr(self, beam), changes["n_best"]), MAX_BEAMS)}
+        shortest, longest = (changes.get(name) for name in ("min_length", "max_length"))
+        if isinstance(longest, int) and longest <= self.min_length:
+            yielding["min_length"] = 0
+        if isinstance(shortest, int) and shortest > (self.max_length or shortest):
+            yielding["max_length"] = None
         return dataclasses.replace(self, **(yielding | changes))
 
     def changed(self) -> dict[str, Any]:

@@ -46,6 +46,15 @@ class DecodeRequest:
         """How many tokens the cache holds before the search's first step."""
         return 0 if self.prompt is None else self.prompt.shape[1] - 1
 
+    def seeing_prompt(self, rule: Rule) -> Rule | RowRule:
+        """The rule, to which the prompt counts as the output's first tokens."""
+
+        def after(log_probs: Tensor, tokens: Tensor, index: Tensor, prompt: Tensor, _: Any) -> Any:
+            prompts = prompt[:, None] + ops.zeros_like(tokens[..., :1])  # one for each beam
+            return rule(log_probs, ops.concatenate([prompts, tokens], 2), index + self.lead + 1)
+
+        return rule if self.prompt is None else RowRule(after, self.prompt)
+
     def prepare(self, step: RowStep, cache: Any, paths: int) -> tuple[Step, Any]:
         """A step and a cache that have read the prompt's lead, and that consult the scorers."""
         ready: Any = step

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from zoo.errors import ZooError, first_line, silenced
 from zoo.export.saved_model import check_exportable
-from zoo.files import staging
+from zoo.files import new_folder
 from zoo.inference import Translator
 from zoo.internals import converter_error
 from zoo.runtime.program import Program, Search
@@ -27,11 +27,10 @@ def export_litert(translator: Translator, output: str | Path) -> Path:
     if output.exists() and (output.is_file() or any(output.iterdir())):
         raise ZooError(f"{output} is in use; name a new folder")
     converted = _convert(programs.build(Search(translator.stored.decoding, prefixed=True)))
-    with staging(output.parent) as scratch:
-        (scratch / "export").mkdir()
+    with new_folder(output) as scratch:
         for name, content in litert.contents(translator.stored, converted).items():
-            (scratch / "export" / name).write_bytes(content)
-        return (scratch / "export").replace(output)
+            (scratch / name).write_bytes(content)
+    return output
 
 
 def _convert(program: Program) -> bytes:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.data.batches import pad
 from zoo.export.service import AT_LIMIT, Service
 from zoo.pipelines.base import best_outputs
 from zoo.processors.graph.base import EMPTY, OK, TOKEN_IDS
 from zoo.processors.prompter import Output
 from zoo.runtime.base import RunOptions
+from zoo.runtime.batching import pad
 from zoo.runtime.program import Search
 
 

@@ -33,10 +33,8 @@ class Service:
     def __init__(self, pipeline: Pipeline, xla: bool) -> None:
         self.pipeline, self.processor = pipeline, pipeline.stored.processor
         self._programs, self._graph = pipeline.runtime.programs, self.processor.in_graph()
-        given, readers = (
-            dataclasses.replace(pipeline.stored.decoding, n_best=1),
-            self._graph.readers,
-        )
+        given = dataclasses.replace(pipeline.stored.decoding, n_best=1)
+        readers = self._graph.readers
         if given.seed is not None:
             raise ZooError("an export samples afresh for each request, so it takes no seed")
         self.signatures = {name: Signature(reader, given) for name, reader in readers.items()}
@@ -82,9 +80,8 @@ class Service:
             found = run({name: inputs[name] for name in program.inputs})
             tokens, lengths, scores, at_limit = (found[x][:, 0] for x in Hypotheses._fields)
             tokens = tf.ensure_shape(tf.pad(tokens, [[0, 0], [0, width]])[:, :width], [None, width])
-            return Hypotheses(
-                tokens, tf.minimum(lengths, width), scores, at_limit | (lengths > width)
-            )
+            at_limit |= lengths > width
+            return Hypotheses(tokens, tf.minimum(lengths, width), scores, at_limit)
 
         if (shapes := self.shapes) is None:
             return search

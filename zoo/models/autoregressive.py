@@ -10,14 +10,14 @@ from zoo.decoding import rules
 from zoo.decoding.beam import beam_search
 from zoo.decoding.greedy import greedy_search, sample
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import count, slot_numbers
+from zoo.decoding.parallel import count
 from zoo.decoding.request import PLAIN, DecodeRequest
-from zoo.decoding.search import Constraints, Hypotheses, RowStep, Step, normalise
+from zoo.decoding.search import Constraints, Hypotheses, RowStep, Step
 from zoo.decoding.verify import WINDOW, verify_draft
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.decoder import Decoder
 from zoo.models.encoder import Memory
-from zoo.models.losses import Objective, label_log_probs
+from zoo.models.losses import Objective
 
 # Room for the output beyond its share of the source's length, which matters to short sources.
 LENGTH_MARGIN = 16
@@ -30,7 +30,7 @@ class AutoregressiveDecoder(Decoder):
     description = "an autoregressive model"
     options = (
         *("beam_size", "n_best", "length_penalty", "temperature", "top_k", "top_p"),
-        *("min_length", "max_length", "max_length_ratio", "no_repeat_ngram"),
+        *("min_length", "max_length", "max_length_ratio", "no_repeat_ngram", "early_stopping"),
     )
     takes = ("prompt", "prefix", "rules", "scorers", "drafter")
     serves_as = "reranker"
@@ -97,15 +97,6 @@ class AutoregressiveDecoder(Decoder):
     def scored(self, target: Tensor) -> Tensor:
         return ops.not_equal(target, self.config.pad_id)
 
-    def score(
-        self, memory: Memory, target: Tensor, length_penalty: float, prompted: int = 0
-    ) -> Tensor:
-        """The first `prompted` tokens are given, so they do not count."""
-        real = self.scored(target) & (slot_numbers(target) >= prompted)
-        log_probs = label_log_probs(ops.log_softmax(self.logits(memory, target)), target)
-        total = ops.sum(ops.where(real, log_probs, 0.0), axis=1)
-        return normalise(total, count(real), length_penalty)
-
     def generate(
         self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
     ) -> Hypotheses:
@@ -122,7 +113,8 @@ class AutoregressiveDecoder(Decoder):
             shaping = (options.temperature or 1.0, options.top_k, options.top_p)
             return sample(step, cache, constraints, request.noise, paths, *shaping, penalty)
         if paths > 1:
-            return beam_search(step, cache, constraints, paths, options.n_best, penalty)
+            ranking = (options.n_best, penalty, options.early_stopping)
+            return beam_search(step, cache, constraints, paths, *ranking)
         if drafter is not None:
             return verify_draft(step, cache, constraints, drafter, penalty)
         return greedy_search(step, cache, constraints, penalty)
@@ -154,11 +146,12 @@ class AutoregressiveDecoder(Decoder):
     ) -> Constraints:
         config, prefix = self.config, request.prefix
         begin = config.begin_id if request.prompt is None else request.prompt[:, -1]
-        active = [rules.suppress(sorted({config.pad_id, config.begin_id} - {config.end_id}))]
+        never = sorted({config.pad_id, config.begin_id} - {config.end_id})
+        active: list[Any] = [rules.suppress(never)]
         if options.min_length:
             active.append(rules.min_length(options.min_length, config.end_id))
         if options.no_repeat_ngram:
-            active.append(rules.no_repeat_ngram(options.no_repeat_ngram))
+            active.append(request.seeing_prompt(rules.no_repeat_ngram(options.no_repeat_ngram)))
 
         def limit(source_length: Any, prefix_length: Any) -> Any:
             # Operators alone, on integers: sizes must stay plain numbers where XLA needs them.

@@ -6,9 +6,9 @@ from keras import ops
 
 from zoo.backend import Tensor
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import best_path, count, repeats
+from zoo.decoding.parallel import best_path, repeats
 from zoo.decoding.request import PLAIN, DecodeRequest
-from zoo.decoding.search import Hypotheses, normalise
+from zoo.decoding.search import Hypotheses
 from zoo.models import ctc
 from zoo.models.canvas import CanvasDecoder
 from zoo.models.encoder import Memory
@@ -46,12 +46,10 @@ class CTCDecoder(CanvasDecoder):
         path = ctc.best_alignment(log_probs, self._canvas(memory), self.without_end(target), blank)
         return ops.not_equal(path, blank) & ~repeats(path) & self._canvas(memory)
 
-    def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
-        """From the sum over all alignments."""
-        labels, real = self.without_end(target), self._canvas(memory)
-        log_probs = ops.log_softmax(self.first_pass(memory, real))
-        total = ctc.log_likelihood(log_probs, real, labels, self.config.pad_id)
-        return normalise(total, ops.maximum(count(self.scored(target)), 1), length_penalty)
+    def _log_prob(self, memory: Memory, target: Tensor, real: Tensor) -> Tensor:
+        """The sum over all alignments."""
+        log_probs, labels = ops.log_softmax(self.logits(memory, target)), self.without_end(target)
+        return ctc.log_likelihood(log_probs, self._canvas(memory), labels, self.config.pad_id)
 
     def generate(
         self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN

@@ -7,13 +7,14 @@ from keras import ops
 from zoo import layers
 from zoo.backend import Tensor
 from zoo.decoding.options import DecodingOptions
+from zoo.decoding.parallel import count, slot_numbers
 from zoo.decoding.request import PLAIN, DecodeRequest
-from zoo.decoding.search import Hypotheses
+from zoo.decoding.search import Hypotheses, normalise
 from zoo.errors import ZooError
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.config import ModelConfig
 from zoo.models.encoder import Memory
-from zoo.models.losses import Objective
+from zoo.models.losses import Objective, label_log_probs
 from zoo.models.stack import Stack
 
 
@@ -81,9 +82,18 @@ class Decoder(Stack):
         """Marks the tokens that `score` counts."""
         return ops.not_equal(self.without_end(target), self.config.pad_id)
 
-    def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
-        """Each target's log-probability over its length to the power `length_penalty`."""
-        raise NotImplementedError
+    def score(
+        self, memory: Memory, target: Tensor, length_penalty: float, prompted: int = 0
+    ) -> Tensor:
+        """Each target's log-probability over its length to the power `length_penalty`. Its first
+        `prompted` tokens are given, so they do not count."""
+        real = self.scored(target) & (slot_numbers(target) >= prompted)
+        total = self._log_prob(memory, target, real)
+        return normalise(total, ops.maximum(count(real), 1), length_penalty)
+
+    def _log_prob(self, memory: Memory, target: Tensor, real: Tensor) -> Tensor:
+        log_probs = label_log_probs(ops.log_softmax(self.logits(memory, target)), target)
+        return ops.sum(ops.where(real, log_probs, 0.0), axis=1)
 
     def check(self, options: DecodingOptions) -> None:
         """Raises `ZooError` for options that this decoder cannot honour."""

@@ -13,7 +13,7 @@ from zoo.backend import Shape, Tensor
 from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
 from zoo.decoding.parallel import Canvas, Fill, compact, count, mask_predict, repeats, slot_numbers
 from zoo.decoding.request import PLAIN, DecodeRequest
-from zoo.decoding.search import Hypotheses, normalise
+from zoo.decoding.search import Hypotheses
 from zoo.models.canvas import CanvasDecoder
 from zoo.models.config import ModelConfig
 from zoo.models.encoder import Memory
@@ -82,12 +82,6 @@ class ParallelDecoder(CanvasDecoder):
     def logits(self, memory: Memory, target: Tensor) -> Tensor:
         """From one pass over a canvas of the target's length."""
         return self.first_pass(memory, self.scored(target))
-
-    def score(self, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
-        real = self.scored(target)
-        log_probs = label_log_probs(ops.log_softmax(self.logits(memory, target)), target)
-        total = ops.sum(ops.where(real, log_probs, 0.0), axis=1)
-        return normalise(total, ops.maximum(count(real), 1), length_penalty)
 
     def generate(
         self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN

@@ -62,20 +62,15 @@ def best_outputs(
         rows = [row | {"noise": noise} for row in rows]
 
     def read(found: Row) -> Output:
-        tokens, score = (
-            found["tokens"][0, : found["lengths"][0]].tolist(),
-            float(found["scores"][0]),
-        )
+        tokens = found["tokens"][0, : found["lengths"][0]].tolist()
+        score, at_limit = float(found["scores"][0]), bool(found["at_limit"][0])
         log_prob = score * (len(tokens) + 1) ** (options.length_penalty - 1)
         prompt = list(map(int, found.get("prompt", processor.prompt())))
-        return Output(
-            tokens, processor.decode(tokens), score, log_prob, found["at_limit"][0], prompt
-        )
+        return Output(tokens, processor.decode(tokens), score, log_prob, at_limit, prompt)
 
     def sample(numbers: list[int], temperature: float) -> list[Output]:
-        freer = dataclasses.replace(
-            search, options=options.override(temperature=temperature, seed=0)
-        )
+        sampling = options.override(temperature=temperature, seed=0)
+        freer = dataclasses.replace(search, options=sampling)
         return best_outputs(pipeline, freer, [rows[number] for number in numbers], run)
 
     outputs = list(map(read, pipeline.runtime.run(search, rows, run)))

@@ -56,9 +56,8 @@ class Predictor(Pipeline):
     ) -> Iterator[Prediction]:
         """Each text's `Prediction`. It holds only `chunk_size` texts at a time."""
         _, run = self._settle(options)
-        lines = itertools.starmap(
-            _words, enumerate([texts] if isinstance(texts, str) else texts, 1)
-        )
+        each = [texts] if isinstance(texts, str) else texts
+        lines = itertools.starmap(_words, enumerate(each, start=1))
         while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
             yield from self._predict(chunk, run)
 

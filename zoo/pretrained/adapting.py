@@ -27,7 +27,7 @@ def reconfigured(model: Seq2Seq, changes: dict[str, Any]) -> Seq2Seq:
     if (added := changed.config.vocabulary_size - model.config.vocabulary_size) > 0:
         for name, table in arrays.items():
             if name.startswith("embedding."):
-                rows = random.normal(table.mean(0), table.std(0), (added, table.shape[1]))
+                rows = random.normal(table.mean(0), table.std(0), (added, *table.shape[1:]))
                 arrays[name] = np.concatenate([table, rows], dtype=table.dtype)
     assign_weights(changed, arrays)
     return changed

@@ -25,9 +25,8 @@ def load_model(name: str | Path) -> StoredModel:
     # Only what the readers raise on purpose is blamed on the files. A bug keeps its traceback.
     try:
         config = folder.fields()
-        return (
-            _read(folder, config) if "format_version" in config.values else _import(folder, config)
-        )
+        read = _read if "format_version" in config.values else _import
+        return read(folder, config)
     except UnavailableError:
         raise
     except UnsupportedError as error:
@@ -47,9 +46,8 @@ def load_text_model(name: str | Path) -> TextModel:
 
 def _import(folder: Folder, theirs: Fields) -> StoredModel:
     if (kind := theirs.get("model_type", "nameless")) not in families.NAMES:
-        raise UnsupportedError(
-            f"it is a {kind!r} model; those that load are {', '.join(families.NAMES)}"
-        )
+        known = ", ".join(families.NAMES)
+        raise UnsupportedError(f"it is a {kind!r} model; those that load are {known}")
     family = families.family(kind)
     fields = family.config(folder, theirs)
     try:
@@ -113,14 +111,13 @@ def _labeller(folder: Folder, config: Fields, arrays: Arrays) -> tuple[type, dic
     _check_holds(arrays, tables * sizes.get("embedding_dim", width) + blocks * width)
     kind = Tagger if config.need("kind", str) == "tagger" else Classifier
     block = architecture.need("encoder_block", str)
+    described = {"config": fields, "backbone": backbone.values or None, "encoder_block": block}
+    tokenizer = tokenizer_file.read(folder, config, WordPieces if backbone.values else WordFeatures)
+    labels = tuple(config.need("labels", list[str]))
     return LabelModel, {
-        "model": kind.from_config(
-            {"config": fields, "backbone": backbone.values or None, "encoder_block": block}
-        ),
-        "tokenizer": tokenizer_file.read(
-            folder, config, WordPieces if backbone.values else WordFeatures
-        ),
-        "labels": tuple(config.need("labels", list[str])),
+        "model": kind.from_config(described),
+        "tokenizer": tokenizer,
+        "labels": labels,
     }
 
 

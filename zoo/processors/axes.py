@@ -1,5 +1,6 @@
 """The units along a map's side, and how they merge into words."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ class Axis(NamedTuple):
 def from_text(text: str, tokenizer: Any) -> tuple[list[int], Axis]:
     """The ids and their axis. Words are what spaces part, as an alignment counts them."""
     words = text.split()
-    parts = [tokenizer.encode(word) for word in words]
+    parts = [tokenizer.encode(word) for word in re.findall(r"\s*\S+(?:\s+$)?", text)]
     ids = [token for part in parts for token in part]
     word_of = [word for word, part in enumerate(parts) for _ in part]
     return ids, Axis(list(map(tokenizer.piece, ids)), words, word_of)
@@ -42,7 +43,7 @@ def from_ids(ids: Sequence[int], tokenizer: Any) -> Axis:
     words: list[list[int]] = []
     word_of = []
     for token, piece in zip(ids, pieces, strict=True):
-        if not words or (piece.startswith("▁") and tokenizer.decode(words[-1])):
+        if not words or (piece.startswith(("▁", "\n")) and tokenizer.decode(words[-1])):
             words.append([])
         words[-1].append(token)
         word_of.append(len(words) - 1)

@@ -19,12 +19,18 @@ class TextProcessor(Processor):
     def __init__(self, tokenizer: Any, config: Any, prefix: str, task: str | None) -> None:
         super().__init__(tokenizer, config)
         self.prefix, self.task = prefix.rstrip(), task
-        self.lead = tokenizer.encode(self.prefix)
+        self.lead = [*tokenizer.source_start, *tokenizer.encode(self.prefix)]
+        self.joint = tokenizer.space if self.prefix else ""
         self.room = config.max_length - len(self.lead) - 1
 
     def ids(self, text: str) -> list[int]:
         """The text's own tokens."""
-        return self.tokenizer.encode(as_source(self.task, text))
+        source = self.joint + as_source(self.task, text)
+        return self.tokenizer.encode(source) if text.strip() else []
+
+    def prompt(self, **settings: Any) -> list[int]:
+        start = self.tokenizer.target_start
+        return [self.config.begin_id, *start] if start else []
 
     def row(self, ids: Sequence[int]) -> Row:
         source = [*self.lead, *ids, self.config.end_id]
@@ -35,8 +41,9 @@ class TextProcessor(Processor):
 
     def units(self, item: str) -> Units:
         check_text(item, "the source")
-        _, before = from_text(self.prefix, self.tokenizer)
-        ids, own = from_text(as_source(self.task, item), self.tokenizer)
+        start = Axis.of(*map(self.tokenizer.piece, self.tokenizer.source_start))
+        before = start.then(from_text(self.prefix, self.tokenizer)[1])
+        ids, own = from_text(self.joint + as_source(self.task, item), self.tokenizer)
         if not ids:
             raise ZooError("the source is empty, so there is nothing to explain")
         if len(ids) > self.room:

@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-from zoo.backend import Tensor
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import count
 from zoo.decoding.request import DecodeRequest
@@ -57,16 +56,10 @@ class SequencePrograms:
         return generate(self.model, memory, name.options, request)._asdict()
 
     def _score(self, name: Score, inputs: Row) -> Row:
-        target = inputs["target"]
-        scores = score(self.stored, self._memory(inputs), target, name.length_penalty)
+        target, decoder = inputs["target"], self.model.decoder
         given = len(self.processor.prompt()[1:])
-        return {"scores": scores, "lengths": count(self.model.decoder.scored(target)) - given}
+        scores = decoder.score(self._memory(inputs), target, name.length_penalty, given)
+        return {"scores": scores, "lengths": count(decoder.scored(target)) - given}
 
     def _memory(self, inputs: Row) -> Memory:
         return self.model.encoder(self.processor.source(inputs))
-
-
-def score(stored: StoredModel, memory: Memory, target: Tensor, length_penalty: float) -> Tensor:
-    """What a search would score a target, which does not count the prompt that it starts with."""
-    prompted = {"prompted": len(prompt) - 1} if (prompt := stored.processor.prompt()) else {}
-    return stored.model.decoder.score(memory, target, length_penalty, **prompted)

@@ -13,7 +13,7 @@ from zoo.decoding.search import Grammar, Hypotheses, RowRule
 from zoo.decoding.verify import follow
 from zoo.errors import ZooError
 from zoo.models.encoder import Memory
-from zoo.programs.sequence import SequencePrograms, score
+from zoo.programs.sequence import SequencePrograms
 from zoo.runtime.program import Row, Search
 from zoo.store.stored import TextModel
 
@@ -66,7 +66,8 @@ class TextPrograms(SequencePrograms):
                 targets = self._as_target(found)
                 flat = ops.reshape(targets, (-1, ops.shape(targets)[-1]))
                 flat = ops.concatenate([*(flat[:, :1] * 0 + token for token in start), flat], 1)
-                return ops.reshape(score(reranker, its_memory, flat, 1.0), ops.shape(found.scores))
+                scores = reranker.model.decoder.score(its_memory, flat, 1.0, len(start))
+                return ops.reshape(scores, ops.shape(found.scores))
 
             request = request.plus(reranker=rescore)
         return super()._decode(name, inputs, memory, request)

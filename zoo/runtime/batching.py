@@ -41,10 +41,15 @@ def stack(values: Sequence[Any], spec: Input, few_shapes: bool = False) -> np.nd
     width = max(spec.shortest, *map(len, values))
     if few_shapes:
         width = min(spec.unit * _power_of_two(-(-width // spec.unit)), spec.longest)
-    batch = np.full((len(values), width, *np.shape(values[0])[1:]), spec.padding, spec.dtype)
-    for line, value in zip(batch, values, strict=True):
-        line[: len(value)] = value
-    return batch
+    return pad(values, (len(values), width), spec.padding, spec.dtype)
+
+
+def pad(rows: Sequence[Any], shape: tuple[int, int], value: int, dtype: str = "int32") -> Any:
+    """The rows in the top left of an array of `value`. Several ids at a position add an axis."""
+    padded = np.full((*shape, *np.shape(rows[0])[1:]), value, dtype)
+    for line, row in zip(padded, rows, strict=False):
+        line[: len(row)] = row
+    return padded
 
 
 def _power_of_two(at_least: int) -> int:

@@ -14,19 +14,25 @@ from zoo.tokenizers.words import WordFeatures, WordPieces
 logger = logging.getLogger(__name__)
 
 TOKENIZERS = {x.file_name: x for x in (Tokenizer, BytePairTokenizer, WordFeatures, WordPieces)}
+_STARTS = ("source_start", "target_start")
 
 
 def describe(tokenizer: Any) -> dict[str, Any]:
-    return {"file": tokenizer.file_name, "sha256": hashlib.sha256(tokenizer.proto).hexdigest()}
+    starts = {name: list(x) for name in _STARTS if (x := getattr(tokenizer, name, ()))}
+    digest = hashlib.sha256(tokenizer.proto).hexdigest()
+    return {"file": tokenizer.file_name, "sha256": digest, **starts}
 
 
 def read(folder: Folder, config: Fields, usual: Any = Tokenizer) -> Any:
     """Format version 1 names no file, since each kind of model then had its `usual` tokenizer."""
-    kind = TOKENIZERS.get(config.section("tokenizer").get("file", ""), usual)
+    recorded = config.section("tokenizer")
+    kind = TOKENIZERS.get(recorded.get("file", ""), usual)
     try:
-        return kind(folder.read(kind.file_name))
+        tokenizer = kind(folder.read(kind.file_name))
     except RuntimeError:
         raise ZooError(f"{kind.file_name} is not a tokenizer") from None
+    vars(tokenizer).update({name: recorded.get(name, [], list[int]) for name in _STARTS})
+    return tokenizer
 
 
 def check(tokenizer: Any, model_config: Any, config: Fields, by_hand: bool = False) -> None:

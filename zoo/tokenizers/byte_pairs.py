@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Sequence
+from typing import NoReturn
 
 import tokenizers
 
@@ -17,7 +18,9 @@ class BytePairTokenizer:
     `added_words`, every token that was added to the vocabulary counts as special.
     """
 
-    file_name = "tokenizer.json"
+    file_name, space = "tokenizer.json", " "
+    source_start: Sequence[int] = ()
+    target_start: Sequence[int] = ()
 
     def __init__(self, proto: bytes, added_words: bool = True) -> None:
         self.proto, description = proto, Fields.parse(proto, self.file_name)
@@ -25,6 +28,8 @@ class BytePairTokenizer:
         words = [x for x in added if added_words and not x.get("special")]
         plain = dict.fromkeys(("post_processor", "truncation", "padding")) | {"added_tokens": words}
         try:
+            # The library would renumber an added token that the vocabulary lacks.
+            description.values["model"]["vocab"] |= {x["content"]: x["id"] for x in words}
             self.pieces = tokenizers.Tokenizer.from_str(json.dumps(description.values | plain))
             self.special = {x["content"]: x["id"] for x in added if x not in words}
         except Exception:  # The library raises nothing narrower.
@@ -38,6 +43,12 @@ class BytePairTokenizer:
 
     def encode(self, text: str) -> list[int]:
         return self.pieces.encode(text).ids
+
+    def encode_all(self, texts: list[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self.pieces.encode_batch(texts)]
+
+    def with_pieces(self, *_: object, **__: object) -> NoReturn:
+        raise ZooError("trees and label sets need a model with a SentencePiece vocabulary")
 
     def decode(self, ids: Sequence[int]) -> str:
         return self.pieces.decode([int(i) for i in ids if i not in self._names]).strip(" \n")

@@ -13,9 +13,16 @@ _MOST_SENTENCES = 2_000_000  # A sample this large gives the same pieces, in bou
 
 
 class Tokenizer:
-    """A SentencePiece model, given as the bytes of its file."""
+    """A SentencePiece model, given as the bytes of its file.
 
-    file_name = "sentencepiece.model"
+    Attributes:
+        space: goes between two texts that are encoded apart. SentencePiece adds its own.
+        source_start, target_start: the tokens that its model has before every such text.
+    """
+
+    file_name, space = "sentencepiece.model", ""
+    source_start: Sequence[int] = ()
+    target_start: Sequence[int] = ()
 
     def __init__(self, proto: bytes) -> None:
         self.proto = proto

@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 
 from zoo.errors import ZooError, first_line
-from zoo.files import flush_folder, staging
+from zoo.files import new_folder, staging
 from zoo.models.weights import assign_weights
 from zoo.store.folder import Folder
 from zoo.store.stored import StoredModel
@@ -56,12 +56,10 @@ class Checkpoints:
         }
         state = {name: np.array(x.numpy(), order="C") for name, x in _state(stored.model).items()}
         try:
-            with staging(self.folder) as scratch:
-                stored.save(scratch / "new")
-                (scratch / "new" / STATE).write_bytes(safetensors.numpy.save(state))
-                (scratch / "new" / RUN).write_text(json.dumps(run, indent=2))
-                flush_folder(scratch)
-                (scratch / "new").rename(self.path(history.step))
+            with new_folder(self.path(history.step)) as scratch:
+                stored.save(scratch)
+                (scratch / STATE).write_bytes(safetensors.numpy.save(state))
+                (scratch / RUN).write_text(json.dumps(run, indent=2))
         except OSError as error:
             raise ZooError(
                 f"cannot write a checkpoint in {self.folder}: {error.strerror}; "

@@ -24,17 +24,13 @@ def evaluate(translator: Translator, corpus: Corpus, tokenize: str = "13a") -> d
     `unfinished` counts the outputs, out of `lines`, that the length limit ended.
     """
     best = [found[0] for found in translator.search(corpus.sources)]
-    scores = score_texts([translation.text for translation in best], corpus, tokenize)
-    return scores | {"unfinished": sum(not translation.complete for translation in best)}
-
-
-def score_texts(outputs: Sequence[str], corpus: Corpus, tokenize: str) -> dict[str, Any]:
-    bleu = BLEU(tokenize=tokenize, force=True)
+    outputs, bleu = [translation.text for translation in best], BLEU(tokenize=tokenize, force=True)
     return {
         "bleu": bleu.corpus_score(outputs, [corpus.targets]).score,
         "chrf": CHRF().corpus_score(outputs, [corpus.targets]).score,
         "lines": len(outputs),
         "signature": str(bleu.get_signature()),
+        "unfinished": sum(not translation.complete for translation in best),
     }
 
 

@@ -1,6 +1,8 @@
 """The steps of training that are particular to text."""
 
+import copy
 import dataclasses
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +10,15 @@ import numpy as np
 
 from zoo.data import Corpus, Tokenizer
 from zoo.data.examples import learn_vocabulary
+from zoo.decoding.options import DecodingOptions
 from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.autoregressive import LENGTH_MARGIN
 from zoo.models.seq2seq import DECODERS
 from zoo.pretrained.adapting import reconfigured, with_task
 from zoo.pretrained.loading import load_text_model
+
+logger = logging.getLogger(__name__)
 
 
 def new_text_model(
@@ -33,26 +38,25 @@ def new_text_model(
         tokenizer = learn_vocabulary(corpus, config.vocabulary_size, seed)
         prefix, fields = "", {"vocabulary_size": tokenizer.size}
     else:
-        tokenizer, prefix = teacher.tokenizer, teacher.prefix
+        tokenizer, prefix = copy.copy(teacher.tokenizer), teacher.prefix
+        tokenizer.target_start = ()  # Not every decoder takes a prompt, and none needs one.
         shared = ("vocabulary_size", "pad_id", "begin_id", "end_id")
         fields = {name: getattr(teacher.model.config, name) for name in shared}
 
-    lengths = _sample_lengths(corpus, tokenizer)
+    lengths, _ = _sample(corpus, tokenizer)
     gap = np.abs(np.diff(np.minimum(lengths, config.max_length))).max()
-    config = DECODERS[config.decoder].suited(
-        dataclasses.replace(config, **fields), int(gap) + 1 + len(tokenizer.encode(prefix))
-    )
+    gap += 1 + len(tokenizer.source_start) + len(tokenizer.encode(prefix))
+    config = DECODERS[config.decoder].suited(dataclasses.replace(config, **fields), int(gap))
     model = Seq2Seq(config, **blocks)
-    return _suited(
-        TextModel(model, tokenizer, model.decoder.default_options(), "", prefix), lengths
-    )
+    decoding = model.decoder.default_options()
+    return _suited(TextModel(model, tokenizer, decoding, prefix=prefix), corpus)
 
 
 def pretrained_text_model(name: str, corpus: Corpus, **changes: Any) -> TextModel:
     """Loads a model to fine-tune on `corpus`, with `changes` to its config, such as dropout."""
     loaded = load_text_model(name)
     loaded = dataclasses.replace(loaded, model=reconfigured(loaded.model, changes))
-    return _suited(loaded, _sample_lengths(corpus, loaded.tokenizer))
+    return _suited(loaded, corpus)
 
 
 def for_task(
@@ -63,24 +67,31 @@ def for_task(
     max_length: int | None = None,
 ) -> TextModel:
     """Readies a new or a pretrained model to learn a text-to-text task from `corpus`."""
-    adapted = with_task(text_model, task, symbols, max_length)
-    return _suited(adapted, _sample_lengths(corpus, adapted.tokenizer))
+    return _suited(with_task(text_model, task, symbols, max_length), corpus)
 
 
-def _sample_lengths(corpus: Corpus, tokenizer: Tokenizer) -> np.ndarray:
-    """`[pairs, 2]`: the tokens in the source, with its end token, and in the target."""
-    sample = corpus.sample(50_000)
-    return np.array(
-        [(len(tokenizer.encode(x)) + 1, len(tokenizer.encode(y))) for _, x, y in sample]
-    )
+def _sample(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, list[list[int]]]:
+    """Some pairs' lengths `[pairs, 2]`, the source's with its end token; and their targets."""
+    ids = tokenizer.encode_all([text for _, *sides in corpus.sample(50_000) for text in sides])
+    return np.reshape(list(map(len, ids)), (-1, 2)) + np.array([1, 0]), ids[1::2]
 
 
-def _suited(text_model: TextModel, lengths: np.ndarray) -> TextModel:
-    """Raises the limit on output length if the task's targets are much longer than its sources."""
-    options = text_model.decoding
+def _suited(text_model: TextModel, corpus: Corpus) -> TextModel:
+    """Loosens the decoding defaults that would keep the model from writing the corpus's targets."""
+    options, size = text_model.decoding, text_model.decoding.no_repeat_ngram
     if "max_length_ratio" not in text_model.model.decoder.options:
         return text_model
+    lengths, targets = _sample(corpus, text_model.tokenizer)
     ratios = (lengths[:, 1] - LENGTH_MARGIN / 2) / lengths[:, 0]
     needed = min(float(np.ceil(np.quantile(ratios, 0.999))), 1000.0)
-    options = options.override(max_length_ratio=max(options.max_length_ratio, needed))
-    return dataclasses.replace(text_model, decoding=options)
+    runs = ([tuple(x[i : i + size]) for i in range(len(x) - size + 1)] for x in targets)
+    broken: dict[str, Any] = {
+        "min_length": lengths[:, 1] < options.min_length,
+        "max_length": lengths[:, 1] > (options.max_length or np.inf),
+        "no_repeat_ngram": [len(set(x)) < len(x) for x in runs] if size else False,
+    }
+    changes = {x: getattr(DecodingOptions, x) for x, y in broken.items() if np.mean(y) > 0.01}
+    for name in changes:
+        logger.info(f"Dropping {name}={getattr(options, name)}, which the targets do not keep to")
+    changes["max_length_ratio"] = max(options.max_length_ratio, needed)
+    return dataclasses.replace(text_model, decoding=dataclasses.replace(options, **changes))

@@ -10,7 +10,7 @@ from zoo.inference import SpeechModel, TextModel, Transcriber, Translator
 from zoo.pipelines.base import Pipeline
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Row, Score
-from zoo.training.evaluation import score_texts, score_transcripts
+from zoo.training.evaluation import evaluate, score_transcripts
 from zoo.training.history import Validation
 from zoo.training.task_scores import check_lengths, evaluate_task
 
@@ -28,26 +28,18 @@ def text_validator(
     pairs = [(text_model.source_ids(x), text_model.target_ids(y)) for x, y in sample]
     pairs = [x for x in pairs if max(map(len, x)) <= most and (not fits or fits(*x))]
     rows = [{"source": source, "target": target} for source, target in pairs]
+    task, shown = text_model.task, list(dict.fromkeys(sources))[:_SAMPLES]
+    metric = TASKS[task].metric if task else "bleu"
+    if task:
+        check_lengths(text_model, corpus)  # now, not after the first stretch of training
 
     def validate() -> Validation:
-        outputs = [found[0].text for found in greedy.search(sources)]
-        samples = tuple(zip(sources[:_SAMPLES], outputs, strict=False))
-        return Validation(
-            score_texts(outputs, corpus, tokenize)["bleu"], _perplexity(greedy, rows), samples
-        )
-
-    def validate_task() -> Validation:
-        metric, shown = TASKS[str(text_model.task)].metric, list(dict.fromkeys(sources))[:_SAMPLES]
+        scores = evaluate_task(greedy, corpus) if task else evaluate(greedy, corpus, tokenize)
         samples = tuple(zip(shown, (found[0].text for found in greedy.search(shown)), strict=True))
-        score = evaluate_task(greedy, corpus)[metric]
-        return Validation(
-            score, None if metric == "perplexity" else _perplexity(greedy, rows), samples
-        )
+        perplexity = None if metric == "perplexity" else _perplexity(greedy, rows)
+        return Validation(scores[metric], perplexity, samples)
 
-    if text_model.task is None:
-        return validate
-    check_lengths(text_model, corpus)  # now, not after the first stretch of training
-    return validate_task
+    return validate
 
 
 def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Callable[[], Validation]:

@@ -72,9 +72,8 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
 
 def _restore(folder: Folder, stored: Fields) -> dict[str, Any]:
     fields = dataclasses.fields(WhisperTokens)
-    return _with_tokenizer(
-        folder, WhisperTokens(**{x.name: stored.need(x.name, x.type) for x in fields})
-    )
+    tokens = WhisperTokens(**{x.name: stored.need(x.name, x.type) for x in fields})
+    return _with_tokenizer(folder, tokens)
 
 
 def _with_tokenizer(folder: Folder, tokens: WhisperTokens) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from zoo.processors.graph.base import Rows
 
 
 def in_graph(processor: AudioProcessor) -> base.GraphProcessor:
-    tokenizer = subwords.in_graph(processor.tokenizer)
+    tokenizer = subwords.in_graph(processor.tokenizer, encodes=False)
     most, seconds = processor.config.max_samples, processor.config.max_seconds
 
     def read_file(content: tf.Tensor) -> Rows:

@@ -12,7 +12,6 @@ from zoo.runtime.program import Input
 DEFAULT, TOKEN_IDS = "serving_default", "token_ids"
 OK, EMPTY = "ok", "empty"
 SPACE = r"[\pZ\s\v\x1c-\x1f\x{85}]+"  # what Python's `str.split` parts at
-_MOST_BYTES = 1 << 20  # A longer row is not even tokenised.
 
 Trouble = tuple[tf.Tensor, str]
 
@@ -74,9 +73,11 @@ def misfit(values: tf.Tensor, lengths: tf.Tensor) -> Trouble:
     return (lengths < 0) | (lengths > tf.shape(values)[1]), "length does not fit the row"
 
 
-def readable(text: tf.Tensor, room: int) -> tuple[tf.Tensor, list[Trouble]]:
+def readable(
+    text: tf.Tensor, room: int, most_bytes: int = 2**20
+) -> tuple[tf.Tensor, list[Trouble]]:
     """The rows, with those emptied that a tokenizer must not see; and why each was."""
-    is_huge = tf.strings.length(text) > _MOST_BYTES
+    is_huge = tf.strings.length(text) > most_bytes
     text = tf.where(is_huge, "", text)
     is_utf8 = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8") == text
     return tf.where(is_utf8, text, ""), [(is_huge, _too_long(room)), (~is_utf8, "not UTF-8")]

@@ -3,11 +3,14 @@
 import tensorflow as tf
 import tensorflow_text
 
+from zoo.processors.graph.byte_pairs import GraphBytePairDecoder, GraphBytePairs
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.tokenizers.sentence_pieces import Tokenizer
 
 
 class GraphSentencePieces(tf.Module):
+    most_bytes = 2**20  # A longer row is not even tokenised.
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._pieces = tensorflow_text.SentencepieceTokenizer(tokenizer.proto)
         self._size, self._unknown_id = tokenizer.size, tokenizer.unknown_id
@@ -20,19 +23,7 @@ class GraphSentencePieces(tf.Module):
         return self._pieces.detokenize(tf.ragged.boolean_mask(ids, spells))
 
 
-class GraphBytePairs(tf.Module):
-    def __init__(self, tokenizer: BytePairTokenizer) -> None:
-        # A constant would be stored again in each signature.
-        self._spellings = tf.Variable([*tokenizer.spellings, b""], trainable=False)
-        self._size = tokenizer.size
-
-    def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
-        spelt = tf.strings.reduce_join(tf.gather(self._spellings, tf.minimum(ids, self._size)), 1)
-        # The server writes strings into JSON unchecked, and a token may be half a character.
-        return tf.strings.unicode_transcode(spelt, "UTF-8", "UTF-8")
-
-
-def in_graph(tokenizer: Tokenizer | BytePairTokenizer) -> tf.Module:
+def in_graph(tokenizer: Tokenizer | BytePairTokenizer, encodes: bool = True) -> tf.Module:
     if isinstance(tokenizer, BytePairTokenizer):
-        return GraphBytePairs(tokenizer)
+        return (GraphBytePairs if encodes else GraphBytePairDecoder)(tokenizer)
     return GraphSentencePieces(tokenizer)

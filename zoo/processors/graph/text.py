@@ -14,15 +14,19 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
     frame = (processor.lead, [config.end_id], processor.room, config.pad_id)
 
     def read_text(text: tf.Tensor) -> base.Rows:
-        text, troubles = base.readable(text, processor.room)
+        text, troubles = base.readable(text, processor.room, tokenizer.most_bytes)
+        troubles.append((tf.strings.regex_full_match(text, f"({base.SPACE})?"), base.EMPTY))
         for bracket, escaped in ESCAPES.items() if processor.task == "parsing" else ():
             text = tf.strings.regex_replace(text, re.escape(bracket), escaped)
-        return base.framed(tokenizer.encode(text), *frame, *troubles)
+        return base.framed(tokenizer.encode(processor.joint + text), *frame, *troubles)
 
     def read_ids(ids: tf.Tensor, length: tf.Tensor) -> base.Rows:
-        # Other tokenizers add the end token themselves.
-        left = length[:, None] - tf.range(tf.shape(ids)[1])
+        # Other tokenizers add the start and end tokens themselves.
+        places = tf.range(tf.shape(ids)[1])
+        left = length[:, None] - places
         real = (left > 1) | ((left == 1) & (ids != config.end_id))
+        for place, token in enumerate(processor.tokenizer.source_start):
+            real &= (places != place) | (ids != token)
         foreign = (ids < 0) | (ids >= config.vocabulary_size) | (ids == config.pad_id)
         unknown = tf.reduce_any(real & foreign, axis=1), "an id is padding or out of range"
         own = tf.ragged.boolean_mask(ids, real)

@@ -68,9 +68,3 @@ def test_a_local_checkpoint_loads_and_saves_as_one_of_ours(tmp_path):
 def test_every_tensor_is_checked(tmp_path, change, message):
     with pytest.raises(zoo.ZooError, match=message):
         zoo.load(toy_checkpoint(tmp_path, change))
-
-
-def test_another_family_is_refused(tmp_path):
-    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
-    with pytest.raises(zoo.ZooError, match="'gpt2' model; those that load are t5"):
-        zoo.load(tmp_path)

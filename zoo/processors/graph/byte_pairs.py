@@ -1,0 +1,102 @@
+"""Byte-level BPE in plain TensorFlow ops, since the server has no op for it."""
+
+import json
+import re
+
+import tensorflow as tf
+
+from zoo.errors import ZooError
+from zoo.tokenizers.byte_pairs import BytePairTokenizer
+
+_CUT = b"\xff"  # No UTF-8 text holds this byte, and no pattern matches it.
+_SPACES = r"\t-\r\x{85}\pZ"
+_WORD = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\pL+| ?\pN+| ?[^{_SPACES}\pL\pN]+|[{_SPACES}]+"
+_NO_MERGE = 2**62
+
+
+class GraphBytePairDecoder(tf.Module):
+    def __init__(self, tokenizer: BytePairTokenizer) -> None:
+        # A constant would be stored again in each signature.
+        self._spellings = tf.Variable([*tokenizer.spellings, b""], trainable=False)
+        self._size = tokenizer.size
+
+    def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        spelt = tf.strings.reduce_join(tf.gather(self._spellings, tf.minimum(ids, self._size)), 1)
+        # The server writes strings into JSON unchecked, and a token may be half a character.
+        text = tf.strings.unicode_transcode(spelt, "UTF-8", "UTF-8")
+        return tf.strings.regex_replace(text, r"^[ \n]+|[ \n]+$", "")
+
+
+class GraphBytePairs(GraphBytePairDecoder):
+    """Encodes too, which takes a table of the merges."""
+
+    most_bytes = 2**15  # One endless word would take a round for each merge in the table.
+
+    def __init__(self, tokenizer: BytePairTokenizer) -> None:
+        super().__init__(tokenizer)
+        described = json.loads(tokenizer.pieces.to_str())
+        model, splitter = described["model"], described["pre_tokenizer"]
+        self._added = sorted(described["added_tokens"], key=lambda x: -len(x["content"]))
+        unusual = [described["normalizer"], splitter["add_prefix_space"], not splitter["use_regex"]]
+        if any([*unusual, model["ignore_merges"], *(x["single_word"] for x in self._added)]):
+            raise ZooError("an export can tokenise only as plain byte-level BPE does")
+        vocabulary, size = model["vocab"], self._size
+        self._byte_ids = [tokenizer.spellings.index(bytes([byte])) for byte in range(256)]
+        # Each pair's rank and the token that it becomes, as one number: the least merges first.
+        merges = {
+            vocabulary[left] * size + vocabulary[right]: rank * size + vocabulary[left + right]
+            for rank, (left, right) in enumerate(model["merges"])
+        }
+        entries = (tf.constant(list(x), tf.int64) for x in (merges, merges.values()))
+        table = tf.lookup.KeyValueTensorInitializer(*entries)
+        self._merges = tf.lookup.StaticHashTable(table, _NO_MERGE)
+
+    def encode(self, text: tf.Tensor) -> tf.RaggedTensor:
+        words = self._words(text)
+        added = tf.fill(tf.shape(words.values), -1)
+        for token in self._added:
+            added = tf.where(words.values == token["content"], token["id"], added)
+        letters = tf.strings.bytes_split(tf.where(added < 0, words.values, "."))
+        codes = tf.reshape(tf.io.decode_raw(letters.values, tf.uint8), [-1])
+        word_of = letters.value_rowids()
+        added = tf.gather(added, word_of)
+        ids = tf.where(added < 0, tf.gather(self._byte_ids, tf.cast(codes, tf.int32)), added)
+        ids, word_of = self._merged(tf.cast(ids, tf.int64), word_of)
+        rows = tf.gather(words.value_rowids(), word_of)
+        return tf.RaggedTensor.from_value_rowids(tf.cast(ids, tf.int32), rows, words.nrows())
+
+    def _words(self, text: tf.Tensor) -> tf.RaggedTensor:
+        """As GPT-2's pattern splits, but for its look-ahead, which RE2 lacks."""
+        names = [re.escape(token["content"]) for token in self._added]
+        for token, name in zip(self._added, names, strict=True):
+            before, after = (f"[{_SPACES}]*" * token[side] for side in ("lstrip", "rstrip"))
+            text = tf.strings.regex_replace(text, f"{before}({name}){after}", _CUT + rb"\1" + _CUT)
+        # The last of several spaces is not theirs, but the next word's.
+        spaces = f"([{_SPACES}])([{_SPACES}][^{_SPACES}])"
+        text = tf.strings.regex_replace(text, spaces, rb"\1" + _CUT + rb"\2")
+        text = tf.strings.regex_replace(text, "|".join([*names, _WORD]), rb"\0" + _CUT)
+        words = tf.strings.split(text, _CUT)
+        return tf.ragged.boolean_mask(words, words != "")
+
+    def _merged(self, ids: tf.Tensor, word_of: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """In each round, every word merges its best pair, wherever that occurs."""
+
+        def merge(ids: tf.Tensor, word_of: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            places = tf.range(tf.size(ids))
+            # Each token's merge with the one before it.
+            merges = self._merges.lookup(tf.roll(ids, 1, 0) * self._size + ids)
+            merges = tf.where((tf.roll(word_of, 1, 0) == word_of) & (places > 0), merges, _NO_MERGE)
+            best = (merges < _NO_MERGE) & (merges == _least(merges, word_of))
+            # In "aaaa" the pairs overlap, and every other one counts.
+            best &= (places - _least(places, tf.cumsum(tf.cast(~best, tf.int32)))) % 2 == 1
+            ids, kept = tf.where(best, merges % self._size, ids), ~tf.roll(best, -1, 0)
+            return ids[kept], word_of[kept], tf.reduce_any(best)
+
+        shapes = (tf.TensorShape([None]), tf.TensorShape([None]), tf.TensorShape([]))
+        start = (ids, word_of, tf.size(ids) > 0)
+        return tf.while_loop(lambda *state: state[2], merge, start, shapes)[:2]
+
+
+def _least(values: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
+    """For each value, the least in its group. The groups ascend."""
+    return tf.gather(tf.math.segment_min(values, groups), groups)
