@@ -33,6 +33,14 @@ FAMILIES = {
         "tie_output": False,
         "begin_id": 0,
     },
+    "bart": {
+        "norm_first": False,
+        "activation": "gelu",
+        "positions": "learned",
+        "embedding_norm": True,
+        "scale_embedding": False,
+        "output_bias": True,
+    },
     "additive": {"score": "additive"},
 }
 

@@ -5,7 +5,7 @@ import importlib
 from zoo.families.base import Family
 
 # Each is its module's name, and the `model_type` in its checkpoints' config.
-NAMES = ("t5", "whisper")
+NAMES = ("t5", "whisper", "bart")
 
 
 def family(name: str) -> Family:

@@ -19,6 +19,7 @@ class TokenEmbedding(Layer):
         tie_output: use the same table for logits, rather than a second one.
         scale_output: divide the states by √hidden_dim before taking logits.
         mask_zero: attach a Keras mask that hides id 0.
+        output_bias: add a learned number to each token's logit.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class TokenEmbedding(Layer):
         tie_output: bool = True,
         scale_output: bool = False,
         mask_zero: bool = False,
+        output_bias: bool = False,
         **kwargs: Any,
     ) -> None:
         # Autocast would round ids that arrive as floats.
@@ -39,11 +41,16 @@ class TokenEmbedding(Layer):
         self.tie_output = tie_output
         self.scale_output = scale_output
         self.mask_zero = mask_zero
+        self.output_bias = output_bias
 
     def build(self, inputs_shape: Shape | None = None) -> None:
         self.table = self._add_table("table")
         if not self.tie_output:
             self.output_table = self._add_table("output_table")
+        if self.output_bias:
+            self.bias = self.add_weight(
+                (self.vocabulary_size,), "zeros", autocast=False, name="bias"
+            )
 
     def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
         if reverse:
@@ -63,8 +70,10 @@ class TokenEmbedding(Layer):
             if self.scale_output:
                 flat *= self.hidden_dim**-0.5
             logits = dot_rows(flat, table) if kernel is None else ops.matmul(flat, kernel)
-            shape = (*ops.shape(states)[:-1], self.vocabulary_size)
-            return ops.reshape(ops.cast(logits, "float32"), shape)
+            logits = ops.cast(logits, "float32")
+            if self.output_bias:
+                logits += self.bias
+            return ops.reshape(logits, (*ops.shape(states)[:-1], self.vocabulary_size))
 
         return project
 

@@ -53,6 +53,7 @@ class ModelConfig:
         decoder: `"autoregressive"`, `"parallel"` (with a length head) or `"ctc"`.
         length_range: how far from the source's length a parallel decoder's output can be.
         upsample: a CTC decoder's slots for each source token.
+        embedding_norm: normalise each stack's input, once it has its positions.
     """
 
     vocabulary_size: int = bounded(MISSING, 2, 2**20)
@@ -93,9 +94,11 @@ class ModelConfig:
     positions: str = one_of("sinusoid", "learned", "relative")
     relative_buckets: int = bounded(32, 4, 1024)
     relative_max_distance: int = bounded(128, 2, 2**16)
+    embedding_norm: bool = False
     scale_embedding: bool = True
     tie_output: bool = True
     scale_output: bool = False
+    output_bias: bool = False
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -65,6 +65,7 @@ class Seq2Seq(Model):
             scale=config.scale_embedding,
             tie_output=config.tie_output,
             scale_output=config.scale_output,
+            output_bias=config.output_bias,
             dtype=dtype,
             name="embedding",
         )

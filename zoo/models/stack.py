@@ -45,10 +45,13 @@ class Stack(keras.layers.Layer):
         ]
         # Blocks that normalise last leave nothing to do.
         self.final_norm = self.blocks[0].make_norm("final_norm") if config.norm_first else None
+        self.embedding_norm = None
+        if config.embedding_norm:
+            self.embedding_norm = self.blocks[0].make_norm("embedding_norm")
 
     def build(self, input_shape: Shape | None = None) -> None:
         shape = (None, None, self.config.hidden_dim)
-        for layer in (self.positions, self.relative_bias, self.final_norm):
+        for layer in (self.positions, self.relative_bias, self.embedding_norm, self.final_norm):
             if layer is not None:
                 layer.build(shape)
         for block in self.blocks:
@@ -63,6 +66,8 @@ class Stack(keras.layers.Layer):
             states = self.positions(states, start=start)
         if self.relative_bias is not None:
             bias = self.relative_bias(states, start=start, key_length=key_length)
+        if self.embedding_norm is not None:
+            states = self.embedding_norm(states)
         return self.dropout(states), bias
 
     def leave(self, states: Tensor) -> Tensor:
