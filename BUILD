@@ -40,6 +40,7 @@ py_library(
         ] + glob([
             "benchmarks/*.py",
             "docs/*.md",
+            "tests/families/bart/*",
             "tests/pretrained/formats/**",
         ]),
         env_inherit = [

@@ -16,6 +16,8 @@ CATALOGUE = {
     "google-t5/t5-small": "240 MB download; English to German, French or Romanian, summaries",
     "google/flan-t5-small": "310 MB download; follows instructions",
     "google/flan-t5-base": "990 MB download; follows instructions",
+    "facebook/bart-base": "560 MB download; fills <mask>, and is a start for fine-tuning",
+    "facebook/bart-large-cnn": "1.6 GB download; summaries of English news",
     "openai/whisper-tiny": "150 MB download; speech in 99 languages",
     "openai/whisper-base": "290 MB download; speech in 99 languages",
     "openai/whisper-small": "970 MB download; speech in 99 languages",
