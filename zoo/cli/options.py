@@ -9,6 +9,7 @@ from typing import Any
 from zoo.data.lines import read_lines
 from zoo.errors import ZooError
 from zoo.loading import load_unchanging
+from zoo.pipelines.subtitles import Layout
 from zoo.store.catalogue import DEFAULT_TRANSLATOR
 
 _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
@@ -37,8 +38,10 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
     "speech": {
         "language": (str, "Whisper: a code such as fr (default: detect it)"),
         "task": (str, "Whisper: transcribe, or translate into English; text: a text_to_text task"),
+        "prompt": (str, "Whisper: names and terms to expect, spelt as they should be"),
         "ctc_weight": (float, "the CTC head's say in the search: 0 is none, 1 is all"),
     },
+    "voice": {"no_vad": (bool, "decode all the sound, not only what is detected as speech")},
     "running": {
         "engine": (str, "auto, xla, graph (no compiling to wait for), or litert (int8 weights)"),
         "batch_size": (int, "how many inputs to decode at once"),
@@ -60,7 +63,10 @@ def add_model_options(
         group = parser.add_argument_group(f"{title} options")
         for name, (kind, about) in _GROUPS[title].items():
             metavar = {int: "N", float: "X"}.get(kind)
-            group.add_argument(f"--{name}", type=kind, help=about, metavar=metavar)
+            form: dict[str, Any] = {"type": kind, "metavar": metavar}
+            if kind is bool:
+                form = {"action": "store_true", "default": None}
+            group.add_argument(f"--{name}", help=about, **form)
 
 
 def load_model(arguments: argparse.Namespace, verb: str | None = None, **more: Any) -> Any:
@@ -72,6 +78,20 @@ def load_model(arguments: argparse.Namespace, verb: str | None = None, **more: A
             f"{arguments.model} is not for `zoo {verb}`; use it with `zoo {loaded.verb}`"
         )
     return loaded
+
+
+def add_layout_options(parser: argparse.ArgumentParser, *names: str) -> None:
+    group = parser.add_argument_group("subtitle options")
+    for name in names:
+        default = getattr(Layout, name)
+        group.add_argument(f"--{name}", type=type(default), metavar="N", help=f"default: {default}")
+
+
+def given_layout(arguments: argparse.Namespace, applies: bool) -> Layout:
+    limits = {k: x for k in vars(Layout()) if (x := getattr(arguments, k, None)) is not None}
+    if limits and not applies:
+        raise ZooError(f"--{min(limits)} applies only to subtitles, srt or vtt")
+    return Layout(**limits)
 
 
 def add_text_input(parser: argparse.ArgumentParser) -> None:

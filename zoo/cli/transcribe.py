@@ -1,64 +1,106 @@
-"""Transcribe recordings: WAV, FLAC, MP3 or Ogg, of any length."""
+"""Transcribe audio or video files of any length."""
 
 import argparse
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from zoo.cli.options import add_model_options, load_model
+from zoo.cli.options import add_layout_options, add_model_options, given_layout, load_model
 from zoo.errors import ZooError
 from zoo.files import write_atomically
+from zoo.pipelines import subtitles
+from zoo.pipelines.subtitles import Layout
+from zoo.pipelines.transcript import Segment, text_pieces
 from zoo.store.catalogue import DEFAULT_TRANSCRIBER
 
 _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("audio", nargs="+", type=Path, metavar="AUDIO")
+    parser.add_argument(
+        "audio", nargs="+", type=Path, metavar="AUDIO", help="a file, or - for stdin"
+    )
     parser.add_argument("--format", choices=list(_SUFFIXES), default="text")
     parser.add_argument(
-        "--word_timestamps", action="store_true", help="Whisper: time words in JSON"
+        "--channels",
+        choices=["mix", "separate"],
+        default="mix",
+        help="separate transcribes each side of a call on its own",
+    )
+    parser.add_argument(
+        "--word_timestamps",
+        action="store_true",
+        help="refuse a model whose word times, in JSON, are only estimates",
     )
     parser.add_argument("--output_dir", type=Path, help="write a file for each recording here")
     parser.add_argument("--overwrite", action="store_true", help="replace files in --output_dir")
-    add_model_options(parser, ["search", "parallel", "speech", "running"], DEFAULT_TRANSCRIBER)
+    add_layout_options(parser, "max_line_width", "max_lines", "max_cue_seconds")
+    groups = ["speech", "voice", "search", "parallel", "running"]
+    add_model_options(parser, groups, DEFAULT_TRANSCRIBER)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    form, subtitles = arguments.format, arguments.format in ("srt", "vtt")
+    form, has_cues = arguments.format, arguments.format in ("srt", "vtt")
+    layout = given_layout(arguments, has_cues)
     if arguments.word_timestamps and form != "json":
         raise ZooError("--word_timestamps needs --format json")
-    if subtitles and len(arguments.audio) > 1 and not arguments.output_dir:
-        raise ZooError("subtitles for several recordings need --output_dir")
+    one_line_each = form == "json" or (form == "text" and arguments.channels == "mix")
+    if not one_line_each and len(arguments.audio) > 1 and not arguments.output_dir:
+        what = "subtitles" if has_cues else "separate channels"
+        raise ZooError(f"{what} for several recordings need --output_dir")
     destinations = _destinations(arguments)
-    transcriber = load_model(arguments, "transcribe")
-    results = transcriber.stream(
+    as_it_comes = not destinations and form != "json"
+    results = load_model(arguments, "transcribe").stream(
         arguments.audio,
+        with_segments=as_it_comes,
+        channels=arguments.channels,
         timestamps=form != "text",
         word_timestamps=arguments.word_timestamps,
-        progress=True,
+        progress=not (as_it_comes and sys.stdout.isatty()),
     )
     failed = False
-    for path, result in zip(arguments.audio, results, strict=True):
-        name = str(path).encode(errors="replace").decode()
-        if isinstance(result, ZooError):
+    for path in arguments.audio:
+        ending: list[Any] = []
+        segments = _segments(results, ending)
+        for piece in (
+            subtitles.pieces(segments, form, layout) if has_cues else text_pieces(segments)
+        ):
+            print(piece if as_it_comes else "", end="", flush=True)
+        if isinstance(result := ending[0], ZooError):
             print(f"error: {result}", file=sys.stderr)
             failed = True
-            if not (destinations or subtitles):
+            if not (destinations or has_cues):
                 print("null" if form == "json" else "")  # Line N still answers file N.
-            continue
-        lines = {"text": result.text, "json": result.to_json(audio=name)}
-        content = getattr(result, f"to_{form}")() if subtitles else lines[form] + "\n"
-        if destinations:
-            write_atomically(destinations[path], content.encode())
-        print(f"{destinations[path]}\n" if destinations else content, end="")
+        elif destinations:
+            write_atomically(destinations[path], _content(result, path, form, layout).encode())
+            print(destinations[path])
+        elif not has_cues:
+            print("" if as_it_comes else _content(result, path, form, layout).rstrip())
+    results.close()
     if failed:
         sys.exit(1)
+
+
+def _segments(results: Iterator[Any], ending: list[Any]) -> Iterator[Segment]:
+    """Those of the next recording. Its transcript, or its error, is put in `ending`."""
+    while isinstance(result := next(results), Segment):
+        yield result
+    ending.append(result)
+
+
+def _content(transcript: Any, path: Path, form: str, layout: Layout) -> str:
+    if form in ("srt", "vtt"):
+        return "".join(subtitles.pieces(transcript.segments, form, layout))
+    name = str(path).encode(errors="replace").decode()
+    return (transcript.to_json(audio=name) if form == "json" else transcript.text) + "\n"
 
 
 def _destinations(arguments: argparse.Namespace) -> dict[Path, Path]:
     sources: dict[Path, Path] = {}
     for path in arguments.audio if arguments.output_dir else ():
-        destination = arguments.output_dir / (path.stem + _SUFFIXES[arguments.format])
+        stem = "stdin" if str(path) == "-" else path.stem
+        destination = arguments.output_dir / (stem + _SUFFIXES[arguments.format])
         if sources.setdefault(destination, path) != path:
             raise ZooError(f"{sources[destination]} and {path} would both write {destination}")
         if destination.exists() and not arguments.overwrite:

@@ -1,49 +1,68 @@
 """Audio as people have it, turned into 16 kHz mono float32."""
 
 import contextlib
-import shlex
+import itertools
+import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-import soundfile
 import soxr
 
+from zoo.data.containers import Block, File, Warn, clock, frames, stated_seconds
 from zoo.errors import ZooError
+
+logger = logging.getLogger(__name__)
 
 SAMPLE_RATE = 16_000
 MIN_RATE, MAX_RATE = 1000, 768_000
 LOUDEST = 16  # A float sample past this is an integer in disguise.
-_BLOCK = 1 << 18  # values read at a time, over all channels
+OPPOSED = -0.5  # Channels that correlate below this would cancel each other in a mix.
+_BLOCK_SECONDS = 2
 
 # A file, or samples (`[samples]` or `[samples, channels]`, integer or float) with their rate.
-Audio: TypeAlias = str | Path | tuple[np.ndarray, int]
+Audio: TypeAlias = File | tuple[np.ndarray, int]
+Blocks: TypeAlias = Iterator[Block]
+
+
+def stream_channels(audio: Audio, warn: Warn, mix: bool = True) -> Iterator[np.ndarray]:
+    """Blocks `[samples, channels]`, so that a recording of any length takes little memory."""
+    with _named(audio):
+        blocks = _file_blocks(audio, warn) if is_file(audio) else _array_blocks(audio)
+        yield from _resampled(((_mixed(x), rate) for x, rate in blocks) if mix else blocks)
 
 
 def stream_audio(audio: Audio) -> Iterator[np.ndarray]:
-    """The audio in blocks, so that a recording of any length takes little memory."""
-    if isinstance(audio, str | Path):
-        with _opened(Path(audio)) as file:
-            if file is not None:
-                yield from _converted(_blocks(file), file.samplerate, str(audio))
-        return
-    samples, rate = _checked_array(audio)
-    blocks = (_as_float(samples[i : i + _BLOCK]) for i in range(0, len(samples), _BLOCK))
-    yield from _converted(blocks, rate, "the array")
+    """Mono blocks. Damage is logged."""
+    blocks = stream_channels(audio, lambda message: logger.warning(f"{name_of(audio)}: {message}"))
+    return (block[:, 0] for block in blocks)
 
 
 def read_audio(audio: Audio) -> np.ndarray:
     return np.concatenate([np.zeros(0, "float32"), *stream_audio(audio)])
 
 
-def duration(audio: Audio) -> float:
-    """In seconds; for a file, as its header claims."""
+def duration(audio: Audio, exact: bool = True) -> float:
+    """In seconds. A file that does not state them is decoded if `exact`, and else guessed at."""
+    with _named(audio):
+        if not is_file(audio):
+            samples, rate = _checked_array(audio)
+            return len(samples) / rate
+        source: Any = audio
+        if (seconds := stated_seconds(source, exact)) is not None:
+            return seconds
+        return sum(len(samples) / rate for samples, rate in frames(source, lambda _: None))
+
+
+def is_file(audio: object) -> bool:
+    return isinstance(audio, str | Path | bytes) or hasattr(audio, "read")
+
+
+def name_of(audio: Audio) -> str:
     if isinstance(audio, str | Path):
-        with _opened(Path(audio)) as file:
-            return 0.0 if file is None else file.frames / file.samplerate
-    samples, rate = _checked_array(audio)
-    return len(samples) / rate
+        return "standard input" if str(audio) == "-" else str(audio)
+    return str(getattr(audio, "name", "the file" if is_file(audio) else "the array"))
 
 
 def change_speed(samples: np.ndarray, factor: float) -> np.ndarray:
@@ -53,54 +72,84 @@ def change_speed(samples: np.ndarray, factor: float) -> np.ndarray:
     )
 
 
-def loudness(samples: np.ndarray, frame: int) -> np.ndarray:
-    """The root mean square of each whole frame, without any constant offset."""
-    return samples[: len(samples) // frame * frame].reshape(-1, frame).std(axis=1)
-
-
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[soundfile.SoundFile | None]:
-    """The open file, or None for one of no bytes."""
+def _named(audio: Audio) -> Iterator[None]:
     try:
-        with path.open("rb") as raw:
-            if not raw.peek(1):
-                yield None
-                return
-        with soundfile.SoundFile(path) as file:
-            yield file
-    except OSError as error:
-        raise ZooError(f"{path}: {error.strerror}") from None
-    except (soundfile.SoundFileError, TypeError):  # TypeError: a headerless .raw file
-        # "./" keeps a name that starts with a dash, or holds a colon, from meaning more to ffmpeg.
-        source = str(path) if path.is_absolute() else f"./{path}"
-        command = shlex.join(["ffmpeg", "-i", source, "-ar", "16000", "-ac", "1", f"{source}.wav"])
-        raise ZooError(
-            f"{path}: damaged, or not WAV, FLAC, MP3 or Ogg; convert M4A or video with: {command}"
-        ) from None
+        yield
+    except ZooError as error:
+        raise ZooError(f"{name_of(audio)}: {error}") from None
 
 
-def _blocks(file: soundfile.SoundFile) -> Iterator[np.ndarray]:
-    # Reads until nothing comes: a header's length may be wrong.
-    while len(block := file.read(max(_BLOCK // file.channels, 1), "float32", always_2d=True)):
-        yield block
+def _file_blocks(source: Any, warn: Warn) -> Blocks:
+    scale, seconds, was_sound = 1.0, 0.0, True
+    for block, rate in _gathered(frames(source, warn)):
+        sound = np.abs(block) <= 2**31  # NaN is not.
+        if sound.all():
+            scale = max(scale, _full_scale(block))
+        elif was_sound:
+            at = seconds + sound.all(axis=1).argmin() / rate
+            warn(f"damaged at {clock(at)}, where its samples are NaN or out of all range")
+        seconds, was_sound = seconds + len(block) / rate, bool(sound.all())
+        yield np.clip(np.where(sound, block, 0) / np.float32(scale), -LOUDEST, LOUDEST), rate
 
 
-def _converted(blocks: Iterator[np.ndarray], rate: int, name: str) -> Iterator[np.ndarray]:
-    if not MIN_RATE <= rate <= MAX_RATE:
-        raise ZooError(f"{name}: a sample rate of {rate} Hz is outside {MIN_RATE} to {MAX_RATE}")
-    resampler = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1)
-    for block in blocks:
-        mono = block.mean(axis=1)
-        if not np.isfinite(mono).all():
-            raise ZooError(f"{name}: holds samples that are NaN or infinite")
-        yield resampler.resample_chunk(mono) if resampler else mono
-    if resampler:
-        yield resampler.resample_chunk(np.zeros(0, "float32"), last=True)
+def _gathered(short: Blocks) -> Blocks:
+    """Frames of a few milliseconds, as float blocks of seconds."""
+    for (rate, _), alike in itertools.groupby(short, lambda x: (x[1], x[0].shape[1])):
+        parts, size = [], 0
+        for samples, _ in alike:
+            parts.append(_as_float(samples))
+            if (size := size + len(samples)) >= _BLOCK_SECONDS * rate:
+                yield np.concatenate(parts), rate
+                parts, size = [], 0
+        if size:
+            yield np.concatenate(parts), rate
+
+
+def _full_scale(block: np.ndarray) -> float:
+    """1, unless these floats are integer samples that nobody scaled."""
+    if (peak := np.abs(block).max()) <= 1:
+        return 1.0
+    if np.percentile(np.abs(block), 99) <= LOUDEST and (block != block.round()).any():
+        return 1.0  # A hot recording, or a click.
+    return next((2.0**bits for bits in (15, 23) if peak <= 2 ** (bits + 1)), 2.0**31)
+
+
+def _array_blocks(audio: object) -> Blocks:
+    samples, rate = _checked_array(audio)
+    for start in range(0, len(samples), size := _BLOCK_SECONDS * max(rate, 1)):
+        if not np.isfinite(block := _as_float(samples[start : start + size])).all():
+            raise ZooError("holds samples that are NaN or infinite")
+        yield block, rate
+
+
+def _mixed(block: np.ndarray) -> np.ndarray:
+    """The channels' mean, after turning over any that is wired the wrong way round."""
+    if block.shape[1] == 1:
+        return block
+    centred = block - block.mean(axis=0)
+    power = np.square(centred).sum(axis=0)
+    shared = np.einsum("sc,s->c", centred, centred[:, power.argmax()])
+    signs = np.where(shared < OPPOSED * np.sqrt(power * power.max()), -1, 1).astype("float32")
+    return (block * (signs * signs[0])).mean(axis=1, keepdims=True)
+
+
+def _resampled(blocks: Blocks) -> Iterator[np.ndarray]:
+    """Joined files may differ in their rate and their channels."""
+    for (rate, channels), alike in itertools.groupby(blocks, lambda x: (x[1], x[0].shape[1])):
+        if not MIN_RATE <= rate <= MAX_RATE:
+            raise ZooError(f"a sample rate of {rate} Hz is outside {MIN_RATE} to {MAX_RATE}")
+        if rate == SAMPLE_RATE:
+            yield from (block for block, _ in alike)
+            continue
+        resampler = soxr.ResampleStream(rate, SAMPLE_RATE, channels)
+        yield from (resampler.resample_chunk(np.ascontiguousarray(block)) for block, _ in alike)
+        yield resampler.resample_chunk(np.zeros((0, channels), "float32"), last=True)
 
 
 def _checked_array(audio: object) -> tuple[np.ndarray, int]:
     if not (isinstance(audio, tuple) and len(audio) == 2 and np.isscalar(audio[1])):
-        raise ZooError("audio must be a path, or (samples, sample_rate)")
+        raise ZooError("audio must be a path, bytes, a binary file, or (samples, sample_rate)")
     samples, rate = np.asarray(audio[0]), np.asarray(audio[1])
     if (
         samples.dtype.kind not in "iuf"

@@ -39,6 +39,8 @@ class Explainer:
 
 class _SequenceExplainer:
     def __init__(self, loaded: Pipeline, progress: bool) -> None:
+        if loaded.prompt[:1] not in ([], [loaded.model.config.begin_id]):
+            raise ZooError("an explanation takes no prompt")
         self._loaded, self._passes, self._progress = loaded, Passes(loaded), progress
         self._model, self._tokenizer = loaded.model, loaded.tokenizer
         self._options = dataclasses.replace(loaded.stored.decoding, n_best=1)

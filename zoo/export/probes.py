@@ -1,5 +1,6 @@
 """Requests that warm an export up, each with the reply that the Python model says it must get."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -27,8 +28,12 @@ def make_probes(service: Service) -> Iterator[Probe]:
     heights, widths = service.shapes or ((2,), [processor.inputs["source"].longest])
     samples = [processor.sample(*span) for span in itertools.pairwise([0, *widths])]
     rows = [processor.encode(sample) | {"prompt": pipeline.prompt} for sample in samples]
+    search, run = (
+        functools.partial(Search, prompt_length=len(pipeline.prompt)),
+        RunOptions("graph", 1),
+    )
     answers = {
-        options: best_outputs(pipeline, Search(options), rows, RunOptions("graph", 1), retry=False)
+        options: best_outputs(pipeline, search(options), rows, run, retry=False)
         for options in {x.options for x in service.signatures.values() if not x.options.samples}
     }
     for name, (reader, options) in service.signatures.items():

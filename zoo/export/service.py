@@ -67,7 +67,8 @@ class Service:
         return {name: function(name, *signature) for name, signature in self.signatures.items()}
 
     def _searcher(self, options: DecodingOptions) -> Searcher:
-        program, width = self._programs.build(Search(options)), self.width
+        prompted = Search(options, prompt_length=len(self.pipeline.prompt))
+        program, width = self._programs.build(prompted), self.width
         run, spec = traced(program, xla=self.shapes is not None), program.inputs["source"]
 
         def search(source: tf.Tensor, lengths: tf.Tensor) -> Hypotheses:

@@ -66,12 +66,19 @@ def best_outputs(
         score, at_limit = float(found["scores"][0]), bool(found["at_limit"][0])
         log_prob = score * (len(tokens) + 1) ** (options.length_penalty - 1)
         prompt = list(map(int, found.get("prompt", processor.prompt())))
-        return Output(tokens, processor.decode(tokens), score, log_prob, at_limit, prompt)
+        return Output(tokens, processor.decode(tokens), score, log_prob, at_limit, prompt, found)
 
+    outputs = list(map(read, pipeline.runtime.run(search, rows, run))) if rows else []
+    return retried(pipeline, search, rows, run, outputs) if retry else outputs
+
+
+def retried(
+    pipeline: Pipeline, search: Search, rows: Sequence[Row], run: RunOptions, outputs: list[Output]
+) -> list[Output]:
     def sample(numbers: list[int], temperature: float) -> list[Output]:
-        sampling = options.override(temperature=temperature, seed=0)
+        sampling = search.options.override(temperature=temperature, seed=0)
         freer = dataclasses.replace(search, options=sampling)
         return best_outputs(pipeline, freer, [rows[number] for number in numbers], run)
 
-    outputs = list(map(read, pipeline.runtime.run(search, rows, run)))
-    return processor.prompter.retried(outputs, sample) if retry and not options.samples else outputs
+    prompter = pipeline.stored.processor.prompter
+    return outputs if search.options.samples else prompter.retried(outputs, sample)

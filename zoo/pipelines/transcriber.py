@@ -3,29 +3,31 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import itertools
-import logging
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.data.audio import SAMPLE_RATE, Audio, duration
+from zoo.data.audio import Audio, duration, is_file
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
-from zoo.pipelines.base import Pipeline, best_outputs
+from zoo.pipelines import segmenting
+from zoo.pipelines.base import Pipeline
+from zoo.pipelines.recognition import Recogniser
 from zoo.pipelines.recording import Recording
-from zoo.pipelines.transcript import Segment, Transcript, Word
-from zoo.pipelines.word_times import token_frames, words
-from zoo.processors.prompter import Output, Span
+from zoo.pipelines.transcript import Segment, Transcript
+from zoo.pipelines.voice import FRAME, frames_in
+from zoo.pipelines.windows import LONG_PAUSE, Cutter, Window
 from zoo.progress import progress_bar
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Alignment, Row, Search
 from zoo.store.stored import SpeechModel, with_language
 from zoo.validation import bounded, one_of
 
-logger = logging.getLogger(__name__)
+_PATIENCE = frames_in(10)  # of silence, before speech that waits for a fuller window is decoded
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,13 +37,19 @@ class SpeechOptions(RunOptions):
     Attributes:
         language: a code such as `"fr"`; by default it is detected.
         task: `"translate"` writes English, whatever is spoken.
-        timestamps: split even a short clip into timed segments.
-        word_timestamps: time each word too.
+        prompt: names and terms to expect, spelt as they should be.
+        channels: `"separate"` transcribes each on its own.
+        no_vad: decode all the sound, not only what the detector takes for speech.
+        timestamps: split even a short clip into sentences.
+        word_timestamps: the same; and refuse a model that can only estimate its words' times.
     """
 
     batch_size: int = bounded(8, 1, 256)
     language: str | None = None
     task: str = one_of("transcribe", "translate")
+    prompt: str = ""
+    channels: str = one_of("mix", "separate")
+    no_vad: bool = False
     timestamps: bool = False
     word_timestamps: bool = False
 
@@ -53,7 +61,8 @@ class Request(NamedTuple):
 
 
 class Transcriber(Pipeline):
-    """Turns recordings into text. A recording is a path, or `(samples, sample_rate)`.
+    """Turns recordings into text. A recording is a path, a file's bytes, a binary file object, or
+    `(samples, sample_rate)`.
 
     The options are the fields of `SpeechOptions` and `DecodingOptions`.
     """
@@ -62,8 +71,8 @@ class Transcriber(Pipeline):
 
     def __init__(self, speech_model: SpeechModel, **options: Any) -> None:
         super().__init__(speech_model, SpeechOptions(), options)
-        self._processor, self._prompter = speech_model.processor, speech_model.processor.prompter
-        self.prompt = self._prompter.prompt(self._run.language, self._run.task)
+        run = self._run
+        self.prompt = self.stored.processor.prompt(task=run.task, text=run.prompt)
 
     def __call__(
         self, audio: Audio | Iterable[Audio], sample_rate: int | None = None, **options: Any
@@ -84,32 +93,45 @@ class Transcriber(Pipeline):
             transcripts.append(result)
         return transcripts
 
+    def segments(
+        self, audio: Audio, sample_rate: int | None = None, **options: Any
+    ) -> Iterator[Segment]:
+        """One recording's segments, each as soon as it is known."""
+        for result in self.stream(_recordings([audio], sample_rate)[0], True, **options):
+            if isinstance(result, ZooError):
+                raise result
+            if isinstance(result, Segment):
+                yield result
+
     def stream(
-        self, recordings: Iterable[Audio], **options: Any
-    ) -> Iterator[Transcript | ZooError]:
-        """Each recording's transcript, or why it could not be read: in order, as soon as known."""
+        self, recordings: Iterable[Audio], with_segments: bool = False, **options: Any
+    ) -> Iterator[Any]:
+        """Each recording's `Transcript`, or the `ZooError` that says why it could not be read: in
+        order, as soon as known. `with_segments` gives each `Segment` before that, as it comes."""
         stored, run = self._settle(options)
-        recordings = list(recordings)
-        waiting = (Recording(x, self.model.config.max_samples, run.language) for x in recordings)
-        queue: collections.deque[Recording] = collections.deque()
-        active: list[Recording] = []
+        recordings = _recordings(recordings, None)[0]
         seconds = _total_seconds(recordings)
         engine = self.runtime.choose_engine(run, seconds)  # A second is about a sentence's work.
         each = dataclasses.replace(run, engine=engine, progress=False)
+        recogniser = Recogniser(self, stored, each)
+        queue: collections.deque[Recording] = collections.deque()
+        windows, done = self._windows(recordings, queue, run), 0.0
+        # Somebody who reads along should not wait for a whole batch, nor a pipe for its speaker.
+        sizes = itertools.chain([1] * with_segments, itertools.repeat(run.batch_size))
+        if with_segments and not all(map(_is_stored, recordings)):
+            sizes = itertools.chain(itertools.repeat(1))
         with progress_bar(run.progress) as bar:
-            task = bar.add_task("Seconds of audio", total=seconds)
-            # Each round takes one window of several recordings, since a window waits on its last.
-            while (
-                fresh := list(itertools.islice(waiting, run.batch_size - len(active)))
-            ) or active:
-                queue += fresh
-                active = [recording for recording in active + fresh if not recording.done]
-                bar.advance(task, self._advance(active, stored.decoding, each) / SAMPLE_RATE)
-                active = [recording for recording in active if not recording.done]
-                while queue and queue[0].done:
-                    done = queue.popleft()
-                    language = done.language if done.segments else None
-                    yield done.error or Transcript(done.segments, language)
+            task = bar.add_task("Seconds of audio", total=seconds or None)
+            while (batch := list(itertools.islice(windows, next(sizes)))) or queue:
+                self._add_segments(batch, recogniser, run)
+                while queue:
+                    settled = queue[0].settle()
+                    yield from settled if with_segments else ()
+                    if not queue[0].done:
+                        break
+                    done += queue[0].seconds
+                    yield (finished := queue.popleft()).error or finished.transcript()
+                bar.update(task, completed=done + sum(x.seconds for x in queue))
 
     @property
     def speech_model(self) -> SpeechModel:
@@ -122,86 +144,37 @@ class Transcriber(Pipeline):
 
     def _settle(self, changes: dict[str, Any]) -> tuple[SpeechModel, SpeechOptions]:
         stored, run = super()._settle(changes)
-        prompter = stored.processor.prompter
-        prompter.prompt(run.language, run.task)  # It refuses what the model cannot do.
+        processor = stored.processor
+        # It refuses what the model cannot do.
+        processor.prompt(language=run.language, task=run.task, text=run.prompt)
         if stored.decoding.n_best > 1:
             raise ZooError("n_best does not apply to speech")
-        if run.word_timestamps and not prompter.alignment_heads:
+        if run.word_timestamps and not processor.prompter.heads(processor.config):
             raise ZooError("word_timestamps needs a model that lists its alignment heads")
         return with_language(stored, run.language), run
 
-    def _advance(
-        self, recordings: list[Recording], decoding: DecodingOptions, run: SpeechOptions
-    ) -> int:
-        """Moves each recording on by one window. Returns how many samples that was in all."""
+    def _windows(
+        self, recordings: list[Audio], queue: collections.deque[Recording], run: SpeechOptions
+    ) -> Iterator[tuple[Recording, Window, int | None]]:
+        """Those of one recording after another, each of which joins `queue` as it is opened."""
+        config = self.model.config
+        # A model that pads its audio takes as long over a short window as over a full one.
+        patience = _PATIENCE if config.pad_audio else LONG_PAUSE
+        cutter = functools.partial(Cutter, config.max_samples // FRAME, patience, not run.no_vad)
+        for audio in recordings:
+            queue.append(recording := Recording(audio, run.channels == "separate", cutter))
+            yield from ((recording, *found) for found in recording.windows())
 
-        def needs_timestamps(recording: Recording) -> bool:
-            is_long = recording.position > 0 or not recording.is_last_window
-            wanted = run.timestamps or run.word_timestamps or is_long
-            return self._prompter.writes_timestamps and wanted
-
-        moved = 0
-        for timed, members in itertools.groupby(
-            sorted(recordings, key=needs_timestamps), needs_timestamps
-        ):
-            group, asked = list(members), {"task": run.task, "timestamps": timed}
-            rows = [
-                self._processor.encode(x.window(not timed), language=x.language, **asked)
-                for x in group
-            ]
-            outputs = best_outputs(self, Search(decoding, timestamps=timed), rows, run)
-            for recording, row, output in zip(group, rows, outputs, strict=True):
-                samples = self._add_segments(recording, row, output, run)
-                recording.advance(samples)
-                moved += samples
-        return moved
-
-    def _add_segments(
-        self, recording: Recording, row: Row, output: Output, run: SpeechOptions
-    ) -> int:
-        """Returns how many of the window's samples they account for."""
-        if not output.tokens:
-            return row["lengths"]
-        # It is detected once, in the first window with speech.
-        recording.language = self._prompter.language_in(output.prompt)
-        seconds, offset = row["lengths"] / SAMPLE_RATE, recording.position / SAMPLE_RATE
-        spans, covered = self._prompter.spans(output.tokens, seconds)
-        complete = not output.at_limit or covered < seconds
-        if not complete:
-            logger.warning(
-                f"{recording.name}: the text from {offset:.0f} s stops at the length limit"
-            )
-
-        def placed(span: Span) -> tuple[str, float, float]:
-            start, end = (round(offset + time, 2) for time in (span.start, span.end))
-            return self._processor.decode(span.tokens), start, end
-
-        timed = (
-            self._words(row, spans, recording.language, run)
-            if run.word_timestamps
-            else [[]] * len(spans)
-        )
-        for span, own in zip(spans, timed, strict=True):
-            recording.segments.append(
-                Segment(*placed(span), [Word(*placed(x)) for x in own], complete)
-            )
-        return round(covered * SAMPLE_RATE)
-
-    def _words(
-        self, row: Row, spans: list[Span], language: str | None, run: SpeechOptions
-    ) -> Iterator[list[Span]]:
-        prompt = self._prompter.prompt(language, run.task)
-        tokens = [*prompt, *(token for span in spans for token in span.tokens)]
-        (found,) = self.runtime.run(Alignment(), [row | {"tokens": tokens}], run)
-        # The step that reads a token looks at the sound of the next.
-        frames = self.model.config.frames(row["lengths"])
-        starts = token_frames(found["weights"][:, len(prompt) - 1 : len(tokens), :frames])
-        times = starts * self._processor.frame_samples / SAMPLE_RATE
-        for span in spans:
-            yield list(
-                words(span, times, self.tokenizer, "en" if run.task == "translate" else language)
-            )
-            times = times[len(span.tokens) :]
+    def _add_segments(self, batch: list[Any], recogniser: Recogniser, run: SpeechOptions) -> None:
+        attempts = recogniser.decode([window for _, window, _ in batch])
+        for (recording, window, channel), first in zip(batch, attempts, strict=True):
+            by_sentence = run.timestamps or run.word_timestamps or not window.whole
+            for attempt in recogniser.mended(first, recording.languages[channel]):
+                recording.add(
+                    segmenting.segments(attempt, self.stored.processor, by_sentence, channel)
+                )
+                for message in segmenting.warnings(attempt):
+                    recording.warn(message, channel)
 
 
 def _recordings(audio: Any, sample_rate: int | None) -> tuple[list[Audio], bool]:
@@ -211,16 +184,23 @@ def _recordings(audio: Any, sample_rate: int | None) -> tuple[list[Audio], bool]
         and len(audio) == 2
         and isinstance(audio[1], int | float | np.number)
     )
-    single = with_rate or isinstance(audio, str | Path | np.ndarray)
+    single = with_rate or is_file(audio) or isinstance(audio, np.ndarray)
     recordings = [audio] if single else list(audio)
     if sample_rate is None and any(isinstance(x, np.ndarray) for x in recordings):
         raise ZooError("an array needs its rate: pass sample_rate=, or (samples, rate)")
     return [(x, sample_rate) if isinstance(x, np.ndarray) else x for x in recordings], single  # type: ignore[misc]
 
 
+def _is_stored(audio: Audio) -> bool:
+    """Whether it can be read twice, and without waiting."""
+    if isinstance(audio, str | Path):
+        return str(audio) != "-" and os.path.isfile(audio)  # noqa: PTH113  It never raises.
+    return not hasattr(audio, "read")
+
+
 def _total_seconds(recordings: list[Audio]) -> int:
     total = 0.0
-    for audio in recordings:
+    for audio in filter(_is_stored, recordings):
         with contextlib.suppress(ZooError):  # It is reported when its turn comes.
-            total += duration(audio)
+            total += duration(audio, exact=False)
     return round(total)

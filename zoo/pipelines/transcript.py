@@ -1,70 +1,97 @@
-"""What a transcriber returns, and its file formats."""
+"""What a transcriber returns."""
 
 import dataclasses
-import html
+import itertools
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-# SRT has no escapes, so what a player would read as markup or as timing gets a look-alike.
-_SRT_LOOK_ALIKES = str.maketrans("<>{}", "\u2039\u203a\uff5b\uff5d")
+from zoo.pipelines import subtitles
+from zoo.pipelines.spacing import one_line, space_between
+from zoo.pipelines.subtitles import Layout
 
 
 @dataclass(frozen=True)
 class Word:
+    """`confidence` is the geometric mean of its tokens' probabilities."""
+
     text: str
     start: float
     end: float
+    confidence: float | None = None
 
 
 @dataclass(frozen=True)
 class Segment:
-    """Times are in seconds. `complete` is False if the length limit ended the text."""
+    """A sentence, or what is said between two pauses. Times are in seconds.
+
+    Attributes:
+        complete: False if the length limit ended the text.
+        confidence: the geometric mean of its tokens' probabilities.
+        language_confidence: the probability of `language`, if that was detected.
+        channel: counts from 1, if channels were transcribed apart.
+        looping: the text repeats itself, as a model's does when it has lost its way.
+    """
 
     text: str
     start: float
     end: float
     words: list[Word] = field(default_factory=list)
     complete: bool = True
+    confidence: float | None = None
+    language: str | None = None
+    language_confidence: float | None = None
+    channel: int | None = None
+    looping: bool = False
 
 
 @dataclass(frozen=True)
 class Transcript:
-    """`language` is a code such as `"en"`, if the model tells languages apart and heard speech."""
+    """The segments of one recording, in order of their starts.
+
+    Attributes:
+        language: the code, such as `"en"`, of the one most spoken; if the model tells them apart.
+        warnings: what may be missing or wrong, and where.
+    """
 
     segments: list[Segment]
     language: str | None = None
+    language_confidence: float | None = None
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def text(self) -> str:
-        return _one_line(" ".join(segment.text for segment in self.segments))
+        """On one line; or, if channels are apart, a labelled line for each turn."""
+        return "".join(text_pieces(self.segments))
 
     def to_json(self, **more: str) -> str:
         return json.dumps(more | {"text": self.text} | dataclasses.asdict(self), ensure_ascii=False)
 
-    def to_srt(self) -> str:
-        cues = []
-        for number, segment in enumerate(self._spoken(), start=1):
-            text = _one_line(segment.text).translate(_SRT_LOOK_ALIKES)
-            cues.append(f"{number}\n{_span(segment, ',')}\n{text}\n\n")
-        return "".join(cues)
+    def to_srt(
+        self,
+        max_line_width: int = Layout.max_line_width,
+        max_lines: int = Layout.max_lines,
+        max_cue_seconds: float = Layout.max_cue_seconds,
+    ) -> str:
+        return self._subtitles("srt", Layout(max_line_width, max_lines, max_cue_seconds))
 
-    def to_vtt(self) -> str:
-        return "WEBVTT\n\n" + "".join(
-            f"{_span(segment, '.')}\n{html.escape(_one_line(segment.text), quote=False)}\n\n"
-            for segment in self._spoken()
-        )
+    def to_vtt(
+        self,
+        max_line_width: int = Layout.max_line_width,
+        max_lines: int = Layout.max_lines,
+        max_cue_seconds: float = Layout.max_cue_seconds,
+    ) -> str:
+        return self._subtitles("vtt", Layout(max_line_width, max_lines, max_cue_seconds))
 
-    def _spoken(self) -> list[Segment]:
-        return [segment for segment in self.segments if segment.text.strip()]
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.replace("\0", " ").split())
+    def _subtitles(self, form: str, layout: Layout) -> str:
+        return "".join(subtitles.pieces(self.segments, form, layout))
 
 
-def _span(segment: Segment, decimal_mark: str) -> str:
-    def clock(seconds: float) -> str:
-        whole, rest = divmod(round(seconds * 1000), 1000)
-        return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{decimal_mark}{rest:03}"
-
-    return f"{clock(segment.start)} --> {clock(segment.end)}"
+def text_pieces(segments: Iterable[Segment]) -> Iterator[str]:
+    """A transcript's text, as its segments come."""
+    spoken = (segment for segment in segments if one_line(segment.text))
+    for turn, (channel, own) in enumerate(itertools.groupby(spoken, lambda x: x.channel)):
+        lead, before = "\n" * bool(turn) + subtitles.label(channel), ""
+        for text in (one_line(segment.text) for segment in own):
+            yield lead + space_between(before, text) + text
+            lead, before = "", text

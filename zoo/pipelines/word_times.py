@@ -1,24 +1,35 @@
 """When each word is spoken, from where a model's alignment heads look (Radford et al. 2022)."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from zoo.processors.prompter import Span
-from zoo.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.pipelines.spacing import CLAUSE_END, WORD
+from zoo.pipelines.windows import Window
 
 _MEDIAN_WIDTH = 7
-_WITHOUT_SPACES = ("zh", "ja", "th", "lo", "my", "yue")
 
 
-def token_frames(weights: np.ndarray) -> np.ndarray:
-    """The frame in which each token starts, from `[heads, tokens, frames]` over real frames."""
-    weights = weights / np.maximum(weights.sum(-1, keepdims=True), 1e-20)
-    weights = (weights - weights.mean(1, keepdims=True)) / (weights.std(1, keepdims=True) + 1e-10)
-    padded = np.pad(weights, [(0, 0), (0, 0), (_MEDIAN_WIDTH // 2,) * 2], mode="reflect")
-    smooth = np.median(np.lib.stride_tricks.sliding_window_view(padded, _MEDIAN_WIDTH, -1), -1)
-    return warp(-smooth.mean(0))
+class Place(NamedTuple):
+    """Where a word lies in its window's text, tokens and frames."""
+
+    characters: slice
+    tokens: slice
+    start: int
+    end: int
+
+
+def token_starts(match: np.ndarray) -> np.ndarray:
+    """The column in which each token starts, from how well each suits each `[tokens, columns]`."""
+    padded = np.pad(match, [(0, 0), (_MEDIAN_WIDTH // 2,) * 2], mode="reflect")
+    return warp(-np.median(np.lib.stride_tricks.sliding_window_view(padded, _MEDIAN_WIDTH, -1), -1))
+
+
+def even_starts(count: int, window: Window) -> np.ndarray:
+    """The frames at which `count` tokens and the end would start, if all took equally long."""
+    spoken = np.flatnonzero(window.speech)
+    return np.append(spoken[np.arange(count) * len(spoken) // max(count, 1)], spoken[-1:] + 1)
 
 
 def warp(cost: np.ndarray) -> np.ndarray:
@@ -40,17 +51,37 @@ def warp(cost: np.ndarray) -> np.ndarray:
     return entries
 
 
-def words(
-    span: Span, times: np.ndarray, tokenizer: BytePairTokenizer, language: str | None
-) -> Iterator[Span]:
-    """The words of a segment. `times` has each of its tokens' starts, and then the next token's."""
+def place_words(
+    tokens: Sequence[int],
+    decode: Callable[[Sequence[int]], str],
+    starts: np.ndarray,
+    window: Window,
+) -> Iterator[Place]:
+    """`starts` has the frame of each token, and of the end. Each word lies in one run of speech."""
+    text = decode(tokens)
+    # How much of the text is written after each token. Part of a character does not count.
+    sizes = [len(decode(tokens[: i + 1]).rstrip("\ufffd")) for i in range(len(tokens) - 1)]
+    written = np.maximum.accumulate([*sizes, len(text)])
+    free, opens, first = 0, True, 0
+    for word in WORD.finditer(text):
+        last = int(np.searchsorted(written, word.end()))
+        first, closes = min(first, last), bool(CLAUSE_END.search(word[0]))
+        start, end = _spoken(int(starts[first]), int(starts[last + 1]), window, opens - closes)
+        start = min(max(start, free), len(window) - 1)
+        free = min(max(end, start + 1), len(window))
+        yield Place(slice(*word.span()), slice(first, last + 1), start, free)
+        first, opens = last + 1, closes
 
-    def starts_word(token: int) -> bool:
-        first = tokenizer.spellings[token][0]
-        continues_character = first & 0xC0 == 0x80
-        return not continues_character if language in _WITHOUT_SPACES else first == ord(" ")
 
-    cuts = [i for i, token in enumerate(span.tokens) if i == 0 or starts_word(token)]
-    times = np.clip(times, span.start, span.end)
-    for start, end in itertools.pairwise([*cuts, len(span.tokens)]):
-        yield Span(span.tokens[start:end], float(times[start]), float(times[end]))
+def _spoken(start: int, end: int, window: Window, lean: int) -> tuple[int, int]:
+    """The part of a stretch in which its word is said, since time warping gives pauses to words.
+
+    A word that opens a clause has a `lean` of 1, to the speech after a pause; one that closes, -1.
+    """
+    pieces = [(max(a, start), min(b, end)) for a, b in window.runs if a < end and b > start]
+    if pieces:
+        return max(pieces, key=lambda x: (x[1] - x[0]) * 4.0 ** (lean * pieces.index(x)))
+    before = [(b - 1, b) for _, b in window.runs if b <= start][-1:]
+    after = [(a, a + 1) for a, _ in window.runs if a >= start][:1]
+    by_distance = sorted(before + after, key=lambda x: abs(2 * x[0] - start - end))
+    return {1: after + before, 0: by_distance, -1: before + after}[lean][0]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.audio import SAMPLE_RATE, Audio, duration, read_audio
+from zoo.data.audio import SAMPLE_RATE, Audio, stream_audio
 from zoo.errors import ZooError
 from zoo.processors.axes import Axis
 from zoo.processors.base import Processor, Units
@@ -27,8 +27,16 @@ class AudioProcessor(Processor):
         source = Input((None,), "float32", 0, shortest, most, unit=SAMPLE_RATE, usual=most)
         self.inputs = {"source": source, "lengths": Input(())}
 
-    def encode(self, item: np.ndarray, **settings: Any) -> Row:
-        return {"source": item, "lengths": len(item), "prompt": self.prompt(**settings)}
+    def encode(self, item: np.ndarray) -> Row:
+        return {"source": item, "lengths": len(item), "prompt": self.prompt()}
+
+    def prompt(self, text: str = "", **settings: Any) -> list[int]:
+        """`text` has words to expect. It may take half of the decoder's room."""
+        hints, most = self.tokenizer.encode(text) if text else [], self.config.max_length // 2 - 1
+        prompt = self.prompter.prompt(hints=hints, **settings)
+        if len(hints) > most:
+            raise ZooError(f"the prompt has {len(hints)} tokens; this model takes {most}")
+        return prompt
 
     def decode(self, ids: Sequence[int]) -> str:
         """On one line."""
@@ -39,9 +47,14 @@ class AudioProcessor(Processor):
 
     def units(self, item: Audio) -> Units:
         config = self.config
-        if duration(item) > config.max_seconds:
-            raise ZooError(f"the recording lasts over the model's {config.max_seconds} s; cut it")
-        samples = read_audio(item)[: config.max_samples]  # Resampling may add a sample.
+        samples = np.zeros(0, "float32")
+        for block in stream_audio(item):
+            samples = np.concatenate([samples, block])
+            if len(samples) > config.max_samples + 1:  # Resampling may add a sample.
+                raise ZooError(
+                    f"the recording lasts over the model's {config.max_seconds} s; cut it"
+                )
+        samples = samples[: config.max_samples]
         if not len(samples):
             raise ZooError("the recording is empty, so there is nothing to explain")
         stride = max(round(_UNIT_SAMPLES / self.frame_samples), 1)

@@ -42,9 +42,9 @@ class Processor:
     def decode(self, ids: Sequence[int]) -> str:
         return self.tokenizer.decode(ids)
 
-    def prompt(self, **settings: Any) -> list[int]:
+    def prompt(self) -> list[int]:
         """What the decoder reads before it writes; nothing if that is the begin token alone."""
-        return self.prompter.prompt(**settings)
+        return self.prompter.prompt()
 
     def target(self, text: str) -> list[int]:
         """What the model learns from, or scores: the prompt after the begin token, and the text."""

@@ -1,10 +1,13 @@
 """How a speech model is told what to do, and how its answer is read. A family may have its own."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 from zoo.errors import ZooError
 from zoo.runtime.program import Row, Search
+
+_LOOPING = 2.4  # Text that zlib shrinks by more than this repeats itself (Radford et al. 2022).
 
 
 class Output(NamedTuple):
@@ -16,37 +19,40 @@ class Output(NamedTuple):
     log_prob: float  # the mean over the tokens
     at_limit: bool
     prompt: list[int]  # with whatever the search detected filled in
+    details: Row  # all that the program gave
 
-
-class Span(NamedTuple):
-    """A segment's text tokens, and its times in seconds from the window's start."""
-
-    tokens: list[int]
-    start: float
-    end: float
+    @property
+    def looping(self) -> bool:
+        text = self.text.encode()
+        return len(text) > _LOOPING * len(zlib.compress(text))
 
 
 class Prompter:
-    """That of a model which knows one language, and is told nothing.
+    """That of a model which knows one language, and is told nothing."""
 
-    Attributes:
-        alignment_heads: the (layer, head) pairs whose attention follows the words in time.
-    """
+    @property
+    def codes(self) -> Sequence[str]:
+        """The languages that a detailed search gives probabilities for."""
+        return ()
 
-    alignment_heads: Sequence[Sequence[int]] = ()
-    writes_timestamps: bool = False
+    def heads(self, config: Any) -> Sequence[Sequence[int]]:
+        """The (layer, head) pairs whose attention follows the words in time."""
+        return ()
 
     def prompt(
-        self, language: str | None = None, task: str = "transcribe", timestamps: bool = False
+        self, language: str | None = None, task: str = "transcribe", hints: Sequence[int] = ()
     ) -> list[int]:
-        """Raises `ZooError` for what the model cannot do."""
+        """`hints` are tokens to expect. Raises `ZooError` for what the model cannot do."""
         if language:
             raise ZooError("language does not apply to this model, which knows just one")
         if task == "translate":
             raise ZooError("only a multilingual model can translate")
+        if hints:
+            raise ZooError("prompt does not apply to this model")
         return []
 
     def language_in(self, prompt: list[int]) -> str | None:
+        """None if it is yet to be detected, or never is."""
         return None
 
     def with_language(self, language: str | None, fine_tuning: bool = False) -> Self:
@@ -64,7 +70,3 @@ class Prompter:
     ) -> list[Output]:
         """`sample(rows, temperature)` decodes some of them again."""
         return outputs
-
-    def spans(self, tokens: list[int], seconds: float) -> tuple[list[Span], float]:
-        """The finished segments of a window that lasts `seconds`, and how far they cover it."""
-        return [Span(tokens, 0.0, seconds)], seconds

@@ -35,8 +35,8 @@ class SequencePrograms:
             return Program(functools.partial(self._score, name), inputs, variables)
         assert isinstance(name, Search)
         options, decoder = name.options, self.model.decoder
-        if prompt := self.processor.prompt(timestamps=name.timestamps):
-            inputs = inputs | {"prompt": Input((len(prompt),))}
+        if length := name.prompt_length or len(self.processor.prompt()):
+            inputs = inputs | {"prompt": Input((length,))}
         if name.prefixed:
             if "prefix" not in decoder.takes:
                 raise ZooError(f"target_prefix does not apply to {decoder.description}")

@@ -39,11 +39,17 @@ class Program(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """Gives the fields of `Hypotheses`. Takes a `prefix` if `prefixed`, and `noise` to sample."""
+    """Gives the fields of `Hypotheses`. Takes a `prefix` if `prefixed`, and `noise` to sample.
+
+    Attributes:
+        detailed: also give what the model knows of its best hypothesis's tokens.
+        prompt_length: by default that of the processor's own prompt.
+    """
 
     options: DecodingOptions
     prefixed: bool = False
-    timestamps: bool = False
+    detailed: bool = False
+    prompt_length: int | None = None
 
 
 @dataclass(frozen=True)
@@ -54,14 +60,9 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Alignment:
-    """Gives the alignment heads' `weights` `[heads, tokens, frames]` over the given `tokens`."""
-
-
-@dataclass(frozen=True)
 class Labels:
     """Gives a classifier's or a tagger's `log_probs` `[slots, labels]`."""
 
 
 # A name settles a model's program without building it, so it is the key of every cache.
-Name: TypeAlias = Search | Score | Alignment | Labels
+Name: TypeAlias = Search | Score | Labels

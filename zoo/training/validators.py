@@ -44,7 +44,7 @@ def text_validator(
 
 def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Callable[[], Validation]:
     """WER with the model's own search."""
-    transcriber, processor = Transcriber(speech_model), speech_model.processor
+    transcriber, processor = Transcriber(speech_model, no_vad=True), speech_model.processor
     scored = [
         clip
         for clip in clips[:_PERPLEXITY_EXAMPLES]

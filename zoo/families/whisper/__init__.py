@@ -63,7 +63,6 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
         tasks=generation.get("task_to_id", {}, dict[str, int]),
         suppress=generation.get("suppress_tokens", [], list[int]),
         suppress_first=generation.get("begin_suppress_tokens", [], list[int]),
-        latest_first_timestamp=generation.get("max_initial_timestamp_index", 50),
         alignment_heads=generation.get("alignment_heads", [], list[list[int]]),
     )
     decoding = DecodingOptions(max_length=theirs.need("max_target_positions") // 2)

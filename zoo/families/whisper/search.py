@@ -5,15 +5,17 @@ from collections.abc import Callable
 from keras import ops
 
 from zoo import backend
+from zoo.backend import Tensor
 from zoo.decoding import rules
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import normalise
 from zoo.families.whisper.tokens import DETECT, DOUBTFUL, WhisperTokens
-from zoo.models import Seq2Seq
+from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.encoder import Memory
 from zoo.runtime.program import Row, Search
 
 _NO_SPEECH = 0.6
+_STRETCH_SECONDS = 5
 
 
 def search(
@@ -24,24 +26,49 @@ def search(
     request: DecodeRequest,
     name: Search,
 ) -> Row:
-    # The language and the chance that nobody speaks are both read after the start token alone.
-    prompt, end_id, first = request.prompt, model.config.end_id, tokens.first_timestamp
+    """A detailed search also gives the probabilities of the `languages`, those of each stretch of
+    the window as `stretch_languages`, and `no_speech`. Any other has no text where that holds."""
+    prompt, config, details = request.prompt, model.config, {}
     assert prompt is not None
-    probs = ops.softmax(model.embedding(model.decoder(prompt[:, :1], memory)[:, 0], reverse=True))
+    probs = _after_start(tokens, model, memory)
     if tokens.languages:
         ids = ops.convert_to_tensor(list(tokens.languages.values()), "int32")
-        likeliest = ops.take(ids, backend.argmax(ops.take(probs, ids, axis=1)), axis=0)
+        details["languages"] = _among(probs, ids)
+        likeliest = ops.take(ids, backend.argmax(details["languages"]), axis=0)
         prompt = ops.where(ops.equal(prompt, DETECT), likeliest[:, None], prompt)
+        if name.detailed:
+            count = max(config.max_seconds // _STRETCH_SECONDS, 1)
+            each = _among(_after_start(tokens, model, _stretches(memory, count, config)), ids)
+            details["stretch_languages"] = ops.reshape(each, (-1, count, ids.shape[0]))
 
-    timing = rules.timestamps(first, tokens.latest_first_timestamp, end_id)
     own = [
-        rules.suppress([*tokens.suppress, *range(end_id + 1, first)]),
+        rules.suppress([*tokens.suppress, *range(config.end_id + 1, config.vocabulary_size)]),
         rules.suppress_first(tokens.suppress_first),
-        timing if name.timestamps else rules.suppress_from(first),
         rules.renormalise,
     ]
-    found = decode(request.plus(prompt=prompt, rules=own))
+    found = decode(request.plus(prompt=prompt, rules=own)) | {"prompt": prompt}
     log_probs = normalise(found["scores"], found["lengths"] + 1, 1 - name.options.length_penalty)
     silent = (log_probs <= DOUBTFUL) & (probs[:, tokens.no_speech, None] > _NO_SPEECH)
+    if name.detailed:
+        return found | details | {"no_speech": silent[:, 0]}
     lengths, at_limit = ops.where(silent, 0, found["lengths"]), found["at_limit"] & ~silent
-    return found | {"prompt": prompt, "lengths": lengths, "at_limit": at_limit}
+    return found | {"lengths": lengths, "at_limit": at_limit}
+
+
+def _after_start(tokens: WhisperTokens, model: Seq2Seq, memory: Memory) -> Tensor:
+    """The language and the chance that nobody speaks are both read after the start token alone."""
+    start = ops.zeros_like(memory.mask[:, :1], "int32") + tokens.start
+    return ops.softmax(model.embedding(model.decoder(start, memory)[:, 0], reverse=True))
+
+
+def _among(probs: Tensor, ids: Tensor) -> Tensor:
+    own = ops.take(probs, ids, axis=1)
+    return own / ops.maximum(ops.sum(own, axis=1, keepdims=True), 1e-30)
+
+
+def _stretches(memory: Memory, count: int, config: ModelConfig) -> Memory:
+    """Each row as `count` rows. A state tells of its own time, so one encoding serves them all."""
+    size = config.frames(config.max_samples) // count
+    states = ops.pad(memory.states, [[0, 0], [0, count * size], [0, 0]])[:, : count * size]
+    mask = ops.arange(count * size, dtype="int32") < memory.lengths[:, None]
+    return Memory(ops.reshape(states, (-1, size, config.hidden_dim)), ops.reshape(mask, (-1, size)))

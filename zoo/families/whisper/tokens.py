@@ -1,20 +1,17 @@
-"""The special tokens through which Whisper is told what to do, and says when words were spoken."""
+"""The special tokens through which Whisper is told what to do."""
 
 import dataclasses
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from zoo.errors import ZooError
-from zoo.processors.prompter import Output, Prompter, Span
+from zoo.processors.prompter import Output, Prompter
 from zoo.runtime.program import Row
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
 
 DETECT = -1  # in a prompt, in place of a language's id
-DOUBTFUL = -1.0  # a mean log-probability; this and the next are the figures of Whisper's paper
-_LOOPING = 2.4  # Text that zlib shrinks by more than this repeats itself.
+DOUBTFUL = -1.0  # a mean log-probability, from Whisper's paper
 _RETRY_TEMPERATURES = (0.3, 0.6, 1.0)
-_SECONDS_PER_TIMESTAMP = 0.02
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,10 +29,8 @@ class WhisperTokens(Prompter):
     tasks: dict[str, int]
     suppress: list[int]
     suppress_first: list[int]
-    latest_first_timestamp: int
     alignment_heads: list[list[int]]
     language: str | None = None
-    writes_timestamps: bool = True
 
     def __post_init__(self) -> None:
         self.prompt()
@@ -45,11 +40,23 @@ class WhisperTokens(Prompter):
         return self.no_timestamps - 1
 
     @property
-    def first_timestamp(self) -> int:
-        return self.no_timestamps + 1
+    def previous_text(self) -> int:
+        return self.no_timestamps - 2
+
+    @property
+    def codes(self) -> Sequence[str]:
+        return list(self.languages)
+
+    def heads(self, config: Any) -> Sequence[Sequence[int]]:
+        """The later layers' serve where none are listed, or only those of a distilled model's
+        teacher."""
+        layers, heads, listed = config.num_decoder_layers, config.num_heads, self.alignment_heads
+        if listed and all(len(x) == 2 and 0 <= x[0] < layers and 0 <= x[1] < heads for x in listed):
+            return listed
+        return [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
 
     def prompt(
-        self, language: str | None = None, task: str = "transcribe", timestamps: bool = False
+        self, language: str | None = None, task: str = "transcribe", hints: Sequence[int] = ()
     ) -> list[int]:
         code, known = (language or self.language or "").lower(), sorted(self.languages) or ["en"]
         if code and code not in known:
@@ -61,18 +68,18 @@ class WhisperTokens(Prompter):
             if self.languages
             else super().prompt(task=task)
         )
-        return [self.start, *middle] + ([] if timestamps else [self.no_timestamps])
+        earlier = [self.previous_text, *hints] if hints else []
+        return [*earlier, self.start, *middle, self.no_timestamps]
 
-    def language_in(self, prompt: list[int]) -> str:
-        return next((code for code, token in self.languages.items() if token in prompt), "en")
+    def language_in(self, prompt: list[int]) -> str | None:
+        codes = (code for code, token in self.languages.items() if token in prompt)
+        return next(codes, None if self.languages else "en")
 
     def with_language(self, language: str | None, fine_tuning: bool = False) -> Self:
         language = language or self.language
         if fine_tuning and self.languages and not language:
             raise ZooError("say which language the clips are in, such as --language en")
-        # Transcripts have no timestamps, so the model forgets how to write them.
-        timed = self.writes_timestamps and not fine_tuning
-        return dataclasses.replace(self, language=language, writes_timestamps=timed)
+        return dataclasses.replace(self, language=language)
 
     def search(self, *arguments: Any) -> Row:
         from zoo.families.whisper.search import search  # needs Keras
@@ -91,24 +98,6 @@ class WhisperTokens(Prompter):
                         best[row] = max(best[row], output, key=_quality)
         return best
 
-    def spans(self, tokens: list[int], seconds: float) -> tuple[list[Span], float]:
-        first_id, spans, text, opened = self.first_timestamp, [], [], 0.0
-        for token in tokens:
-            if token < first_id:
-                text.append(token)
-                continue
-            time = min((token - first_id) * _SECONDS_PER_TIMESTAMP, seconds)
-            if text:
-                spans.append(Span(text, opened, time))
-            text, opened = [], time
-        # A segment opened but never closed runs past the window, and the next window starts with
-        # it; unless that would hardly advance, or leave hardly anything to transcribe.
-        closed = spans[-1].end if spans else 0.0
-        reopened = len(tokens) > 1 and min(tokens[-2:]) >= first_id
-        if closed >= 1 and (text or (reopened and seconds - closed >= 1)):
-            return spans, closed
-        return [*spans, Span(text, opened, seconds)] if text else spans, seconds
-
 
 class WhisperTokenizer(BytePairTokenizer):
     """Text starts with a space, as every word does, and no added token is text."""
@@ -123,6 +112,4 @@ class WhisperTokenizer(BytePairTokenizer):
 
 
 def _quality(output: Output) -> tuple[bool, float]:
-    text = output.text.encode()
-    sound = len(text) <= _LOOPING * len(zlib.compress(text))
-    return sound, output.log_prob if output.tokens else 0.0
+    return not output.looping, output.log_prob if output.tokens else 0.0

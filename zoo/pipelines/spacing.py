@@ -1,0 +1,34 @@
+"""Words and the spaces between them, in scripts that have such spaces and in those that do not."""
+
+from collections.abc import Iterable
+
+import regex
+
+_CJK = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc"
+_UNSPACED = rf"{_CJK}\p{{Thai}}\p{{Lao}}\p{{Myanmar}}\p{{Khmer}}"
+_OPENING, _CLOSING = r"\p{Ps}\p{Pi}", r"\p{Po}\p{Pe}\p{Pf}"
+# Where no spaces mark the words, each character counts as one, with its punctuation.
+WORD = regex.compile(
+    rf"[{_OPENING}]*(?=[{_UNSPACED}])\X[{_CLOSING}\u30fc]*"
+    rf"|(?:(?![{_OPENING}]*[{_UNSPACED}])\S)+(?:\s[?!:;\u00bb]+(?!\S))?"
+)
+SENTENCE_END = regex.compile(rf"[\p{{Sentence_Terminal}}\u2026][{_CLOSING}]*$")
+CLAUSE_END = regex.compile(r"[\p{Terminal_Punctuation}\u2026\u2013\u2014][\p{Pe}\p{Pf}\"']*$")
+_TAKES_NO_SPACE = regex.compile(rf"[{_CJK}\u3000-\u303f\uff01-\uff60]")
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.replace("\0", " ").split())
+
+
+def space_between(before: str, after: str) -> str:
+    """Chinese and Japanese have none, even between sentences."""
+    edges = before[-1:] + after[:1]
+    return "" if len(edges) < 2 or _TAKES_NO_SPACE.search(edges) else " "
+
+
+def join(texts: Iterable[str]) -> str:
+    parts = [""]
+    for text in filter(None, texts):
+        parts += [space_between(parts[-1], text), text]
+    return "".join(parts)

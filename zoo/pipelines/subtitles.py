@@ -1,0 +1,162 @@
+"""Lays timed words out as cues that are fit to read, and writes those as SRT or WebVTT."""
+
+import heapq
+import html
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from zoo.pipelines.spacing import CLAUSE_END, SENTENCE_END, WORD, one_line
+from zoo.validation import bounded, check_fields
+
+# SRT has no escapes, so what a player would read as markup or as timing gets a look-alike.
+_SRT_LOOK_ALIKES = str.maketrans("<>{}", "\u2039\u203a\uff5b\uff5d")
+_LONGEST_PAUSE = 1.0  # seconds inside a cue
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The most that one cue may hold. The defaults are those of broadcasters' guidelines."""
+
+    max_line_width: int = bounded(42, 8, 10_000)
+    max_lines: int = bounded(2, 1, 100)
+    max_cue_seconds: float = bounded(7.0, 0.5)
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+
+class _Unit(NamedTuple):
+    """A word, or as much of one as fits a line: its place in the text, and in time."""
+
+    first: int
+    last: int
+    start: float
+    end: float
+
+
+class _Cue(NamedTuple):
+    start: float
+    end: float
+    lines: list[str]
+
+
+def label(channel: int | None) -> str:
+    return "" if channel is None else f"[{channel}] "
+
+
+def pieces(segments: Iterable[Any], form: str, layout: Layout) -> Iterator[str]:
+    """An `srt` or `vtt` file, as its segments come."""
+    if form == "vtt":
+        yield "WEBVTT\n\n"
+    for number, cue in enumerate(_in_order(segments, layout), start=1):
+        start, text = round(cue.start * 1000), "\n".join(cue.lines)
+        span = f"{_clock(start)} --> {_clock(max(round(cue.end * 1000), start + 10))}"
+        if form == "vtt":
+            yield f"{span}\n{html.escape(text, quote=False)}\n\n"
+        else:
+            yield f"{number}\n{span.replace('.', ',')}\n{text.translate(_SRT_LOOK_ALIKES)}\n\n"
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """The fewest lines, of like length, that end at punctuation where they can."""
+    spans = list(_spans(text, width))
+    # The cheapest way to set the first n words: its cost, and its lines.
+    best: list[tuple[float, list[str]]] = [(0.0, [])]
+    for count, (_, last) in enumerate(spans, start=1):
+        ways, stop = [], _break_cost(text, last)
+        for first in reversed(range(count)):
+            if len(line := text[spans[first][0] : last]) > width:
+                break
+            cost, lines = best[first]
+            ways.append((cost + 10 + stop / 3 + (len(line) / width) ** 2, [*lines, line]))
+        best.append(min(ways))
+    return best[-1][1]
+
+
+def _in_order(segments: Iterable[Any], layout: Layout) -> Iterator[_Cue]:
+    """Segments of different channels overlap, so their cues may wait for the next segment."""
+    waiting: list[_Cue] = []
+    for segment in segments:
+        for cue in _cues(segment, layout):
+            heapq.heappush(waiting, cue)
+        while waiting and (segment.channel is None or waiting[0].start <= segment.start):
+            yield heapq.heappop(waiting)
+    yield from sorted(waiting)
+
+
+def _cues(segment: Any, layout: Layout) -> list[_Cue]:
+    text, lead, width = one_line(segment.text), label(segment.channel), layout.max_line_width
+    if not segment.words and 0 < len(lines := wrap(lead + text, width)) <= layout.max_lines:
+        return [_Cue(segment.start, segment.end, lines)] if text else []
+    units = _units(segment, text, width - len(lead))
+    # The cheapest way to show the first n units: its cost, and where its last cue starts.
+    best = [(0.0, 0)]
+    for count, last in enumerate(units, start=1):
+        pause = units[count].start - last.end if count < len(units) else 0
+        ways, stop = [], _break_cost(text, last.last) * max(1 - 2 * pause, 0)
+        for first in reversed(range(count)):
+            own = units[first:count]
+            if len(own) > 1 and not _fits(own, len(lead), layout):
+                break
+            fill = (last.last - own[0].first) / width / layout.max_lines
+            hurried = max(1 - (last.end - own[0].start), 0)  # Under a second is hard to read.
+            ways.append((best[first][0] + 1 + stop + fill**2 + hurried, first))
+        best.append(min(ways))
+    cues, count = [], len(units)
+    while count:
+        own = units[best[count][1] : count]
+        start, lines = own[0].start, wrap(lead + text[own[0].first : own[-1].last], width)
+        cues.append(_Cue(start, min(own[-1].end, start + layout.max_cue_seconds), lines))
+        count = best[count][1]
+    return cues
+
+
+def _fits(units: Sequence[_Unit], lead: int, layout: Layout) -> bool:
+    lines, line_start = 1, units[0].first - lead
+    for unit in units:
+        if unit.last - line_start > layout.max_line_width:
+            lines, line_start = lines + 1, unit.first
+    return (
+        lines <= layout.max_lines
+        and units[-1].end - units[0].start <= layout.max_cue_seconds
+        and units[1].start - units[0].end <= _LONGEST_PAUSE  # Later ones were checked before.
+    )
+
+
+def _units(segment: Any, text: str, width: int) -> list[_Unit]:
+    """Times come from the words, if they spell the text; else it is spread over the segment."""
+    timed = [(word.text, word.start, word.end) for word in segment.words]
+    if "".join(x[0] for x in timed).replace(" ", "") != text.replace(" ", ""):
+        timed = [(text, segment.start, segment.end)]
+    times: list[tuple[float, float]] = []  # of each character but spaces
+    for word, start, end in timed:
+        size = len(word.replace(" ", ""))
+        times += itertools.pairwise(
+            start + (end - start) * i / max(size, 1) for i in range(size + 1)
+        )
+    before = list(itertools.accumulate((x != " " for x in text), initial=0))
+    spans = _spans(text, width)
+    return [_Unit(a, b, times[before[a]][0], times[before[b] - 1][1]) for a, b in spans]
+
+
+def _spans(text: str, width: int) -> Iterator[tuple[int, int]]:
+    for word in WORD.finditer(text):
+        size = math.ceil(len(word[0]) / math.ceil(len(word[0]) / width))
+        yield from (
+            (at, min(at + size, word.end())) for at in range(word.start(), word.end(), size)
+        )
+
+
+def _break_cost(text: str, at: int) -> float:
+    before = text[max(at - 4, 0) : at]
+    if at == len(text) or SENTENCE_END.search(before):
+        return 0.0
+    return 0.2 if CLAUSE_END.search(before) else 1.0 if text[at] == " " else 1.5
+
+
+def _clock(milliseconds: int) -> str:
+    whole, rest = divmod(milliseconds, 1000)
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}.{rest:03}"
