@@ -21,6 +21,11 @@ def translator():
     return zoo.load("multi30k-en-de")
 
 
+@pytest.fixture(scope="session")
+def whisper():
+    return zoo.load("openai/whisper-tiny")
+
+
 @pytest.fixture(autouse=True)
 def default_logging():
     """Undoes what a program run in this process did to our logger, so that `caplog` sees it."""

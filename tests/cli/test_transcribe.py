@@ -1,3 +1,4 @@
+import io
 import json
 
 import pytest
@@ -18,23 +19,26 @@ def test_one_bad_file_is_named_and_the_rest_are_done(command, capsys, clip, tmp_
     printed = capsys.readouterr()
     assert (stop.value.code, printed.out) == (1, "yes\n\nyes\n")
     (line,) = printed.err.splitlines()
-    assert f"ffmpeg -i '{video}'" in line
+    assert line == f"error: {video}: damaged, or neither audio nor video"
 
 
 def test_formats_and_files(command, clip, tmp_path):
     record = json.loads(command("transcribe", "--model", "an4", "--format", "json", clip))
-    assert (record["audio"], record["text"], record["segments"][0]["end"]) == (
-        str(clip),
-        "yes",
-        1.0,
-    )
+    assert (record["audio"], record["text"]) == (str(clip), "yes")
+    (segment,) = record["segments"]
+    assert 0 <= segment["start"] < segment["end"] <= 1
+    assert 0.5 < segment["confidence"] <= 1
     arguments = ["transcribe", "--model", "an4", "--format", "srt", "--output_dir", tmp_path, clip]
     command(*arguments)
-    assert (
-        tmp_path / "an251-fash-b.srt"
-    ).read_text() == "1\n00:00:00,000 --> 00:00:01,000\nyes\n\n"
+    span = " --> ".join(f"00:00:{segment[x]:06.3f}".replace(".", ",") for x in ("start", "end"))
+    assert (tmp_path / "an251-fash-b.srt").read_text() == f"1\n{span}\nyes\n\n"
     with pytest.raises(SystemExit, match="--overwrite"):
         command(*arguments)
+
+
+def test_standard_input_is_a_recording(command, clip, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(clip.read_bytes())))
+    assert command("transcribe", "--model", "an4", "-") == "yes\n"
 
 
 def test_evaluate_gives_error_rates_and_its_normalisation(command, clip, tmp_path):

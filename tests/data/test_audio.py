@@ -51,7 +51,7 @@ def test_every_sample_format_reads():
         ((np.array([300.0]), 16_000), "integer samples as integers"),
         ((np.zeros(9), 5), "sample rate of 5"),
         ((np.zeros((2, 2, 2)), 16_000), "samples, channels"),
-        (__file__, "ffmpeg -i .*test_audio.py -ar 16000"),
+        (__file__, "test_audio.py: damaged, or neither audio nor video"),
         ("absent.wav", "absent.wav: No such file"),
     ],
 )

@@ -35,6 +35,15 @@ def test_the_graph_mixes_down_and_resamples_without_aliasing(rate):
     assert_allclose(samples[100:-100], tone(440, 16_000)[100:-100], atol=1e-3)
 
 
+@pytest.mark.parametrize("declared", [0, 100, 4 * 800])
+def test_the_graph_reads_past_a_stale_size_and_turns_an_opposed_channel_over(declared):
+    sound = np.sin(np.arange(800) / 3) / 2
+    content = wav_bytes(np.stack([sound, -sound], axis=1))
+    content = content[:40] + declared.to_bytes(4, "little") + content[44:]
+    tags = b"LIST\4\0\0\0INFO" if declared == 4 * 800 else b""
+    assert_allclose(wav.decode(tf.constant(content + tags), 30)[0], sound, atol=1e-4)
+
+
 def test_no_damage_to_a_header_raises():
     decode = tf.function(lambda content: wav.decode(content, 2))
     random, good = np.random.default_rng(0), wav_bytes(np.zeros(99))

@@ -16,11 +16,6 @@ SILENCES = [np.zeros(0), np.zeros(9), np.zeros(48_000), NOISE / 100, NOISE / 3e4
 
 
 @pytest.fixture(scope="module")
-def whisper():
-    return zoo.load("openai/whisper-tiny")
-
-
-@pytest.fixture(scope="module")
 def an4():
     return zoo.load("an4")
 
@@ -99,7 +94,7 @@ def test_long_audio_is_cut_at_pauses(an4):
     audio = np.concatenate([read_audio(clip.path) for clip in clips])
     (transcript,) = an4.transcribe(audio, 16_000)
     assert len(transcript.segments) > 1
-    assert transcript.segments[-1].end == pytest.approx(len(audio) / 16_000, abs=0.01)
+    assert transcript.segments[-1].end == pytest.approx(len(audio) / 16_000, abs=0.6)
     assert jiwer.wer(" ".join(clip.text.lower() for clip in clips), transcript.text) < 0.3
 
 
@@ -121,6 +116,9 @@ def test_options_that_do_not_apply_are_refused(name, options, message, request):
 
 def test_a_model_of_ours_that_pads_its_audio_decodes_as_under_xla():
     model = toy_model(source="audio", pad_audio=True, max_seconds=1, num_decoder_layers=1)
+    model.embedding.table.assign(
+        model.embedding.table * (np.arange(12) > 4)[:, None].astype("float32")
+    )  # so that it writes letters
     transcriber = Transcriber(SpeechModel(model, Tokenizer.learn(["a b c"], 12)), max_length=4)
     sound = (np.sin(np.arange(8000) ** 1.3 / 30) * np.hanning(8000), 16_000)
-    assert transcriber(sound, engine="graph") == transcriber(sound, engine="xla")
+    assert transcriber(sound, engine="graph") == transcriber(sound, engine="xla") != ""

@@ -1,10 +1,10 @@
 import itertools
 
 import numpy as np
+import pysubs2
 import pytest
 
-from zoo.families.whisper.tokens import WhisperTokens
-from zoo.inference import Segment, Transcript
+from zoo.inference import Segment, Transcript, Word
 from zoo.pipelines.word_times import warp
 
 HOSTILE = Transcript(
@@ -20,18 +20,34 @@ def test_text_cannot_break_a_subtitle_file():
     assert HOSTILE.to_vtt() == "WEBVTT\n\n" + cue
 
 
-@pytest.mark.parametrize(
-    ("tokens", "spans", "covered"),
-    [
-        ([100, 1, 200], [([1], 0, 2)], 30),
-        ([100, 1, 200, 250, 2], [([1], 0, 2)], 2),
-        ([100, 1, 200, 200], [([1], 0, 2)], 2),
-        ([150, 1, 2], [([1, 2], 1, 30)], 30),
-        ([100, 1, 100, 100, 2], [([1], 0, 0), ([2], 0, 30)], 30),  # It must advance all the same.
-    ],
-)
-def test_an_unfinished_segment_is_left_for_the_next_window(tokens, spans, covered):
-    assert WhisperTokens(98, 99, {}, {}, [], [], 50, []).spans(tokens, 30.0) == (spans, covered)
+@pytest.mark.parametrize("seed", range(20))
+def test_cues_keep_every_word_within_the_limits(seed):
+    random = np.random.default_rng(seed)
+    width, most_lines, seconds = map(int, random.integers([12, 1, 2], [50, 4, 9]))
+    times = np.cumsum(random.choice([0, 0.1, 0.3, 0.4, 3], 160, p=[0.2, 0.3, 0.3, 0.18, 0.02]))
+    texts = [
+        "x" * random.integers(1, 12) + random.choice(["", "", "", ",", "."]) for _ in range(80)
+    ]
+    words = list(map(Word, texts, times[::2], times[1::2]))
+    transcript = Transcript([Segment(" ".join(texts), times[0], times[-1], words)])
+    cues = pysubs2.SSAFile.from_string(transcript.to_srt(width, most_lines, seconds))
+    assert [word for cue in cues for word in cue.plaintext.split()] == texts
+    for cue in cues:
+        assert 0 < cue.duration <= 1000 * seconds + 1
+        assert len(lines := cue.plaintext.split("\n")) <= most_lines
+        assert max(map(len, lines)) <= width
+
+
+def test_a_cue_breaks_at_punctuation():
+    text = "When the presses had come to Italy, the printers there made a roman letter."
+    assert Transcript([Segment(text, 0, 5)]).to_srt().split("\n")[2].endswith("Italy,")
+
+
+def test_chinese_and_japanese_get_no_spaces():
+    texts = ["今日は晴れです。", "明日は雨でしょう。" * 12]
+    transcript = Transcript([Segment(texts[0], 0, 2), Segment(texts[1], 2, 20)])
+    cues = pysubs2.SSAFile.from_string(transcript.to_srt())
+    assert transcript.text == "".join(texts) == "".join(x.text for x in cues).replace(r"\N", "")
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 import av
 import numpy as np
+import soundfile
 
 from zoo.data.headers import Header, inspect, parts
 from zoo.errors import ZooError, first_line
@@ -133,10 +134,27 @@ class _Container:
             yield None
 
 
+class _SoundFile:
+    """The same through libsndfile, for the few kinds that FFmpeg misreads."""
+
+    def __init__(self, file: soundfile.SoundFile) -> None:
+        self._file = file
+        self.estimate = self.declared = file.frames / file.samplerate
+
+    def frames(self, warn: Warn, start: float) -> Generator[Block, None, float]:
+        while len(samples := self._file.read(1 << 16, "float32", always_2d=True)):
+            yield samples, self._file.samplerate
+        return start + self.declared
+
+
 @contextlib.contextmanager
-def _container(file: Any, header: Header) -> Iterator[_Container]:
+def _container(file: Any, header: Header) -> Iterator[_Container | _SoundFile]:
     if not isinstance(file, _Pipe):
         file.seek(0)
+    if header.misread:
+        with soundfile.SoundFile(file) as opened:
+            yield _SoundFile(opened)
+        return
     # FFmpeg gets only this file object, and may open nothing that the content names.
     options = {"protocol_whitelist": "none", "ignore_length": f"{header.open_ended:d}"}
     with av.open(file, "r", container_options=options, metadata_errors="replace") as media:
@@ -149,7 +167,7 @@ def _opened(source: File) -> Iterator[tuple[Any, Header | None]]:
     try:
         with contextlib.ExitStack() as stack:
             yield _rewound(_binary(source, stack), stack)
-    except av.FFmpegError:
+    except (av.FFmpegError, soundfile.SoundFileError):
         raise ZooError("damaged, or neither audio nor video") from None
     except OSError as error:
         is_url = isinstance(source, str | Path) and re.match(r"\w\w+:/", str(source))
@@ -174,11 +192,10 @@ def _rewound(file: BinaryIO, stack: contextlib.ExitStack) -> tuple[Any, Header |
         head = b""
         while len(head) < _HEAD and (more := file.read(_HEAD - len(head))):
             head += more
-        pipe = _Pipe(head, file)
-        if len(head) == _HEAD and head[4:8] != b"ftyp":
-            header = inspect(io.BytesIO(head))
+        pipe, header = _Pipe(head, file), inspect(io.BytesIO(head))
+        if len(head) == _HEAD and head[4:8] != b"ftyp" and not header.misread:
             return pipe, Header(header.seconds, open_ended=True, counted=header.counted)
-        # An MP4's index may come last.
+        # An MP4's index may come last, and libsndfile seeks.
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(pipe, file)
     return file if file.seek(0, io.SEEK_END) else None, None

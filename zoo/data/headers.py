@@ -10,6 +10,7 @@ _LONGEST_OGG_PAGE = 65_307
 _MOST_CHUNKS = 1000
 _SCAN = 1 << 22  # bytes searched at a time
 _SHORTEST_PART = 4096  # bytes; each track of an Ogg file starts with a first page of its own
+_TELEPHONE_CODECS = (b"\x38\0", b"\x40\0")  # NMS and G.721 ADPCM
 _STARTS = (rb"OggS\x00\x02", rb"fLaC[\x00\x80]\x00\x00\x22", rb"FORM.{4}AIF[FC]")
 
 
@@ -21,17 +22,21 @@ class Header(NamedTuple):
         open_ended: a WAV's samples go on past their declared end, as after a recorder's crash.
         counted: an MP3 declares its length. FFmpeg guesses that of any other from its bit rate.
         cut: an Ogg file ends inside a page.
+        misread: FFmpeg would make noise of it: a big-endian WAV, or an old telephone codec.
     """
 
     seconds: float | None = None
     open_ended: bool = False
     counted: bool = False
     cut: bool = False
+    misread: bool = False
 
 
 def inspect(file: BinaryIO) -> Header:
     """`file` must be seekable, and is left anywhere."""
     size, head = file.seek(0, io.SEEK_END), _read(file, 0, 12)
+    if head[:4] in (b"RIFX", b".snd"):
+        return Header(misread=True)
     if head[:4] == b"RIFF" and head[8:] == b"WAVE":
         return _wav(file, size)
     if head[:4] == b"OggS":
@@ -67,6 +72,8 @@ def _wav(file: BinaryIO, size: int) -> Header:
     bytes_a_second = 0
     for name, at, length in _chunks(file, 12, "little"):
         if name == b"fmt ":
+            if _read(file, at, 2) in _TELEPHONE_CODECS:
+                return Header(misread=True)
             bytes_a_second = int.from_bytes(_read(file, at + 8, 4), "little")
         if name == b"data":
             if not bytes_a_second or not 0 < length < _UNKNOWN_SIZE:

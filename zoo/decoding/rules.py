@@ -59,46 +59,11 @@ def no_repeat_ngram(size: int) -> Rule:
     return rule
 
 
-def suppress_from(first_id: int) -> Rule:
-    """Never this token, nor a later one."""
-    return lambda log_probs, *_: ops.where(
-        slot_numbers(log_probs) >= first_id, IMPOSSIBLE, log_probs
-    )
-
-
 def suppress_first(ids: Sequence[int]) -> Rule:
     """Not these tokens at the start."""
 
     def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
         return ops.where(index[..., None] > 0, log_probs, suppress(ids)(log_probs, tokens, index))
-
-    return rule
-
-
-def timestamps(first_id: int, latest_first: int, end_id: int) -> Rule:
-    """Text lies between pairs of timestamps: ids from `first_id` on, which never fall."""
-
-    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-        ids, back = slot_numbers(log_probs), index[..., None] - slot_numbers(tokens)
-        stamps = (tokens >= first_id) & (back > 0)
-        just, before = (
-            ops.any(stamps & ops.equal(back, n), axis=-1, keepdims=True) for n in (1, 2)
-        )
-        opened = just & (before | (index[..., None] < 2))
-        closed = just & ~opened
-        latest = ops.max(ops.where(stamps, tokens, 0), axis=-1, keepdims=True)
-
-        is_stamp = ids >= first_id
-        banned = (opened & is_stamp) | (closed & (ids < end_id))
-        # The next segment may open when the last closed, but must itself take some time.
-        banned |= is_stamp & (ids < ops.where(closed, latest, latest + 1))
-        banned |= (index[..., None] < 1) & (~is_stamp | (ids > first_id + latest_first))
-        log_probs = ops.where(banned, IMPOSSIBLE, log_probs)
-
-        # Their probability is spread over neighbouring times, so timestamps compete as one.
-        together = ops.logsumexp(log_probs[..., first_id:], axis=-1, keepdims=True)
-        due = together > ops.max(log_probs[..., :first_id], axis=-1, keepdims=True)
-        return ops.where(due & ~is_stamp, IMPOSSIBLE, log_probs)
 
     return rule
 

@@ -117,9 +117,9 @@ class Transcriber(Pipeline):
         queue: collections.deque[Recording] = collections.deque()
         windows, done = self._windows(recordings, queue, run), 0.0
         # Somebody who reads along should not wait for a whole batch, nor a pipe for its speaker.
-        sizes = itertools.chain([1] * with_segments, itertools.repeat(run.batch_size))
-        if with_segments and not all(map(_is_stored, recordings)):
-            sizes = itertools.chain(itertools.repeat(1))
+        is_live = with_segments and not all(map(_is_stored, recordings))
+        later_sizes = itertools.repeat(1 if is_live else run.batch_size)
+        sizes = itertools.chain([1] * with_segments, later_sizes)
         with progress_bar(run.progress) as bar:
             task = bar.add_task("Seconds of audio", total=seconds or None)
             while (batch := list(itertools.islice(windows, next(sizes)))) or queue:
@@ -160,7 +160,8 @@ class Transcriber(Pipeline):
         config = self.model.config
         # A model that pads its audio takes as long over a short window as over a full one.
         patience = _PATIENCE if config.pad_audio else LONG_PAUSE
-        cutter = functools.partial(Cutter, config.max_samples // FRAME, patience, not run.no_vad)
+        size, lenient = config.max_samples // FRAME, not self.stored.processor.prompter.invents
+        cutter = functools.partial(Cutter, size, patience, not run.no_vad, lenient)
         for audio in recordings:
             queue.append(recording := Recording(audio, run.channels == "separate", cutter))
             yield from ((recording, *found) for found in recording.windows())

@@ -80,30 +80,36 @@ class Window:
 class Cutter:
     """Takes one channel's samples as they come, and gives windows of up to `size` frames.
 
-    A pause of `patience` frames ends a window early.
+    A pause of `patience` frames ends a window early. If `lenient`, a clip that fits one window is
+    given even though no speech is found in it, unless it is a steady hiss or hum: a model may have
+    been trained on other sounds.
 
     Attributes:
         skipped: how many loud frames were left out as no speech, and the number of the first.
     """
 
-    def __init__(self, size: int, patience: int, detect: bool) -> None:
+    def __init__(self, size: int, patience: int, detect: bool, lenient: bool) -> None:
         self._size, self._patience, self._detect = size, patience, detect
         self._detector = Detector(detect)
         self._kept: list[Frame] = []  # up to the last speech
         self._pause: list[Frame] = []  # what may be kept of the frames since
+        self._clip: list[Frame] | None = [] if lenient else None  # every frame, while they fit
         self._quiet, self._next, self._given = 0, 0, 0
         self.skipped = (0, 0)
 
     @property
     def settled_until(self) -> float:
         """No window to come starts before this second."""
-        frame = self._kept[0].number if self._kept else self._next - LONG_PAUSE
+        waiting = self._clip or self._kept
+        frame = waiting[0].number if waiting else self._next - LONG_PAUSE
         return frame * FRAME_SECONDS - 0.01
 
     def push(self, samples: np.ndarray, last: bool = False) -> Iterator[Window]:
         for frame in self._detector.push(samples, last):
             self._next = frame.number + 1
             self._pause.append(frame)
+            fits = self._next <= self._size and not self._given
+            self._clip = [*self._clip, frame] if fits and self._clip is not None else None
             if frame.chance >= SPEECH:
                 is_fresh = self._quiet > LONG_PAUSE and not self._kept
                 self._kept += self._pause[_MARGIN * is_fresh :]
@@ -118,6 +124,9 @@ class Cutter:
                 yield from self._finish(last=False)
         if last:
             yield from self._finish(last=True)
+            if self._clip and not self._given and not _is_steady(self._clip):
+                self.skipped = (0, 0)
+                yield from filter(lambda x: x.runs, [Window(self._clip, False, whole=True)])
 
     def _finish(self, last: bool) -> Iterator[Window]:
         if self._kept:
@@ -143,6 +152,12 @@ class Cutter:
         if loud := [frame.number for frame in frames if frame.level > _LOUD]:
             count, first = self.skipped
             self.skipped = (count + len(loud), first if count else loud[0])
+
+
+def _is_steady(frames: list[Frame]) -> bool:
+    # Of differences, so that a slow rumble does not count.
+    levels = [np.diff(x.samples).std() for x in frames if len(x.samples) == FRAME]
+    return not levels or max(levels) < max(1.3 * np.mean(levels), 1e-5)
 
 
 def _with_onsets(marks: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from zoo.errors import ZooError
 from zoo.runtime.program import Row, Search
@@ -29,6 +29,8 @@ class Output(NamedTuple):
 
 class Prompter:
     """That of a model which knows one language, and is told nothing."""
+
+    invents: ClassVar[bool] = False  # whether it writes fluent text for sounds that are no speech
 
     @property
     def codes(self) -> Sequence[str]:

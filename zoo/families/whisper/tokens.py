@@ -23,6 +23,8 @@ class WhisperTokens(Prompter):
         language: what to assume instead of detecting it.
     """
 
+    invents = True
+
     start: int
     no_timestamps: int
     languages: dict[str, int]

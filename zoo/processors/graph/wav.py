@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from zoo.data.audio import MIN_RATE, SAMPLE_RATE
+from zoo.data.audio import MIN_RATE, OPPOSED, SAMPLE_RATE
 from zoo.processors.graph.base import EMPTY, OK, first_trouble
 
 MAX_RATE = 192_000
@@ -15,7 +15,7 @@ _ZERO_CROSSINGS = 16  # on each side of the resampling filter
 
 def decode(wav: tf.Tensor, max_seconds: int) -> tuple[tf.Tensor, tf.Tensor]:
     """16 kHz mono samples and a status. There are no samples unless the status is `ok`."""
-    form, data = _chunk(wav, b"fmt "), _chunk(wav, b"data")
+    form, data = _slice(wav, *_chunk(wav, b"fmt ")), _samples(wav)
     encoding, channels, bits = (_number(form, at, 2) for at in (0, 2, 14))
     encoding = tf.where(encoding == _EXTENSIBLE, _number(form, 24, 2), encoding)
     rate = _number(form, 4, 4)
@@ -34,10 +34,27 @@ def decode(wav: tf.Tensor, max_seconds: int) -> tuple[tf.Tensor, tf.Tensor]:
     def read() -> tf.Tensor:
         values = tf.io.decode_raw(_slice(data, 0, frames * channels * 2), tf.int16)
         samples = tf.cast(tf.reshape(values, [frames, channels]), tf.float32) / 32768
-        mono = tf.reduce_mean(samples, axis=1)
+        mono = _mixed(samples)
         return tf.cond(rate == SAMPLE_RATE, lambda: mono, lambda: _resample(mono, rate))
 
     return tf.cond(status == OK, read, lambda: tf.zeros([0])), status
+
+
+def _samples(wav: tf.Tensor) -> tf.Tensor:
+    """The data chunk; with all that follows if that is no chunk, as after a recorder's crash."""
+    at, size = _chunk(wav, b"data")
+    after = _slice(wav, at + size + size % 2, 4)
+    is_end = tf.strings.regex_full_match(after, r"(?s)[\w ]{4}|(ID3|TAG).|")
+    return _slice(wav, at, tf.where(is_end, size, 1 << 32))
+
+
+def _mixed(samples: tf.Tensor) -> tf.Tensor:
+    """As in `zoo.data.audio`, a channel that is wired the wrong way round is turned over first."""
+    centred = samples - tf.reduce_mean(samples, axis=0)
+    power = tf.reduce_sum(tf.square(centred), axis=0)
+    shared = tf.reduce_sum(centred * tf.gather(centred, [tf.argmax(power)], axis=1), axis=0)
+    signs = tf.where(shared < OPPOSED * tf.sqrt(power * tf.reduce_max(power)), -1.0, 1.0)
+    return tf.reduce_mean(samples * signs * signs[0], axis=1)
 
 
 def _resample(samples: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
@@ -61,8 +78,8 @@ def _resample(samples: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
     return tf.while_loop(lambda tap, _: tap <= 2 * reach, add_tap, start, parallel_iterations=1)[1]
 
 
-def _chunk(wav: tf.Tensor, name: bytes) -> tf.Tensor:
-    """The body of the first chunk of this name, or nothing."""
+def _chunk(wav: tf.Tensor, name: bytes) -> tuple[tf.Tensor, tf.Tensor]:
+    """The place and size of the body of the first chunk of this name; if none, past the end."""
 
     def next_chunk(at: tf.Tensor) -> list[tf.Tensor]:
         size = _number(wav, at + 4, 4)
@@ -74,7 +91,7 @@ def _chunk(wav: tf.Tensor, name: bytes) -> tf.Tensor:
     (at,) = tf.while_loop(
         is_other, next_chunk, [tf.constant(12, tf.int64)], maximum_iterations=_MOST_CHUNKS
     )
-    return tf.where(_slice(wav, at, 4) == name, _slice(wav, at + 8, _number(wav, at + 4, 4)), b"")
+    return tf.where(_slice(wav, at, 4) == name, at + 8, 1 << 32), _number(wav, at + 4, 4)
 
 
 def _number(content: tf.Tensor, at: tf.Tensor, size: int) -> tf.Tensor:

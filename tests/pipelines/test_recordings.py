@@ -1,0 +1,191 @@
+"""Recordings as they really are, built from clips whose words and times we know."""
+
+import functools
+import io
+import json
+
+import jiwer
+import numpy as np
+import pysubs2
+import pytest
+import soundfile
+
+import zoo
+from tests.support import shared
+from zoo.data import read_clips
+from zoo.data.audio import read_audio
+from zoo.pipelines import recognition
+from zoo.pipelines.voice import FRAME
+from zoo.pipelines.windows import Cutter
+from zoo.training.evaluation import plain_words
+
+RATE = 16_000
+
+
+@pytest.fixture(scope="module", params=["tiny", pytest.param("base", marks=pytest.mark.slow)])
+def model(request, whisper):
+    return whisper if request.param == "tiny" else zoo.load("openai/whisper-base")
+
+
+@functools.cache
+def clips(corpus):
+    return read_clips(shared(f"data/speech/{corpus}/manifest.tsv"))
+
+
+def english(*numbers):
+    return np.concatenate([read_audio(clips("ljspeech")[x - 1].path) for x in numbers])
+
+
+def silence(seconds, hiss=0.0):
+    return np.random.default_rng(0).normal(0, hiss, round(seconds * RATE))
+
+
+def transcribe(model, *parts, **options):
+    (transcript,) = model.transcribe(np.concatenate(parts), RATE, **options)
+    return transcript
+
+
+def test_speech_in_as_much_noise_is_never_called_silent():
+    random = np.random.default_rng(0)
+    for clip in clips("librispeech_test_other"):
+        sound = read_audio(clip.path)
+        noisy = (sound + random.normal(0, sound.std(), len(sound))).astype("float32")
+        assert list(Cutter(30 * RATE // FRAME, 99, True, False).push(noisy, last=True)), clip
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_without_a_detector_windows_hold_every_sample_once(seed):
+    random = np.random.default_rng(seed)
+    sound = random.normal(0, 0.1, random.integers(RATE, 20 * RATE)).astype("float32")
+    cutter, blocks = Cutter(100, 99, False, False), np.array_split(sound, random.integers(1, 30))
+    windows = [x for block in blocks for x in cutter.push(block, block is blocks[-1])]
+    assert max(map(len, windows)) <= 100
+    kept = np.concatenate([x.samples for x in windows])
+    assert len(sound) - len(kept) < 3 * FRAME  # A last scrap holds no word.
+    assert np.array_equal(kept, sound[: len(kept)])
+
+
+def test_no_text_comes_before_the_speech(model):
+    found = transcribe(model, silence(10), silence(22, 0.002), english(2))
+    assert (plain_words(found.text), found.language) == ("in being comparatively modern", "en")
+    assert found.segments[0].start == pytest.approx(32, abs=0.3)
+
+
+def test_a_faint_sentence_is_heard(model):
+    faint = english(11) * 10 ** (-25 / 20)
+    assert (
+        "first importance that the letter" in transcribe(model, english(9), faint, english(6)).text
+    )
+
+
+@pytest.mark.parametrize("start", [25.5, 27.4, 29.3])
+def test_a_sentence_across_the_end_of_a_window_has_each_word_once(model, start):
+    before = english(1, 3, 4)
+    found = transcribe(model, before, silence(start - len(before) / RATE), english(11, 13))
+    expected = plain_words(clips("ljspeech")[10].text)
+    assert f"printed book {expected}" in plain_words(found.text)
+
+
+def test_each_segment_has_its_own_language(model):
+    french = [read_audio(clip.path) for clip in clips("asterisk_fr")[1:5]]
+    found = transcribe(model, english(1, 2, 3, 5), *french)
+    assert {x.language for x in found.segments if x.end < 29.7} == {"en"}
+    assert {x.language for x in found.segments if x.end > 29.7} == {"fr"}
+    assert "mot de passe" in found.text
+
+
+def test_cues_and_words_lie_on_their_sound(model):
+    first, second = english(2), english(8)
+    found = transcribe(model, silence(12), first, silence(15), second, silence(5))
+    times = np.cumsum([12, len(first) / RATE, 15, len(second) / RATE])
+    cues = pysubs2.SSAFile.from_string(found.to_srt())
+    assert [t / 1000 for x in cues for t in (x.start, x.end)] == pytest.approx(times, abs=0.3)
+    words = [t for x in found.segments for t in (x.words[0].start, x.words[-1].end)]
+    assert words == pytest.approx(times, abs=0.3)
+
+
+def test_a_prompt_spells_a_name_in_every_window(model):
+    found = transcribe(model, english(7), silence(11), english(7), prompt="Gutenberg")
+    assert found.text.count("Gutenberg") == 2
+
+
+def test_the_sides_of_a_call_are_labelled_and_merged_by_time(whisper):
+    call = np.zeros((12 * RATE, 2))
+    for number, second, side in [(2, 0, 1), (8, 1, 0), (2, 8, 1)]:
+        call[second * RATE :][: len(english(number)), side] = english(number)
+    lines = transcribe(whisper, call, channels="separate").text.split("\n")
+    assert [(x[:3], plain_words(x).split()[-1]) for x in lines] == [
+        ("[2]", "modern"),
+        ("[1]", "surpassed"),
+        ("[2]", "modern"),
+    ]
+
+
+def test_confidence_falls_in_noise(whisper):
+    sound = english(4)
+    clean, noisy = (
+        json.loads(transcribe(whisper, sound + silence(len(sound) / RATE, x)).to_json())
+        for x in (0, sound.std())
+    )
+    assert clean["language_confidence"] > 0.9
+    assert clean["segments"][0]["confidence"] > noisy["segments"][0]["confidence"]
+    assert all(0 < word["confidence"] <= 1 for word in clean["segments"][0]["words"])
+
+
+def test_a_segment_comes_before_the_rest_is_read(whisper):
+    file = io.BytesIO()
+    soundfile.write(file, np.concatenate([english(2), silence(60)]), RATE, format="WAV")
+    file.seek(0)
+    segments = whisper.segments(file)
+    assert plain_words(next(segments).text) == "in being comparatively modern"
+    assert file.tell() < len(file.getvalue()) / 2
+
+
+def test_loud_sound_that_is_skipped_is_reported_and_no_vad_decodes_it(whisper, monkeypatch):
+    found = transcribe(whisper, silence(12, 0.1))
+    assert not found.text
+    assert "skipped as no speech" in found.warnings[0]
+    decoded = answer_with(monkeypatch, whisper, "")
+    assert not transcribe(whisper, silence(12, 0.1), no_vad=True).warnings
+    assert decoded
+
+
+def answer_with(monkeypatch, model, text):
+    """Every search seems to give `text`. Returns the rows that are searched."""
+    real, tokens, searched = recognition.best_outputs, model.tokenizer.encode(text), []
+
+    def best_outputs(pipeline, search, rows, *arguments, **options):
+        searched.extend(rows)
+        outputs = real(pipeline, search, rows, *arguments, **options)
+        return [x._replace(tokens=tokens, text=text, at_limit=False, details={}) for x in outputs]
+
+    monkeypatch.setattr(recognition, "best_outputs", best_outputs)
+    monkeypatch.setattr(recognition, "retried", lambda *arguments: arguments[-1])
+    return searched
+
+
+def test_speech_that_gets_no_words_is_reported_with_its_times(whisper, monkeypatch, caplog):
+    answer_with(monkeypatch, whisper, "")
+    (warning,) = transcribe(whisper, silence(5), english(2)).warnings
+    assert warning.startswith("the speech from 0:05.0 to 0:06.")
+    assert caplog.messages == [f"the array: {warning}"]
+
+
+def test_text_that_still_loops_is_marked(whisper, monkeypatch):
+    answer_with(monkeypatch, whisper, "and so on " * 20)
+    found = json.loads(transcribe(whisper, english(2)).to_json())
+    assert found["segments"][0]["looping"]
+    assert "repeats itself" in found["warnings"][0]
+
+
+@pytest.mark.slow
+def test_clips_joined_with_long_pauses_lose_no_more_words_than_apart(whisper):
+    some, random = clips("librispeech_test_other")[::3], np.random.default_rng(0)
+    sounds, reference = [read_audio(x.path) for x in some], " ".join(x.text for x in some)
+    joined = np.concatenate([x for y in sounds for x in (y, silence(random.uniform(0, 20)))])
+    texts = (
+        " ".join(whisper(sounds, RATE)),
+        whisper(joined + silence(len(joined) / RATE, 1e-3), RATE),
+    )
+    apart, together = (jiwer.wer(plain_words(reference), plain_words(x)) for x in texts)
+    assert together < apart + 0.015
