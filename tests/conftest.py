@@ -22,6 +22,11 @@ def translator():
 
 
 @pytest.fixture(scope="session")
+def t5():
+    return zoo.load("google-t5/t5-small", prefix="translate English to German:")
+
+
+@pytest.fixture(scope="session")
 def whisper():
     return zoo.load("openai/whisper-tiny")
 

@@ -29,7 +29,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 def test_commands_use_flags_that_exist():
     text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
-    commands = re.findall(r"^zoo ([^>\n]+)", text, re.MULTILINE)
+    commands = re.findall(r"^zoo (.+?)(?: > .*)?$", text, re.MULTILINE)
     assert len(commands) > 10
     for command in commands:
         assert cli.make_parser().parse_args(shlex.split(command)).run

@@ -11,7 +11,7 @@ PRIVATE = (
     r"|(?<!self)(?<!super\(\))\._(?!_|replace|asdict|fields)[a-z]"
 )
 WHISPER = [f"families/whisper/{name}.py" for name in ("__init__", "search", "tokens")]
-HELP = ["cli/options.py", "cli/transcribe.py"]
+HELP = ["cli/options.py"]
 KINDS = ("autoregressive", "canvas", "ctc_decoder", "decoder", "parallel", "seq2seq")
 DECODERS = [f"models/{name}.py" for name in KINDS]
 RULES = [

@@ -30,7 +30,7 @@ def one_of(default: str, *others: str) -> Any:
 
 def check_fields(record: Any) -> None:
     """Raises `ZooError` for the first field of the wrong type, out of range or not a choice."""
-    for field in dataclasses.fields(record):
+    for field in (x for x in dataclasses.fields(record) if x.type is not Any):
         value = getattr(record, field.name)
         declared, *optional = typing.get_args(field.type) or (field.type,)
         if value is None and optional:

@@ -12,7 +12,6 @@ from tests.custom import AdaptedBlock
 from tests.support import ROOT, python, shared, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel
-from zoo.pipelines.translator import CHUNK_LINES
 from zoo.programs.text import TextPrograms
 
 
@@ -49,16 +48,27 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(stop, status):
     heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
     with subprocess.Popen(arguments, cwd=ROOT, preexec_fn=heed, **pipes) as process:
-        process.stdin.write(b"\n" * CHUNK_LINES)
+        process.stdin.write(b"\n")  # One line gets its answer, with no wait for more.
         process.stdin.flush()
         process.stdout.readline()
         if stop == "pipe":
             process.stdout.close()
-            process.stdin.write(b"a dog\n")
+            process.stdin.write(b"\n")
             process.stdin.close()
         else:
             process.send_signal(signal.SIGINT)
         assert (process.stderr.read(), process.wait()) == (b"", status)
+
+
+def test_a_bad_line_is_named_and_the_others_are_done(command, capsys, tmp_path):
+    content = b"A dog runs.\ncaf\xe9\n" + b"x" * 2_000_000 + b"\n```\nA dog runs.\n```\nA dog runs."
+    (path := tmp_path / "a.md").write_bytes(content)
+    with pytest.raises(SystemExit) as stop:
+        command("translate", "--input", path)
+    printed = capsys.readouterr()
+    assert printed.out == "Ein Hund rennt.\n\n\n```\nA dog runs.\n```\nEin Hund rennt.\n"
+    assert [x.split(": ")[1] for x in printed.err.splitlines()] == [f"{path}:2", f"{path}:3"]
+    assert stop.value.code == 1
 
 
 def test_help_and_list_import_no_keras():
@@ -82,6 +92,7 @@ def test_the_bundled_model_reaches_41_bleu(command):
     scores = json.loads(command("evaluate", *files, "--json"))
     assert scores["bleu"] >= 41.0
     assert "case:mixed" in scores["signature"]
+    assert scores["split"] == "sentences"
 
 
 @pytest.mark.parametrize(

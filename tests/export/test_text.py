@@ -15,7 +15,7 @@ from zoo.inference import TextModel, Translator
 
 SENTENCES = [
     "A dog runs.",
-    "Two  women\tin a café\u2028drink ﬁne wine ☕.",
+    "Two  women\tin a café\u2028drink ﬁne wine.",
     "A man in an orange hat is staring at something while three children play football.",
 ]
 
@@ -58,6 +58,27 @@ def test_the_bundled_model_serves_what_it_translates(export, translator):
     assert mixed["text"] == ["", "", "", "", "Ein Hund rennt."]
     assert mixed["status"] == ["empty", too_long, "not UTF-8", too_long, "ok"]
     assert all_bad["status"] == ["empty"]
+
+
+def test_a_paragraph_is_served_by_sentences_and_a_lost_character_is_named(export, translator):
+    paragraphs = [
+        "A dog runs.  Mr. J. Smith sits! Two men talk.\n\nA cat sleeps",
+        "A dog runs. " * 70 + "A cat sleeps.",
+    ]
+    faulty = ["A dog runs. 王 sits.", "A dog runs. A" + " dog" * 70, "A dog runs. " * 300]
+    good, bad = serve(export, *(("greedy", {"text": strings(*x)}) for x in (paragraphs, faulty)))
+    assert_agrees(good, translator, paragraphs, beam_size=1)
+    assert [text[:15] for text in bad["text"]] == ["Ein Hund rennt.", "", ""]
+    assert bad["status"] == [
+        "the model cannot read a character",
+        "too long: over 63 tokens",
+        "too long: over 256 sentences",
+    ]
+
+
+def test_a_glossary_is_not_dropped_from_an_export_unsaid(tmp_path):
+    with pytest.raises(zoo.ZooError, match="cannot hold a glossary"):
+        export_saved_model(toy_translator({"glossary": {"a": "b"}}), tmp_path / "a")
 
 
 def test_token_ids_in_and_out(export, translator):

@@ -1,15 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import zoo
 from tests.support import lines
 from zoo import ZooError
-from zoo.models import ModelConfig
-from zoo.pipelines.sentences import split_to_fit
-from zoo.processors.text import TextProcessor
 
 SENTENCES = [
     "A dog runs.",
@@ -19,8 +15,10 @@ SENTENCES = [
 
 
 def test_greedy_search_reproduces_the_reference_outputs(translator):
-    actual = translator(lines("data/multi30k/raw/test2016.en"), beam_size=1)
-    assert actual == lines("checkpoints/ar.test2016.de")
+    sources, expected = lines("data/multi30k/raw/test2016.en"), lines("checkpoints/ar.test2016.de")
+    pairs = zip(sources, translator(sources, beam_size=1), expected, strict=True)
+    # The reference loses this line's "#", which the vocabulary lacks.
+    assert [(x[:2], ours[:1]) for x, ours, theirs in pairs if ours != theirs] == [("# ", "#")]
 
 
 @pytest.mark.parametrize("beam_size", [1, 4])
@@ -85,30 +83,6 @@ def test_a_long_paragraph_is_translated_sentence_by_sentence(translator):
     assert translator(" ".join(SENTENCES * 4)) == " ".join(translator(SENTENCES) * 4)
 
 
-def segment(text, tokenizer, room):
-    config = ModelConfig(vocabulary_size=tokenizer.size, max_length=room + 1)
-    return split_to_fit(text, TextProcessor(tokenizer, config, "", None))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_segments_fit_and_lose_nothing(translator, seed):
-    words = ["dog", "runs.", "Mr.", "red,", "x" * 40, "why?", '"no."', "3.5", "a"]
-    text = " ".join(np.random.default_rng(seed).choice(words, 200))
-    pieces = segment(text, translator.tokenizer, room=10)
-    assert all(0 < len(piece) <= 10 for piece in pieces)
-    assert [token for piece in pieces for token in piece] == translator.tokenizer.encode(text)
-
-
-def test_abbreviations_end_no_sentence(translator):
-    tokenizer = translator.tokenizer
-    pieces = segment("Mr. J. Smith sits. A dog runs! Two men talk.", tokenizer, room=12)
-    assert [tokenizer.decode(x) for x in pieces] == [
-        "Mr. J. Smith sits.",
-        "A dog runs!",
-        "Two men talk.",
-    ]
-
-
 @pytest.mark.parametrize(
     ("texts", "options", "message"),
     [
@@ -117,6 +91,8 @@ def test_abbreviations_end_no_sentence(translator):
         (["a"], {"engine": "fast"}, "engine must be one of"),
         (["a"], {"prefix": "a " * 70}, "prefix fills"),
         (["a"], {"target_prefix": "Ein " * 70}, "target prefix is longer"),
+        (["a"], {"ban": [" "]}, "banned word is empty"),
+        (["a"], {"glossary": {"dog": ""}}, "needs a source term and a target term"),
         (["a"], {"n_best": 2}, "search"),
     ],
 )

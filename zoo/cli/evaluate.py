@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="sacreBLEU's tokenizer; none suits text that is already tokenised (default: 13a)",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_model_options(parser, ["search", "text", "parallel", "speech", "voice", "running"])
+    add_model_options(
+        parser, ["search", "text", "terminology", "parallel", "speech", "voice", "running"]
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

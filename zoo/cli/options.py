@@ -3,10 +3,11 @@
 import argparse
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from zoo.data.lines import read_lines
+from zoo.data.lines import read_groups
 from zoo.errors import ZooError
 from zoo.loading import load_unchanging
 from zoo.pipelines.subtitles import Layout
@@ -26,8 +27,13 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
     },
     "text": {
         "prefix": (str, "text to put before each input, such as a T5 task"),
+        "split": (str, "auto, sentences or none: whether the model gets one sentence at a time"),
         "draft": (str, "a parallel model that drafts for --model, whose greedy output you get"),
         "rerank": (str, "an autoregressive model that picks among a parallel one's lengths"),
+    },
+    "terminology": {
+        "glossary": (Path, "a table of source terms, and the target terms to force for them"),
+        "ban": (list, "a word or phrase that no output may hold; may be given many times"),
     },
     "parallel": {
         "iterations": (int, "passes of mask-predict"),
@@ -62,10 +68,12 @@ def add_model_options(
     for title in groups:
         group = parser.add_argument_group(f"{title} options")
         for name, (kind, about) in _GROUPS[title].items():
-            metavar = {int: "N", float: "X"}.get(kind)
+            metavar = {int: "N", float: "X", Path: "FILE"}.get(kind)
             form: dict[str, Any] = {"type": kind, "metavar": metavar}
             if kind is bool:
                 form = {"action": "store_true", "default": None}
+            if kind is list:
+                form = {"action": "append", "metavar": "WORD"}
             group.add_argument(f"--{name}", help=about, **form)
 
 
@@ -99,20 +107,38 @@ def add_text_input(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input", metavar="FILE", help="an input on each line (default: -, stdin)")
 
 
-def read_text_input(arguments: argparse.Namespace) -> tuple[Iterator[str], dict[str, Any]]:
-    """The lines, and the options with which to `stream` them."""
+def read_text_input(arguments: argparse.Namespace) -> Iterator[list[str | ZooError]]:
+    """The lines in groups, each to be answered before the next is waited for."""
     if arguments.text and arguments.input:
         raise ZooError("give either TEXT or --input, not both")
-    source = arguments.input or "-"
-    lines = iter(arguments.text) if arguments.text else read_lines(source)
-    if source != "-":
-        # A look at the first line: a missing file should not wait for the model.
-        lines = itertools.chain(list(itertools.islice(lines, 1)), lines)
-    elif not arguments.text and sys.stdin.isatty():
-        return _prompted(lines), {"chunk_size": 1}
-    return lines, {"progress": True}
+    if arguments.text:
+        return iter([arguments.text])
+    groups = read_groups(source := arguments.input or "-")
+    if Path(source).is_fifo() or source == "-":
+        return _prompted(groups) if sys.stdin.isatty() and source == "-" else groups
+    # A look at the first lines: a missing file should not wait for the model.
+    return itertools.chain(list(itertools.islice(groups, 1)), groups)
 
 
-def _prompted(lines: Iterator[str]) -> Iterator[str]:
+def _prompted(groups: Iterator[Any]) -> Iterator[Any]:
     print("Type a line; Ctrl-D ends.", file=sys.stderr)
-    yield from lines
+    yield from groups
+
+
+def answer_lines(
+    groups: Iterator[list[Any]],
+    answer: Callable[[list[str], int], Iterable[str | ZooError]],
+    as_json: bool,
+) -> None:
+    """Prints `answer(lines, first line's number)`. A bad line is named, and the rest go on."""
+    number, failed = 1, False
+    for group in groups:
+        lines = ["" if isinstance(line, ZooError) else line for line in group]
+        for line, output in zip(group, answer(lines, number), strict=True):
+            for error in (x for x in (line, output) if isinstance(x, ZooError)):
+                print(f"error: {error}", file=sys.stderr)
+                output, failed = "null" if as_json else "", True  # Line N still answers line N.
+            print(output)
+        number += len(group)
+    if failed:
+        sys.exit(1)

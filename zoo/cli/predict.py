@@ -2,8 +2,15 @@
 
 import argparse
 import json
+from collections.abc import Iterator
 
-from zoo.cli.options import add_model_options, add_text_input, load_model, read_text_input
+from zoo.cli.options import (
+    add_model_options,
+    add_text_input,
+    answer_lines,
+    load_model,
+    read_text_input,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,15 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    lines, streaming = read_text_input(arguments)
-    predictor = load_model(arguments, "predict")
-    for words, labels, probabilities in predictor.stream(lines, **streaming):
-        rows = probabilities.round(6).tolist()
-        if predictor.label_model.tags_words:
-            line = " ".join(f"{word}/{tag}" for word, tag in zip(words, labels, strict=True))
-            record = {"words": words, "tags": labels, "probabilities": list(map(max, rows))}
-        else:
-            line = "".join(labels)
-            by_label = dict(zip(predictor.labels, rows[0], strict=True)) if rows else {}
-            record = {"label": line, "probabilities": by_label}
-        print(json.dumps(record, ensure_ascii=False) if arguments.json else line)
+    groups, predictor = read_text_input(arguments), load_model(arguments, "predict")
+
+    def answer(lines: list[str], _: int) -> Iterator[str]:
+        for words, labels, probabilities in predictor.stream(lines, progress=len(lines) > 1):
+            rows = probabilities.round(6).tolist()
+            if predictor.label_model.tags_words:
+                line = " ".join(f"{word}/{tag}" for word, tag in zip(words, labels, strict=True))
+                record = {"words": words, "tags": labels, "probabilities": list(map(max, rows))}
+            else:
+                line = "".join(labels)
+                by_label = dict(zip(predictor.labels, rows[0], strict=True)) if rows else {}
+                record = {"label": line, "probabilities": by_label}
+            yield json.dumps(record, ensure_ascii=False) if arguments.json else line
+
+    answer_lines(groups, answer, arguments.json)

@@ -1,11 +1,27 @@
-"""Translate text, or generate from it: one line out for each line in."""
+"""Translate text or subtitles, or generate from text: one line out for each line in."""
 
 import argparse
 import json
+import logging
 import re
+from collections.abc import Iterator
+from typing import Any
 
-from zoo.cli.options import add_model_options, add_text_input, load_model, read_text_input
-from zoo.pipelines.translator import warn_of_cuts
+from zoo.cli.options import (
+    add_layout_options,
+    add_model_options,
+    add_text_input,
+    answer_lines,
+    given_layout,
+    load_model,
+    read_text_input,
+)
+from zoo.errors import ZooError
+from zoo.pipelines.markup import CodeBlocks
+from zoo.pipelines.subtitle_files import SubtitleFile, is_subtitles
+from zoo.pipelines.subtitles import Layout
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,16 +29,60 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target_prefix", metavar="TEXT", help="force how each output starts")
     parser.add_argument("--json", action="store_true", help="print JSON objects, with scores")
     parser.add_argument("--n_best", type=int, metavar="N", help="list this many outputs, as JSON")
-    add_model_options(parser, ["search", "text", "parallel", "running"])
+    add_layout_options(parser, "max_line_width", "max_lines")
+    add_model_options(parser, ["search", "text", "terminology", "parallel", "running"])
 
 
 def run(arguments: argparse.Namespace) -> None:
-    lines, streaming = read_text_input(arguments)
+    has_cues = is_subtitles(arguments.input)
+    layout, groups = given_layout(arguments, has_cues), read_text_input(arguments)
+    if has_cues:
+        _translate_subtitles(arguments, layout)
+        return
     translator = load_model(arguments, "translate", n_best=arguments.n_best)
-    for found in warn_of_cuts(translator.stream(lines, arguments.target_prefix, **streaming)):
-        record = found[0]._asdict()
-        if arguments.n_best:
-            record["n_best"] = [translation._asdict() for translation in found]
-        as_json = arguments.json or (arguments.n_best or 1) > 1
-        line = re.sub(r"\s*[\r\n]\s*", " ", found[0].text)  # Line N must answer line N.
-        print(json.dumps(record, ensure_ascii=False) if as_json else line)
+    as_json, blocks = arguments.json or (arguments.n_best or 1) > 1, CodeBlocks()
+    has_blocks = translator.stored.role == "translator" and not arguments.text
+
+    def answer(lines: list[str], first: int) -> Iterator[str | ZooError]:
+        is_code = [has_blocks and blocks.holds(x, i) for i, x in enumerate(lines, first)]
+        prose = ["" if code else line for line, code in zip(lines, is_code, strict=True)]
+        how = {"first_line": first, "keep_going": True, "progress": len(lines) > 1}
+        for i, found in enumerate(translator.stream(prose, arguments.target_prefix, **how)):
+            if isinstance(found, ZooError):
+                yield found
+                continue
+            found = [x._replace(text=lines[i]) for x in found] if is_code[i] else found
+            for warning in found[0].warnings:
+                logger.warning(f"line {first + i}: {warning}")
+            record = _record(found[0])
+            if arguments.n_best:
+                record["n_best"] = list(map(_record, found))
+            line = re.sub(r"\s*[\r\n]\s*", " ", found[0].text)  # Line N must answer line N.
+            yield json.dumps(record, ensure_ascii=False) if as_json else line
+
+    answer_lines(groups, answer, as_json)
+    if blocks.opened:
+        logger.warning(f"line {blocks.opened}: this code block never ends, so the rest was kept")
+
+
+def _record(translation: Any) -> dict[str, Any]:
+    warnings = {"warnings": translation.warnings} if translation.warnings else {}
+    return translation._asdict() | warnings
+
+
+def _translate_subtitles(arguments: argparse.Namespace, layout: Layout) -> None:
+    def warn(line: int, message: str) -> None:
+        logger.warning(f"{arguments.input}:{line}: {message}")
+
+    for name in (x for x in ("json", "n_best", "target_prefix") if getattr(arguments, x)):
+        raise ZooError(f"--{name} does not apply to subtitles")
+    subtitles, translator = SubtitleFile(arguments.input), load_model(arguments, "translate")
+    if translator.stored.role != "translator":
+        raise ZooError(f"subtitles need a translator; tell {arguments.model} so with --prefix")
+    sentences, texts = subtitles.sentences(translator.stored.processor.language), []
+    results = translator.search([text for _, text in sentences], progress=True)
+    for (line, _), (best, *_) in zip(sentences, results, strict=True):
+        texts.append(best.text)
+        for warning in best.warnings:
+            warn(line, warning)
+    print(subtitles.translated(texts, layout, warn), end="")

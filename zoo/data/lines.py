@@ -1,15 +1,19 @@
 """Lines of UTF-8 text, from a file, a gzip file or standard input."""
 
+import contextlib
 import gzip
+import itertools
+import select
 import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 from zoo.errors import ZooError
 
 MAX_LINE_BYTES = 1_000_000
+_BLOCK_BYTES = 1 << 19
 
 
 def read_lines(path: str | Path) -> Iterator[str]:
@@ -17,30 +21,60 @@ def read_lines(path: str | Path) -> Iterator[str]:
 
     Only a line feed ends a line, as for `wc -l`: a form feed or U+2028 must not shift the rest.
     """
+    for line in itertools.chain.from_iterable(read_groups(path)):
+        if isinstance(line, ZooError):
+            raise line
+        yield line
+
+
+def read_groups(path: str | Path) -> Iterator[list[str | ZooError]]:
+    """The lines that can be had without waiting for more, with the error in place of a bad one."""
     if path == "-":
-        yield from _decode(sys.stdin.buffer, "standard input")
+        yield from _groups(sys.stdin.buffer, "standard input")
         return
     opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as stream:
-            yield from _decode(stream, str(path))
+            yield from _groups(stream, str(path))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ZooError(f"{path}: damaged gzip file ({error}); download or pack it again") from None
     except OSError as error:
         raise ZooError(f"{path}: {error.strerror}") from None
 
 
-def _decode(stream: IO[bytes] | gzip.GzipFile, name: str) -> Iterator[str]:
-    for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 2), b""), start=1):
-        content = raw.rstrip(b"\r\n")
-        if number == 1 and b"\r" in content and not raw.endswith(b"\n"):
-            raise ZooError(f"{name}:1: lines end in a lone CR; save it with LF or CRLF endings")
-        if len(content) > MAX_LINE_BYTES:
-            raise ZooError(f"{name}:{number}: longer than {MAX_LINE_BYTES:,} bytes; break it up")
-        try:
-            line = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            line = None
-        if line is None or "\0" in line:
-            raise ZooError(f"{name}:{number}: not UTF-8 text, or holds a NUL; save it as UTF-8")
-        yield line
+def _groups(stream: Any, name: str) -> Iterator[list[str | ZooError]]:
+    rest, number = b"", 1
+    while block := _available(stream):
+        if number == 1 and (rest + block).startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise ZooError(f"{name}:1: not UTF-8 text but UTF-16; save it as UTF-8")
+        *lines, rest = (rest + block).split(b"\n")
+        rest = rest[: MAX_LINE_BYTES + 2]  # enough to refuse it by
+        if lines:
+            yield [_decoded(raw, f"{name}:{i}") for i, raw in enumerate(lines, number)]
+            number += len(lines)
+    if number == 1 and b"\r" in rest.rstrip(b"\r"):
+        raise ZooError(f"{name}:1: lines end in a lone CR; save it with LF or CRLF endings")
+    if rest:
+        yield [_decoded(rest, f"{name}:{number}")]
+
+
+def _available(stream: Any) -> bytes:
+    if stream.seekable():
+        return stream.read(_BLOCK_BYTES)
+    block = stream.read1(_BLOCK_BYTES)
+    # A pipe holds little, and larger groups make better batches. Windows cannot wait on one.
+    with contextlib.suppress(OSError):
+        while block and len(block) < _BLOCK_BYTES and select.select([stream], [], [], 0.01)[0]:
+            block += (more := stream.read1(_BLOCK_BYTES))
+            if not more:
+                break
+    return block
+
+
+def _decoded(raw: bytes, place: str) -> str | ZooError:
+    if len(content := raw.rstrip(b"\r")) > MAX_LINE_BYTES:
+        return ZooError(f"{place}: longer than {MAX_LINE_BYTES:,} bytes; break it up")
+    with contextlib.suppress(UnicodeDecodeError):
+        if b"\0" not in content:
+            return content.decode("utf-8-sig")
+    return ZooError(f"{place}: not UTF-8 text, or holds a NUL; save it as UTF-8")

@@ -73,6 +73,27 @@ def repeats(tokens: Tensor) -> Tensor:
     return ops.equal(tokens, ops.roll(tokens, 1, axis=-1)) & (slot_numbers(tokens) > 0)
 
 
+def stutters(tokens: Tensor, real: Tensor, source: Tensor | None, pad_id: int) -> Tensor:
+    """Marks the `repeats` in `tokens` `[batch, n, slots]` that `source` `[batch, length]` gives no
+    reason for. A copied token may repeat as it does there; a translated one, near its place."""
+    if source is None:
+        return repeats(tokens)
+    same = ops.equal(tokens[..., None], source[:, None, None]) & real[..., None]
+    longest = ops.max(ops.where(same, _run_lengths(source)[:, None, None], 1), axis=-1)
+    is_token = ops.not_equal(source, pad_id)
+    translated = (repeats(source) & is_token)[:, None] & ~ops.any(same, axis=2)
+    places = slot_numbers(tokens) * count(is_token)[:, None, None] // count(real)[..., None]
+    near = ops.abs(places[..., None] - slot_numbers(source)) <= 1
+    return _run_lengths(tokens) > ops.maximum(longest, 1 + count(near & translated[:, :, None]))
+
+
+def _run_lengths(tokens: Tensor) -> Tensor:
+    """How many equal tokens in a row end at each place."""
+    slots = slot_numbers(tokens)
+    starts = ~repeats(tokens)[..., None, :] & (slots <= slots[:, None])
+    return slots + 1 - ops.max(ops.where(starts, slots, 0), axis=-1)
+
+
 def compact(tokens: Tensor, keep: Tensor) -> tuple[Tensor, Tensor]:
     """Moves the kept tokens to the front. Returns them, followed by zeros, and their number."""
     destinations = ops.where(keep, ops.cumsum(ops.cast(keep, "int32"), axis=-1) - 1, -1)

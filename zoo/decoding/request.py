@@ -25,6 +25,8 @@ class DecodeRequest:
         drafter: proposes tokens, which greedy search then checks several at a time.
         reranker: gives each of a parallel decoder's hypotheses a score to rank it by.
         noise: what `sample` draws from.
+        bias: `[batch, vocabulary]`, added to every log-probability. Every decoder takes it.
+        source: `[batch, n]` tokens, whose repeats a parallel decoder does not merge.
     """
 
     prompt: Tensor | None = None
@@ -34,6 +36,8 @@ class DecodeRequest:
     drafter: Drafter | None = None
     reranker: Callable[[Hypotheses], Tensor] | None = None
     noise: Tensor | None = None
+    bias: Tensor | None = None
+    source: Tensor | None = None
 
     def plus(self, rules: Any = (), scorers: Any = (), **parts: Any) -> "DecodeRequest":
         """Rules and scorers follow those already here; any other part replaces its like."""

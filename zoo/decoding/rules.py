@@ -22,6 +22,12 @@ def suppress(ids: Sequence[int]) -> Rule:
     return rule
 
 
+def bias_against(ids: Tensor, vocabulary_size: int) -> Tensor:
+    """For each row of `ids`, what to add to log-probabilities so that it never gets those."""
+    named = ops.equal(ids[..., None], ops.arange(vocabulary_size, dtype="int32"))
+    return ops.max(ops.cast(named, "float32"), axis=1) * IMPOSSIBLE
+
+
 def min_length(length: int, end_id: int) -> Rule:
     """No end before `length` tokens."""
 

@@ -18,7 +18,7 @@ from zoo.store import litert
 
 def export_litert(translator: Translator, output: str | Path) -> Path:
     """Writes a new folder that `zoo.load` opens without TensorFlow. The search is baked in."""
-    check_exportable()
+    check_exportable(translator)
     programs = translator.runtime.programs
     is_plain_text = isinstance(translator, Translator) and len(programs.models) == 1
     if not (is_plain_text and "prefix" in translator.model.decoder.takes):
@@ -26,7 +26,9 @@ def export_litert(translator: Translator, output: str | Path) -> Path:
     output = Path(output).expanduser()
     if output.exists() and (output.is_file() or any(output.iterdir())):
         raise ZooError(f"{output} is in use; name a new folder")
-    converted = _convert(programs.build(Search(translator.stored.decoding, prefixed=True)))
+    converted = _convert(
+        programs.build(Search(translator.stored.decoding, prefixed=True, banning=True))
+    )
     with new_folder(output) as scratch:
         for name, content in litert.contents(translator.stored, converted).items():
             (scratch / name).write_bytes(content)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.export.service import AT_LIMIT, Service
+from zoo.export.service import Service
 from zoo.pipelines.base import best_outputs
-from zoo.processors.graph.base import EMPTY, OK, TOKEN_IDS
+from zoo.processors.graph.base import AT_LIMIT, EMPTY, OK, TOKEN_IDS, UNREAD, UNWRITTEN
 from zoo.processors.prompter import Output
 from zoo.runtime.base import RunOptions
 from zoo.runtime.batching import pad
@@ -42,13 +42,24 @@ def make_probes(service: Service) -> Iterator[Probe]:
             arrays = reader.request([samples[i] for i in chosen])
             inputs = {spec.name: x for spec, x in zip(reader.inputs, arrays, strict=True)}
             found = [answers[options][i] for i in chosen if options in answers]
-            yield Probe(name, inputs, _reply(service, found, name == TOKEN_IDS) if found else {})
+            sources = [rows[i]["source"] for i in chosen]
+            reply = _reply(service, sources, found, name == TOKEN_IDS) if found else {}
+            yield Probe(name, inputs, reply)
 
 
-def _reply(service: Service, found: list[Output], as_ids: bool) -> dict[str, list[Any]]:
+def _reply(
+    service: Service, sources: list[Any], found: list[Output], as_ids: bool
+) -> dict[str, list[Any]]:
+    def status(source: Any, output: Output) -> str:
+        if output.at_limit:
+            return AT_LIMIT
+        if as_ids or (unknown := service.unknown_id) < 0:
+            return OK
+        return UNREAD if unknown in source else UNWRITTEN if unknown in output.tokens else OK
+
     reply: dict[str, list[Any]] = {
         "score": [*(x.score for x in found), 0.0],
-        "status": [*(AT_LIMIT if x.at_limit else OK for x in found), EMPTY],
+        "status": [*map(status, sources, found), EMPTY],
     }
     if not as_ids:
         return reply | {"text": [*(x.text for x in found), ""]}

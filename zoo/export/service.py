@@ -12,11 +12,21 @@ from zoo.decoding.search import Hypotheses
 from zoo.errors import ZooError
 from zoo.export.shapes import Shapes
 from zoo.pipelines.base import Pipeline
-from zoo.processors.graph.base import DEFAULT, OK, TOKEN_IDS, Reader, Rows
+from zoo.processors.graph.base import (
+    AT_LIMIT,
+    DEFAULT,
+    OK,
+    TOKEN_IDS,
+    UNREAD,
+    UNWRITTEN,
+    Reader,
+    Rows,
+    first_trouble,
+)
 from zoo.runtime.program import Search
 from zoo.runtime.traces import traced
 
-AT_LIMIT = "output stops at the length limit"
+_SLICE = 64  # rows in one search
 
 # From a batch's source and lengths to the best hypothesis for each row.
 Searcher = Callable[[tf.Tensor, tf.Tensor], Hypotheses]
@@ -34,7 +44,7 @@ class Service:
         self.pipeline, self.processor = pipeline, pipeline.stored.processor
         self._programs, self._graph = pipeline.runtime.programs, self.processor.in_graph()
         given = dataclasses.replace(pipeline.stored.decoding, n_best=1)
-        readers = self._graph.readers
+        readers, self.unknown_id = self._graph.readers, self._graph.unknown_id
         if given.seed is not None:
             raise ZooError("an export samples afresh for each request, so it takes no seed")
         self.signatures = {name: Signature(reader, given) for name, reader in readers.items()}
@@ -56,10 +66,15 @@ class Service:
         searcher = functools.cache(self._searcher)
 
         def function(name: str, reader: Reader, options: DecodingOptions) -> Callable:
-            def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+            def answer(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
                 rows = reader.read(*inputs)
-                found = self._search_good_rows(search, rows)
-                return self._reply(found, rows.status, as_ids=name == TOKEN_IDS)
+                return self._reply(self._search_good_rows(search, rows), rows, name == TOKEN_IDS)
+
+            def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+                if reader.split is None:
+                    return answer(*inputs)
+                pieces, join = reader.split(*inputs)
+                return join(answer(pieces))
 
             search = searcher(options)
             return tf.function(serve, input_signature=reader.inputs, autograph=False)
@@ -89,17 +104,27 @@ class Service:
         return lambda *rows: Hypotheses(*shapes.run(search, self._result, spec.padding, *rows))
 
     def _search_good_rows(self, search: Searcher, rows: Rows) -> Hypotheses:
+        """In slices, since one request may hold thousands of sentences."""
         good, count = tf.where(rows.status == OK), tf.size(rows.status)
         blank = Hypotheses(*(tf.zeros([count, *x.shape[1:]], x.dtype) for x in self._result))
 
-        def answer() -> Hypotheses:
-            lengths = tf.gather_nd(rows.lengths, good)
-            found = search(tf.gather_nd(rows.source[:, : tf.reduce_max(lengths)], good), lengths)
-            return Hypotheses(*map(tf.tensor_scatter_nd_update, blank, [good] * len(blank), found))
+        def answer(left: tf.Tensor, done: Hypotheses) -> tuple[tf.Tensor, Hypotheses]:
+            lengths = tf.gather_nd(rows.lengths, own := left[:_SLICE])
+            found = search(tf.gather_nd(rows.source[:, : tf.reduce_max(lengths)], own), lengths)
+            updated = map(tf.tensor_scatter_nd_update, done, [own] * len(done), found)
+            return left[_SLICE:], Hypotheses(*updated)
 
-        return tf.cond(tf.size(good) > 0, answer, lambda: blank)
+        shapes = (good.shape, Hypotheses(*(x.shape for x in self._result)))
+        return tf.while_loop(lambda left, _: tf.size(left) > 0, answer, (good, blank), shapes, 1)[1]
 
-    def _reply(self, found: Hypotheses, status: tf.Tensor, as_ids: bool) -> dict[str, tf.Tensor]:
+    def _reply(self, found: Hypotheses, rows: Rows, as_ids: bool) -> dict[str, tf.Tensor]:
+        real, status = tf.sequence_mask(found.lengths, self.width), rows.status
+        if not as_ids and (unknown := self.unknown_id) >= 0:
+            remarks = first_trouble(
+                (tf.reduce_any(rows.source == unknown, axis=1), UNREAD),
+                (tf.reduce_any(real & (found.tokens == unknown), axis=1), UNWRITTEN),
+            )
+            status = tf.where(status == OK, remarks, status)
         # The server would write NaN into its JSON, and no client of the batch could parse that.
         finite = tf.math.is_finite(found.scores)
         status = tf.where(found.at_limit, AT_LIMIT, status)
@@ -107,7 +132,6 @@ class Service:
             "score": tf.where(finite, found.scores, 0.0),
             "status": tf.where(finite, status, "the model's score is not finite"),
         }
-        real = tf.sequence_mask(found.lengths, self.width)
         if as_ids:
             ids = tf.where(real, found.tokens, self.processor.config.pad_id)
             return reply | {"ids": ids, "length": found.lengths}

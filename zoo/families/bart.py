@@ -75,7 +75,8 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
     decoding = _decoding(generation, len(tokenizer.target_start))
     # Only summarisers set a least length, and their input must not be split into sentences.
     task = "summarisation" if decoding.min_length else None
-    return {"tokenizer": tokenizer, "decoding": decoding, "task": task, "card": CARD}
+    parts = {"tokenizer": tokenizer, "decoding": decoding, "card": CARD}
+    return parts | {"task": task, "translates": False}
 
 
 def _tokenizer_json(folder: Folder) -> Fields:

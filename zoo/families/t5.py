@@ -70,7 +70,8 @@ def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
 def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
     if not folder.has("spiece.model"):
         raise UnsupportedError("it has no spiece.model; copy that of the T5 that it was made from")
-    return {"tokenizer": Tokenizer.load(folder.path / "spiece.model"), "card": CARD}
+    tokenizer = Tokenizer.load(folder.path / "spiece.model")
+    return {"tokenizer": tokenizer, "translates": False, "card": CARD}
 
 
 def _tidy(arrays: Arrays) -> None:

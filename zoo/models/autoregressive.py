@@ -12,7 +12,7 @@ from zoo.decoding.greedy import greedy_search, sample
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import count
 from zoo.decoding.request import PLAIN, DecodeRequest
-from zoo.decoding.search import Constraints, Hypotheses, RowStep, Step
+from zoo.decoding.search import Constraints, Hypotheses, RowRule, RowStep, Step
 from zoo.decoding.verify import WINDOW, verify_draft
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.decoder import Decoder
@@ -152,6 +152,8 @@ class AutoregressiveDecoder(Decoder):
             active.append(rules.min_length(options.min_length, config.end_id))
         if options.no_repeat_ngram:
             active.append(request.seeing_prompt(rules.no_repeat_ngram(options.no_repeat_ngram)))
+        if request.bias is not None:
+            active.append(RowRule(lambda x, _, __, bias, ___: x + bias[:, None], request.bias))
 
         def limit(source_length: Any, prefix_length: Any) -> Any:
             # Operators alone, on integers: sizes must stay plain numbers where XLA needs them.

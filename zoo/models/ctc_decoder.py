@@ -55,7 +55,10 @@ class CTCDecoder(CanvasDecoder):
         self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
     ) -> Hypotheses:
         real = self._canvas(memory)[:, None]
-        return best_path(self.first_pass(memory, real), real, self.config.pad_id)
+        logits = self.first_pass(memory, real)
+        if request.bias is not None:
+            logits += request.bias[:, None, None]
+        return best_path(logits, real, self.config.pad_id)
 
     def _canvas(self, memory: Memory) -> Tensor:
         return ops.repeat(memory.mask, self.config.upsample, axis=1)

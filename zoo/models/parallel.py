@@ -11,7 +11,7 @@ from keras import ops
 from zoo import backend
 from zoo.backend import Shape, Tensor
 from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
-from zoo.decoding.parallel import Canvas, Fill, compact, count, mask_predict, repeats, slot_numbers
+from zoo.decoding.parallel import Canvas, Fill, compact, count, mask_predict, slot_numbers, stutters
 from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import Hypotheses
 from zoo.models.canvas import CanvasDecoder
@@ -94,11 +94,13 @@ class ParallelDecoder(CanvasDecoder):
 
         def decode(slots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             real = ops.arange(slots, dtype="int32") < lengths[..., None]
-            tokens, scores = mask_predict(self._writer(memory, real), real, options.iterations)
+            fill = self._writer(memory, real, request.bias)
+            tokens, scores = mask_predict(fill, real, options.iterations)
             scores += _LENGTH_SCORE_WEIGHT * length_log_probs / ops.cast(lengths, "float32")
             # Neighbouring slots often settle on the same word. A fixed length must stay exact.
             merge = not (options.keep_repeats or options.length)
-            tokens, kept = compact(tokens, real & ~repeats(tokens) if merge else real)
+            surplus = stutters(tokens, real, request.source, config.pad_id)
+            tokens, kept = compact(tokens, real & ~surplus if merge else real)
             if request.reranker is not None:
                 scores = request.reranker(Hypotheses(tokens, kept, scores, wanted > most))
             return tokens, kept, scores
@@ -123,9 +125,10 @@ class ParallelDecoder(CanvasDecoder):
             canvases.append(canvases[-1].refined(fill, real, options.iterations))
         return canvases[1:]
 
-    def _writer(self, memory: Memory, real: Tensor) -> Fill:
+    def _writer(self, memory: Memory, real: Tensor, bias: Tensor | None = None) -> Fill:
         config = self.config
-        return self.start(memory, real, suppress=(config.pad_id, config.begin_id, config.end_id))
+        fill = self.start(memory, real, suppress=(config.pad_id, config.begin_id, config.end_id))
+        return fill if bias is None else lambda *canvas: fill(*canvas) + bias[:, None, None]
 
     def _base(self, source_length: Any) -> Any:
         """What lengths are predicted relative to: text's own length, but for audio a constant."""

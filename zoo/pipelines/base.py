@@ -17,6 +17,7 @@ class Pipeline:
     """`model` is the `keras.Model`. `stored` is all that belongs to it, with these defaults."""
 
     verb: ClassVar[str]
+    unexported: Sequence[str] = ()  # options that are set, and that no export could honour
 
     def __init__(self, stored: Any, run: RunOptions, options: dict, **helpers: Any) -> None:
         self.model, self.tokenizer = stored.model, stored.tokenizer

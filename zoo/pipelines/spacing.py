@@ -12,6 +12,9 @@ WORD = regex.compile(
     rf"[{_OPENING}]*(?=[{_UNSPACED}])\X[{_CLOSING}\u30fc]*"
     rf"|(?:(?![{_OPENING}]*[{_UNSPACED}])\S)+(?:\s[?!:;\u00bb]+(?!\S))?"
 )
+CJK = regex.compile(rf"[{_CJK}\p{{Hangul}}]")
+LETTER = rf"(?:(?![{_UNSPACED}])[\w\p{{No}}])"  # or a digit, of a script with spaces
+UNIT = regex.compile(rf"{LETTER}+|(?=\S)\X")  # a word without its punctuation, or one sign
 SENTENCE_END = regex.compile(rf"[\p{{Sentence_Terminal}}\u2026][{_CLOSING}]*$")
 CLAUSE_END = regex.compile(r"[\p{Terminal_Punctuation}\u2026\u2013\u2014][\p{Pe}\p{Pf}\"']*$")
 _TAKES_NO_SPACE = regex.compile(rf"[{_CJK}\u3000-\u303f\uff01-\uff60]")

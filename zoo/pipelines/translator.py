@@ -1,42 +1,46 @@
 """A loaded text model, to call on strings."""
 
 import dataclasses
+import functools
 import itertools
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
-import numpy as np
-
-from zoo.decoding.options import IMPOSSIBLE
 from zoo.errors import ZooError
+from zoo.pipelines import documents, summaries
 from zoo.pipelines.base import Pipeline
-from zoo.pipelines.sentences import split_to_fit
-from zoo.processors.text import TextProcessor
+from zoo.pipelines.documents import Answer, Document, Line
+from zoo.pipelines.glossary import Glossary
+from zoo.pipelines.searching import Searcher, Translation, banning
+from zoo.processors.text import UNKNOWN
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Row, Score, Search
+from zoo.runtime.program import Score
 from zoo.store.stored import TextModel
-from zoo.validation import check_text
+from zoo.validation import check_text, one_of
 
 logger = logging.getLogger(__name__)
 
 # Lines are sorted into batches this many at a time, which bounds memory on a long file.
 CHUNK_LINES = 4096
-
-
-class Translation(NamedTuple):
-    """An output and its score. `complete` is False if the length limit ended it."""
-
-    text: str
-    score: float
-    complete: bool = True
+_ORDER = re.compile(r"\s*(translate (?:from )?\w+ (?:in)?to \w+|summari[sz]e):", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
 class TextOptions(RunOptions):
-    """`prefix` goes before each source, such as T5's `"summarize: "`."""
+    """
+    Attributes:
+        prefix: goes before each source, such as T5's `"summarize: "`.
+        split: whether the model gets one sentence at a time. With `"auto"` a translator does.
+        glossary: a table's path, or a dict, of source terms and the target terms to force.
+        ban: words or phrases that no output may hold.
+    """
 
     prefix: str = ""
+    split: str = one_of("auto", "sentences", "none")
+    glossary: Any = None
+    ban: Any = ()
 
 
 class Translator(Pipeline):
@@ -60,8 +64,9 @@ class Translator(Pipeline):
         if draft:
             greedy = text_model.decoding.override(beam_size=1, n_best=1)
             text_model = dataclasses.replace(text_model, decoding=greedy)
-        run = TextOptions(prefix=text_model.prefix)
+        run = TextOptions(prefix=text_model.prefix, split=text_model.split)
         super().__init__(text_model, run, options, drafter=draft, reranker=rerank)
+        self.unexported = [name for name in ("glossary", "ban") if getattr(self._run, name)]
 
     @property
     def text_model(self) -> TextModel:
@@ -76,7 +81,11 @@ class Translator(Pipeline):
         """The best output for each text. Takes the arguments of `search`."""
         if (options.get("n_best") or 1) != 1:
             raise ZooError("a call returns one output for each text; use .search() for n_best")
-        outputs = [found[0].text for found in warn_of_cuts(self.search(texts, **options))]
+        outputs = []
+        for number, (best, *_) in enumerate(self.search(texts, **options), start=1):
+            outputs.append(best.text)
+            for warning in best.warnings:
+                logger.warning(f"line {number}: {warning}")
         return outputs[0] if isinstance(texts, str) else outputs
 
     def search(
@@ -96,20 +105,29 @@ class Translator(Pipeline):
         texts: str | Iterable[str],
         target_prefix: str | Sequence[str] | None = None,
         chunk_size: int | None = None,
+        *,
+        first_line: int = 1,
+        keep_going: bool = False,
         **options: Any,
-    ) -> Iterator[list[Translation]]:
-        """As `search`, for input of any size: it holds only `chunk_size` texts at a time."""
+    ) -> Iterator[Any]:
+        """As `search`, for input of any size: it holds only `chunk_size` texts at a time.
+
+        Args:
+            first_line: the first text's number, which names it and seeds its samples.
+            keep_going: give the `ZooError` in place of a text that the model cannot take.
+        """
         stored, run = self._settle(options)
-        texts = _checked(texts, "line")
+        texts = [texts] if isinstance(texts, str) else texts
         if target_prefix is None or isinstance(target_prefix, str):
             prefixes: Iterable[str] = itertools.repeat(target_prefix or "")
         else:
             texts, prefixes = list(texts), target_prefix
             if len(texts) != len(target_prefix):
                 raise ZooError(f"got {len(texts)} texts but {len(target_prefix)} target prefixes")
-        lines = zip(itertools.count(1), texts, prefixes)
+        lines = zip(itertools.count(first_line), texts, prefixes)
+        search = Searcher(self.runtime, stored.decoding, run, banning(run.ban))
         while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
-            yield from self._translate(chunk, stored, run)
+            yield from _answers(chunk, stored, search, keep_going)
 
     def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
         """What a search would score each target. With `length_penalty=0`, its log-probability."""
@@ -127,7 +145,14 @@ class Translator(Pipeline):
 
     def _settle(self, changes: dict[str, Any]) -> tuple[TextModel, TextOptions]:
         stored, run = super()._settle(changes)
-        stored = dataclasses.replace(stored, prefix=run.prefix)
+        stored = dataclasses.replace(stored, prefix=run.prefix, split=run.split)
+        if not isinstance(run.glossary, Glossary | None):
+            run = dataclasses.replace(run, glossary=Glossary(run.glossary))
+        run = dataclasses.replace(run, ban=list(_checked(run.ban, "banned word")))
+        if not all(map(str.strip, run.ban)):
+            raise ZooError("a banned word is empty")
+        if run.split == "sentences" and self.task not in (None, "summarisation"):
+            raise ZooError(f"an input for {self.task} cannot be split")
         if run.prefix and self.task == "parsing":
             raise ZooError("a parser takes no prefix: its whole input goes into the tree")
         if stored.processor.room < 1:
@@ -136,33 +161,58 @@ class Translator(Pipeline):
             )
         return stored, run
 
-    def _translate(
-        self, lines: list[tuple[int, str, str]], stored: TextModel, run: TextOptions
-    ) -> Iterator[list[Translation]]:
-        processor, decoding, rows, counts = stored.processor, stored.decoding, [], []
-        for number, text, target_prefix in lines:
-            forced, pieces = _forced_ids(stored, target_prefix), _pieces(processor, number, text)
-            counts.append(len(pieces))
-            for part, piece in enumerate(pieces):
-                rows.append(processor.row(piece) | {"prefix": [] if part else forced})
-                if decoding.samples:
-                    # Seeded by the line: its samples depend on no batch, and repeated lines differ.
-                    seed = None if decoding.seed is None else [decoding.seed, number, part]
-                    shape = (decoding.n_best, self.model.config.max_length)
-                    rows[-1]["noise"] = np.random.default_rng(seed).random(shape, "float32")
-        unseeded = dataclasses.replace(decoding, seed=None)  # A new seed must not compile anew.
-        search = Search(unseeded, prefixed=any(row["prefix"] for row in rows))
-        found = (_read(processor, row) for row in self.runtime.run(search, rows, run))
-        for count in counts:
-            yield _join(list(itertools.islice(found, count)))
+
+def _answers(
+    lines: list[tuple[int, str, str]], stored: TextModel, search: Searcher, keep_going: bool
+) -> Iterator[list[Translation] | ZooError]:
+    told = functools.cache(lambda prefix: dataclasses.replace(stored, prefix=prefix))
+    plans: list[Document | Line | ZooError] = []
+    for number, text, target_prefix in lines:
+        forced = _forced_ids(stored, target_prefix)
+        try:
+            check_text(text, "it")
+            # An order at the start of a text is a prefix, which each sentence or part needs.
+            order = not (stored.role or stored.prefix or stored.task) and _ORDER.match(text)
+            own, text = (told(order[0]), text[order.end() :].lstrip()) if order else (stored, text)
+            plans.append(_plan(Line(number, text, own.processor, forced), own, search.run.glossary))
+        except ZooError as error:
+            plans.append(failure := ZooError(f"line {number} {str(error).removeprefix('it ')}"))
+            if not keep_going:
+                raise failure from None
+    translated = iter(documents.translate([x for x in plans if isinstance(x, Document)], search))
+    answered = iter(summaries.answer([x for x in plans if isinstance(x, Line)], search))
+    for plan, (_, text, _) in zip(plans, lines, strict=True):
+        if isinstance(plan, ZooError):
+            yield plan
+        else:
+            answer = next(translated if isinstance(plan, Document) else answered)
+            yield list(_translations(answer, text, search))
 
 
-def warn_of_cuts(results: Iterable[list[Translation]]) -> Iterator[list[Translation]]:
-    """Passes results on, for a caller that will show their text alone."""
-    for number, found in enumerate(results, start=1):
-        if not found[0].complete:
-            logger.warning(f"line {number}: the output stops at the length limit; see max_length")
-        yield found
+def _plan(line: Line, stored: TextModel, glossary: Glossary | None) -> Document | Line:
+    if stored.role == "translator":
+        return Document(line, glossary)
+    if glossary and line.text.strip():
+        raise ZooError("is not for a translator, so no glossary applies; see --split")
+    size, room = len(line.processor.ids(line.text)), line.processor.room
+    if size > room and not (stored.role == "summariser" and stored.split == "auto"):
+        # Pieces of a question, an instruction or a tree would make no sense.
+        raise ZooError(f"has {size} tokens, over the model's {room}; shorten it")
+    return line
+
+
+def _translations(answer: Answer, source: str, search: Searcher) -> Iterator[Translation]:
+    for text, score, complete, _ in answer.outputs:
+        warnings = list(dict.fromkeys(answer.warnings))
+        if not complete:
+            warnings.append("the output stops at the length limit; see max_length")
+        if text.count(UNKNOWN) > source.count(UNKNOWN):
+            warnings.append(f"the model cannot write a character that it needs; {UNKNOWN} marks it")
+        if search.banned and (word := search.banned.search(text)):
+            warnings.append(f"the output still holds {word[0]!r}")
+        translation = Translation(text, score, complete)
+        translation.warnings = tuple(warnings)
+        yield translation
 
 
 def _checked(texts: str | Iterable[str], unit: str) -> Iterator[str]:
@@ -170,15 +220,6 @@ def _checked(texts: str | Iterable[str], unit: str) -> Iterator[str]:
     for number, text in enumerate([texts] if isinstance(texts, str) else texts, start=1):
         check_text(text, f"{unit} {number}")
         yield text
-
-
-def _pieces(processor: TextProcessor, number: int, text: str) -> list[list[int]]:
-    ids, room = processor.ids(text), processor.room
-    if len(ids) <= room:
-        return [ids] if ids else []
-    if processor.task:  # Pieces of a question or of a tree would make no sense.
-        raise ZooError(f"line {number} has {len(ids)} tokens, over the model's {room}; shorten it")
-    return split_to_fit(text, processor)
 
 
 def _forced_ids(stored: TextModel, target_prefix: str) -> list[int]:
@@ -191,26 +232,3 @@ def _forced_ids(stored: TextModel, target_prefix: str) -> list[int]:
     if stored.tokenizer.unknown_id in ids:
         raise ZooError(f"the model cannot write a character in {target_prefix!r:.40}")
     return ids
-
-
-def _read(processor: TextProcessor, found: Row) -> list[Translation]:
-    hypotheses = zip(*(found[x] for x in ("tokens", "lengths", "scores", "at_limit")), strict=True)
-    return [
-        Translation(processor.decode(tokens[:length]), float(score), not at_limit)
-        for rank, (tokens, length, score, at_limit) in enumerate(hypotheses)
-        if rank == 0 or score > IMPOSSIBLE / 2
-    ]
-
-
-def _join(pieces: list[list[Translation]]) -> list[Translation]:
-    """A paragraph's n-th best output is its sentences' n-th best, with their mean score."""
-    if not pieces:
-        return [Translation("", 0.0)]
-    return [
-        Translation(
-            " ".join(part.text for part in parts if part.text),
-            sum(part.score for part in parts) / len(parts),
-            all(part.complete for part in parts),
-        )
-        for parts in zip(*pieces, strict=False)
-    ]

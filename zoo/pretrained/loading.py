@@ -12,7 +12,14 @@ from zoo.models.weights import assign_weights, named_weights
 from zoo.store import tokenizer_file
 from zoo.store.catalogue import locate
 from zoo.store.folder import CARD, CONFIG, WEIGHTS, Arrays, Folder
-from zoo.store.stored import FORMAT_VERSION, LabelModel, SpeechModel, StoredModel, TextModel
+from zoo.store.stored import (
+    FORMAT_VERSION,
+    LabelModel,
+    SpeechModel,
+    StoredModel,
+    TextModel,
+    read_text_settings,
+)
 from zoo.tokenizers.words import WordFeatures, WordPieces
 from zoo.validation import check_names
 
@@ -89,11 +96,7 @@ def _seq2seq(folder: Folder, config: Fields, arrays: Arrays) -> tuple[type, dict
     parts["tokenizer"] = parts.get("tokenizer") or tokenizer_file.read(folder, config)
     if model.config.source == "audio":
         return SpeechModel, parts
-    return TextModel, parts | {
-        "prefix": config.need("prefix", str),
-        "task": config.get("task", None, str),
-        "symbols": tuple(config.get("symbols", [], list[str])),
-    }
+    return TextModel, parts | read_text_settings(config, model.config.end_id)
 
 
 def _labeller(folder: Folder, config: Fields, arrays: Arrays) -> tuple[type, dict[str, Any]]:

@@ -10,7 +10,7 @@ from zoo.processors.axes import Axis
 from zoo.processors.prompter import Prompter
 from zoo.runtime.program import Input, Row
 
-_TEXT = "Two men are playing football in a café's garden, and a dog watches them. "
+_TEXT = "Two men are playing football in a café's garden, and a dog watches them; "
 
 
 class Units(NamedTuple):
@@ -48,7 +48,10 @@ class Processor:
 
     def target(self, text: str) -> list[int]:
         """What the model learns from, or scores: the prompt after the begin token, and the text."""
-        return [*self.prompt()[1:], *self.tokenizer.encode(text), self.config.end_id]
+        return self.framed(self.tokenizer.encode(text))
+
+    def framed(self, ids: Sequence[int]) -> list[int]:
+        return [*self.prompt()[1:], *ids, self.config.end_id]
 
     def source(self, inputs: Row) -> Any:
         """What the encoder takes of a batch."""

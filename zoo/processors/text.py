@@ -1,5 +1,6 @@
 """Text as a `Seq2Seq` reads it: start tokens, a prefix, its own tokens, and the end token."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +13,24 @@ from zoo.processors.base import Processor, Units
 from zoo.runtime.program import Row
 from zoo.validation import check_text
 
+# A full stop after one of these ends no sentence. An export knows no others.
+ABBREVIATIONS = (
+    "Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Sen|Rep|Gov|Lt|Col|Sgt|Capt|Rev|[Ff]igs?|Eq|[Vv]ol|[Aa]pprox|[Ii]ncl|"
+    "[Ee]xcl|vs|cf|ca|pp|e\\.g|i\\.e|Nr|Hr|Fr|Abb|bzw|ggf|evtl|inkl|vgl|sog|Mme|Mlle|Sra"
+)
+_CODES = {"german": "de", "french": "fr", "spanish": "es", "italian": "it", "russian": "ru"}
+UNKNOWN = "\u2047"  # shows where a model wrote its unknown token, as in SentencePiece
+
 
 class TextProcessor(Processor):
-    """`lead` is the tokens before each text's own, of which there is `room` for so many."""
+    """`lead` is the tokens before each text's own, of which there is `room` for so many. If it
+    `splits`, the model is to get one sentence at a time."""
 
-    def __init__(self, tokenizer: Any, config: Any, prefix: str, task: str | None) -> None:
+    def __init__(
+        self, tokenizer: Any, config: Any, prefix: str, task: str | None, splits: bool = False
+    ) -> None:
         super().__init__(tokenizer, config)
-        self.prefix, self.task = prefix.rstrip(), task
+        self.prefix, self.task, self.splits = prefix.rstrip(), task, splits
         self.lead = [*tokenizer.source_start, *tokenizer.encode(self.prefix)]
         self.joint = tokenizer.space if self.prefix else ""
         self.room = config.max_length - len(self.lead) - 1
@@ -28,13 +40,28 @@ class TextProcessor(Processor):
         source = self.joint + as_source(self.task, text)
         return self.tokenizer.encode(source) if text.strip() else []
 
+    def spells(self, text: str) -> bool:
+        return self.tokenizer.unknown_id not in self.tokenizer.encode(text)
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        return [self.tokenizer.piece(x) if x < self.tokenizer.size else "" for x in ids]
+
+    @property
+    def language(self) -> str:
+        """The code of the source's language, as far as it is known."""
+        named = re.match(r"\s*translate (\w+)", self.prefix, re.IGNORECASE)
+        return _CODES.get(named[1].lower(), "en") if named else "en"
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(ids, unknown=UNKNOWN)
+
     def prompt(self, **settings: Any) -> list[int]:
         start = self.tokenizer.target_start
         return [self.config.begin_id, *start] if start else []
 
     def row(self, ids: Sequence[int]) -> Row:
         source = [*self.lead, *ids, self.config.end_id]
-        return {"source": source, "prompt": self.prompt(), "prefix": []}
+        return {"source": source, "prompt": self.prompt(), "prefix": [], "banned": []}
 
     def encode(self, item: str) -> Row:
         return self.row(self.ids(item))

@@ -3,13 +3,17 @@
 import functools
 from typing import Any
 
+from keras import ops
+
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import count
 from zoo.decoding.request import DecodeRequest
+from zoo.decoding.rules import bias_against
 from zoo.errors import ZooError
+from zoo.layers.capture import capture
 from zoo.models.encoder import Memory
 from zoo.models.generation import check_options, generate
-from zoo.runtime.program import Input, Name, Program, Row, Score, Search
+from zoo.runtime.program import Attend, Input, Name, Program, Row, Score, Search
 from zoo.store.stored import StoredModel
 
 
@@ -30,9 +34,10 @@ class SequencePrograms:
 
     def build(self, name: Name) -> Program:
         inputs, variables = self.processor.inputs, [x for y in self.models for x in y.variables]
-        if isinstance(name, Score):
+        if isinstance(name, Score | Attend):
             inputs = inputs | {"target": self.processor.token_input}
-            return Program(functools.partial(self._score, name), inputs, variables)
+            read = functools.partial(self._score, name) if isinstance(name, Score) else self._attend
+            return Program(read, inputs, variables)
         assert isinstance(name, Search)
         options, decoder = name.options, self.model.decoder
         if length := name.prompt_length or len(self.processor.prompt()):
@@ -41,6 +46,8 @@ class SequencePrograms:
             if "prefix" not in decoder.takes:
                 raise ZooError(f"target_prefix does not apply to {decoder.description}")
             inputs = inputs | {"prefix": Input((None,), padding=-1)}
+        if name.banning:
+            inputs = inputs | {"banned": Input((None,), padding=-1)}
         if options.samples:
             shape = (options.n_best, self.model.config.max_length)
             inputs = inputs | {"noise": Input(shape, "float32")}
@@ -50,6 +57,10 @@ class SequencePrograms:
         request = DecodeRequest(
             inputs.get("prompt"), inputs.get("prefix"), noise=inputs.get("noise")
         )
+        if name.banning:
+            request = request.plus(
+                bias=bias_against(inputs["banned"], self.model.config.vocabulary_size)
+            )
         return self._decode(name, inputs, self._memory(inputs), request)
 
     def _decode(self, name: Search, inputs: Row, memory: Memory, request: DecodeRequest) -> Row:
@@ -60,6 +71,12 @@ class SequencePrograms:
         given = len(self.processor.prompt()[1:])
         scores = decoder.score(self._memory(inputs), target, name.length_penalty, given)
         return {"scores": scores, "lengths": count(decoder.scored(target)) - given}
+
+    def _attend(self, inputs: Row) -> Row:
+        memory, target, decoder = self._memory(inputs), inputs["target"], self.model.decoder
+        layers = capture(self.model, lambda: decoder.logits(memory, target))["cross"]
+        attention = ops.stack([ops.mean(ops.cast(x, "float32"), axis=1) for x in layers], axis=1)
+        return {"attention": attention, "writes": decoder.writes(memory, target)}
 
     def _memory(self, inputs: Row) -> Memory:
         return self.model.encoder(self.processor.source(inputs))

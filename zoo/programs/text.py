@@ -53,6 +53,7 @@ class TextPrograms(SequencePrograms):
 
     def _decode(self, name: Search, inputs: Row, memory: Memory, request: DecodeRequest) -> Row:
         source = inputs["source"]
+        request = request.plus(source=source)
         if self._drafter:
             model = self._drafter.model
             draft = model.decoder.generate(model.encoder(source), DecodingOptions())

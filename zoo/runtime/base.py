@@ -36,6 +36,7 @@ class Runtime:
     """
 
     programs: Any
+    shows_attention = True
 
     def keep_traces(self, identity: str) -> None:
         """Lets it keep what it compiles for later runs, given what settles the models."""

@@ -26,6 +26,8 @@ class LiteConfig(NamedTuple):
 class LiteRuntime(Runtime):
     """It also stands in for the model, which is not there."""
 
+    shows_attention = False
+
     def __init__(self, path: Path, config: LiteConfig, baked: DecodingOptions) -> None:
         self.config, self._baked = config, baked
         with silenced():
@@ -56,6 +58,10 @@ class LiteRuntime(Runtime):
         inputs = dict.fromkeys(self._search.get_input_details(), Input(()))  # Few need padding.
         inputs["source"] = Input((None,), padding=self.config.pad_id)
         inputs["prefix"] = Input((None,), padding=-1)
+        if "banned" in inputs:
+            inputs["banned"] = Input((None,), padding=-1)
+        elif name.banning:
+            raise ZooError("this LiteRT model is too old to ban words; export it again")
         if name.options.samples:
             inputs["noise"] = Input((), "float32")
         return Program(self._run, inputs, paths=name.options.paths)

@@ -43,6 +43,7 @@ class Search:
 
     Attributes:
         detailed: also give what the model knows of its best hypothesis's tokens.
+        banning: takes each row's `banned` tokens, padded with -1.
         prompt_length: by default that of the processor's own prompt.
     """
 
@@ -50,6 +51,7 @@ class Search:
     prefixed: bool = False
     detailed: bool = False
     prompt_length: int | None = None
+    banning: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,15 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Attend:
+    """Gives the `attention` `[layers, slots, source]` with which each `target` is written, as a
+    mean over the heads; and marks the slots that `writes` its tokens."""
+
+
+@dataclass(frozen=True)
 class Labels:
     """Gives a classifier's or a tagger's `log_probs` `[slots, labels]`."""
 
 
 # A name settles a model's program without building it, so it is the key of every cache.
-Name: TypeAlias = Search | Score | Labels
+Name: TypeAlias = Search | Score | Attend | Labels

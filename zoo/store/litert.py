@@ -7,7 +7,7 @@ from zoo.errors import ZooError, first_line
 from zoo.runtime.litert import LiteConfig, LiteRuntime, interpreter_class
 from zoo.store import tokenizer_file
 from zoo.store.folder import CARD, Folder
-from zoo.store.stored import TextModel
+from zoo.store.stored import TextModel, read_text_settings, text_settings
 
 FORMAT_VERSION = 2
 CONFIG, MODEL = "litert.json", "model.tflite"
@@ -18,8 +18,7 @@ def contents(text_model: TextModel, converted: bytes) -> dict[str, bytes]:
         "format_version": FORMAT_VERSION,
         **{name: getattr(text_model.model.config, name) for name in LiteConfig._fields},
         "tokenizer": tokenizer_file.describe(text_model.tokenizer),
-        "prefix": text_model.prefix,
-        "task": text_model.task,
+        **text_settings(text_model),
         "decoding": text_model.decoding.changed(),
     }
     return {
@@ -46,7 +45,6 @@ def read(folder: Folder) -> TextModel:
         tokenizer_file.check(tokenizer, config, stored, by_hand=True)
         decoding = DecodingOptions().override(**stored.need("decoding", dict))
         runtime = LiteRuntime(folder.path / MODEL, config, decoding)
-        prefix, task = stored.need("prefix", str), stored.get("task", None, str)
-        return TextModel(runtime, tokenizer, decoding, prefix=prefix, task=task)
+        return TextModel(runtime, tokenizer, decoding, **read_text_settings(stored, config.end_id))
     except (ValueError, RuntimeError) as error:  # The interpreter raises both.
         raise ZooError(f"cannot read {folder.path}: {first_line(error)}; export it again") from None

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ import safetensors.numpy
 from zoo.data import tasks
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
+from zoo.fields import Fields
 from zoo.files import staging
 from zoo.processors.audio import AudioProcessor
 from zoo.processors.prompter import Prompter
@@ -84,11 +86,15 @@ class TextModel(StoredModel):
         prefix: goes before each source, as T5's tasks do.
         task: one of `text_to_text`'s. It settles how data is read and scored.
         symbols: that task's labels, for parsing and multi-label. The search is held to them.
+        translates: it does so unasked. Any other model does what its prefix or its input says.
+        split: see `TextOptions`.
     """
 
     prefix: str = ""
     task: str | None = None
     symbols: Sequence[str] = ()
+    translates: bool = True
+    split: str = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -101,11 +107,39 @@ class TextModel(StoredModel):
     def target_ids(self, text: str) -> list[int]:
         return self.processor.target(text)
 
+    @property
+    def role(self) -> str | None:
+        """`"translator"`, `"summariser"`, or None for a model that answers or follows orders."""
+        if self.split == "sentences":
+            return "translator"
+        if self.task == "summarisation" or re.match(r"\s*summari[sz]e\b", self.prefix, re.I):
+            return "summariser"
+        told = re.match(r"\s*translate\b", self.prefix, re.I)
+        return "translator" if not self.task and (told or self.translates) else None
+
     def _processor(self) -> TextProcessor:
-        return TextProcessor(self.tokenizer, self.model.config, self.prefix, self.task)
+        splits = self.role == "translator" and self.split != "none"
+        return TextProcessor(self.tokenizer, self.model.config, self.prefix, self.task, splits)
 
     def _own_config(self) -> dict[str, Any]:
-        return {"prefix": self.prefix, "task": self.task, "symbols": list(self.symbols)}
+        return text_settings(self)
+
+
+def text_settings(stored: TextModel) -> dict[str, Any]:
+    """What a folder records of a text model, besides its weights, tokenizer and decoding."""
+    names = ("prefix", "task", "symbols", "translates", "split")
+    return {name: getattr(stored, name) for name in names}
+
+
+def read_text_settings(config: Fields, end_id: int) -> dict[str, Any]:
+    return {
+        "prefix": config.need("prefix", str),
+        "task": config.get("task", None, str),
+        "symbols": tuple(config.get("symbols", [], list[str])),
+        # Format version 1 does not say. The one family that then followed orders ends in token 1.
+        "translates": config.get("translates", end_id != 1),
+        "split": config.get("split", "auto"),
+    }
 
 
 @dataclass(frozen=True)

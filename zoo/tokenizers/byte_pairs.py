@@ -50,7 +50,7 @@ class BytePairTokenizer:
     def with_pieces(self, *_: object, **__: object) -> NoReturn:
         raise ZooError("trees and label sets need a model with a SentencePiece vocabulary")
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def decode(self, ids: Sequence[int], unknown: str = "") -> str:
         return self.pieces.decode([int(i) for i in ids if i not in self._names]).strip(" \n")
 
     def piece(self, token: int) -> str:

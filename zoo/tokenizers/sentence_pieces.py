@@ -9,6 +9,7 @@ import sentencepiece
 
 from zoo.errors import ZooError, first_line
 
+UNKNOWN_SURFACE = " \u2047 "  # how SentencePiece spells its unknown token
 _MOST_SENTENCES = 2_000_000  # A sample this large gives the same pieces, in bounded memory.
 
 
@@ -104,9 +105,10 @@ class Tokenizer:
         """As `encode`, on every core."""
         return self._pieces.encode(texts)
 
-    def decode(self, ids: Sequence[int]) -> str:
-        """Skips ids that spell nothing: the unknown one, and a padded table's spare rows."""
-        return self._pieces.decode([int(i) for i in ids if i < self.size and i != self.unknown_id])
+    def decode(self, ids: Sequence[int], unknown: str = "") -> str:
+        """The unknown token is spelt `unknown`. A padded table's spare rows spell nothing."""
+        kept = [int(i) for i in ids if i < self.size and (unknown or i != self.unknown_id)]
+        return self._pieces.decode(kept).replace(UNKNOWN_SURFACE, unknown)
 
     def piece(self, token: int) -> str:
         """A token's text, which starts with `▁` if it starts a word."""

@@ -18,6 +18,7 @@ from zoo.files import cache_folder, write_atomically
 from zoo.inference import TextModel, Translator
 from zoo.progress import progress_bar
 from zoo.runtime.base import RunOptions
+from zoo.store.stored import text_settings
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +65,11 @@ def distil(teacher: TextModel, corpus: Corpus) -> Corpus:
 
 
 def _fingerprint(teacher: TextModel) -> str:
-    settings = [teacher.model.architecture(), dataclasses.asdict(teacher.decoding), teacher.prefix]
+    settings = [
+        teacher.model.architecture(),
+        dataclasses.asdict(teacher.decoding),
+        text_settings(teacher),
+    ]
     digest = hashlib.sha256(repr(settings).encode() + teacher.tokenizer.proto)
     for weight in teacher.model.weights:
         digest.update(weight.numpy().tobytes())

@@ -21,7 +21,8 @@ from zoo.runtime.program import Search
 def evaluate(translator: Translator, corpus: Corpus, tokenize: str = "13a") -> dict[str, Any]:
     """Cased corpus BLEU and chrF, and sacreBLEU's signature.
 
-    `unfinished` counts the outputs, out of `lines`, that the length limit ended.
+    `unfinished` counts the outputs, out of `lines`, that the length limit ended. `split` says
+    whether the model got each line whole, or its sentences one at a time.
     """
     best = [found[0] for found in translator.search(corpus.sources)]
     outputs, bleu = [translation.text for translation in best], BLEU(tokenize=tokenize, force=True)
@@ -30,6 +31,7 @@ def evaluate(translator: Translator, corpus: Corpus, tokenize: str = "13a") -> d
         "chrf": CHRF().corpus_score(outputs, [corpus.targets]).score,
         "lines": len(outputs),
         "signature": str(bleu.get_signature()),
+        "split": "sentences" if translator.stored.processor.splits else "none",
         "unfinished": sum(not translation.complete for translation in best),
     }
 

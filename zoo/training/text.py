@@ -15,6 +15,7 @@ from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.autoregressive import LENGTH_MARGIN
 from zoo.models.seq2seq import DECODERS
+from zoo.pipelines.sentences import sentence_spans
 from zoo.pretrained.adapting import reconfigured, with_task
 from zoo.pretrained.loading import load_text_model
 
@@ -77,7 +78,11 @@ def _sample(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, list[list
 
 
 def _suited(text_model: TextModel, corpus: Corpus) -> TextModel:
-    """Loosens the decoding defaults that would keep the model from writing the corpus's targets."""
+    """Changes the defaults that would keep the model from writing the corpus's targets."""
+    pairs = (pair[1:] for pair in corpus.sample(1000))
+    sources, targets = np.sum([[len(sentence_spans(x)) for x in pair] for pair in pairs], axis=0)
+    # A model that learns titles or answers must not get its input a sentence at a time.
+    text_model = dataclasses.replace(text_model, translates=bool(sources <= 1.3 * targets))
     options, size = text_model.decoding, text_model.decoding.no_repeat_ngram
     if "max_length_ratio" not in text_model.model.decoder.options:
         return text_model

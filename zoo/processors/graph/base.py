@@ -11,6 +11,9 @@ from zoo.runtime.program import Input
 
 DEFAULT, TOKEN_IDS = "serving_default", "token_ids"
 OK, EMPTY = "ok", "empty"
+AT_LIMIT = "output stops at the length limit"
+UNREAD, UNWRITTEN = "the model cannot read a character", "the model cannot write a character"
+REMARKS = (AT_LIMIT, UNREAD, UNWRITTEN)  # A row with one of these still has its text.
 SPACE = r"[\pZ\s\v\x1c-\x1f\x{85}]+"  # what Python's `str.split` parts at
 
 Trouble = tuple[tf.Tensor, str]
@@ -28,11 +31,13 @@ class Reader(NamedTuple):
     """A kind of request: its inputs, each with the batch on axis 0, and how to read them.
 
     `request(items)` gives those inputs for some of the processor's items, and then an empty row.
+    `split(*inputs)`, if given, makes several rows of each: see `graph.sentences.split`.
     """
 
     inputs: Sequence[tf.TensorSpec]
     read: Callable[..., Rows]
     request: Callable[[Sequence[Any]], Sequence[np.ndarray]]
+    split: Callable[..., Any] | None = None
 
 
 class GraphProcessor(NamedTuple):
@@ -41,6 +46,7 @@ class GraphProcessor(NamedTuple):
     readers: dict[str, Reader]
     decode: Callable[[tf.RaggedTensor], tf.Tensor]
     tables: Any
+    unknown_id: int = -1  # a token that `decode` marks
 
 
 def string_reader(name: str, read: Callable[..., Rows], as_bytes: Callable = str.encode) -> Reader:

@@ -20,7 +20,7 @@ class GraphBytePairDecoder(tf.Module):
         self._spellings = tf.Variable([*tokenizer.spellings, b""], trainable=False)
         self._size = tokenizer.size
 
-    def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
+    def decode(self, ids: tf.RaggedTensor, unknown: str = "") -> tf.Tensor:
         spelt = tf.strings.reduce_join(tf.gather(self._spellings, tf.minimum(ids, self._size)), 1)
         # The server writes strings into JSON unchecked, and a token may be half a character.
         text = tf.strings.unicode_transcode(spelt, "UTF-8", "UTF-8")

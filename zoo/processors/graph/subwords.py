@@ -5,7 +5,7 @@ import tensorflow_text
 
 from zoo.processors.graph.byte_pairs import GraphBytePairDecoder, GraphBytePairs
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
-from zoo.tokenizers.sentence_pieces import Tokenizer
+from zoo.tokenizers.sentence_pieces import UNKNOWN_SURFACE, Tokenizer
 
 
 class GraphSentencePieces(tf.Module):
@@ -18,9 +18,10 @@ class GraphSentencePieces(tf.Module):
     def encode(self, text: tf.Tensor) -> tf.RaggedTensor:
         return self._pieces.tokenize(text)
 
-    def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
-        spells = (ids < self._size) & (ids != self._unknown_id)
-        return self._pieces.detokenize(tf.ragged.boolean_mask(ids, spells))
+    def decode(self, ids: tf.RaggedTensor, unknown: str = "") -> tf.Tensor:
+        spells = (ids < self._size) & ((ids != self._unknown_id) | bool(unknown))
+        text = self._pieces.detokenize(tf.ragged.boolean_mask(ids, spells))
+        return tf.strings.regex_replace(text, UNKNOWN_SURFACE, unknown)
 
 
 def in_graph(tokenizer: Tokenizer | BytePairTokenizer, encodes: bool = True) -> tf.Module:

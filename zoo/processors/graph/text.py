@@ -1,12 +1,13 @@
 """Reads `text`, a UTF-8 string in each row; or `ids` and their `length`."""
 
+import functools
 import re
 
 import tensorflow as tf
 
 from zoo.data.tasks import ESCAPES
-from zoo.processors.graph import base, subwords
-from zoo.processors.text import TextProcessor
+from zoo.processors.graph import base, sentences, subwords
+from zoo.processors.text import UNKNOWN, TextProcessor
 
 
 def in_graph(processor: TextProcessor) -> base.GraphProcessor:
@@ -32,8 +33,10 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
         own = tf.ragged.boolean_mask(ids, real)
         return base.framed(own, *frame, base.misfit(ids, length), unknown)
 
+    split = sentences.split if processor.splits else None
     readers = {
-        base.DEFAULT: base.string_reader("text", read_text),
+        base.DEFAULT: base.string_reader("text", read_text)._replace(split=split),
         base.TOKEN_IDS: base.padded_reader("ids", "int32", read_ids, processor.ids),
     }
-    return base.GraphProcessor(readers, tokenizer.decode, tokenizer)
+    decode = functools.partial(tokenizer.decode, unknown=UNKNOWN)
+    return base.GraphProcessor(readers, decode, tokenizer, processor.tokenizer.unknown_id)

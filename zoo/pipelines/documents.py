@@ -1,0 +1,142 @@
+"""Translates texts a sentence at a time, and keeps all that is not prose."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from zoo.pipelines.alignment import align
+from zoo.pipelines.glossary import Glossary
+from zoo.pipelines.markup import HIDDEN, Marks
+from zoo.pipelines.protecting import Sentence
+from zoo.pipelines.searching import Found, Request, Searcher
+from zoo.pipelines.sentences import fitting, sentence_spans
+from zoo.pipelines.spacing import CJK, space_between
+from zoo.processors.text import TextProcessor
+
+_MOST_ROUNDS = 8
+
+
+class Line(NamedTuple):
+    """One input. `forced` is how its output must start."""
+
+    number: int
+    text: str
+    processor: TextProcessor
+    forced: list[int]
+
+
+class Answer(NamedTuple):
+    outputs: list[Found]  # best first
+    warnings: list[str]
+
+
+class Document:
+    """A line as its `sentences`, and the `gaps` before, between and after them."""
+
+    def __init__(self, line: Line, glossary: Glossary | None) -> None:
+        self.line, self.gaps, self.warnings = line, list[str](), list[str]()
+        processor, text = line.processor, line.text.rstrip()
+        self.sentences: list[Sentence] = []
+        self._marks = marks = Marks(processor.spells)
+        hidden = marks.hide(text)
+        hidden = glossary.hide(hidden, marks) if glossary else hidden
+        letters = sum(map(str.isalpha, hidden))
+        hidden, done = marks.hide_unspellable(hidden), 0
+        if sum(map(str.isalpha, hidden)) < letters / 2:
+            self.warnings.append("the model cannot read most of it, and left that as it was")
+        for start, end, sentence in self._sentences(hidden):
+            if sentence.has_prose:
+                self.sentences.append(sentence)
+                self.gaps.append(marks.show(hidden[done:start]))
+                done = end
+        self.gaps.append(marks.show(hidden[done:]))
+        if not (marks or processor.ids(self.gaps[0])):  # Indentation matters only to markup.
+            self.gaps[0] = ""
+
+    def request(self, part: int) -> Request:
+        number, _, processor, forced = self.line
+        ids = processor.ids(self.sentences[part].source.strip())
+        return Request(processor, ids, [] if part else forced, (number, part))
+
+    def joined(self, translations: list[list[Found]]) -> Answer:
+        """The n-th best output is its sentences' n-th best, with their mean score."""
+        outputs = []
+        for parts in zip(*translations, strict=False) if translations else [()]:
+            texts = [self.gaps[0]]
+            for part, gap, following in zip(parts, self.gaps[1:], [*parts[1:], None], strict=False):
+                texts += [
+                    part.text,
+                    gap or space_between(part.text, following.text if following else ""),
+                ]
+            score = sum(part.score for part in parts) / max(len(parts), 1)
+            outputs.append(Found("".join(texts), score, all(x.complete for x in parts), []))
+        for part, (sentence, (best, *_)) in enumerate(
+            zip(self.sentences, translations, strict=True)
+        ):
+            if best.complete and _is_cut(sentence.source, best):
+                self.warnings.append(
+                    f"the model seems to have left out much of sentence {part + 1}"
+                )
+            if sentence.reorders(best.text):
+                self.warnings.append("placeholders that have no numbers are in another order")
+        return Answer(outputs, self.warnings)
+
+    def _sentences(self, hidden: str) -> Iterator[tuple[int, int, Sentence]]:
+        processor = self.line.processor
+        sentence = functools.cache(lambda text: Sentence(text, self._marks, processor.spells))
+
+        def fits(text: str) -> bool:
+            if len(re.findall(HIDDEN, text)) > processor.room or len(text) > 100 * processor.room:
+                return False
+            longest = f"{sentence(text).source} {sentence(text).reserve}".strip()
+            return len(processor.ids(longest)) <= processor.room
+
+        spans = [(len(hidden) - len(hidden.lstrip()), len(hidden))]
+        if processor.splits or not fits(hidden):
+            spans = sentence_spans(hidden, self._marks, processor.language)
+            if not processor.splits:
+                self.warnings.append("it is too long for the model, so it was split after all")
+        for span in spans:
+            for start, end in fitting(hidden, span, fits):
+                yield start, end, sentence.__wrapped__(hidden[start:end])
+
+
+def _is_cut(source: str, found: Found) -> bool:
+    """A Chinese or Japanese character says about as much as three letters."""
+    wanted, written = (len(x) + 2 * len(CJK.findall(x)) for x in (source, found.text))
+    return not found.tokens or (wanted > 60 and written < wanted / 2)
+
+
+def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
+    parts = [(x, part) for x in documents for part in range(len(x.sentences))]
+    sentences = [document.sentences[part] for document, part in parts]
+    results: dict[int, tuple[Request, list[Found]]] = {}
+    waiting, rounds = list(range(len(parts))), 0
+    while waiting:
+        requests, rounds = [parts[i][0].request(parts[i][1]) for i in waiting], rounds + 1
+        results.update(zip(waiting, zip(requests, search(requests), strict=True), strict=True))
+        waiting = [
+            i
+            for i in waiting
+            if rounds < _MOST_ROUNDS and sentences[i].retry(results[i][1][0].text)
+        ]
+    unplaced = {
+        (i, rank): (request, found)
+        for i, (request, outputs) in results.items()
+        for rank, found in enumerate(outputs)
+        if found.tokens and sentences[i].needs_alignment(found.text)
+    }
+    attention = dict(zip(unplaced, search.attention(list(unplaced.values())), strict=True))
+
+    def restored(i: int) -> Iterator[Found]:
+        request, outputs = results[i]
+        for rank, found in enumerate(outputs):
+            aligner = functools.partial(align, attention=attention.get((i, rank)))
+            if (i, rank) in attention:
+                pieces = list(map(request.processor.pieces, (request.ids, found.tokens)))
+                aligner = functools.partial(aligner, pieces=pieces)
+            yield found._replace(text=sentences[i].restored(found.text, aligner))
+
+    each = (list(restored(i)) for i in range(len(parts)))
+    return [x.joined([next(each) for _ in x.sentences]) for x in documents]

@@ -1,0 +1,68 @@
+"""Terms that must be translated in one way."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from zoo.data.tables import read_table
+from zoo.errors import ZooError
+from zoo.pipelines.markup import Marks
+from zoo.pipelines.spacing import UNIT, one_line
+from zoo.validation import check_text
+
+_COLUMNS = (
+    ("source", "source term", "source_term", "src", "term"),
+    ("target", "target term", "target_term", "tgt", "translation"),
+)
+
+
+class Glossary:
+    """From a table's path, or a mapping. A term matches whole words: in any letter case, unless it
+    is all capitals. The longest match wins, and then the one that is spelt exactly."""
+
+    def __init__(self, terms: Any) -> None:
+        self._entries: dict[tuple[str, ...], dict[str, str]] = {}
+        for place, source, target in _entries(terms):
+            source, target = (unicodedata.normalize("NFC", one_line(x)) for x in (source, target))
+            if not (source and target):
+                raise ZooError(f"{place}: needs a source term and a target term")
+            spellings = self._entries.setdefault(tuple(map(_key, UNIT.findall(source))), {})
+            if spellings.setdefault(source, target) != target:
+                raise ZooError(f"{place}: {source!r} is already {spellings[source]!r}; keep one")
+        self._sizes = sorted(set(map(len, self._entries)), reverse=True)
+
+    def hide(self, text: str, marks: Marks) -> str:
+        units, parts, done = list(UNIT.finditer(text)), [], 0
+        keys = tuple(_key(unit[0]) for unit in units)
+        for first, unit in enumerate(units):
+            for size in (
+                x for x in self._sizes if first + x <= len(units) and unit.start() >= done
+            ):
+                source = text[unit.start() : units[first + size - 1].end()]
+                if target := self._target(keys[first : first + size], source):
+                    parts += [text[done : unit.start()], marks.add(target, "term", source)]
+                    done = unit.start() + len(source)
+        return "".join(parts) + text[done:]
+
+    def _target(self, key: tuple[str, ...], source: str) -> str | None:
+        spellings = self._entries.get(key, {})
+        others = (target for spelt, target in spellings.items() if not spelt.isupper())
+        return spellings.get(source) or next(others, None)
+
+
+def _key(unit: str) -> str:
+    return unicodedata.normalize("NFC", unit).casefold().replace("\u2019", "'")
+
+
+def _entries(terms: Any) -> Iterator[tuple[str, str, str]]:
+    if isinstance(terms, str | Path):
+        rows = read_table(Path(terms).expanduser(), _COLUMNS)
+        yield from ((f"{terms}:{line}", source, target) for line, (source, target) in rows)
+        return
+    if not isinstance(terms, Mapping):
+        raise ZooError("glossary must be a table's path, or a dict from source to target terms")
+    for pair in terms.items():
+        for term in pair:
+            check_text(term, "a glossary's term")
+        yield "glossary", *pair
