@@ -17,11 +17,15 @@ FLAGS = flags.FLAGS
 recipe.define_parallel_text_flags()
 recipe.define_training_flags()
 flags.DEFINE_string("init_from", None, "Fine-tune this model, and keep its vocabulary.")
+flags.DEFINE_string("source_language", None, "A multilingual --init_from's code for the sources.")
+flags.DEFINE_string("target_language", None, "Its code for the targets. The model remembers both.")
 
 
 def main() -> None:
     if FLAGS.init_from and recipe.given("size", "vocabulary_size"):
         raise ZooError("--init_from settles the size and the vocabulary; leave those flags out")
+    if (languages := recipe.given("source_language", "target_language")) and not FLAGS.init_from:
+        raise ZooError("--source_language and --target_language apply only with --init_from")
     size = FLAGS.size or "tiny"
     settings = recipe.begin("fine_tuning" if FLAGS.init_from else size)
     splits = recipe.read_parallel_text()
@@ -29,6 +33,7 @@ def main() -> None:
     training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from))
     changes = recipe.given("dropout", "max_length", "vocabulary_size")
     if FLAGS.init_from:
+        changes |= languages
         text_model = training.pretrained_text_model(FLAGS.init_from, splits.train, **changes)
     else:
         config = ModelConfig.from_size(size, **({"vocabulary_size": 8000} | changes))

@@ -10,7 +10,7 @@ PRIVATE = (
     r"keras(_hub)?\.src|tensorflow(\.lite)?\.python|__internal__"
     r"|(?<!self)(?<!super\(\))\._(?!_|replace|asdict|fields)[a-z]"
 )
-WHISPER = [f"families/whisper/{name}.py" for name in ("__init__", "search", "tokens")]
+WHISPER = [f"families/whisper/{name}.py" for name in ("__init__", "search", "settings", "tokens")]
 HELP = ["cli/options.py"]
 KINDS = ("autoregressive", "canvas", "ctc_decoder", "decoder", "parallel", "seq2seq")
 DECODERS = [f"models/{name}.py" for name in KINDS]

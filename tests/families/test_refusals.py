@@ -39,7 +39,7 @@ def test_weights_in_another_form_are_unsupported_and_cut_ones_damaged(tmp_path):
     weights.write_bytes(weights.read_bytes()[:-9])
     with pytest.raises(zoo.ZooError, match="is damaged"):
         zoo.load(tmp_path)
-    weights.rename(tmp_path / "pytorch_model.bin")
+    weights.rename(tmp_path / "tf_model.h5")
     with pytest.raises(zoo.ZooError, match="is not supported"):
         zoo.load(tmp_path)
 

@@ -11,5 +11,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     width = max(map(len, CATALOGUE))
-    for name, about in CATALOGUE.items():
-        print(f"{name:{width}}  {about}")
+    for name, (licence, about) in CATALOGUE.items():
+        print(f"{name:{width}}  {about} (licence: {licence})")

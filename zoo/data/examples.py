@@ -2,7 +2,6 @@
 
 import array
 import hashlib
-import itertools
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +13,8 @@ from zoo.data.corpus import Corpus
 from zoo.errors import ZooError
 from zoo.files import cache_folder, new_folder, write_atomically
 from zoo.progress import progress_bar
+from zoo.tokenizers.languages import check_chosen
+from zoo.tokenizers.mapped_pieces import target_side
 from zoo.tokenizers.sentence_pieces import Tokenizer
 
 logger = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ def encode_pairs(
     fits: Callable[[list[int], list[int]], bool] | None = None,
 ) -> Examples:
     """Tokenises the pairs, and reports those that it must skip. `fits` is the decoder's say."""
+    check_chosen(tokenizer)
     prefix = prefix.rstrip()
     ids, table = _tokenised(corpus, tokenizer, tokenizer.space if prefix else "")
     lines, sizes, unwritable = table[:, 0], table[:, 1:3], table[:, 3] > 0
@@ -100,7 +102,7 @@ def encode_pairs(
 def _tokenised(corpus: Corpus, tokenizer: Tokenizer, joint: str) -> tuple[np.ndarray, np.ndarray]:
     """All the ids in a row; and each pair's line, two sizes, and if its target has unknowns."""
     folder = _prepared(corpus, tokenizer.proto + joint.encode())
-    dtype = np.min_scalar_type(tokenizer.size)
+    dtype = np.min_scalar_type(max(tokenizer.size, target_side(tokenizer).size))
     if not folder.is_dir():
         with new_folder(folder, shared=True) as scratch:
             _tokenise(corpus, tokenizer, joint, scratch, dtype)
@@ -118,13 +120,18 @@ def _tokenise(corpus: Corpus, tokenizer: Tokenizer, joint: str, folder: Path, dt
     with (folder / "ids").open("wb") as file, progress_bar() as bar:
         task = bar.add_task("Tokenising", total=len(corpus.pairs))
         for chunk in corpus.chunks(_CHUNK):
-            texts = [text for _, source, target in chunk for text in (joint + source, target)]
-            ids = tokenizer.encode_all([text if text.strip() else "" for text in texts])
-            file.write(np.fromiter(itertools.chain.from_iterable(ids), dtype).tobytes())
-            for pair, source, target in zip(chunk, ids[::2], ids[1::2], strict=True):
-                table.extend((pair.line, len(source), len(target), tokenizer.unknown_id in target))
+            sources = _ids(tokenizer, [joint + pair.source for pair in chunk])
+            targets = _ids(writer := target_side(tokenizer), [pair.target for pair in chunk])
+            ids = (x for pair in zip(sources, targets, strict=True) for side in pair for x in side)
+            file.write(np.fromiter(ids, dtype).tobytes())
+            for pair, source, target in zip(chunk, sources, targets, strict=True):
+                table.extend((pair.line, len(source), len(target), writer.unknown_id in target))
             bar.advance(task, len(chunk))
     np.save(folder / "pairs.npy", np.array(table).reshape(-1, 4))
+
+
+def _ids(tokenizer: Tokenizer, texts: list[str]) -> list[list[int]]:
+    return tokenizer.encode_all([text if text.strip() else "" for text in texts])
 
 
 def _prepared(corpus: Corpus, settings: bytes) -> Path:

@@ -17,6 +17,8 @@ from zoo.processors.axes import BEGIN, END, Axis, from_ids, from_text, pooling
 from zoo.processors.base import Units
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Search
+from zoo.tokenizers.languages import check_chosen
+from zoo.tokenizers.mapped_pieces import target_side
 from zoo.validation import check_text
 
 
@@ -41,8 +43,11 @@ class _SequenceExplainer:
     def __init__(self, loaded: Pipeline, progress: bool) -> None:
         if loaded.prompt[:1] not in ([], [loaded.model.config.begin_id]):
             raise ZooError("an explanation takes no prompt")
+        if getattr(loaded.model.config, "writes_frames", False):
+            raise ZooError("a model with no decoder attends to no source; see its word times")
+        check_chosen(loaded.tokenizer)
         self._loaded, self._passes, self._progress = loaded, Passes(loaded), progress
-        self._model, self._tokenizer = loaded.model, loaded.tokenizer
+        self._model, self._tokenizer = loaded.model, target_side(loaded.tokenizer)
         self._options = dataclasses.replace(loaded.stored.decoding, n_best=1)
 
     def __call__(self, source: str | Audio, target: str | None) -> Explanation:

@@ -53,9 +53,10 @@ def _reply(
     def status(source: Any, output: Output) -> str:
         if output.at_limit:
             return AT_LIMIT
-        if as_ids or (unknown := service.unknown_id) < 0:
+        unread, unwritten = service.unknown_ids
+        if as_ids or unread < 0:
             return OK
-        return UNREAD if unknown in source else UNWRITTEN if unknown in output.tokens else OK
+        return UNREAD if unread in source else UNWRITTEN if unwritten in output.tokens else OK
 
     reply: dict[str, list[Any]] = {
         "score": [*(x.score for x in found), 0.0],

@@ -1,5 +1,6 @@
 """Any model as signatures, each of which reads its rows, searches the good ones, and replies."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -25,11 +26,12 @@ from zoo.processors.graph.base import (
 )
 from zoo.runtime.program import Search
 from zoo.runtime.traces import traced
+from zoo.tokenizers.languages import unchosen, with_languages
 
 _SLICE = 64  # rows in one search
 
-# From a batch's source and lengths to the best hypothesis for each row.
-Searcher = Callable[[tf.Tensor, tf.Tensor], Hypotheses]
+# From a batch's source, lengths and prompts to the best hypothesis for each row.
+Searcher = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], Hypotheses]
 
 
 class Signature(NamedTuple):
@@ -41,10 +43,14 @@ class Service:
     """The processor's readers, each with the options given at export; and the decoder's presets."""
 
     def __init__(self, pipeline: Pipeline, xla: bool) -> None:
+        if lacks_languages := bool(unchosen(pipeline.tokenizer)):
+            pipeline = _with_any_languages(pipeline)
         self.pipeline, self.processor = pipeline, pipeline.stored.processor
         self._programs, self._graph = pipeline.runtime.programs, self.processor.in_graph()
         given = dataclasses.replace(pipeline.stored.decoding, n_best=1)
-        readers, self.unknown_id = self._graph.readers, self._graph.unknown_id
+        readers, self.unknown_ids = self._graph.readers, self._graph.unknown_ids
+        if lacks_languages:  # Then every request must name them.
+            readers = dict.fromkeys((DEFAULT, "languages"), readers["languages"])
         if given.seed is not None:
             raise ZooError("an export samples afresh for each request, so it takes no seed")
         self.signatures = {name: Signature(reader, given) for name, reader in readers.items()}
@@ -74,7 +80,7 @@ class Service:
                 if reader.split is None:
                     return answer(*inputs)
                 pieces, join = reader.split(*inputs)
-                return join(answer(pieces))
+                return join(answer(*pieces))
 
             search = searcher(options)
             return tf.function(serve, input_signature=reader.inputs, autograph=False)
@@ -86,11 +92,11 @@ class Service:
         program, width = self._programs.build(prompted), self.width
         run, spec = traced(program, xla=self.shapes is not None), program.inputs["source"]
 
-        def search(source: tf.Tensor, lengths: tf.Tensor) -> Hypotheses:
+        def search(source: tf.Tensor, lengths: tf.Tensor, prompt: tf.Tensor) -> Hypotheses:
             count, lacking = tf.size(lengths), tf.maximum(spec.shortest - tf.shape(source)[1], 0)
             margins = [[0, 0], [0, lacking], [0, 0]][: len(source.shape)]
             inputs: dict[str, Any] = {"source": tf.pad(source, margins), "lengths": lengths}
-            inputs["prompt"] = tf.tile(tf.constant([self.pipeline.prompt], tf.int32), [count, 1])
+            inputs["prompt"] = prompt
             if options.samples:
                 inputs["noise"] = tf.random.uniform([count, 1, width])
             found = run({name: inputs[name] for name in program.inputs})
@@ -108,9 +114,14 @@ class Service:
         good, count = tf.where(rows.status == OK), tf.size(rows.status)
         blank = Hypotheses(*(tf.zeros([count, *x.shape[1:]], x.dtype) for x in self._result))
 
+        prompts = rows.prompt
+        if not tf.is_tensor(prompts):
+            prompts = tf.tile(tf.constant([self.pipeline.prompt], tf.int32), [count, 1])
+
         def answer(left: tf.Tensor, done: Hypotheses) -> tuple[tf.Tensor, Hypotheses]:
             lengths = tf.gather_nd(rows.lengths, own := left[:_SLICE])
-            found = search(tf.gather_nd(rows.source[:, : tf.reduce_max(lengths)], own), lengths)
+            source = tf.gather_nd(rows.source[:, : tf.reduce_max(lengths)], own)
+            found = search(source, lengths, tf.gather(prompts, own[:, 0]))
             updated = map(tf.tensor_scatter_nd_update, done, [own] * len(done), found)
             return left[_SLICE:], Hypotheses(*updated)
 
@@ -119,10 +130,11 @@ class Service:
 
     def _reply(self, found: Hypotheses, rows: Rows, as_ids: bool) -> dict[str, tf.Tensor]:
         real, status = tf.sequence_mask(found.lengths, self.width), rows.status
-        if not as_ids and (unknown := self.unknown_id) >= 0:
+        unread, unwritten = self.unknown_ids
+        if not as_ids and unread >= 0:
             remarks = first_trouble(
-                (tf.reduce_any(rows.source == unknown, axis=1), UNREAD),
-                (tf.reduce_any(real & (found.tokens == unknown), axis=1), UNWRITTEN),
+                (tf.reduce_any(rows.source == unread, axis=1), UNREAD),
+                (tf.reduce_any(real & (found.tokens == unwritten), axis=1), UNWRITTEN),
             )
             status = tf.where(status == OK, remarks, status)
         # The server would write NaN into its JSON, and no client of the batch could parse that.
@@ -136,3 +148,14 @@ class Service:
             ids = tf.where(real, found.tokens, self.processor.config.pad_id)
             return reply | {"ids": ids, "length": found.lengths}
         return reply | {"text": self._graph.decode(tf.ragged.boolean_mask(found.tokens, real))}
+
+
+def _with_any_languages(pipeline: Pipeline) -> Pipeline:
+    """The check needs some to ask for."""
+    tokenizer, copied = pipeline.tokenizer, copy.copy(pipeline)
+    codes = dict(zip(unchosen(tokenizer), tokenizer.languages, strict=False))
+    copied.stored = dataclasses.replace(
+        pipeline.stored, tokenizer=with_languages(tokenizer, **codes)
+    )
+    copied.prompt = copied.stored.processor.prompt()
+    return copied

@@ -26,13 +26,13 @@ class Shapes(NamedTuple):
 
     def run(
         self,
-        search: Callable[[tf.Tensor, tf.Tensor], tuple],
+        search: Callable[..., tuple],
         result: tuple,
         padding: int,
         source: tf.Tensor,
-        lengths: tf.Tensor,
+        *others: tf.Tensor,
     ) -> tuple:
-        """`search(source, lengths)` in these shapes only. `result` has its `TensorSpec`s."""
+        """`search(source, *others)` in these shapes only. `result` has its `TensorSpec`s."""
         rows, columns = tf.shape(source)[0], tf.shape(source)[1]
         height, width = _fitting(self.heights, rows), _fitting(self.widths, columns)
         margins = [[0, 0], [0, width - columns], [0, 0]][: len(source.shape)]
@@ -40,7 +40,7 @@ class Shapes(NamedTuple):
         # Spare rows copy real ones, so that they keep no search running.
         turns = tf.reshape(tf.range(-(-rows // height) * height) % rows, [-1, height])
         found = tf.map_fn(
-            lambda turn: search(tf.gather(source, turn), tf.gather(lengths, turn)),
+            lambda turn: search(*(tf.gather(x, turn) for x in (source, *others))),
             turns,
             fn_output_signature=result,
             parallel_iterations=1,

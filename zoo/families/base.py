@@ -1,5 +1,6 @@
 """What a family must say about its checkpoints, and how their weights become ours."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from zoo.errors import UnsupportedError
 from zoo.fields import Fields
 from zoo.store.folder import Arrays, Folder
+from zoo.store.weight_files import Unread
 
 # The layers of fairseq, whose names most encoder-decoders on the Hub have kept.
 FAIRSEQ_NAMES = (
@@ -26,6 +28,7 @@ FAIRSEQ_NAMES = (
     ("(kernel|gamma)$", "weight"),
     ("beta$", "bias"),
 )
+_ACTIVATIONS = {"gelu_new": "gelu_tanh", "swish": "silu"} | {x: x for x in ("gelu", "relu", "silu")}
 # A tied table is saved under any or all of these names.
 _TIED = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
 
@@ -52,11 +55,12 @@ class Family(NamedTuple):
             name = re.sub(ours, theirs, name)
         return name
 
-    def read_weights(self, folder: Folder, tied: bool) -> tuple[Arrays, bool]:
-        """Their arrays, each once; and whether the output table is indeed tied."""
+    def read_weights(self, folder: Folder, tied: bool, shared: bool) -> tuple[Arrays, bool]:
+        """Their arrays, each once; and whether the output table is indeed tied. Unless `shared`,
+        the encoder has a table of its own."""
         arrays = {name.removeprefix("model."): x for name, x in folder.weights().items()}
         table, output = map(self.their_name, ("embedding.table", "embedding.output_table"))
-        for name in (*_TIED, *[output] * tied):
+        for name in (*(x for x in _TIED if shared or "encoder" not in x), *[output] * tied):
             is_copy = name in arrays and name != table
             if is_copy and np.array_equal(arrays.setdefault(table, arrays[name]), arrays[name]):
                 del arrays[name]
@@ -70,7 +74,23 @@ class Family(NamedTuple):
         for problem, odd in (("missing", wanted - set(arrays)), ("unused", set(arrays) - wanted)):
             if odd:
                 raise UnsupportedError(f"{len(odd)} weights are {problem}, such as {min(odd)}")
-        return {x: _in_our_layout(x, arrays[theirs], shapes[x]) for x, theirs in names.items()}
+        return {
+            ours: Unread(
+                shapes[ours], functools.partial(_in_our_layout, ours, arrays[x], shapes[ours])
+            )
+            for ours, x in names.items()
+        }
+
+
+def card(name: str, what: str) -> str:
+    terms = "That checkpoint's page gives its training data and its terms."
+    return f"# {name}\n\n{what}, read from a Hugging Face checkpoint.\n{terms}\n"
+
+
+def activation(theirs: str) -> str:
+    if theirs not in _ACTIVATIONS:
+        raise UnsupportedError(f"its activation is {theirs!r}")
+    return _ACTIVATIONS[theirs]
 
 
 def alike(theirs: Fields, name: str) -> int:
@@ -80,8 +100,9 @@ def alike(theirs: Fields, name: str) -> int:
     return theirs.need(f"encoder_{name}")
 
 
-def _in_our_layout(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _in_our_layout(name: str, theirs: Any, shape: tuple[int, ...]) -> np.ndarray:
     """PyTorch's kernels run the other way, and it flattens the heads."""
+    array = np.asarray(theirs)
     array, sizes = array.T if name.endswith("kernel") else array, np.cumprod(shape)
     is_flattened = 0 < array.ndim < len(shape) and array.size == sizes[-1] and len(array) in sizes
     return array.reshape(shape) if is_flattened else array

@@ -3,16 +3,13 @@
 from typing import Any
 
 from zoo.errors import UnsupportedError
-from zoo.families.base import Family
+from zoo.families.base import Family, card
+from zoo.families.vocabularies import added_words, as_sentence_pieces
 from zoo.fields import Fields
 from zoo.store.folder import Arrays, Folder
 from zoo.tokenizers.sentence_pieces import Tokenizer
 
-CARD = """# T5
-
-An encoder-decoder by Raffel et al. 2020 (Flan-T5: Chung et al. 2022), read from a Hugging Face
-checkpoint. That checkpoint's page gives its training data and its terms.
-"""
+CARD = card("T5", "An encoder-decoder by Raffel et al. 2020, or one of its heirs")
 _FEED_FORWARDS = {"relu": ("relu", False), "gated-gelu": ("gelu_tanh", True)}
 _NAMES = (
     ("embedding.table", "shared.weight"),
@@ -68,9 +65,14 @@ def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
 
 
 def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    if not folder.has("spiece.model"):
-        raise UnsupportedError("it has no spiece.model; copy that of the T5 that it was made from")
-    tokenizer = Tokenizer.load(folder.path / "spiece.model")
+    # Tokens that a fine-tune added are only in tokenizer.json, which the Hub's T5s need not fetch.
+    described = folder._replace(repository=None).fields("tokenizer.json", optional=True)
+    if folder.has("spiece.model") and (folder.repository or not added_words(described)):
+        tokenizer = Tokenizer.load(folder.path / "spiece.model")
+    elif folder.has("tokenizer.json"):
+        tokenizer = Tokenizer(as_sentence_pieces(folder.fields("tokenizer.json")))
+    else:
+        raise UnsupportedError("it has no tokenizer; copy that of the T5 that it was made from")
     return {"tokenizer": tokenizer, "translates": False, "card": CARD}
 
 

@@ -13,6 +13,8 @@ from zoo.backend import Shape, Tensor
 from zoo.errors import ZooError
 from zoo.layers.base import Layer, register
 
+SINUSOIDS = ("interleaved", "halves", "halves_inclusive")
+
 
 def positions_from(start: Tensor, length: Tensor) -> Tensor:
     """`start, start + 1, ...` as `[1, length]`, or `[batch, length]` for a start in each row."""
@@ -24,16 +26,25 @@ class SinusoidalPositionEncoding(Layer):
     """Adds waves to `[batch, length, dim]`: sines in even dimensions, cosines in odd ones.
 
     Dimensions 2i and 2i + 1 have the angle `position / max_wavelength ** (2i / dim)` (Vaswani et
-    al. 2017, section 3.5).
+    al. 2017, section 3.5). The `layout` `"halves"` has all the sines first; in `"halves_inclusive"`
+    the last of them also reaches `max_wavelength` itself.
     """
 
-    def __init__(self, max_wavelength: float = 10_000.0, **kwargs: Any) -> None:
+    def __init__(
+        self, max_wavelength: float = 10_000.0, layout: str = "interleaved", **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
+        if layout not in SINUSOIDS:
+            raise ValueError(f"layout must be one of {list(SINUSOIDS)}: {layout!r}")
+        self.layout = layout
         self.max_wavelength = max_wavelength
 
     def call(self, inputs: Tensor, start: Tensor = 0) -> Tensor:
         dims = np.arange(inputs.shape[-1])
-        rates = (self.max_wavelength ** -(dims // 2 * 2 / len(dims))).astype("float32")
+        if self.layout != "interleaved":
+            dims = np.concatenate([dims[::2], dims[1::2]])
+        span = len(dims) - 2 * (self.layout == "halves_inclusive")
+        rates = (self.max_wavelength ** -(dims // 2 * 2 / span)).astype("float32")
         # In float32: bfloat16 cannot tell neighbouring positions apart past 256.
         positions = ops.cast(positions_from(start, ops.shape(inputs)[1]), "float32")
         angles = positions[..., None] * rates

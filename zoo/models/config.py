@@ -6,6 +6,7 @@ from typing import Any
 from zoo.decoding.options import MAX_BEAMS
 from zoo.errors import ZooError
 from zoo.layers.audio import HOP, SAMPLE_RATE
+from zoo.layers.positions import SINUSOIDS
 from zoo.validation import bounded, check_fields, one_of
 
 _PAPER = {"num_encoder_layers": 6, "num_decoder_layers": 6, "norm_first": False}
@@ -50,19 +51,27 @@ class ModelConfig:
         first_stride: that of the first of two convolutions; the second's is 2.
         pad_audio: extend every clip to `max_seconds` with silence, which the model then hears.
         ctc_head: also predict the target from the encoder's states alone.
-        decoder: `"autoregressive"`, `"parallel"` (with a length head) or `"ctc"`.
+        decoder: `"autoregressive"`, `"parallel"` (with a length head), `"ctc"`, or `"none"`: CTC
+            over the encoder's own states.
         length_range: how far from the source's length a parallel decoder's output can be.
         upsample: a CTC decoder's slots for each source token.
         embedding_norm: normalise each stack's input, once it has its positions.
+        source_vocabulary_size: gives the source a table of its own.
+        convolutions: the (channels, kernel, stride) of each layer that makes features of the
+            samples, in place of a spectrogram. `convolution_norm` is `"layer"` for each of them, or
+            `"group"` for the first alone, over time.
+        positions: `"convolution"` is one of `position_kernel` taps, after those layers.
+        sinusoids, first_position: the `layout` of `SinusoidalPositionEncoding`, and its start.
     """
 
     vocabulary_size: int = bounded(MISSING, 2, 2**20)
+    source_vocabulary_size: int | None = bounded(None, 2, 2**20)
     max_length: int = bounded(256, 2, 4096)
     pad_id: int = bounded(0, 0)
     begin_id: int = bounded(1, 0)
     end_id: int = bounded(2, 0)
 
-    decoder: str = one_of("autoregressive", "parallel", "ctc")
+    decoder: str = one_of("autoregressive", "parallel", "ctc", "none")
     length_range: int = bounded(32, MAX_BEAMS // 2, 4096)
     upsample: int = bounded(2, 1, 8)
 
@@ -74,9 +83,12 @@ class ModelConfig:
     pad_audio: bool = False
     spec_augment: bool = False
     ctc_head: bool = False
+    convolutions: Any = ()
+    convolution_norm: str = one_of("group", "layer")
+    convolution_bias: bool = False
 
     num_encoder_layers: int = bounded(4, 1, 128)
-    num_decoder_layers: int = bounded(4, 1, 128)
+    num_decoder_layers: int = bounded(4, 0, 128)
     hidden_dim: int = bounded(128, 1, 2**15)
     intermediate_dim: int = bounded(256, 1, 2**17)
     num_heads: int = bounded(4, 1, 256)
@@ -91,7 +103,11 @@ class ModelConfig:
     dropout: float = bounded(0.1, 0, 0.99)
     attention_dropout: float = bounded(0.0, 0, 0.99)
 
-    positions: str = one_of("sinusoid", "learned", "relative")
+    positions: str = one_of("sinusoid", "learned", "relative", "convolution")
+    sinusoids: str = one_of(*SINUSOIDS)
+    first_position: int = bounded(0, 0, 16)
+    position_kernel: int = bounded(128, 1, 1024)
+    position_groups: int = bounded(16, 1, 1024)
     relative_buckets: int = bounded(32, 4, 1024)
     relative_max_distance: int = bounded(128, 2, 2**16)
     embedding_norm: bool = False
@@ -108,6 +124,15 @@ class ModelConfig:
             raise ZooError("a CTC canvas outgrows a table of positions; use sinusoid or relative")
         if self.decoder == "ctc" and self.source == "audio":
             raise ZooError('for CTC on audio, use ctc_head=True in place of decoder="ctc"')
+        if not _are_layers(self.convolutions):
+            raise ZooError("convolutions must list each layer's channels, kernel and stride")
+        object.__setattr__(self, "convolutions", tuple(map(tuple, self.convolutions)))
+        if bool(self.convolutions) != (self.positions == "convolution"):
+            raise ZooError('convolutions and positions="convolution" go together')
+        if self.convolutions and (self.pad_audio or self.spec_augment):
+            raise ZooError("pad_audio and spec_augment apply only to a model of spectrograms")
+        if self.writes_frames != (self.num_decoder_layers == 0):
+            raise ZooError('num_decoder_layers is 0 for decoder="none", and for no other')
         if self.head_dim is None and self.hidden_dim % self.num_heads:
             raise ZooError(f"{self.num_heads} heads do not divide hidden_dim={self.hidden_dim}")
 
@@ -124,8 +149,24 @@ class ModelConfig:
 
     def frames(self, samples: int) -> int:
         """How many states the encoder makes of this much audio."""
-        return -(-samples // (HOP * self.first_stride * 2))
+        for _, size, stride in self.convolutions:
+            samples = max((samples - size) // stride + 1, 0)
+        return samples if self.convolutions else -(-samples // (HOP * self.first_stride * 2))
+
+    @property
+    def writes_frames(self) -> bool:
+        """Whether each token comes from one of the encoder's states."""
+        return self.decoder == "none"
 
     def block_options(self) -> dict[str, Any]:
         """The arguments for each encoder and decoder block."""
         return {name: getattr(self, name) for name in _BLOCK_OPTIONS}
+
+
+def _are_layers(layers: Any) -> bool:
+    return isinstance(layers, list | tuple) and all(
+        isinstance(layer, list | tuple)
+        and len(layer) == 3
+        and all(isinstance(x, int) and 0 < x <= 4096 for x in layer)
+        for layer in layers
+    )

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from keras import ops
 
+from zoo import backend
 from zoo.backend import Tensor
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import best_path, repeats
+from zoo.decoding.parallel import best_path, compact, likeliest, repeats, slot_numbers
 from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import Hypotheses
 from zoo.models import ctc
@@ -62,3 +63,32 @@ class CTCDecoder(CanvasDecoder):
 
     def _canvas(self, memory: Memory) -> Tensor:
         return ops.repeat(memory.mask, self.config.upsample, axis=1)
+
+
+class NoDecoder(CTCDecoder):
+    """Has no blocks: each of the encoder's states is a slot."""
+
+    description = "a model with no decoder"
+    fits = None  # type: ignore[assignment]
+
+    def call(self, memory: Memory, training: bool | None = None) -> Tensor:  # type: ignore[override]
+        return self.embedding(self.dropout(memory.states), reverse=True)
+
+    def first_pass(self, memory: Memory, real: Tensor) -> Tensor:
+        logits = self(memory)
+        return logits if len(real.shape) == 2 else logits[:, None]
+
+    def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+        log_probs = ops.log_softmax(logits := self(memory))
+        loss = ctc.loss(log_probs, memory.mask, self.without_end(target), self.config.pad_id)
+        return objective.regularised(loss, log_probs, memory.mask), logits
+
+    def timed(self, memory: Memory) -> dict[str, Tensor]:
+        """The `frames` that write the best path's tokens, and their `token_log_probs`."""
+        tokens, log_probs = likeliest(self(memory))
+        writes = memory.mask & ~repeats(tokens) & ops.not_equal(tokens, self.config.pad_id)
+        frames, _ = compact(ops.zeros_like(tokens) + slot_numbers(tokens), writes)
+        return {"frames": frames, "token_log_probs": backend.gather_rows(log_probs, frames)}
+
+    def _canvas(self, memory: Memory) -> Tensor:
+        return memory.mask

@@ -14,11 +14,12 @@ from zoo.models.audio_front_end import AudioFrontEnd
 from zoo.models.autoregressive import AutoregressiveDecoder
 from zoo.models.base import Model, find_block, is_ours
 from zoo.models.config import ModelConfig
-from zoo.models.ctc_decoder import CTCDecoder
+from zoo.models.ctc_decoder import CTCDecoder, NoDecoder
 from zoo.models.decoder import Decoder
 from zoo.models.encoder import Encoder, TextFrontEnd
 from zoo.models.losses import Objective
 from zoo.models.parallel import ParallelDecoder
+from zoo.models.waveform_front_end import WaveformFrontEnd
 from zoo.validation import check_names
 
 _BLOCKS = {"encoder_block": layers.EncoderBlock, "decoder_block": layers.DecoderBlock}
@@ -26,6 +27,7 @@ DECODERS: dict[str, type[Decoder]] = {
     "autoregressive": AutoregressiveDecoder,
     "parallel": ParallelDecoder,
     "ctc": CTCDecoder,
+    "none": NoDecoder,
 }
 
 
@@ -58,7 +60,7 @@ class Seq2Seq(Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(config, **kwargs)
-        dtype = self.dtype_policy
+        dtype, self._decoder_block = self.dtype_policy, decoder_block
         self.embedding = layers.TokenEmbedding(
             config.vocabulary_size,
             config.hidden_dim,
@@ -71,7 +73,14 @@ class Seq2Seq(Model):
         )
         front_end: keras.layers.Layer
         if config.source == "audio":
-            front_end = AudioFrontEnd(config, dtype=dtype)
+            kind = WaveformFrontEnd if config.convolutions else AudioFrontEnd
+            front_end = kind(config, dtype=dtype)
+        elif size := config.source_vocabulary_size:
+            self.source_embedding = layers.TokenEmbedding(
+                size, config.hidden_dim, config.scale_embedding, dtype=dtype
+            )
+            self.source_embedding.build()
+            front_end = TextFrontEnd(self.source_embedding, config.pad_id, dtype=dtype)
         else:
             front_end = TextFrontEnd(self.embedding, config.pad_id, dtype=dtype)
         self.encoder = Encoder(config, front_end, encoder_block, dtype=dtype, name="encoder")
@@ -88,7 +97,7 @@ class Seq2Seq(Model):
             return
         for part in (self.embedding, self.encoder, self.decoder):
             part.build()
-        blocks = (self.encoder.blocks[0], self.decoder.blocks[0])
+        blocks = (self.encoder.blocks[0], *self.decoder.blocks[:1])
         if not all(is_ours(type(block)) for block in blocks):
             source = ids = ops.full((1, 2), self.config.end_id, "int32")
             if self.config.source == "audio":
@@ -109,7 +118,7 @@ class Seq2Seq(Model):
         return {
             "config": dataclasses.asdict(self.config),
             "encoder_block": keras.saving.get_registered_name(type(self.encoder.blocks[0])),
-            "decoder_block": keras.saving.get_registered_name(type(self.decoder.blocks[0])),
+            "decoder_block": keras.saving.get_registered_name(self._decoder_block),
         }
 
     @classmethod

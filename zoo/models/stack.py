@@ -28,10 +28,10 @@ class Stack(keras.layers.Layer):
         dtype = self.dtype_policy
         self.positions = self.relative_bias = None
         if config.positions == "sinusoid":
-            self.positions = layers.SinusoidalPositionEncoding(dtype=dtype)
+            self.positions = layers.SinusoidalPositionEncoding(layout=config.sinusoids, dtype=dtype)
         elif config.positions == "learned":
             self.positions = layers.LearnedPositionEncoding(max_length, dtype=dtype)
-        else:
+        elif config.positions == "relative":
             self.relative_bias = layers.RelativePositionBias(
                 config.num_heads,
                 config.relative_buckets,
@@ -44,9 +44,10 @@ class Stack(keras.layers.Layer):
             block(**config.block_options(), dtype=dtype, name=f"block_{i}") for i in range(depth)
         ]
         # Blocks that normalise last leave nothing to do.
-        self.final_norm = self.blocks[0].make_norm("final_norm") if config.norm_first else None
+        has_final_norm = depth and config.norm_first
+        self.final_norm = self.blocks[0].make_norm("final_norm") if has_final_norm else None
         self.embedding_norm = None
-        if config.embedding_norm:
+        if depth and config.embedding_norm:
             self.embedding_norm = self.blocks[0].make_norm("embedding_norm")
 
     def build(self, input_shape: Shape | None = None) -> None:
@@ -63,7 +64,8 @@ class Stack(keras.layers.Layer):
         """The first block's input, and the attention bias for all blocks."""
         bias = None
         if self.positions is not None:
-            states = self.positions(states, start=start)
+            first = self.config.first_position
+            states = self.positions(states, start=start + first if first else start)
         if self.relative_bias is not None:
             bias = self.relative_bias(states, start=start, key_length=key_length)
         if self.embedding_norm is not None:

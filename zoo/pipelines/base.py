@@ -20,7 +20,7 @@ class Pipeline:
     unexported: Sequence[str] = ()  # options that are set, and that no export could honour
 
     def __init__(self, stored: Any, run: RunOptions, options: dict, **helpers: Any) -> None:
-        self.model, self.tokenizer = stored.model, stored.tokenizer
+        self.model = stored.model
         self.runtime: Runtime = stored.model
         if not isinstance(stored.model, Runtime):
             from zoo.programs import runtime_for  # Keras is there already, with the model.
@@ -29,6 +29,7 @@ class Pipeline:
         self.stored = stored
         self._run: Any = run
         self.stored, self._run = self._settle(options)
+        self.tokenizer = self.stored.tokenizer
         self.prompt = self.stored.processor.prompt()  # for an input that is taken in one piece
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:

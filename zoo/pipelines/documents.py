@@ -134,7 +134,7 @@ def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
         for rank, found in enumerate(outputs):
             aligner = functools.partial(align, attention=attention.get((i, rank)))
             if (i, rank) in attention:
-                pieces = list(map(request.processor.pieces, (request.ids, found.tokens)))
+                pieces = request.processor.pieces(request.ids, found.tokens)
                 aligner = functools.partial(aligner, pieces=pieces)
             yield found._replace(text=sentences[i].restored(found.text, aligner))
 

@@ -99,9 +99,8 @@ class Recogniser:
         starts = even_starts(len(output.tokens), window)
         if not output.text and window.surely_speech:
             gaps = [(window.runs[0][0], window.runs[-1][1])]
-        elif output.text and "match" in details:
-            columns = self._config.frames(min(len(window) * FRAME, self._config.max_samples))
-            starts = token_starts(details["match"][: len(starts), :columns])
+        elif output.text and ("match" in details or "frames" in details):
+            starts = self._frames(details, len(output.tokens), window)
             starts = np.round(starts * self._processor.frame_samples / FRAME).astype(int)
             starts = np.minimum(starts, len(window))
             # A translation follows the speech less closely.
@@ -111,6 +110,13 @@ class Recogniser:
             languages = dict(zip(self._prompter.codes, details["languages"].tolist(), strict=True))
         language = self._prompter.language_in(output.prompt)
         return Attempt(window, output, starts, gaps, language, languages)
+
+    def _frames(self, details: Row, count: int, window: Window) -> np.ndarray:
+        """The encoder's state at which each token starts, and the end."""
+        if "frames" in details:
+            return np.append(details["frames"][:count], details["frames"][count - 1] + 3)
+        columns = self._config.frames(min(len(window) * FRAME, self._config.max_samples))
+        return token_starts(details["match"][: count + 1, :columns])
 
     def _sure_stretches(self, attempt: Attempt) -> list[tuple[str, int]]:
         """The language and middle frame of each stretch of the window that leaves no doubt."""

@@ -149,7 +149,8 @@ class Transcriber(Pipeline):
         processor.prompt(language=run.language, task=run.task, text=run.prompt)
         if stored.decoding.n_best > 1:
             raise ZooError("n_best does not apply to speech")
-        if run.word_timestamps and not processor.prompter.heads(processor.config):
+        has_times = processor.prompter.heads(processor.config) or processor.config.writes_frames
+        if run.word_timestamps and not has_times:
             raise ZooError("word_timestamps needs a model that lists its alignment heads")
         return with_language(stored, run.language), run
 
@@ -164,6 +165,8 @@ class Transcriber(Pipeline):
         cutter = functools.partial(Cutter, size, patience, not run.no_vad, lenient)
         for audio in recordings:
             queue.append(recording := Recording(audio, run.channels == "separate", cutter))
+            for caveat in self.stored.processor.prompter.caveats(run.task):
+                recording.warn(caveat)
             yield from ((recording, *found) for found in recording.windows())
 
     def _add_segments(self, batch: list[Any], recogniser: Recogniser, run: SpeechOptions) -> None:

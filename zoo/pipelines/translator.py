@@ -18,6 +18,7 @@ from zoo.processors.text import UNKNOWN
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Score
 from zoo.store.stored import TextModel
+from zoo.tokenizers.languages import check_chosen, starts, with_languages
 from zoo.validation import check_text, one_of
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 # Lines are sorted into batches this many at a time, which bounds memory on a long file.
 CHUNK_LINES = 4096
 _ORDER = re.compile(r"\s*(translate (?:from )?\w+ (?:in)?to \w+|summari[sz]e):", re.IGNORECASE)
+_TARGET, _NOTHING = re.compile(r"\s*>>\w+<<"), re.compile("(?!)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,12 +37,15 @@ class TextOptions(RunOptions):
         split: whether the model gets one sentence at a time. With `"auto"` a translator does.
         glossary: a table's path, or a dict, of source terms and the target terms to force.
         ban: words or phrases that no output may hold.
+        source_language, target_language: a multilingual model's codes for them.
     """
 
     prefix: str = ""
     split: str = one_of("auto", "sentences", "none")
     glossary: Any = None
     ban: Any = ()
+    source_language: str | None = None
+    target_language: str | None = None
 
 
 class Translator(Pipeline):
@@ -132,6 +137,7 @@ class Translator(Pipeline):
     def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
         """What a search would score each target. With `length_penalty=0`, its log-probability."""
         stored, run = self._settle(options)
+        check_chosen(stored.tokenizer)
         sources, targets = list(_checked(sources, "pair")), list(_checked(targets, "pair"))
         if len(sources) != len(targets):
             raise ZooError(f"got {len(sources)} sources but {len(targets)} targets")
@@ -145,7 +151,10 @@ class Translator(Pipeline):
 
     def _settle(self, changes: dict[str, Any]) -> tuple[TextModel, TextOptions]:
         stored, run = super()._settle(changes)
-        stored = dataclasses.replace(stored, prefix=run.prefix, split=run.split)
+        tokenizer = with_languages(stored.tokenizer, run.source_language, run.target_language)
+        stored = dataclasses.replace(
+            stored, tokenizer=tokenizer, prefix=run.prefix, split=run.split
+        )
         if not isinstance(run.glossary, Glossary | None):
             run = dataclasses.replace(run, glossary=Glossary(run.glossary))
         run = dataclasses.replace(run, ban=list(_checked(run.ban, "banned word")))
@@ -165,15 +174,25 @@ class Translator(Pipeline):
 def _answers(
     lines: list[tuple[int, str, str]], stored: TextModel, search: Searcher, keep_going: bool
 ) -> Iterator[list[Translation] | ZooError]:
-    told = functools.cache(lambda prefix: dataclasses.replace(stored, prefix=prefix))
+    @functools.cache
+    def told(order: str) -> TextModel:
+        """An order at the start of a text holds for each of its sentences or parts."""
+        own = dataclasses.replace(stored, prefix=order) if order else stored
+        if order.endswith("<<"):
+            tokenizer = with_languages(stored.tokenizer, target=order)
+            own = dataclasses.replace(stored, tokenizer=tokenizer)
+        check_chosen(own.tokenizer)
+        return own
+
+    orders = _TARGET if "target" in starts(stored.tokenizer) else _NOTHING
+    orders = orders if stored.role or stored.prefix or stored.task else _ORDER
     plans: list[Document | Line | ZooError] = []
     for number, text, target_prefix in lines:
-        forced = _forced_ids(stored, target_prefix)
+        forced, order = _forced_ids(stored, target_prefix), orders.match(str(text))
+        own = told(order[0].strip() if order else "") if str(text).strip() else stored
         try:
             check_text(text, "it")
-            # An order at the start of a text is a prefix, which each sentence or part needs.
-            order = not (stored.role or stored.prefix or stored.task) and _ORDER.match(text)
-            own, text = (told(order[0]), text[order.end() :].lstrip()) if order else (stored, text)
+            text = text[order.end() :].lstrip() if order else text
             plans.append(_plan(Line(number, text, own.processor, forced), own, search.run.glossary))
         except ZooError as error:
             plans.append(failure := ZooError(f"line {number} {str(error).removeprefix('it ')}"))
@@ -224,11 +243,11 @@ def _checked(texts: str | Iterable[str], unit: str) -> Iterator[str]:
 
 def _forced_ids(stored: TextModel, target_prefix: str) -> list[int]:
     check_text(target_prefix, "target_prefix")
-    ids = stored.tokenizer.encode(target_prefix)
+    ids = stored.processor.writer.encode(target_prefix)
     if ids and stored.task == "parsing":
         raise ZooError("target_prefix does not apply to a parser")
     if len(ids) > (stored.decoding.max_length or stored.model.config.max_length - 1):
         raise ZooError(f"the target prefix is longer than an output may be: {target_prefix!r:.40}")
-    if stored.tokenizer.unknown_id in ids:
+    if stored.processor.writer.unknown_id in ids:
         raise ZooError(f"the model cannot write a character in {target_prefix!r:.40}")
     return ids

@@ -66,6 +66,8 @@ def place_words(
     for word in WORD.finditer(text):
         last = int(np.searchsorted(written, word.end()))
         first, closes = min(first, last), bool(CLAUSE_END.search(word[0]))
+        while first < last and not decode(tokens[first : first + 1]):  # a token for the space
+            first += 1
         start, end = _spoken(int(starts[first]), int(starts[last + 1]), window, opens - closes)
         start = min(max(start, free), len(window) - 1)
         free = min(max(end, start + 1), len(window))

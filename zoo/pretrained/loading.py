@@ -63,7 +63,8 @@ def _import(folder: Folder, theirs: Fields) -> StoredModel:
         raise UnsupportedError(error) from None
     parts = family.parts(folder, theirs)
     tokenizer_file.check(parts["tokenizer"], config, theirs)
-    arrays, fields["tie_output"] = family.read_weights(folder, config.tie_output)
+    shared = config.source_vocabulary_size is None
+    arrays, fields["tie_output"] = family.read_weights(folder, config.tie_output, shared)
     _check_holds(arrays, _size(config))
     model = Seq2Seq(ModelConfig(**fields))
     shapes = {name: tuple(weight.shape) for name, weight in named_weights(model).items()}
@@ -132,7 +133,9 @@ def _record(kind: type, values: dict[str, Any]) -> Any:
 def _size(config: ModelConfig) -> int:
     heads = config.num_heads * config.head_dim if config.head_dim else config.hidden_dim
     depth = config.num_encoder_layers + config.num_decoder_layers
-    return (config.vocabulary_size + depth * (heads + config.intermediate_dim)) * config.hidden_dim
+    tables = config.vocabulary_size + (config.source_vocabulary_size or 0)
+    kernels = sum(width * width * size for width, size, _ in config.convolutions[1:])
+    return (tables + depth * (heads + config.intermediate_dim)) * config.hidden_dim + kernels
 
 
 def _check_holds(arrays: Arrays, weights: int) -> None:

@@ -21,10 +21,11 @@ class AudioProcessor(Processor):
     def __init__(self, tokenizer: Any, config: Any, prompter: Prompter) -> None:
         super().__init__(tokenizer, config)
         self.prompter, most = prompter, config.max_samples
-        self.frame_samples = round(most / config.frames(most))  # for each of the encoder's states
+        self.frame_samples = round(most / max(config.frames(most), 1))  # for each of its states
         # A second at least, which the features and the test for silence need to have frames.
         shortest = most if config.pad_audio else SAMPLE_RATE
-        source = Input((None,), "float32", 0, shortest, most, unit=SAMPLE_RATE, usual=most)
+        usual = 4 * SAMPLE_RATE if config.convolutions else most  # They take 20 MB a second.
+        source = Input((None,), "float32", 0, shortest, most, unit=SAMPLE_RATE, usual=usual)
         self.inputs = {"source": source, "lengths": Input(())}
 
     def encode(self, item: np.ndarray) -> Row:

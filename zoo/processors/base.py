@@ -9,6 +9,7 @@ import numpy as np
 from zoo.processors.axes import Axis
 from zoo.processors.prompter import Prompter
 from zoo.runtime.program import Input, Row
+from zoo.tokenizers.mapped_pieces import target_side
 
 _TEXT = "Two men are playing football in a café's garden, and a dog watches them; "
 
@@ -26,12 +27,12 @@ class Units(NamedTuple):
 
 
 class Processor:
-    """Owns a model's special tokens and word boundaries."""
+    """Owns a model's special tokens and word boundaries. `writer` is its outputs' tokenizer."""
 
     prompter = Prompter()
 
     def __init__(self, tokenizer: Any, config: Any) -> None:
-        self.tokenizer, self.config = tokenizer, config
+        self.tokenizer, self.writer, self.config = tokenizer, target_side(tokenizer), config
         self.token_input = Input((None,), padding=config.pad_id, longest=config.max_length)
         self.inputs = {"source": self.token_input}
 
@@ -40,7 +41,7 @@ class Processor:
         raise NotImplementedError
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.tokenizer.decode(ids)
+        return self.writer.decode(ids)
 
     def prompt(self) -> list[int]:
         """What the decoder reads before it writes; nothing if that is the begin token alone."""
@@ -48,7 +49,7 @@ class Processor:
 
     def target(self, text: str) -> list[int]:
         """What the model learns from, or scores: the prompt after the begin token, and the text."""
-        return self.framed(self.tokenizer.encode(text))
+        return self.framed(self.writer.encode(text))
 
     def framed(self, ids: Sequence[int]) -> list[int]:
         return [*self.prompt()[1:], *ids, self.config.end_id]

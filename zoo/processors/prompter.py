@@ -53,6 +53,10 @@ class Prompter:
             raise ZooError("prompt does not apply to this model")
         return []
 
+    def caveats(self, task: str) -> list[str]:
+        """What to warn of."""
+        return []
+
     def language_in(self, prompt: list[int]) -> str | None:
         """None if it is yet to be detected, or never is."""
         return None

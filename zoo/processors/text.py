@@ -11,6 +11,7 @@ from zoo.errors import ZooError
 from zoo.processors.axes import END, Axis, from_text
 from zoo.processors.base import Processor, Units
 from zoo.runtime.program import Row
+from zoo.tokenizers.languages import chosen
 from zoo.validation import check_text
 
 # A full stop after one of these ends no sentence. An export knows no others.
@@ -18,7 +19,10 @@ ABBREVIATIONS = (
     "Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Sen|Rep|Gov|Lt|Col|Sgt|Capt|Rev|[Ff]igs?|Eq|[Vv]ol|[Aa]pprox|[Ii]ncl|"
     "[Ee]xcl|vs|cf|ca|pp|e\\.g|i\\.e|Nr|Hr|Fr|Abb|bzw|ggf|evtl|inkl|vgl|sog|Mme|Mlle|Sra"
 )
-_CODES = {"german": "de", "french": "fr", "spanish": "es", "italian": "it", "russian": "ru"}
+# The splitter's codes, by three-letter codes and by how the languages' English names begin.
+_PAIRS = """eng:en deu:de ger:de fra:fr fre:fr spa:es ita:it por:pt nld:nl dut:nl pol:pl rus:ru
+ukr:uk bul:bg dan:da fin:fi ell:el slk:sk arb:ar hin:hi jpn:ja hye:hy kaz:kk mya:my"""
+_CODES = {pair[:3]: pair[4:] for pair in _PAIRS.split()}
 UNKNOWN = "\u2047"  # shows where a model wrote its unknown token, as in SentencePiece
 
 
@@ -43,17 +47,20 @@ class TextProcessor(Processor):
     def spells(self, text: str) -> bool:
         return self.tokenizer.unknown_id not in self.tokenizer.encode(text)
 
-    def pieces(self, ids: Sequence[int]) -> list[str]:
-        return [self.tokenizer.piece(x) if x < self.tokenizer.size else "" for x in ids]
+    def pieces(self, source: Sequence[int], output: Sequence[int]) -> list[list[str]]:
+        sides = ((self.tokenizer, source), (self.writer, output))
+        return [[side.piece(x) if x < side.size else "" for x in ids] for side, ids in sides]
 
     @property
     def language(self) -> str:
         """The code of the source's language, as far as it is known."""
+        if code := chosen(self.tokenizer, "source"):
+            return _CODES.get(code[:3], code.partition("_")[0])
         named = re.match(r"\s*translate (\w+)", self.prefix, re.IGNORECASE)
-        return _CODES.get(named[1].lower(), "en") if named else "en"
+        return _CODES.get(named[1].lower()[:3], "en") if named else "en"
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.tokenizer.decode(ids, unknown=UNKNOWN)
+        return self.writer.decode(ids, unknown=UNKNOWN)
 
     def prompt(self, **settings: Any) -> list[int]:
         start = self.tokenizer.target_start

@@ -24,6 +24,8 @@ class SpeechPrograms(SequencePrograms):
         found = self.processor.prompter.search(decode, self.model, memory, request, name)
         if name.detailed and self.processor.prompter.heads(self.model.config):
             found |= self._details(found, memory, inputs["lengths"])
+        if name.detailed and self.model.config.writes_frames:
+            found |= self.model.decoder.timed(memory)
         silent = _is_silent(inputs["source"], inputs["lengths"])[:, None]
         lengths = ops.where(silent, 0, found["lengths"])
         return found | {"lengths": lengths, "at_limit": found["at_limit"] & ~silent}

@@ -9,23 +9,34 @@ from zoo.store.folder import CONFIG, Folder
 DEFAULT_TRANSLATOR = "multi30k-en-de"
 DEFAULT_TRANSCRIBER = "openai/whisper-base"
 BUNDLED = Path(__file__).parents[1] / "pretrained" / "bundled"
+_MULTI30K, _APACHE, _MIT = "non-commercial", "Apache-2.0", "MIT"
+# Each name's licence, and what it is.
 CATALOGUE = {
-    "multi30k-en-de": "bundled; English to German, picture captions only",
-    "multi30k-en-de-nat": "bundled; the same task with the parallel decoder: faster, less exact",
-    "an4": "bundled; speech of spelt letters, numbers and a few commands",
-    "google-t5/t5-small": "240 MB download; English to German, French or Romanian, summaries",
-    "google/flan-t5-small": "310 MB download; follows instructions",
-    "google/flan-t5-base": "990 MB download; follows instructions",
-    "facebook/bart-base": "560 MB download; fills <mask>, and is a start for fine-tuning",
-    "facebook/bart-large-cnn": "1.6 GB download; summaries of English news",
-    "openai/whisper-tiny": "150 MB download; speech in 99 languages",
-    "openai/whisper-base": "290 MB download; speech in 99 languages",
-    "openai/whisper-small": "970 MB download; speech in 99 languages",
+    "multi30k-en-de": (_MULTI30K, "bundled; English to German, picture captions only"),
+    "multi30k-en-de-nat": (
+        _MULTI30K,
+        "bundled; the same with the parallel decoder: faster, less exact",
+    ),
+    "an4": ("free, with credit", "bundled; speech of spelt letters, numbers and a few commands"),
+    "Helsinki-NLP/opus-mt-en-de": ("CC-BY-4.0", "300 MB; English to German. Most pairs have one"),
+    "facebook/m2m100_418M": (_MIT, "1.9 GB; translates among 100 languages"),
+    "facebook/nllb-200-distilled-600M": ("CC-BY-NC-4.0, non-commercial", "2.5 GB; among 200"),
+    "facebook/mbart-large-50-many-to-many-mmt": ("see its page", "2.4 GB; among 50"),
+    "google-t5/t5-small": (_APACHE, "240 MB; English to German, French or Romanian, summaries"),
+    "google/flan-t5-small": (_APACHE, "310 MB; follows instructions"),
+    "google/flan-t5-base": (_APACHE, "990 MB; follows instructions"),
+    "facebook/bart-base": (_APACHE, "560 MB; fills <mask>, and is a start for fine-tuning"),
+    "facebook/bart-large-cnn": (_MIT, "1.6 GB; summaries of English news"),
+    "openai/whisper-tiny": (_APACHE, "150 MB; speech in 99 languages"),
+    "openai/whisper-base": (_APACHE, "290 MB; speech in 99 languages"),
+    "openai/whisper-small": (_APACHE, "970 MB; speech in 99 languages"),
+    "openai/whisper-large-v3-turbo": (_MIT, "1.6 GB; the most exact on speech; does not translate"),
+    "facebook/wav2vec2-base-960h": (_APACHE, "380 MB; English speech in one pass, as capitals"),
 }
 
 
 def locate(model: str | Path) -> Folder:
-    """The folder of a bundled name, a path or a Hub id."""
+    """The folder of a bundled name, a path or a Hub id, which may end in `@revision`."""
     if isinstance(model, str) and model in CATALOGUE and (BUNDLED / model).is_dir():
         return Folder(BUNDLED / model)
     path = Path(model).expanduser()
@@ -33,9 +44,10 @@ def locate(model: str | Path) -> Folder:
         return Folder(path)
     if path.exists():
         raise ZooError(f"{model} is a file; give the model's folder")
-    if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model):
+    if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@\w[\w./-]*)?", model):
         from zoo.store.hub import fetch  # slow to import
 
-        if config := fetch(model, CONFIG):
-            return Folder(config.parent, model)
+        repository, _, revision = model.partition("@")
+        if config := fetch(repository, CONFIG, revision or None, first=True):
+            return Folder(config.parent, repository)
     raise ZooError(f"no model or folder named {str(model)!r}; `zoo list` shows the known models")

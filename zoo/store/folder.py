@@ -1,17 +1,15 @@
 """A model's files, whether they are on disk or still on the Hub."""
 
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-import safetensors
-
-from zoo.errors import UnsupportedError, ZooError, first_line
+from zoo.errors import UnsupportedError, ZooError
 from zoo.fields import Fields
 from zoo.files import fingerprint
+from zoo.store.weight_files import tensors_in
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
-Arrays: TypeAlias = dict[str, np.ndarray]
+Arrays: TypeAlias = dict[str, Any]  # arrays, or `Unread` ones
 
 
 class Folder(NamedTuple):
@@ -41,17 +39,19 @@ class Folder(NamedTuple):
         except OSError as error:
             raise ZooError(f"{name}: {error.strerror}") from None
 
-    def fields(self, name: str = CONFIG) -> Fields:
-        return Fields.parse(self.read(name), name)
+    def fields(self, name: str = CONFIG, optional: bool = False) -> Fields:
+        is_absent = optional and not self.has(name)
+        return Fields({}, name) if is_absent else Fields.parse(self.read(name), name)
 
     def weights(self) -> Arrays:
-        if not self.has(WEIGHTS):
-            others = (f"{WEIGHTS}.index.json", "pytorch_model.bin")
-            if self.repository or any(map(self.has, others)):
-                raise UnsupportedError(f"its weights are not in one file, {WEIGHTS}")
-            raise ZooError(f"{WEIGHTS} is missing")
-        try:
-            with safetensors.safe_open(self.path / WEIGHTS, "numpy") as file:
-                return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except (safetensors.SafetensorError, OSError) as error:
-            raise ZooError(f"{WEIGHTS} cannot be read ({first_line(error)})") from None
+        for name in (WEIGHTS, "pytorch_model.bin"):
+            if self.has(name):
+                return tensors_in(self.path / name)
+            if self.has(index := f"{name}.index.json"):
+                shards = sorted(set(self.fields(index).need("weight_map", dict[str, str]).values()))
+                for shard in (x for x in shards if Path(x).name != x or not self.has(x)):
+                    raise ZooError(f"{shard}, which {index} lists, is missing")
+                return {k: x for shard in shards for k, x in tensors_in(self.path / shard).items()}
+        if self.repository or any(self.path.glob("*_model.*")):
+            raise UnsupportedError("its weights are neither safetensors nor PyTorch's")
+        raise ZooError(f"{WEIGHTS} is missing")

@@ -13,10 +13,15 @@ from zoo.files import cache_folder, write_atomically
 
 logger = logging.getLogger(__name__)
 
+_LOG_IN = "and set HF_TOKEN or run `hf auth login`"
 
-def fetch(repository: str, name: str, revision: str | None = None) -> Path | None:
+
+def fetch(
+    repository: str, name: str, revision: str | None = None, first: bool = False
+) -> Path | None:
     """The file in the Hub's cache, or None if that revision has no such file.
 
+    The `first` file must be there, and `revision` may then be a branch or a tag.
     Only what the cache lacks touches the network, and only once.
     """
 
@@ -27,17 +32,24 @@ def fetch(repository: str, name: str, revision: str | None = None) -> Path | Non
     absent = cache_folder() / "absent" / f"{revision}-{name}"
     try:
         with contextlib.suppress(errors.LocalEntryNotFoundError):
-            return None if absent.exists() else get(local_files_only=True)
-        if name.endswith(".safetensors"):
-            logger.info(f"Downloading {name} of {repository}")
+            return None if not first and absent.exists() else get(local_files_only=True)
+        if name.endswith((".safetensors", ".bin")):
+            logger.info(f"Fetching {name} of {repository}")
         return get()
+    except errors.GatedRepoError:
+        raise UnavailableError(
+            f"{repository} is gated: accept its terms on the Hub, {_LOG_IN}"
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise UnavailableError(f"{repository} has no revision {revision!r}") from None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         raise UnavailableError(
-            f"no folder and no public Hub model named {repository!r}; `zoo list` shows known models"
+            f"no folder and no public Hub model named {repository!r}; `zoo list` shows known "
+            f"models. For a private one, get access, {_LOG_IN}"
         ) from None
     except Exception as error:  # The client also lets its HTTP library's errors through.
         cause = error.__cause__ or error
-        if revision and getattr(getattr(cause, "response", None), "status_code", None) == 404:
+        if not first and getattr(getattr(cause, "response", None), "status_code", None) == 404:
             write_atomically(absent, b"")
             return None
         raise UnavailableError(

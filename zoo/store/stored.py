@@ -22,6 +22,7 @@ from zoo.processors.text import TextProcessor
 from zoo.processors.words import WordProcessor
 from zoo.store import tokenizer_file
 from zoo.store.folder import CARD, CONFIG, WEIGHTS
+from zoo.tokenizers.mapped_pieces import target_side
 from zoo.validation import check_text
 
 FORMAT_VERSION = 2
@@ -36,7 +37,7 @@ class StoredModel:
     card: str = ""
 
     def __post_init__(self) -> None:
-        if self.tokenizer.size > self.model.config.vocabulary_size:
+        if target_side(self.tokenizer).size > self.model.config.vocabulary_size:
             raise ZooError("the tokenizer has more pieces than the model's vocabulary")
 
     def save(self, folder: str | Path, overwrite: bool = False, dtype: str = "float32") -> None:

@@ -8,12 +8,14 @@ from zoo.errors import ZooError
 from zoo.fields import Fields
 from zoo.store.folder import Folder
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.tokenizers.mapped_pieces import MappedPieces, target_side
 from zoo.tokenizers.sentence_pieces import Tokenizer
 from zoo.tokenizers.words import WordFeatures, WordPieces
 
 logger = logging.getLogger(__name__)
 
-TOKENIZERS = {x.file_name: x for x in (Tokenizer, BytePairTokenizer, WordFeatures, WordPieces)}
+_KINDS = (Tokenizer, BytePairTokenizer, MappedPieces, WordFeatures, WordPieces)
+TOKENIZERS = {x.file_name: x for x in _KINDS}
 _STARTS = ("source_start", "target_start")
 
 
@@ -41,7 +43,7 @@ def check(tokenizer: Any, model_config: Any, config: Fields, by_hand: bool = Fal
     Without a recorded hash we go by its size and end token. A model that was put together
     `by_hand` may depart from those on purpose, so it gets only a warning.
     """
-    size, rows = tokenizer.size, model_config.vocabulary_size
+    size, rows = target_side(tokenizer).size, model_config.vocabulary_size
     recorded, trouble = config.section("tokenizer").get("sha256", ""), ""
     if recorded and recorded != describe(tokenizer)["sha256"]:
         raise ZooError(f"{tokenizer.file_name} is not the one that this model was saved with")

@@ -133,9 +133,11 @@ def _clash(path: Path, stored: StoredModel) -> str:
         return architecture | architecture["config"] | {"config": None}
 
     theirs = path / stored.tokenizer.file_name
-    changes = _differences(
-        flat(Folder(path).fields().need("architecture", dict)), flat(stored.model.architecture())
-    )
+    before, now = Folder(path).fields(), json.loads(json.dumps(stored.model.architecture()))
+    changes = _differences(flat(before.need("architecture", dict)), flat(now))
+    starts = {x: list(getattr(stored.tokenizer, x, ())) for x in ("source_start", "target_start")}
+    if not changes and _differences(before.section("tokenizer").values, starts):
+        return "the languages differ"
     if not changes and theirs.read_bytes() != stored.tokenizer.proto:
         return "the vocabulary differs, as it does if the data, its units or the seed changed"
     return changes

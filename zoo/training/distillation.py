@@ -70,6 +70,7 @@ def _fingerprint(teacher: TextModel) -> str:
         dataclasses.asdict(teacher.decoding),
         text_settings(teacher),
     ]
+    settings += [teacher.processor.lead, teacher.processor.prompt()]
     digest = hashlib.sha256(repr(settings).encode() + teacher.tokenizer.proto)
     for weight in teacher.model.weights:
         digest.update(weight.numpy().tobytes())

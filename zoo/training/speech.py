@@ -69,7 +69,7 @@ def encode_clips(
             skipped[f"having over {config.max_length} tokens"].append(clip.place)
         elif tokenizer.unknown_id in text:
             skipped["text outside the vocabulary (see --units)"].append(clip.place)
-        elif config.ctc_head and ctc.slots_needed(text) > frames:
+        elif (config.ctc_head or config.writes_frames) and ctc.slots_needed(text) > frames:
             skipped["more tokens than CTC has frames (see --units)"].append(clip.place)
         else:
             examples.append((clip, target))

@@ -18,6 +18,8 @@ from zoo.models.seq2seq import DECODERS
 from zoo.pipelines.sentences import sentence_spans
 from zoo.pretrained.adapting import reconfigured, with_task
 from zoo.pretrained.loading import load_text_model
+from zoo.tokenizers.languages import starts, with_languages, without_choice
+from zoo.tokenizers.mapped_pieces import target_side
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +43,8 @@ def new_text_model(
     else:
         tokenizer, prefix = copy.copy(teacher.tokenizer), teacher.prefix
         tokenizer.target_start = ()  # Not every decoder takes a prompt, and none needs one.
-        shared = ("vocabulary_size", "pad_id", "begin_id", "end_id")
+        tokenizer = without_choice(teacher.tokenizer) if starts(tokenizer) else tokenizer
+        shared = ("vocabulary_size", "source_vocabulary_size", "pad_id", "begin_id", "end_id")
         fields = {name: getattr(teacher.model.config, name) for name in shared}
 
     lengths, _ = _sample(corpus, tokenizer)
@@ -53,10 +56,18 @@ def new_text_model(
     return _suited(TextModel(model, tokenizer, decoding, prefix=prefix), corpus)
 
 
-def pretrained_text_model(name: str, corpus: Corpus, **changes: Any) -> TextModel:
+def pretrained_text_model(
+    name: str,
+    corpus: Corpus,
+    source_language: str | None = None,
+    target_language: str | None = None,
+    **changes: Any,
+) -> TextModel:
     """Loads a model to fine-tune on `corpus`, with `changes` to its config, such as dropout."""
     loaded = load_text_model(name)
-    loaded = dataclasses.replace(loaded, model=reconfigured(loaded.model, changes))
+    tokenizer = with_languages(loaded.tokenizer, source_language, target_language)
+    model = reconfigured(loaded.model, changes)
+    loaded = dataclasses.replace(loaded, model=model, tokenizer=tokenizer)
     return _suited(loaded, corpus)
 
 
@@ -73,8 +84,10 @@ def for_task(
 
 def _sample(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, list[list[int]]]:
     """Some pairs' lengths `[pairs, 2]`, the source's with its end token; and their targets."""
-    ids = tokenizer.encode_all([text for _, *sides in corpus.sample(50_000) for text in sides])
-    return np.reshape(list(map(len, ids)), (-1, 2)) + np.array([1, 0]), ids[1::2]
+    pairs = list(corpus.sample(50_000))
+    sources = tokenizer.encode_all([pair.source for pair in pairs])
+    targets = target_side(tokenizer).encode_all([pair.target for pair in pairs])
+    return np.transpose([[len(x) + 1 for x in sources], list(map(len, targets))]), targets
 
 
 def _suited(text_model: TextModel, corpus: Corpus) -> TextModel:

@@ -21,6 +21,7 @@ class WhisperTokens(Prompter):
     Attributes:
         suppress, suppress_first: never written; not written as the first token.
         language: what to assume instead of detecting it.
+        translates: it was trained for that task.
     """
 
     invents = True
@@ -33,6 +34,7 @@ class WhisperTokens(Prompter):
     suppress_first: list[int]
     alignment_heads: list[list[int]]
     language: str | None = None
+    translates: bool = True
 
     def __post_init__(self) -> None:
         self.prompt()
@@ -72,6 +74,10 @@ class WhisperTokens(Prompter):
         )
         earlier = [self.previous_text, *hints] if hints else []
         return [*earlier, self.start, *middle, self.no_timestamps]
+
+    def caveats(self, task: str) -> list[str]:
+        untrained = "large-v3-turbo was not trained to translate, and keeps the spoken language"
+        return [untrained] * (task == "translate" and not self.translates)
 
     def language_in(self, prompt: list[int]) -> str | None:
         codes = (code for code, token in self.languages.items() if token in prompt)

@@ -25,6 +25,7 @@ class Rows(NamedTuple):
     source: tf.Tensor  # [batch, width]: padded token ids, or samples
     lengths: tf.Tensor
     status: tf.Tensor
+    prompt: tf.Tensor | tuple = ()  # [batch, n], if the rows have their own
 
 
 class Reader(NamedTuple):
@@ -46,7 +47,7 @@ class GraphProcessor(NamedTuple):
     readers: dict[str, Reader]
     decode: Callable[[tf.RaggedTensor], tf.Tensor]
     tables: Any
-    unknown_id: int = -1  # a token that `decode` marks
+    unknown_ids: tuple[int, int] = (-1, -1)  # the source's, and the one that `decode` marks
 
 
 def string_reader(name: str, read: Callable[..., Rows], as_bytes: Callable = str.encode) -> Reader:

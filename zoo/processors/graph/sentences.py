@@ -25,8 +25,8 @@ _NO_ENDS = (
 Reply = dict[str, tf.Tensor]
 
 
-def split(text: tf.Tensor) -> tuple[tf.Tensor, Callable[[Reply], Reply]]:
-    """Every row's sentences, and what makes a reply for each row of those for each sentence."""
+def split(text: tf.Tensor, *others: tf.Tensor) -> tuple[list[tf.Tensor], Callable[[Reply], Reply]]:
+    """The inputs with a row for each sentence, and what joins the replies to those."""
     readable, _ = base.readable(text, 0)
     marked = tf.strings.regex_replace(readable, _CUT, " ")
     for pattern in _ENDS * 2:  # Twice, since one match may take the first letter of the next.
@@ -61,4 +61,4 @@ def split(text: tf.Tensor) -> tuple[tf.Tensor, Callable[[Reply], Reply]]:
             "status": tf.where(too_many, too_long, tf.gather(status, worst % count)),
         }
 
-    return sentences, join
+    return [sentences, *(tf.gather(x, rows) for x in others)], join

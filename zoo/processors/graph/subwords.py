@@ -1,10 +1,14 @@
 """The subword tokenizers, as modules with `encode` and `decode` over ragged batches."""
 
+from typing import Any
+
 import tensorflow as tf
 import tensorflow_text
 
 from zoo.processors.graph.byte_pairs import GraphBytePairDecoder, GraphBytePairs
+from zoo.processors.graph.mapped_pieces import GraphMappedPieces
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.tokenizers.mapped_pieces import MappedPieces
 from zoo.tokenizers.sentence_pieces import UNKNOWN_SURFACE, Tokenizer
 
 
@@ -24,7 +28,9 @@ class GraphSentencePieces(tf.Module):
         return tf.strings.regex_replace(text, UNKNOWN_SURFACE, unknown)
 
 
-def in_graph(tokenizer: Tokenizer | BytePairTokenizer, encodes: bool = True) -> tf.Module:
+def in_graph(tokenizer: Any, encodes: bool = True) -> tf.Module:
     if isinstance(tokenizer, BytePairTokenizer):
         return (GraphBytePairs if encodes else GraphBytePairDecoder)(tokenizer)
+    if isinstance(tokenizer, MappedPieces):
+        return GraphMappedPieces(tokenizer, encodes)
     return GraphSentencePieces(tokenizer)

@@ -2,12 +2,15 @@
 
 import functools
 import re
+from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from zoo.data.tasks import ESCAPES
 from zoo.processors.graph import base, sentences, subwords
 from zoo.processors.text import UNKNOWN, TextProcessor
+from zoo.tokenizers import languages
 
 
 def in_graph(processor: TextProcessor) -> base.GraphProcessor:
@@ -28,7 +31,11 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
         real = (left > 1) | ((left == 1) & (ids != config.end_id))
         for place, token in enumerate(processor.tokenizer.source_start):
             real &= (places != place) | (ids != token)
-        foreign = (ids < 0) | (ids >= config.vocabulary_size) | (ids == config.pad_id)
+        foreign = (
+            (ids < 0)
+            | (ids >= (config.source_vocabulary_size or config.vocabulary_size))
+            | (ids == config.pad_id)
+        )
         unknown = tf.reduce_any(real & foreign, axis=1), "an id is padding or out of range"
         own = tf.ragged.boolean_mask(ids, real)
         return base.framed(own, *frame, base.misfit(ids, length), unknown)
@@ -39,4 +46,38 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
         base.TOKEN_IDS: base.padded_reader("ids", "int32", read_ids, processor.ids),
     }
     decode = functools.partial(tokenizer.decode, unknown=UNKNOWN)
-    return base.GraphProcessor(readers, decode, tokenizer, processor.tokenizer.unknown_id)
+    if languages.starts(processor.tokenizer):
+        readers["languages"] = _with_languages(readers[base.DEFAULT], processor)
+    unknown_ids = processor.tokenizer.unknown_id, processor.writer.unknown_id
+    return base.GraphProcessor(readers, decode, tokenizer, unknown_ids)
+
+
+def _with_languages(plain: base.Reader, processor: TextProcessor) -> base.Reader:
+    """Each row's own languages take the places of the processor's."""
+    tokenizer, names = processor.tokenizer, [f"{side}_language" for side in languages.SIDES]
+    known = [code.lower() for code in tokenizer.languages]
+
+    def read(text: tf.Tensor, *codes: tf.Tensor) -> base.Rows:
+        rows, given = plain.read(text), dict(zip(languages.SIDES, codes, strict=True))
+        for side, start in languages.starts(tokenizer).items():
+            matches = tf.strings.lower(given[side])[:, None] == known
+            tokens = tf.reduce_max(
+                tf.where(matches, list(tokenizer.languages.values()), -1), 1, True
+            )
+            rows = rows._replace(
+                status=tf.where(tokens[:, 0] < 0, f"unknown {side}_language", rows.status)
+            )
+            if start == "source_start":
+                rows = rows._replace(source=tf.concat([tokens, rows.source[:, 1:]], 1))
+            else:
+                rows = rows._replace(
+                    prompt=tf.concat([tokens * 0 + processor.config.begin_id, tokens], 1)
+                )
+        return rows
+
+    def request(items: Sequence[str]) -> list[np.ndarray]:
+        codes = ((languages.chosen(tokenizer, side) or "").encode() for side in languages.SIDES)
+        return [*plain.request(items), *(np.array([x] * (len(items) + 1), object) for x in codes)]
+
+    inputs = [*plain.inputs, *(tf.TensorSpec([None], tf.string, name) for name in names)]
+    return base.Reader(inputs, read, request, plain.split)

@@ -1,0 +1,160 @@
+"""`checkpoints/` has small models that transformers wrote, with its outputs for them."""
+
+import functools
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+
+import zoo
+from tests.export.serving import serve, strings
+from tests.families.inputs import TARGET, TEXTS, digest, mixed_lines
+from tests.support import ROOT, python
+from zoo.data import Corpus, encode_pairs
+from zoo.data.corpus import Pair
+from zoo.explain import Explainer
+from zoo.export import export_litert, export_saved_model
+from zoo.pipelines.base import best_outputs
+from zoo.processors.graph import subwords
+from zoo.runtime.base import RunOptions
+from zoo.runtime.program import Search
+
+FOLDER = ROOT / "tests/families/checkpoints"
+NAMES = ["marian", "marian_separate", "m2m100", "nllb", "mbart50", "t5", "t5_v1_1", "mt5"]
+
+
+def theirs(name):
+    return json.loads((FOLDER / name / "outputs.json").read_text())
+
+
+@functools.cache
+def ours(name):
+    limits = {"max_length": 12, "no_repeat_ngram": 2} if name.startswith(("t5", "mt5")) else {}
+    return zoo.load(FOLDER / name, **theirs(name)["options"], **limits)
+
+
+def logits(translator, source, target):
+    return np.asarray(
+        translator.model({"source": np.array([source]), "target": np.array([target])})
+    )
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_ids_logits_and_greedy_text_equal_those_of_transformers(name):
+    translator, expected = ours(name), theirs(name)
+    stored, processor = translator.text_model, translator.text_model.processor
+    assert stored.target_ids(TARGET) == expected["target"]
+    for text, found in zip(TEXTS, expected["texts"], strict=True):
+        assert stored.source_ids(text) == found["ids"]
+        actual = logits(translator, found["ids"], expected["target"])[0, -3:, ::7]
+        assert_allclose(actual, found["logits"], atol=1e-4)
+    rows = list(map(processor.encode, TEXTS))
+    outputs = best_outputs(translator, Search(stored.decoding), rows, RunOptions())
+    lead = len(processor.prompt()) or 1
+    assert [x.tokens for x in outputs] == [x["written"][lead:-1] for x in expected["texts"]]
+    texts = [processor.writer.decode(output.tokens).split() for output in outputs]
+    assert texts == [found["greedy"].split() for found in expected["texts"]]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_ids_equal_its_tokenizers_on_mixed_scripts_in_python_and_in_a_graph(name):
+    stored, lines = ours(name).text_model, mixed_lines()
+    assert digest(list(map(stored.source_ids, lines))) == theirs(name)["lines"]
+    graph = subwords.in_graph(stored.tokenizer)
+    assert graph.encode(tf.constant(lines)).to_list() == stored.tokenizer.encode_all(lines)
+    written = stored.processor.writer.encode_all(lines)
+    decoded = graph.decode(tf.ragged.constant(written), "?").numpy()
+    assert [x.decode() for x in decoded] == [
+        stored.processor.writer.decode(x, "?") for x in written
+    ]
+
+
+def test_a_folder_with_only_sentencepiece_gives_the_same_ids(tmp_path):
+    shutil.copytree(FOLDER / "mbart50", tmp_path / "a", ignore=shutil.ignore_patterns("tokenizer*"))
+    stored = zoo.load(tmp_path / "a", **theirs("mbart50")["options"]).text_model
+    assert digest(list(map(stored.source_ids, mixed_lines()))) == theirs("mbart50")["lines"]
+
+
+@pytest.mark.parametrize("name", ["marian_separate", "nllb"])
+def test_saving_training_and_explaining_read_what_a_search_reads(name, tmp_path):
+    ours(name).save(tmp_path)
+    translator, expected = zoo.load(tmp_path), theirs(name)
+    ids = expected["texts"][0]["ids"], expected["target"]
+    assert_allclose(logits(translator, *ids), logits(ours(name), *ids))
+    corpus, end = Corpus("a", [Pair(1, TEXTS[0], TARGET)]), translator.model.config.end_id
+    assert list(encode_pairs(corpus, translator.tokenizer, end, 99)) == [ids]
+    assert Explainer(translator)(TEXTS[0], TARGET).map().target[:-1] == TARGET.split()
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("nllb", {}, "needs --source_language and --target_language; it knows: deu_Latn eng"),
+        ("nllb", {"source_language": "de"}, "the nearest codes are deu_Latn"),
+        ("marian", {"target_language": "fr"}, "the nearest codes are fra, deu"),
+        ("marian_separate", {"source_language": "de"}, "its source is always en"),
+    ],
+)
+def test_an_unknown_or_missing_language_gets_the_valid_codes(name, options, message):
+    with pytest.raises(zoo.ZooError, match=message):
+        zoo.load(FOLDER / name, **options)("A dog")
+
+
+def test_a_line_may_name_its_target_and_keeps_its_markup():
+    named = ours("marian")(">>deu<< A dog. <b>Two</b> men {x}.")
+    assert named == ours("marian")("A dog. <b>Two</b> men {x}.", target_language="deu")
+    assert [named.count(x) for x in ("<b>", "</b>", "{x}", ">>")] == [1, 1, 1, 0]
+
+
+def test_a_pickle_runs_no_code(tmp_path):
+    class Hostile:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    folder = shutil.copytree(FOLDER / "marian", tmp_path / "a")
+    whole = (folder / "pytorch_model.bin").read_bytes()
+    for content, message in ((pickle.dumps(Hostile()), "call for code"), (whole[:-9], "cut short")):
+        (folder / "pytorch_model.bin").write_bytes(content)
+        with pytest.raises(zoo.ZooError, match=message):
+            zoo.load(folder)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.slow
+def test_a_multilingual_export_takes_each_rows_languages(tmp_path):
+    translator = zoo.load(FOLDER / "nllb")
+    rows = [("A dog. Two men", "eng_Latn", "deu_Latn"), ("A dog", "rus_Cyrl", "fra_Latn")]
+    columns = zip(*rows, ("A dog", "eng_Latn", "xx"), strict=True)
+    names = ("text", "source_language", "target_language")
+    request = {name: strings(*column) for name, column in zip(names, columns, strict=True)}
+    (reply,) = serve(export_saved_model(translator, tmp_path / "a"), ("languages", request))
+    expected = [translator(x, source_language=y, target_language=z) for x, y, z in rows]
+    assert (reply["text"], reply["status"][2]) == ([*expected, ""], "unknown target_language")
+
+
+@pytest.mark.further
+@pytest.mark.parametrize("name", ["marian", "marian_separate", "m2m100", "mbart50", "mt5"])
+def test_each_exports_and_converts(name, tmp_path):
+    export_saved_model(ours(name), tmp_path / "a")  # It checks itself against the Python model.
+    lite = zoo.load(export_litert(ours(name), tmp_path / "lite"))
+    assert lite(TEXTS[0]).split()[0] == ours(name)(TEXTS[0]).split()[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    ["nllb", *(pytest.param(x, marks=pytest.mark.further) for x in ("marian_separate", "mbart50"))],
+)
+def test_the_recipe_fine_tunes_it(name, tmp_path):
+    (tmp_path / "a.tsv").write_text("source\ttarget\nA dog runs\tEin Hund läuft\n")
+    flags = [f"--{x}={tmp_path / 'a.tsv'}" for x in ("train", "valid")]
+    flags += [f"--{x}={code}" for x, code in theirs(name)["options"].items()]
+    flags += ["--steps=80", "--checkpoint_every=80", "--learning_rate=0.03", "--dropout=0"]
+    flags += [f"--init_from={FOLDER / name}", f"--output_dir={tmp_path / 'out'}"]
+    result = python("recipes/translation.py", *flags, KERAS_BACKEND="jax")
+    assert result.returncode == 0, result.stderr
+    assert zoo.load(tmp_path / "out")("A dog runs") == "Ein Hund läuft"

@@ -1,0 +1,35 @@
+"""mBART-50, as Hugging Face stores it."""
+
+from typing import Any
+
+from zoo.errors import UnsupportedError
+from zoo.families import fairseq
+from zoo.families.base import Family, card
+from zoo.families.vocabularies import fairseq_vocabulary, multilingual
+from zoo.fields import Fields
+from zoo.store.folder import Folder
+
+_CARD = card("mBART-50", "A multilingual translator by Tang et al. 2020")
+# In the order of their tokens, which follow the vocabulary.
+_CODES = """
+ar_AR cs_CZ de_DE en_XX es_XX et_EE fi_FI fr_XX gu_IN hi_IN it_IT ja_XX kk_KZ ko_KR lt_LT lv_LV
+my_MM ne_NP nl_XX ro_RO ru_RU si_LK tr_TR vi_VN zh_CN af_ZA az_AZ bn_IN fa_IR he_IL hr_HR id_ID
+ka_GE km_KH mk_MK ml_IN mn_MN mr_IN pl_PL ps_AF pt_XX sv_SE sw_KE ta_IN te_IN th_TH tl_XX uk_UA
+ur_PK xh_ZA gl_ES sl_SI
+"""
+
+
+def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
+    return fairseq.config(theirs) | {"positions": "learned", "embedding_norm": True}
+
+
+def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
+    codes, generation = {code: code for code in _CODES.split()}, fairseq.generation(folder, theirs)
+    ids, splitter = fairseq_vocabulary(folder, list(codes))
+    if ids.get("sl_SI", theirs.need("vocab_size")) >= theirs.need("vocab_size"):
+        raise UnsupportedError("it is the mBART of 25 languages, which puts the language last")
+    tokenizer = multilingual(folder, generation, ids, splitter, codes)
+    return {"tokenizer": tokenizer, "decoding": fairseq.decoding(generation, 1), "card": _CARD}
+
+
+FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy)

@@ -1,0 +1,15 @@
+"""mT5: a T5 v1.1 that never scales its output, whatever its config says."""
+
+from typing import Any
+
+from zoo.families import t5
+from zoo.fields import Fields
+from zoo.store.folder import Folder
+
+
+def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
+    settings = {"feed_forward_proj": "gated-gelu"} | theirs.values
+    return t5.FAMILY.config(folder, theirs._replace(values=settings)) | {"scale_output": False}
+
+
+FAMILY = t5.FAMILY._replace(config=_config)

@@ -1,0 +1,119 @@
+"""wav2vec2 with a CTC head, as Hugging Face stores it."""
+
+from typing import Any
+
+import numpy as np
+
+from zoo.errors import UnsupportedError
+from zoo.families.base import Family, activation, card
+from zoo.families.vocabularies import SPECIAL, in_order, token_of
+from zoo.fields import Fields
+from zoo.store.folder import Arrays, Folder
+from zoo.tokenizers.mapped_pieces import MappedPieces
+
+_CARD = card("wav2vec2", "A speech recogniser by Baevski et al. 2020")
+_POSITIONS = "encoder.pos_conv_embed.conv"
+_NAMES = (
+    ("embedding.table", "lm_head.weight"),
+    ("embedding.output_table", "tied"),
+    ("embedding.bias", "lm_head.bias"),
+    (
+        r"encoder.front_end.convolutions.(\d+).(gamma|beta)",
+        r"feature_extractor.conv_layers.\1.layer_norm.\2",
+    ),
+    (r"encoder.front_end.convolutions.(\d+)", r"feature_extractor.conv_layers.\1.conv"),
+    ("encoder.front_end.norm", "feature_projection.layer_norm"),
+    ("encoder.front_end.projection", "feature_projection.projection"),
+    ("encoder.front_end.position_", f"{_POSITIONS}."),
+    ("embedding_norm|final_norm|self_attention_norm", "layer_norm"),
+    ("blocks", "layers"),
+    ("self_attention", "attention"),
+    ("feed_forward_norm", "final_layer_norm"),
+    ("inner", "intermediate_dense"),
+    (r"\.output\.", ".out_proj."),
+    ("outer", "output_dense"),
+    (r"\.(?=query|key|value)(.)\w+", r".\1_proj"),
+    ("(kernel|gamma)$", "weight"),
+    ("beta$", "bias"),
+)
+
+
+def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
+    names = ("preprocessor_config.json", "processor_config.json")
+    features = folder.fields(next(filter(folder.has, names), names[0]), optional=True)
+    features = Fields(features.values | features.section("feature_extractor").values, features.file)
+    if features.get("sampling_rate", 16_000) != 16_000:
+        raise UnsupportedError("it is not for audio at 16 kHz")
+    if theirs.get("feat_extract_activation", "gelu") != "gelu":
+        raise UnsupportedError("its feat_extract_activation is not gelu")
+    layers = (theirs.need(f"conv_{x}", list[int]) for x in ("dim", "kernel", "stride"))
+    norm_first, tokenizer = theirs.get("do_stable_layer_norm", False), _tokenizer(folder, theirs)
+    return {
+        "source": "audio",
+        "decoder": "none",
+        "vocabulary_size": theirs.need("vocab_size"),
+        "max_length": 2048,
+        "pad_id": theirs.get("pad_token_id", 0),
+        "begin_id": theirs.get("pad_token_id", 0),
+        "end_id": tokenizer.end_id,
+        "num_encoder_layers": theirs.need("num_hidden_layers"),
+        "num_decoder_layers": 0,
+        "hidden_dim": theirs.need("hidden_size"),
+        "intermediate_dim": theirs.need("intermediate_size"),
+        "num_heads": theirs.need("num_attention_heads"),
+        "activation": activation(theirs.get("hidden_act", "gelu")),
+        "dropout": theirs.get("hidden_dropout", 0.1),
+        "norm_epsilon": theirs.get("layer_norm_eps", 1e-5),
+        "norm_first": norm_first,
+        "embedding_norm": not norm_first,
+        "output_bias": True,
+        "audio_norm": "clip" if features.get("do_normalize", True) else "fixed",
+        "convolutions": list(zip(*layers, strict=False)),
+        "convolution_norm": theirs.get("feat_extract_norm", "group"),
+        "convolution_bias": theirs.get("conv_bias", False),
+        "positions": "convolution",
+        "position_kernel": theirs.need("num_conv_pos_embeddings"),
+        "position_groups": theirs.need("num_conv_pos_embedding_groups"),
+    }
+
+
+def _tokenizer(folder: Folder, theirs: Fields) -> MappedPieces:
+    if not folder.has("vocab.json"):
+        raise UnsupportedError("it has no vocab.json; only one that was fine-tuned can transcribe")
+    settings, ids = (
+        folder.fields("tokenizer_config.json", optional=True),
+        folder.fields("vocab.json").values,
+    )
+    if any(isinstance(x, dict) for x in ids.values()):
+        raise UnsupportedError("it has an adapter for each language")
+    special = {*SPECIAL, "[PAD]", "[UNK]"}
+    fold = str.lower if settings.get("do_lower_case", False) else str
+    space = settings.values.get("word_delimiter_token", "|")
+    pieces = ["▁" if x in (space, " ") else fold(x) for x in in_order(ids, special)]
+    unknown = ids["[UNK]"] if "[UNK]" in ids else token_of("<unk>", ids)
+    # CTC writes no end, but our targets have one. No target that is learnt has the unknown token.
+    return MappedPieces.of(pieces, b"", unknown, ids.get("</s>", unknown))
+
+
+def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
+    return {"tokenizer": _tokenizer(folder, theirs), "card": _CARD}
+
+
+def _tidy(arrays: Arrays) -> None:
+    for name in list(arrays):
+        arrays[name.removeprefix("wav2vec2.")] = arrays.pop(name)
+    arrays.pop("masked_spec_embed", None)
+    # The kernel is stored as a length for each tap, and a direction.
+    for pair in (
+        ("weight_g", "weight_v"),
+        [f"parametrizations.weight.original{i}" for i in (0, 1)],
+    ):
+        if all(f"{_POSITIONS}.{x}" in arrays for x in pair):
+            length, direction = (
+                np.asarray(arrays.pop(f"{_POSITIONS}.{x}"), "float32") for x in pair
+            )
+            norm = np.sqrt(np.square(direction, dtype="float64").sum(axis=(0, 1)))
+            arrays[f"{_POSITIONS}.weight"] = direction * (length / norm).astype("float32")
+
+
+FAMILY = Family(_config, _parts, _NAMES, _tidy)

@@ -1,0 +1,143 @@
+"""Finds the tensors in weight files. Each is read only when it is wanted, and is not kept."""
+
+import collections
+import contextlib
+import functools
+import math
+import pickle
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import safetensors
+
+from zoo.errors import UnsupportedError, ZooError, first_line
+
+_STORAGES = {
+    "FloatStorage": np.float32,
+    "HalfStorage": np.float16,
+    "BFloat16Storage": ml_dtypes.bfloat16,
+    "DoubleStorage": np.float64,
+    "LongStorage": np.int64,
+}
+
+
+class Unread:
+    """An array's shape; `np.asarray` reads it."""
+
+    def __init__(self, shape: Any, read: Callable[[], np.ndarray]) -> None:
+        self.shape, self.size, self._read = tuple(shape), math.prod(shape), read
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self._read(), dtype)
+
+
+def tensors_in(path: Path) -> dict[str, Unread]:
+    with _blamed(path):
+        return _in_safetensors(path) if path.suffix == ".safetensors" else _in_pickle(path)
+
+
+@contextlib.contextmanager
+def _blamed(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ZooError:
+        raise
+    except Exception as error:  # A damaged pickle can raise anything.
+        raise ZooError(f"{path.name} cannot be read ({first_line(error)})") from None
+
+
+def _in_safetensors(path: Path) -> dict[str, Unread]:
+    def read(name: str) -> np.ndarray:
+        # Opened anew, since all that is read of an open file stays in memory.
+        with _blamed(path), safetensors.safe_open(path, "numpy") as file:
+            return file.get_tensor(name)
+
+    with safetensors.safe_open(path, "numpy") as file:
+        shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+    return {name: Unread(shape, functools.partial(read, name)) for name, shape in shapes.items()}
+
+
+class _View(NamedTuple):
+    storage: tuple[str, np.dtype]
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class _Unpickler(pickle.Unpickler):
+    """Knows only the names that `torch.save` writes for a dict of tensors, and imports nothing."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self.dtypes: dict[str, np.dtype] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module == "torch" and name in _STORAGES:
+            return name
+        known = {
+            "collections.OrderedDict": collections.OrderedDict,
+            "torch._utils._rebuild_tensor_v2": lambda *parts: _View(*parts[:4]),
+            "torch._utils._rebuild_parameter": lambda view, *_: view,
+        }
+        if f"{module}.{name}" not in known:
+            raise UnsupportedError(
+                f"its weights call for code ({module}.{name}), which is never run"
+            )
+        return known[f"{module}.{name}"]
+
+    def persistent_load(self, reference: Any) -> tuple[str, np.dtype]:
+        _, kind, key, *_ = reference
+        return key, self.dtypes.setdefault(key, np.dtype(_STORAGES[kind]))
+
+
+def _in_pickle(path: Path) -> dict[str, Unread]:
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+    views, content = (_zipped if is_zip else _unzipped)(path)
+
+    def read(view: _View) -> np.ndarray:
+        key, dtype = view.storage
+        strides = [x * dtype.itemsize for x in view.strides]
+        with _blamed(path):  # NumPy checks that the view lies inside its storage.
+            return np.ndarray(
+                view.shape, dtype, content(key), view.offset * dtype.itemsize, strides
+            )
+
+    return {name: Unread(view.shape, functools.partial(read, view)) for name, view in views.items()}
+
+
+def _zipped(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        (index,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
+        views = _Unpickler(archive.open(index)).load()
+
+    def content(key: str) -> bytes:
+        with zipfile.ZipFile(path) as archive:
+            return archive.read(f"{index.removesuffix('.pkl')}/{key}")
+
+    return views, content
+
+
+def _unzipped(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:
+    """Before PyTorch 1.6: five pickles, then each storage after the number of its elements."""
+    places = {}
+    with path.open("rb") as file:
+        for _ in range(3):
+            _Unpickler(file).load()
+        views = (unpickler := _Unpickler(file)).load()
+        for key in _Unpickler(file).load():
+            size = int.from_bytes(file.read(8), "little") * unpickler.dtypes[key].itemsize
+            places[key] = file.tell(), size
+            if file.seek(size, 1) > path.stat().st_size:
+                raise EOFError("it is cut short")
+
+    def content(key: str) -> bytes:
+        with path.open("rb") as file:
+            file.seek(places[key][0])
+            return file.read(places[key][1])
+
+    return views, content

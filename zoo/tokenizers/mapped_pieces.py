@@ -1,0 +1,104 @@
+"""A vocabulary that numbers pieces in its own way, whatever splits the text into them."""
+
+import base64
+import copy
+import json
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import sentencepiece
+
+from zoo.errors import ZooError
+from zoo.fields import Fields
+
+
+class MappedPieces:
+    """Given as the bytes of a `pieces.json`. It offers what `Tokenizer` does.
+
+    Attributes:
+        pieces: each token's text. A special token's starts with NUL, so no text is taken for it.
+        splitter: a SentencePiece model's bytes; without any, each character is a piece.
+        target: the tokenizer of the model's outputs, if that is another.
+        languages: each code's token.
+        told: where the model reads them: `source_start`'s and `target_start`'s sides, or "".
+        spoken: the code of each side that has just one language, if it is known.
+    """
+
+    file_name, space = "pieces.json", ""
+    source_start: Sequence[int] = ()
+    target_start: Sequence[int] = ()
+
+    def __init__(self, proto: bytes) -> None:
+        self.proto, described = proto, Fields.parse(proto, self.file_name)
+        self.languages: dict[str, int] = described.get("languages", {}, dict[str, int])
+        self.told: list[str] = described.get("told", [], list[str])
+        self.spoken: dict[str, str] = described.get("spoken", {}, dict[str, str])
+        self._read(described)
+        if (target := described.section("target")).values:
+            other = copy.copy(self)
+            other._read(Fields(described.values | target.values, self.file_name))
+            self.target = other
+
+    @classmethod
+    def of(
+        cls, pieces: Sequence[str], splitter: bytes, unknown_id: int, end_id: int, **more: Any
+    ) -> "MappedPieces":
+        """`more` may have a `target` that is a `side`, and the attributes about languages."""
+        described = side(pieces, splitter) | {"unknown_id": unknown_id, "end_id": end_id} | more
+        return cls(json.dumps(described).encode())
+
+    def encode(self, text: str) -> list[int]:
+        return self.encode_all([text])[0]
+
+    def encode_all(self, texts: list[str]) -> list[list[int]]:
+        split = (self._split(text) for text in texts)
+        return [[self._ids.get(piece, self.unknown_id) for piece in pieces] for pieces in split]
+
+    def with_pieces(self, *_: object, **__: object) -> NoReturn:
+        raise ZooError("trees and label sets need a model with a plain SentencePiece vocabulary")
+
+    def decode(self, ids: Sequence[int], unknown: str = "") -> str:
+        spelt = (
+            unknown if i == self.unknown_id else self.spellings[i] for i in ids if i < self.size
+        )
+        return "".join(spelt).strip(" ")
+
+    def piece(self, token: int) -> str:
+        return self.pieces[token].removeprefix("\0")
+
+    def _read(self, described: Fields) -> None:
+        self.pieces: list[str] = described.need("pieces", list[str])
+        self.size = len(self.pieces)
+        self.unknown_id, self.end_id = described.need("unknown_id"), described.need("end_id")
+        self.spellings = ["" if x.startswith("\0") else x.replace("▁", " ") for x in self.pieces]
+        self._ids = {piece: i for i, piece in enumerate(self.pieces) if self.spellings[i]}
+        self._splitter = sentencepiece.SentencePieceProcessor()
+        try:
+            self.splitter = base64.b64decode(described.need("splitter", str))
+            if self.splitter:
+                self._splitter.LoadFromSerializedProto(self.splitter)
+        except (RuntimeError, ValueError):
+            raise ZooError("its SentencePiece model cannot be read") from None
+
+    def _split(self, text: str) -> list[str]:
+        if self.splitter:
+            return self._splitter.encode(text, out_type=str)
+        # Such vocabularies have one letter case and no punctuation, and transcripts have both.
+        forms = (
+            next((y for y in (x, x.upper(), x.lower()) if y in self._ids), _without_punctuation(x))
+            for x in unicodedata.normalize("NFC", text).replace("\u2019", "'")
+        )
+        return list("▁".join("".join(forms).split()))
+
+
+def side(pieces: Sequence[str], splitter: bytes) -> dict[str, Any]:
+    return {"pieces": list(pieces), "splitter": base64.b64encode(splitter).decode()}
+
+
+def target_side(tokenizer: Any) -> Any:
+    return getattr(tokenizer, "target", tokenizer)
+
+
+def _without_punctuation(character: str) -> str:
+    return " " if unicodedata.category(character)[0] == "P" else character
