@@ -41,6 +41,7 @@ py_library(
             "benchmarks/*.py",
             "docs/*.md",
             "tests/families/bart/*",
+            "tests/families/checkpoints/**",
             "tests/pretrained/formats/**",
         ]),
         env_inherit = [

@@ -1,7 +1,11 @@
+import random
 import re
 
 import pysubs2
 import pytest
+
+from zoo.pipelines.subtitle_files import SubtitleFile
+from zoo.pipelines.subtitles import Layout
 
 SRT = """1
 00:00:01,000 --> 00:00:03,000
@@ -67,3 +71,21 @@ def test_webvtt_keeps_its_notes_names_and_settings(command, tmp_path):
 def test_a_broken_file_is_named(command, tmp_path, content, message):
     with pytest.raises(SystemExit, match=message):
         translated(command, tmp_path / "a.srt", content)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_translation_that_changes_nothing_keeps_every_word_and_tag(seed, tmp_path):
+    words = ["dog", "runs.", "<i>", "</i>", "</ b>", "<3", "&amp;", "-5", "1 -> 2", "JOHN:", "Yes,"]
+    draw = random.Random(seed)
+    texts = ["A " + " ".join(draw.choices(words, k=draw.randint(3, 20))) for _ in range(4)]
+    cues = (f"{i}\n00:00:0{i},000 --> 00:00:0{i},900\n{x}\n\n" for i, x in enumerate(texts, 1))
+    (tmp_path / "a.srt").write_text("".join(cues))
+    file = SubtitleFile(str(tmp_path / "a.srt"))
+    output = file.translated([x for _, x in file.sentences("en")], Layout(), lambda *_: None)
+    seen = re.sub(r"</?i>|\d\n00:.*", "", output)
+    assert seen.split() == re.sub("</?i>", "", " ".join(texts)).split()
+
+
+def test_a_line_of_spaces_does_not_end_a_webvtt_cue(command, tmp_path):
+    content = "WEBVTT\n\n00:01.000 --> 00:03.000\n \nA dog runs.\n"
+    assert translated(command, tmp_path / "a.vtt", content).endswith("000\nEin Hund rennt.\n")

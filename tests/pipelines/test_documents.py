@@ -75,6 +75,31 @@ def test_what_is_not_prose_comes_through_in_its_place(t5, source, expected):
     assert t5(source) == expected
 
 
+@pytest.mark.parametrize(
+    ("source", "kept"),
+    [
+        (
+            "The area is 10<sup>2</sup> and CO<sub>2</sub> is high.",
+            ["10<sup>2</sup>", "CO<sub>2</sub>"],
+        ),
+        ('<a href="/a">Home</a><a href="/b">Contact</a>', ['</a><a href="/b">Kontakt</a>']),
+        ("Progress is %d%% in C:\\new\\table.txt now.", ["%d%%", "C:\\new\\table.txt"]),
+        ("{n, plural, one {# house} other {# houses}}", ["{n, plural, one {# Haus} other {# "]),
+        ("house\tgarden\tdog", ["Haus\tGarten\tHund"]),
+        ("It costs 5&nbsp;&euro; for 10&nbsp;minutes.", ["5&nbsp;&euro;", "10&nbsp;Minuten"]),
+        ("---\ntitle: My house\n---\n  Thank you!", ["---\ntitle: My house\n---\n  Vielen Dank!"]),
+        (
+            'Thank you! <a class="big red"\n style="color: red">Thank you!</a>',
+            ['"big red"\n style="color: red">Vielen'],
+        ),
+        ("A " + "<b>" * 500 + "dog runs.", ["<b>" * 50]),
+    ],
+    ids=range(9),
+)
+def test_odd_markup_is_neither_fused_nor_translated(t5, source, kept):
+    assert [x for x in kept if x not in t5(source)] == []
+
+
 @pytest.mark.parametrize("name", ["multi30k-en-de", "multi30k-en-de-nat", "litert"])
 def test_any_model_keeps_each_mark_once_and_its_tags_paired(name, translator):
     names = {"multi30k-en-de": None, "litert": FORMATS / "version-2/litert"}

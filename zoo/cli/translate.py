@@ -17,7 +17,7 @@ from zoo.cli.options import (
     read_text_input,
 )
 from zoo.errors import ZooError
-from zoo.pipelines.markup import CodeBlocks
+from zoo.pipelines.code_blocks import CodeBlocks
 from zoo.pipelines.subtitle_files import SubtitleFile, is_subtitles
 from zoo.pipelines.subtitles import Layout
 
@@ -40,34 +40,35 @@ def run(arguments: argparse.Namespace) -> None:
         _translate_subtitles(arguments, layout)
         return
     translator = load_model(arguments, "translate", n_best=arguments.n_best)
-    as_json, blocks = arguments.json or (arguments.n_best or 1) > 1, CodeBlocks()
+    as_json = arguments.json or (arguments.n_best or 1) > 1
+    blocks = CodeBlocks((arguments.input or "").lower().endswith((".md", ".markdown")))
     has_blocks = translator.stored.role == "translator" and not arguments.text
 
     def answer(lines: list[str], first: int) -> Iterator[str | ZooError]:
-        is_code = [has_blocks and blocks.holds(x, i) for i, x in enumerate(lines, first)]
-        prose = ["" if code else line for line, code in zip(lines, is_code, strict=True)]
+        parts = [
+            blocks.split(x, i) if has_blocks else ("", x, "") for i, x in enumerate(lines, first)
+        ]
+        prose = [text for _, text, _ in parts]
         how = {"first_line": first, "keep_going": True, "progress": len(lines) > 1}
         for i, found in enumerate(translator.stream(prose, arguments.target_prefix, **how)):
             if isinstance(found, ZooError):
                 yield found
                 continue
-            found = [x._replace(text=lines[i]) for x in found] if is_code[i] else found
+            records = [_record(x, parts[i][0] + x.text + parts[i][2]) for x in found]
             for warning in found[0].warnings:
                 logger.warning(f"line {first + i}: {warning}")
-            record = _record(found[0])
-            if arguments.n_best:
-                record["n_best"] = list(map(_record, found))
-            line = re.sub(r"\s*[\r\n]\s*", " ", found[0].text)  # Line N must answer line N.
+            record = records[0] | ({"n_best": records} if arguments.n_best else {})
+            line = re.sub(r" ?[\r\n]\s*", " ", records[0]["text"])  # Line N must answer line N.
             yield json.dumps(record, ensure_ascii=False) if as_json else line
 
     answer_lines(groups, answer, as_json)
     if blocks.opened:
-        logger.warning(f"line {blocks.opened}: this code block never ends, so the rest was kept")
+        logger.warning(f"line {blocks.opened}: this block never ends, so the rest was kept")
 
 
-def _record(translation: Any) -> dict[str, Any]:
+def _record(translation: Any, text: str) -> dict[str, Any]:
     warnings = {"warnings": translation.warnings} if translation.warnings else {}
-    return translation._asdict() | warnings
+    return translation._asdict() | {"text": text} | warnings
 
 
 def _translate_subtitles(arguments: argparse.Namespace, layout: Layout) -> None:

@@ -15,6 +15,7 @@ from zoo.pipelines.spacing import CJK, space_between
 from zoo.processors.text import TextProcessor
 
 _MOST_ROUNDS = 8
+_MOST_MARKS = 120  # in a sentence; placing them recurses
 
 
 class Line(NamedTuple):
@@ -51,8 +52,10 @@ class Document:
                 self.gaps.append(marks.show(hidden[done:start]))
                 done = end
         self.gaps.append(marks.show(hidden[done:]))
-        if not (marks or processor.ids(self.gaps[0])):  # Indentation matters only to markup.
+        if not (marks or processor.ids(self.gaps[0]) or self.gaps[0].startswith(("  ", "\t"))):
             self.gaps[0] = ""
+        if text and line.text.endswith("  "):  # Markdown's line break
+            self.gaps[-1] += "  "
 
     def request(self, part: int) -> Request:
         number, _, processor, forced = self.line
@@ -64,11 +67,14 @@ class Document:
         outputs = []
         for parts in zip(*translations, strict=False) if translations else [()]:
             texts = [self.gaps[0]]
-            for part, gap, following in zip(parts, self.gaps[1:], [*parts[1:], None], strict=False):
+            for i, part in enumerate(parts):
+                # Chinese has no space between sentences, but its translation may need one.
+                is_joint = i and not (texts[-1] or space_between(self.sentences[i - 1].source, "a"))
                 texts += [
+                    space_between(parts[i - 1].text, part.text) if is_joint else "",
                     part.text,
-                    gap or space_between(part.text, following.text if following else ""),
                 ]
+                texts.append(self.gaps[i + 1])
             score = sum(part.score for part in parts) / max(len(parts), 1)
             outputs.append(Found("".join(texts), score, all(x.complete for x in parts), []))
         for part, (sentence, (best, *_)) in enumerate(
@@ -87,7 +93,7 @@ class Document:
         sentence = functools.cache(lambda text: Sentence(text, self._marks, processor.spells))
 
         def fits(text: str) -> bool:
-            if len(re.findall(HIDDEN, text)) > processor.room or len(text) > 100 * processor.room:
+            if len(re.findall(HIDDEN, text)) > _MOST_MARKS or len(text) > 100 * processor.room:
                 return False
             longest = f"{sentence(text).source} {sentence(text).reserve}".strip()
             return len(processor.ids(longest)) <= processor.room

@@ -1,5 +1,6 @@
 """Terms that must be translated in one way."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from zoo.data.tables import read_table
 from zoo.errors import ZooError
-from zoo.pipelines.markup import Marks
+from zoo.pipelines.markup import HIDDEN, Marks
 from zoo.pipelines.spacing import UNIT, one_line
 from zoo.validation import check_text
 
@@ -33,6 +34,12 @@ class Glossary:
         self._sizes = sorted(set(map(len, self._entries)), reverse=True)
 
     def hide(self, text: str, marks: Marks) -> str:
+        def forced(hidden: re.Match) -> str:  # A term may look like code, as node_js does.
+            source, kind, _ = marks[hidden[0]]
+            target = kind == "word" and self._target(tuple(map(_key, UNIT.findall(source))), source)
+            return marks.add(target, "word") if target else hidden[0]
+
+        text = re.sub(HIDDEN, forced, text)
         units, parts, done = list(UNIT.finditer(text)), [], 0
         keys = tuple(_key(unit[0]) for unit in units)
         for first, unit in enumerate(units):
@@ -57,8 +64,12 @@ def _key(unit: str) -> str:
 
 def _entries(terms: Any) -> Iterator[tuple[str, str, str]]:
     if isinstance(terms, str | Path):
-        rows = read_table(Path(terms).expanduser(), _COLUMNS)
-        yield from ((f"{terms}:{line}", source, target) for line, (source, target) in rows)
+        try:
+            for line, (source, target) in read_table(Path(terms).expanduser(), _COLUMNS):
+                yield f"{terms}:{line}", source, target
+        except ZooError as error:
+            advice = "head two of them source and target"
+            raise ZooError(str(error).replace("name yours with --columns", advice)) from None
         return
     if not isinstance(terms, Mapping):
         raise ZooError("glossary must be a table's path, or a dict from source to target terms")

@@ -1,5 +1,6 @@
 """Finds what in a text is not prose, and hides each such thing behind one private character."""
 
+import html
 import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import regex
 
 from zoo.errors import ZooError
+from zoo.pipelines.code_blocks import CodeBlocks
 from zoo.pipelines.spacing import LETTER, UNIT
 
 _FIRST, _LAST = 0xF0000, 0x10FFFD  # Unicode's two planes for private use
@@ -21,30 +23,41 @@ _INLINE = "a|abbr|b|c|cite|del|em|font|i|ins|label|mark|q|s|small|span|strong|su
 _ATTRIBUTES = r"""(?:\s+[^\s<>="'/]+(?:\s*=\s*(?:"[^"]*+"|'[^']*+'|[^\s"'<>]+))?){0,99}+\s*"""
 _ADDRESS = r"""(?:[^\s<>()\[\]"`]|\([^\s<>()]*+\))+(?<![.,;:!?'*_~\p{Pf}\u3000-\u303f])"""
 _TARGET = r"\((?:[^()]|\([^()]*+\)){0,4000}+\)|\[[^\[\]]*+\]"  # of a Markdown link
+_SCRIPT = r"<su[bp]\b[^<>]*+>(?:(?!</su[bp]>)(?:<[^<>]*+>|[^\s<])){0,40}+</su[bp]>"
+_EMOJI = r"\p{Extended_Pictographic}\p{Regional_Indicator}"
+_FILE_TYPES = (
+    "cfg|css|csv|docx?|html?|ini|jpe?g|js|json|md|pdf|png|py|sh|toml|txt|xlsx?|xml|ya?ml|zip"
+)
 _PATTERNS = {
     "wall": [
         r"<(?P<raw>pre|script|style)\b[^<>]*+>(?s:.{0,100000}?)</(?P=raw)>",
-        rf"</?(?:{_BLOCKS}){_ATTRIBUTES}/?>|<[!?](?!--)[^<>]*+>|\\[nrt](?!\p{{Ll}})",
-        r"^ *(?P<fence>```|~~~)[^`\n]*\n(?s:.*?)^ *(?P=fence)",
-        r"^ *\[[^\]\n]++\]: +\S+$",
+        rf"</?(?:{_BLOCKS}){_ATTRIBUTES}/?>|<[!?](?!--)[^<>]*+>",
+        r"(?<=\S)\\n|\\[nrt](?!(?-i:\p{Ll}))|\t(?!(?-i:\p{Ll}))|\t(?=[^\t\n]*+\t)|(?<=\t[^\t\n]*)\t",
+        r"^ *\[[^\]\n^]++\]: +\S++(?: +[\"'(].*)?$|^:::+ *\w*|\[!\w++\]",
         r"^[ \t]*+(?:(?:#{1,6}|[-*+\u2022]|\d{1,3}[.)])[ \t]+(?:\[[ x]\] )?|(?:> ?)++(?=\D))+",
     ],
-    "point": [
-        r"<!--(?s:.{0,10000}?)-->|<[\d:]+\.\d{3}>|\{\\[^{}]*+\}|\[\^\w++\]|&#?\w{2,10};",
-        rf"<(?:img|input|wbr)\b[^<>]*+>|<[a-z][\w:.-]*+{_ATTRIBUTES}/>",
-        r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|.\ufe0f?\u20e3)\X)+",
+    "choices": [  # of an ICU message
+        r"\{ *\w++ *, *(?:plural|select\w*) *,(?:[^{}]*+\{(?:[^{}]|\{[^{}]*+\})*+\})++ *\}"
     ],
     "word": [
         r"(?<!`)(?P<ticks>`++).{1,2000}?(?<!`)(?P=ticks)(?!`)",
         r"<(?P<code>code|kbd|samp|tt|var)\b[^<>]*+>.{0,2000}?</(?P=code)>",
-        r"[$#%]?\{\{[^{}]*+\}\}\}?|\{%[^{}]*%\}|\$\{[^{}]*+\}|[#%]?\{ ?[^\s{}]*+ ?\}",
-        r"(?<![\d%])%(?:\(\w++\)|\d\$)?[-+#0]?\d*+(?:\.\d+)?l?[sdifuxegcr@](?!\w\w)",
+        rf"(?<=(?-i:[\d\p{{Lu}}])|\b\w\w?){_SCRIPT}|(?<=\d)(?:&#?\w{{2,10}};)++(?!\p{{L}})",
+        r"[$#%]?\{\{[^{}]*+\}\}\}?|\{%[^{}]*%\}|\$\{[^{}]*+\}|[#%]?\{(?!\\)[^{}]{0,60}+\}",
+        r"%%|(?<!\d)%(?:\(\w++\)|\d\$)?[-+#0]?\d*+(?:\.\d+)?[lzh]{0,2}(?:[dfs]|[iuxegcr@](?!\w\w))",
         r"(?<![\w%])(?:%[a-z_]\w*+%|%\d\b|\$[a-z_]\w*+|@\w++)",
-        rf"<\w+[:@][^\s<>]*[/@.][^\s<>]++>|\b(?:[a-z]{{2,9}}://|www\.|mailto:){_ADDRESS}",
+        rf"<\w+[:@][^\s<>]*[/@.][^\s<>]++>|\b(?:[a-z]{{2,9}}://|www\.|mailto:|[a-z]:\\){_ADDRESS}",
         r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+",
         rf"(?<![\w.-])(?:[\w-]++\.)+(?-i:com|org|net|edu|gov|io)\b(?:/{_ADDRESS})?",
+        rf"(?<![\w./-])(?:[\w-]++[./])+(?<=\.)(?-i:{_FILE_TYPES})\b|\\[a-z]{{2,}}+",
         rf"(?<![^\s(])(?:~|\.\.?)?/[\w.-]++/{_ADDRESS}|(?<!\S)--[a-z][\w-]*+(?<!--)",
         r"\b[^\W_]++(?:_[^\W_]++)+(?:\.\w++)*(?:\(\))?",
+    ],
+    "point": [
+        r"<!--(?s:.{0,10000}?)-->|<[\d:]+\.\d{3}>|\{\\[^{}]*+\}|\[\^\w++\]|&#?\w{2,10};",
+        rf"{_SCRIPT}|<(?:img|input|wbr)\b[^<>]*+>|<[a-z][\w:.-]*+{_ATTRIBUTES}/>",
+        rf"[{_EMOJI}][{_EMOJI}\p{{Emoji_Modifier}}\ufe0f\u200d\U000e0020-\U000e007f]*+",
+        r"[\d#*]\ufe0f?\u20e3",
     ],
     "tag": [rf"<(?P<slash>/?)(?P<name>[a-z][\w:-]*+|\d+)[\w.-]*+{_ATTRIBUTES}>"],
     "link": [rf"(?P<opening>!?\[)(?P<label>(?:[^\[\]]|\[[^\[\]]*+\]){{1,999}}+)\](?:{_TARGET})"],
@@ -54,11 +67,15 @@ _ANY = regex.compile(
     regex.IGNORECASE | regex.MULTILINE,
 )
 _EMPHASIS = regex.compile(
-    r"(?<![*\\])(\*{1,3}|~~|(?<!\w)_{1,3})(?![\s*_])(.{1,2000}?)(?<![\s\\])\1(?!(?<=_)\w)"
+    r"(?<![*\\])(\*{1,3}|~~|(?<!\w)_{1,3})(?![\s*_])(.{1,500}?)(?<![\s\\])\1(?!(?<=_)\w)"
 )
 # A tokenizer would make 102 of 10², without a word.
 _RAISED = regex.compile(r"[\p{dt=Super}\p{dt=Sub}\p{dt=Fraction}]")
-_SUSPECT = re.compile(rf"[^\w\s.,!?'\"();]|[_\x80-{chr(_LAST)}]|\w\.\w\w|^\s*\d+[.)]", re.MULTILINE)
+_SUSPECT = re.compile(
+    rf"[^\w\s.,!?'\"();]|[_\t\n\x80-{chr(_LAST)}]|\w\.\w\w|^\s*\d+[.)]", re.MULTILINE
+)
+# Elements that touch, as in a menu, are no one sentence.
+_NEXT_ELEMENT = regex.compile(r"<a\b|(?:<\w[^<>]*+>)++[\p{Lu}\d]")
 _LOOK_ALIKES = {
     **dict.fromkeys("\u2018\u2019\u201a\u02bc\u00b4", "'"),
     **dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"'),
@@ -106,9 +123,9 @@ class Marks(dict[str, Mark]):
         # The text's own private characters are hidden too, or they would pass for marks.
         own = {x: self.add("", "point", x) for x in dict.fromkeys(re.findall(HIDDEN, text))}
         self.update({hidden: Mark(x, "point") for x, hidden in own.items()})
-        text = re.sub(r"(?<=\w)&(?:#39|#x27|#8217|apos|rsquo);(?=\w)", "'", text)  # It is prose.
+        text = re.sub(r"&#?\w{2,10};", _letter_for_entity, text)
         closed = {name.lower() for name in re.findall(r"</([\w:-]+)", text)}
-        hidden = self._markup(text.translate(str.maketrans(own)), closed)
+        hidden = self._markup(self._blocks(text.translate(str.maketrans(own))), closed)
         if "|" in hidden:  # a table's row
             row = r"(?m)^ *\|.*"
             hidden = re.sub(row, lambda x: x[0].replace("|", self.add("|", "wall")), hidden)
@@ -123,16 +140,41 @@ class Marks(dict[str, Mark]):
             hidden = regex.sub(run, lambda x: self.add(x[0], "word"), hidden)
         return hidden
 
+    def _blocks(self, text: str) -> str:
+        """A text of several lines may have whole blocks that are no prose."""
+        if "\n" not in text:
+            return text
+        blocks, lines = CodeBlocks(), []
+        for number, line in enumerate(text.split("\n"), start=1):
+            head, prose, tail = blocks.split(line, number)
+            lines.append(
+                (head and self.add(head, "wall")) + prose + (tail and self.add(tail, "wall"))
+            )
+        return "\n".join(lines)
+
+    def _choices(self, message: str, closed: set[str]) -> str:
+        """Only the text of each choice is prose, in which # is the number."""
+        parts = regex.split(r"(?<!^)\{((?:[^{}]|\{[^{}]*+\})*+)\}", message)
+        number = self.add("#", "word")
+        parts[1::2] = (self._markup(x.replace("#", number), closed) for x in parts[1::2])
+        for i in range(0, len(parts), 2):
+            parts[i] = self.add("}" * bool(i) + parts[i] + "{" * (i + 1 < len(parts)), "wall")
+        return "".join(parts)
+
     def _markup(self, text: str, closed: set[str]) -> str:
         def hide(found: regex.Match) -> str:
             if found["link"]:
                 opening, rest = found["opening"], text[found.end("label") : found.end()]
                 label = self._markup(found["label"], closed)
                 return self.add(opening, "open", "[") + label + self.add(rest, "close", "[")
+            if found["choices"]:
+                return self._choices(found[0], closed)
             if found["tag"]:
                 name = found["name"].lower()
                 if name in closed or re.fullmatch(_INLINE, name) or "=" in found[0]:
-                    return self.add(found[0], "close" if found["slash"] else "open", name)
+                    is_apart = found["slash"] and _NEXT_ELEMENT.match(text, found.end())
+                    wall = self.add("", "wall") if is_apart else ""
+                    return self.add(found[0], "close" if found["slash"] else "open", name) + wall
                 # A model that can spell the likes of <sep> may have been trained on them.
                 return found[0] if self._spells(found[0]) else self.add(found[0], "word")
             kinds: tuple[Kind, ...] = ("wall", "point", "word")
@@ -167,23 +209,12 @@ class Marks(dict[str, Mark]):
         return UNIT.sub(hide, chunk)
 
 
-class CodeBlocks:
-    """Follows a file's lines through Markdown's fences, and HTML's blocks that are no prose.
-
-    Attributes:
-        opened: the number of the line that began the block that is still open, or 0.
-    """
-
-    def __init__(self) -> None:
-        self.opened, self._end = 0, ""
-
-    def holds(self, line: str, number: int) -> bool:
-        if self.opened:
-            self.opened *= not re.search(self._end, line, re.IGNORECASE)
-            return True
-        if fence := re.match(r"[\s>]*(`{3,}|~{3,})[^`~]*$", line):
-            self.opened, self._end = number, rf"^[\s>]*{fence[1]}+\s*$"
-        elif tag := re.match(r"\s*<(!--|(?:pre|script|style)\b)", line, re.IGNORECASE):
-            self._end = "-->" if tag[1] == "!--" else f"</{tag[1]}>"
-            self.opened = 0 if re.search(self._end, line, re.IGNORECASE) else number
-        return bool(self.opened)
+def _letter_for_entity(entity: re.Match) -> str:
+    """A letter or an apostrophe is part of a word, which the model must see whole."""
+    meant, before = html.unescape(entity[0]), entity.string[entity.start() - 1 : entity.start()]
+    is_apostrophe = (
+        meant in "'\u2019"
+        and before.isalpha()
+        and entity.string[entity.end() : entity.end() + 1].isalpha()
+    )
+    return meant if meant.isalpha() or is_apostrophe else entity[0]

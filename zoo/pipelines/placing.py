@@ -1,6 +1,7 @@
 """Puts marks back into a translation, around or beside the words that they were with."""
 
 import dataclasses
+import html
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -149,6 +150,9 @@ class Placer:
 
     def _insert(self, node: Node, gap: int, side: int) -> None:
         text, (before, after) = node.text, node.spaces
+        if not (before or after) and html.unescape(text).isspace():  # It is the space there.
+            self._gaps[gap] = self._gaps[gap].strip() + text
+            return
         if side:
             follows = self._before[gap].endswith(" ") or self._gaps[gap] or not gap
             self._before[gap] += ("" if follows else before) + text + after

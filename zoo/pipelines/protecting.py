@@ -85,7 +85,7 @@ class Sentence:
                     way, mark.name * (mark.kind == "term")
                 )
                 part = next(names) if way == "name" else next(numbers) if way == "number" else fixed
-                is_parting = mark.kind == "point" and regex.search(rf"{LETTER}$", source[-1:])
+                is_parting = mark.kind == "point" and regex.match(rf"{LETTER}|\.", source[-1:])
                 self._spelt[i], self._spans[i] = part, (len(source), len(source) + len(part))
                 part += " " * bool(is_parting and regex.match(LETTER, self._parts[i + 1]))
             elif i and not self._spelt[i - 1] and source[-1:].isspace():

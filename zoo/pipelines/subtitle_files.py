@@ -17,11 +17,9 @@ from zoo.pipelines.subtitles import Layout, wrap
 
 _TIME = r"(?:(\d+):)?(\d\d?):(\d\d?)(?:[,.](\d{1,3}))?"
 _TIMING = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}(?!\S)")
-_TAG = r"</?[A-Za-z\d][^<>]*>|\{\\[^{}]*\}"
-_SPEAKER = r"[-\u2010-\u2015]\s*|\[\d+\]\s*|(?:>>|&gt;&gt;)\s*"
+_TAG = r"</?[A-Za-z][^<>]*>|<[\d:.]+>|\{\\[^{}]*\}"
+_SPEAKER = r"[-\u2010-\u2015](?!\d)\s*|[A-Z][A-Z\d .'-]{1,24}:\s+|\[\d+\]\s*|(?:>>|&gt;&gt;)\s*"
 _LEAD = re.compile(rf"(?:{_TAG}|{_SPEAKER}|[\s\u266a\u266b])*")
-# A character as it is written, with the tags that open before it or close after it.
-_SEEN = re.compile(rf"(?:(?!</)(?:{_TAG})\s*)*(?:&#?\w+;|\S)(?:\s*</[^<>]*>)*(?:(?:\s|{_TAG})+$)?")
 _LONGEST_PAUSE = 5.0  # seconds that a sentence may run over
 _LONGEST_SENTENCE = 300  # characters; captions without punctuation are cut at a cue's end
 
@@ -83,7 +81,7 @@ class SubtitleFile:
 
     def _escaped(self, text: str) -> str:
         """What the model wrote must not pass for a timing or a tag."""
-        text = " ".join(text.split()).replace("-->", "->")
+        text = re.sub(r"\s+", " ", text, flags=re.ASCII).strip(" ").replace("-->", "->")
         if not self._is_vtt:
             return text
         return re.sub(r"<(?!/?[A-Za-z\d][^<>]*>)", "&lt;", re.sub(r"&(?!#?\w+;)", "&amp;", text))
@@ -98,20 +96,18 @@ def _read(path: str, is_vtt: bool) -> Iterator[str | _Cue]:
             start, end = _seconds(timing.groups()[:4]), _seconds(timing.groups()[4:])
             cue, has_cues = _Cue(number, start, end), True
             yield from (line, cue)
-        elif re.match(r"\s*[\d:.,]+\s*-+>|\s*-->", line):
+        elif re.match(r"\s*\d+:[\d:.,]+\s*-+>|\s*-->", line):
             raise ZooError(f"{path}:{number}: cannot read this cue's times")
         elif cue and line.strip() and not is_number:
             cue.lines.append(line.strip())
         elif line.strip() and not (is_vtt or is_number):
             raise ZooError(f"{path}:{number}: this text is in no cue; is a blank line in the way?")
         else:
-            # An SRT cue's text may go on after a stray blank line, and a WebVTT one's may not.
-            goes_on = (
-                cue
-                and not is_vtt
-                and not is_number
-                and not re.match(r"\s*(\d+\s*)?$|.*-->", following)
+            # A cue's text may go on after a stray blank line; in WebVTT, only after one of spaces.
+            starts_cue = not following.strip() or any(
+                "-->" in x for x in lines[number : number + 2]
             )
+            goes_on = cue and not (is_number or starts_cue) and (line or not is_vtt)
             cue = cue if goes_on else None
             yield from [] if goes_on else [line]
     if not has_cues and any(x.strip() and not x.startswith("WEBVTT") for x in lines):
@@ -171,7 +167,10 @@ def _sentences(run: list[_Part], language: str) -> Iterator[tuple[str, list[tupl
         text += space_between(text, own) + own
         spans.append((len(text) - len(own), len(text)))
     ends = [end for _, end in spans]
-    starts = [0, *(start for start, _ in sentence_spans(text, marks, language)[1:]), len(text)]
+    starts = [0]
+    for (_, end), (start, _) in itertools.pairwise(sentence_spans(text, marks, language)):
+        starts.append(min(start, ends[np.searchsorted(ends, end)]))  # A list's number goes along.
+    starts.append(len(text))
     for start, end in itertools.pairwise(starts):
         shares: list[tuple[_Part, int]] = []
         for i in range(np.searchsorted(ends, start, "right"), len(run)):
@@ -224,12 +223,22 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 def _untagged(text: str) -> tuple[str, Callable[[list[str]], list[str]]]:
     """The text as it is seen, and a function that gives any pieces of that their tags back."""
-    if not re.sub(_TAG, "", text).strip():
-        return "", list
-    written = [re.sub(r">\s+|\s+<", lambda x: x[0].strip(), x[0]) for x in _SEEN.finditer(text)]
+    seen, written, waiting = "", list[str](), ""
+    for tag, sign in re.findall(rf"({_TAG})|(&#?\w+;|.)", text):
+        if tag.startswith("</") and written and not waiting:
+            written[-1] += tag
+        elif tag:
+            waiting += tag
+        elif sign in " \t":
+            seen += " "
+        else:
+            seen += "&" if len(sign) > 1 or sign.isspace() else sign
+            written.append(waiting + sign)
+            waiting = ""
+    written[-1:] = [last + waiting for last in written[-1:]]
 
     def restore(pieces: list[str]) -> list[str]:
         each = iter(written)
         return [re.sub(r"\S", lambda _: next(each), piece) for piece in pieces]
 
-    return " ".join(re.sub(r"&#?\w+;", "&", re.sub(_TAG, "", text)).split()), restore
+    return " ".join(seen.split()), restore

@@ -63,17 +63,20 @@ def pieces(segments: Iterable[Any], form: str, layout: Layout) -> Iterator[str]:
 def wrap(text: str, width: int) -> list[str]:
     """The fewest lines, of like length, that end at punctuation where they can."""
     spans = list(_spans(text, width))
-    # The cheapest way to set the first n words: its cost, and its lines.
-    best: list[tuple[float, list[str]]] = [(0.0, [])]
+    # The cheapest way to set the first n words: its cost, and where its last line starts.
+    best = [(0.0, 0)]
     for count, (_, last) in enumerate(spans, start=1):
         ways, stop = [], _break_cost(text, last)
         for first in reversed(range(count)):
-            if len(line := text[spans[first][0] : last]) > width:
+            if (size := last - spans[first][0]) > width:
                 break
-            cost, lines = best[first]
-            ways.append((cost + 10 + stop / 3 + (len(line) / width) ** 2, [*lines, line]))
+            ways.append((best[first][0] + 10 + stop / 3 + (size / width) ** 2, first))
         best.append(min(ways))
-    return best[-1][1]
+    lines, count = [], len(spans)
+    while count:
+        lines.append(text[spans[best[count][1]][0] : spans[count - 1][1]])
+        count = best[count][1]
+    return lines[::-1]
 
 
 def _in_order(segments: Iterable[Any], layout: Layout) -> Iterator[_Cue]:
