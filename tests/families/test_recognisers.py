@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -13,10 +14,14 @@ from tests.families.test_translators import FOLDER, theirs
 from tests.support import python, shared
 from zoo.data.audio import read_audio
 from zoo.export import export_saved_model
+from zoo.families.whisper.settings import special_tokens
+from zoo.fields import Fields
+from zoo.inference import Transcriber
 from zoo.pipelines.base import best_outputs
 from zoo.runtime.base import RunOptions
 from zoo.runtime.batching import pad
 from zoo.runtime.program import Search
+from zoo.store.folder import Folder
 
 
 @pytest.mark.parametrize("name", ["wav2vec2", "wav2vec2_layer", "whisper"])
@@ -46,6 +51,16 @@ def test_a_whisper_with_only_the_older_files_has_the_same_tokens(tmp_path):
     older, whole = (zoo.load(x).speech_model.processor for x in (folder, FOLDER / "whisper"))
     assert older.target(TARGET) == whole.target(TARGET)
     assert older.prompt()[1] == added["<|de|>"]
+
+
+def test_a_whisper_of_turbos_shape_warns_that_it_does_not_translate():
+    folder = Folder(FOLDER / "whisper")
+    shape = {"encoder_layers": 32, "decoder_layers": 4, "num_mel_bins": 128}
+    tokens = special_tokens(folder, Fields(folder.fields().values | shape, "config.json"))
+    stored = dataclasses.replace(zoo.load(folder.path).speech_model, whisper=tokens)
+    (found,) = Transcriber(stored).transcribe(np.zeros(9), 16_000, task="translate")
+    assert "not trained to translate" in found.warnings[0]
+    assert special_tokens(folder, folder.fields()).translates
 
 
 @pytest.mark.slow

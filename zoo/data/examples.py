@@ -2,6 +2,7 @@
 
 import array
 import hashlib
+import itertools
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -120,18 +121,15 @@ def _tokenise(corpus: Corpus, tokenizer: Tokenizer, joint: str, folder: Path, dt
     with (folder / "ids").open("wb") as file, progress_bar() as bar:
         task = bar.add_task("Tokenising", total=len(corpus.pairs))
         for chunk in corpus.chunks(_CHUNK):
-            sources = _ids(tokenizer, [joint + pair.source for pair in chunk])
-            targets = _ids(writer := target_side(tokenizer), [pair.target for pair in chunk])
-            ids = (x for pair in zip(sources, targets, strict=True) for side in pair for x in side)
-            file.write(np.fromiter(ids, dtype).tobytes())
-            for pair, source, target in zip(chunk, sources, targets, strict=True):
+            texts = [text for _, source, target in chunk for text in (joint + source, target)]
+            ids = tokenizer.encode_all(texts := [text if text.strip() else "" for text in texts])
+            if (writer := target_side(tokenizer)) is not tokenizer:
+                ids[1::2] = writer.encode_all(texts[1::2])
+            file.write(np.fromiter(itertools.chain.from_iterable(ids), dtype).tobytes())
+            for pair, source, target in zip(chunk, ids[::2], ids[1::2], strict=True):
                 table.extend((pair.line, len(source), len(target), writer.unknown_id in target))
             bar.advance(task, len(chunk))
     np.save(folder / "pairs.npy", np.array(table).reshape(-1, 4))
-
-
-def _ids(tokenizer: Tokenizer, texts: list[str]) -> list[list[int]]:
-    return tokenizer.encode_all([text if text.strip() else "" for text in texts])
 
 
 def _prepared(corpus: Corpus, settings: bytes) -> Path:

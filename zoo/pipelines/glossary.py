@@ -65,7 +65,9 @@ def _key(unit: str) -> str:
 def _entries(terms: Any) -> Iterator[tuple[str, str, str]]:
     if isinstance(terms, str | Path):
         try:
-            for line, (source, target) in read_table(Path(terms).expanduser(), _COLUMNS):
+            for line, cells in read_table(Path(terms).expanduser(), _COLUMNS):
+                # A corpus keeps the quotes of a TSV with no header; terms have none of their own.
+                source, target = (re.sub(r'^"([^"]*)"$', r"\1", cell) for cell in cells)
                 yield f"{terms}:{line}", source, target
         except ZooError as error:
             advice = "head two of them source and target"
