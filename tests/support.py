@@ -62,6 +62,12 @@ def lines(path):
     return shared(path).read_text("utf-8").removesuffix("\n").split("\n")
 
 
+def reference_outputs(name):
+    """Multi30k's test sources and a model's outputs, but for one whose "#" the reference loses."""
+    sides = lines("data/multi30k/raw/test2016.en"), lines(f"checkpoints/{name}.test2016.de")
+    return ([x for x, y in zip(side, sides[0], strict=True) if "#" not in y] for side in sides)
+
+
 def toy_model(seed=0, blocks=None, **fields):
     keras.utils.set_random_seed(seed)
     sizes = {"vocabulary_size": 12, "hidden_dim": 16, "intermediate_dim": 32, "num_heads": 2}

@@ -15,7 +15,8 @@ HELP = ["cli/options.py"]
 KINDS = ("autoregressive", "canvas", "ctc_decoder", "decoder", "parallel", "seq2seq")
 DECODERS = [f"models/{name}.py" for name in KINDS]
 RULES = [
-    (PRIVATE, ["internals.py"]),
+    # A PyTorch file holds such names as text.
+    (PRIVATE, ["internals.py", "store/weight_files.py"]),
     # `stored.py` has a released field of that name.
     (
         "(?i)whisper",

@@ -3,7 +3,7 @@ import sacrebleu
 from numpy.testing import assert_allclose
 
 import zoo
-from tests.support import lines, toy_model
+from tests.support import lines, reference_outputs, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel, Translator
 
@@ -17,7 +17,8 @@ def nat():
 
 
 def test_one_pass_reproduces_the_reference_outputs(nat):
-    assert nat(lines("data/multi30k/raw/test2016.en")) == lines("checkpoints/nat.test2016.de")
+    sources, expected = reference_outputs("nat")
+    assert nat(sources) == expected
 
 
 @pytest.mark.slow
@@ -28,8 +29,8 @@ def test_two_passes_over_five_lengths_reach_the_reference_score(nat):
 
 
 def test_a_draft_gives_the_greedy_output_on_the_test_set():
-    outputs = zoo.load(draft=NAT)(lines("data/multi30k/raw/test2016.en")[::4])
-    assert outputs == lines("checkpoints/ar.test2016.de")[::4]
+    sources, expected = reference_outputs("ar")
+    assert zoo.load(draft=NAT)(sources[::4]) == expected[::4]
 
 
 @pytest.mark.further

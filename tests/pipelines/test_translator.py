@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import zoo
-from tests.support import lines
+from tests.support import lines, reference_outputs
 from zoo import ZooError
 
 SENTENCES = [
@@ -15,10 +15,8 @@ SENTENCES = [
 
 
 def test_greedy_search_reproduces_the_reference_outputs(translator):
-    sources, expected = lines("data/multi30k/raw/test2016.en"), lines("checkpoints/ar.test2016.de")
-    pairs = zip(sources, translator(sources, beam_size=1), expected, strict=True)
-    # The reference loses this line's "#", which the vocabulary lacks.
-    assert [(x[:2], ours[:1]) for x, ours, theirs in pairs if ours != theirs] == [("# ", "#")]
+    sources, expected = reference_outputs("ar")
+    assert translator(sources, beam_size=1) == expected
 
 
 @pytest.mark.parametrize("beam_size", [1, 4])

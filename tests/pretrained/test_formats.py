@@ -7,6 +7,9 @@ import pytest
 
 import zoo
 from tests.support import FORMATS, SOUND
+from zoo.pipelines.base import best_outputs
+from zoo.runtime.base import RunOptions
+from zoo.runtime.program import Search
 from zoo.training import TrainingSettings
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.optimizer import make_optimizer
@@ -22,7 +25,8 @@ def answer(loaded):
         source = (SOUND[0][None].astype("float32"), np.array([16_000], "int32"))
         logits = loaded.model({"source": source, "target": np.array([[5, 6, 2]])})
         return "", np.asarray(logits)[0, -1].tolist()
-    ((found,),) = loaded.search(TEXT)
+    rows = [loaded.text_model.processor.encode(TEXT)]  # whole, though its vocabulary lacks letters
+    (found,) = best_outputs(loaded, Search(loaded.text_model.decoding), rows, RunOptions())
     return found.text, [found.score]
 
 

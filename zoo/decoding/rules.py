@@ -24,7 +24,7 @@ def suppress(ids: Sequence[int]) -> Rule:
 
 def bias_against(ids: Tensor, vocabulary_size: int) -> Tensor:
     """For each row of `ids`, what to add to log-probabilities so that it never gets those."""
-    named = ops.equal(ids[..., None], ops.arange(vocabulary_size, dtype="int32"))
+    named = ops.equal(ops.expand_dims(ids, 2), ops.arange(vocabulary_size, dtype="int32"))
     return ops.max(ops.cast(named, "float32"), axis=1) * IMPOSSIBLE
 
 

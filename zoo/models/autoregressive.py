@@ -153,7 +153,9 @@ class AutoregressiveDecoder(Decoder):
         if options.no_repeat_ngram:
             active.append(request.seeing_prompt(rules.no_repeat_ngram(options.no_repeat_ngram)))
         if request.bias is not None:
-            active.append(RowRule(lambda x, _, __, bias, ___: x + bias[:, None], request.bias))
+            active.append(
+                RowRule(lambda x, _, __, bias, ___: x + ops.expand_dims(bias, 1), request.bias)
+            )
 
         def limit(source_length: Any, prefix_length: Any) -> Any:
             # Operators alone, on integers: sizes must stay plain numbers where XLA needs them.

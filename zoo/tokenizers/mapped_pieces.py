@@ -1,7 +1,6 @@
 """A vocabulary that numbers pieces in its own way, whatever splits the text into them."""
 
 import base64
-import copy
 import json
 import unicodedata
 from collections.abc import Sequence
@@ -36,9 +35,8 @@ class MappedPieces:
         self.spoken: dict[str, str] = described.get("spoken", {}, dict[str, str])
         self._read(described)
         if (target := described.section("target")).values:
-            other = copy.copy(self)
-            other._read(Fields(described.values | target.values, self.file_name))
-            self.target = other
+            own = described.values | target.values | {"target": None}
+            self.target = MappedPieces(json.dumps(own).encode())
 
     @classmethod
     def of(

@@ -111,11 +111,9 @@ class Checkpoints:
 
     def load_mean(self, model: keras.Model, steps: Sequence[int]) -> None:
         """Gives the model the mean of these checkpoints' weights."""
-        total = Folder(self.path(steps[0])).weights()
-        for step in steps[1:]:
-            for name, weight in Folder(self.path(step)).weights().items():
-                total[name] = total[name] + weight
-        assign_weights(model, {name: weight / len(steps) for name, weight in total.items()})
+        each = [Folder(self.path(step)).weights() for step in steps]
+        mean = {name: sum(np.asarray(x[name]) for x in each) / len(each) for name in each[0]}
+        assign_weights(model, mean)
 
 
 def _state(model: keras.Model) -> dict[str, keras.Variable]:
