@@ -22,6 +22,7 @@ def test_greedy_output_equals_that_of_transformers(model, outputs):
     expected = lines(f"data/expected/{outputs}")[:50]
     translator = zoo.load(model, prefix="translate English to German: ", max_length=128)
     actual = translator(lines("data/wmt14/newstest2014.en")[: len(expected)])
+    actual = [text.replace("\u2047", "") for text in actual]  # transformers shows no unknown token.
     assert np.mean([a == b for a, b in zip(actual, expected, strict=True)]) >= 0.98
 
 

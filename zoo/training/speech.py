@@ -48,6 +48,8 @@ def pretrained_speech_model(name: str, language: str | None, **changes: Any) -> 
     loaded = load_model(name)
     if not isinstance(loaded, SpeechModel):
         raise ZooError(f"{name} is not a speech model")
+    if loaded.model.config.convolutions and changes.pop("spec_augment", False):
+        logger.info("This model has no spectrogram, so SpecAugment is left out")
     loaded = dataclasses.replace(loaded, model=reconfigured(loaded.model, changes))
     return with_language(loaded, language, fine_tuning=True)
 
