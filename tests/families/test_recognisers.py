@@ -81,7 +81,8 @@ def test_wav2vec2_fine_tunes_in_the_recipe(tmp_path):
         soundfile.write(tmp_path / f"{i}.wav", sound, 16_000)
     (tmp_path / "a.tsv").write_text("audio\ttext\n0.wav\tNo.\n1.wav\tIt is\n")
     flags = [f"--{name}={tmp_path / 'a.tsv'}" for name in ("train", "valid")]
-    flags += ["--steps=200", "--checkpoint_every=200", "--learning_rate=0.02", "--dropout=0"]
+    flags += ["--steps=900", "--checkpoint_every=900", "--learning_rate=0.01", "--dropout=0"]
+    flags += ["--nospeed_perturbation"]
     flags += [f"--init_from={FOLDER / 'wav2vec2'}", f"--output_dir={tmp_path / 'out'}"]
     result = python(
         "recipes/speech_recognition.py", *flags, "--batch_seconds=4", KERAS_BACKEND="jax"
