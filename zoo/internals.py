@@ -91,3 +91,26 @@ def define_functions(functions: Sequence[Any]) -> Callable[[list[Any]], list[Any
             context().add_function_def(function)
     last = functions[-1].signature
     return lambda inputs: context().call_function(last.name.encode(), inputs, len(last.output_arg))
+
+
+def without_values(make: Callable[[], Any]) -> Any:
+    """The model that `make` builds, whose weights take no memory until each is `fill`ed."""
+    from keras.src.backend.common import global_state
+
+    try:
+        with keras.StatelessScope(initialize_variables=False):
+            model = make()
+    finally:
+        global_state.set_global_attribute("uninitialized_variables", [])
+    weights = set(map(id, model.weights))
+    for seed in (x for x in model.variables if id(x) not in weights):
+        seed._deferred_initialize()
+    return model
+
+
+def fill(variable: Any, value: Any) -> None:
+    if variable._value is None:
+        variable._initialize(keras.ops.convert_to_tensor(value))
+        variable._initializer = None
+    else:
+        variable.assign(value)

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.internals import PART_NAMES
+from zoo.internals import PART_NAMES, fill
 
 
 def named_weights(model: keras.layers.Layer) -> dict[str, keras.Variable]:
@@ -44,7 +44,7 @@ def assign_weights(model: keras.layers.Layer, arrays: Mapping[str, np.ndarray]) 
             raise ZooError(f"weight {name} has shape {array.shape}, not {tuple(variable.shape)}")
         if not np.isfinite(array).all():
             raise ZooError(f"weight {name} holds NaN or infinity")
-        variable.assign(array)
+        fill(variable, array)
 
 
 def _walk(

@@ -1,5 +1,6 @@
 """Builds any model from its files: one of our folders, or a checkpoint of a family."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,9 @@ from zoo import families
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import UnavailableError, UnsupportedError, ZooError
 from zoo.fields import Fields
+from zoo.internals import without_values
 from zoo.models import Classifier, LabellerConfig, ModelConfig, Seq2Seq, Tagger
+from zoo.models.base import find_block, is_ours
 from zoo.models.weights import assign_weights, named_weights
 from zoo.store import tokenizer_file
 from zoo.store.catalogue import locate
@@ -66,7 +69,7 @@ def _import(folder: Folder, theirs: Fields) -> StoredModel:
     shared = config.source_vocabulary_size is None
     arrays, fields["tie_output"] = family.read_weights(folder, config.tie_output, shared)
     _check_holds(arrays, _size(config))
-    model = Seq2Seq(ModelConfig(**fields))
+    model = without_values(lambda: Seq2Seq(ModelConfig(**fields)))
     shapes = {name: tuple(weight.shape) for name, weight in named_weights(model).items()}
     assign_weights(model, family.renamed(arrays, shapes))
     return (SpeechModel if config.source == "audio" else TextModel)(model, **parts)
@@ -89,7 +92,10 @@ def _seq2seq(folder: Folder, config: Fields, arrays: Arrays) -> tuple[type, dict
     fields = architecture.need("config", dict)
     _check_holds(arrays, _size(_record(ModelConfig, fields)))
     blocks = {x: architecture.need(x, str) for x in ("encoder_block", "decoder_block")}
-    model = Seq2Seq.from_config(blocks | {"config": fields})
+    make = functools.partial(Seq2Seq.from_config, blocks | {"config": fields})
+    # A user's block may make its weights only when it is called, which needs the others' values.
+    are_ours = all(is_ours(find_block(name, object)) for name in blocks.values())
+    model = without_values(make) if are_ours else make()
     parts = {"model": model, "decoding": _record(DecodingOptions, config.need("decoding", dict))}
     for name in families.NAMES:
         if config.get(name, {}) and (restore := families.family(name).restore):

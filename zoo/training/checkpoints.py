@@ -112,7 +112,7 @@ class Checkpoints:
     def load_mean(self, model: keras.Model, steps: Sequence[int]) -> None:
         """Gives the model the mean of these checkpoints' weights."""
         each = [Folder(self.path(step)).weights() for step in steps]
-        mean = {name: sum(np.asarray(x[name]) for x in each) / len(each) for name in each[0]}
+        mean = {name: np.mean([np.asarray(x[name]) for x in each], 0) for name in each[0]}
         assign_weights(model, mean)
 
 
