@@ -1,22 +1,28 @@
-"""`zoo.load`. It imports Keras only for a model that needs it."""
+"""`zoo.load`. It chooses between LiteRT and Keras, and imports Keras only if that is needed."""
 
 import dataclasses
+import functools
 import logging
+import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
+from zoo import cache
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError
-from zoo.files import cache_entry
-from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
-from zoo.runtime.litert import interpreter_class
-from zoo.store import litert
-from zoo.store.catalogue import DEFAULT_TRANSLATOR, locate
-from zoo.store.folder import Folder
+from zoo.errors import UnavailableError, ZooError
+from zoo.inference import Predictor, SpeechModel, TextModel, Transcriber, Translator
+from zoo.pretrained.adapting import with_task
+from zoo.pretrained.converting import check_precision, converted, read_export
+from zoo.pretrained.reading import blamed
+from zoo.runtime.base import Runtime
+from zoo.store.catalogue import BUNDLED, DEFAULT_TRANSLATOR, locate
+from zoo.store.folder import LITE_CONFIG, Folder
 
 logger = logging.getLogger(__name__)
 
 Name = str | Path
+Models = dict[str, Any]  # the "model", and any "draft" or "rerank"
 
 
 def load(
@@ -24,6 +30,7 @@ def load(
     *,
     draft: Name | None = None,
     rerank: Name | None = None,
+    precision: str | None = None,
     **options: Any,
 ) -> Any:
     """Opens a bundled name, a folder or a Hugging Face id as a `Translator`, a `Transcriber` or
@@ -32,64 +39,157 @@ def load(
     Args:
         draft: a parallel model whose output `model` checks. The result is `model`'s greedy one.
         rerank: an autoregressive model that chooses among a parallel `model`'s lengths.
+        precision: `"float32"`; or `"int8"`, which is LiteRT's, and the default if you name that.
         **options: those of that class. They become the defaults of its calls. For a text model,
             `task` names one of the `text_to_text` recipe's.
-            With `engine="litert"`, or a LiteRT export's folder, it can only generate.
     """
-    folder = locate(model)
-    is_export = (folder.path / litert.CONFIG).is_file()
-    if not is_export and options.get("engine") != "litert":
-        return _load_keras(model, draft, rerank, options)
-    if draft or rerank:
-        raise ZooError("draft and rerank do not apply to LiteRT")
-    if not is_export:
-        folder, options = _converted(model, folder, options), options | {"task": None}
-    return Translator(litert.read(folder), **options)
+    return _Request(model, draft, rerank, precision, options).load(unchanging=False)
 
 
-def load_unchanging(model: Name, **options: Any) -> Any:
+def load_unchanging(
+    model: Name,
+    draft: Name | None = None,
+    rerank: Name | None = None,
+    precision: str | None = None,
+    **options: Any,
+) -> Any:
     """`load`, for a program that will not alter the model, so that its files settle its graphs and
     those can be kept between runs."""
-    loaded = load(model, **options)
-    names = filter(None, (model, options.get("draft"), options.get("rerank")))
-    loaded.runtime.keep_traces(f"{[locate(x).fingerprint for x in names]}{options.get('task')}")
-    return loaded
+    return _Request(model, draft, rerank, precision, options).load(unchanging=True)
 
 
-def _load_keras(model: Name, draft: Name | None, rerank: Name | None, options: dict) -> Any:
-    from zoo import startup  # noqa: F401
-    from zoo.pretrained.adapting import with_task
-    from zoo.pretrained.loading import load_model, load_text_model
+class _Request:
+    def __init__(
+        self,
+        model: Name,
+        draft: Name | None,
+        rerank: Name | None,
+        precision: str | None,
+        options: dict[str, Any],
+    ) -> None:
+        named = {"model": model, "draft": draft, "rerank": rerank}
+        self.names = {role: name for role, name in named.items() if name is not None}
+        self.folders = {role: locate(name) for role, name in self.names.items()}
+        self.options, self.engine, self.precision = (
+            options,
+            options.get("engine") or "auto",
+            precision,
+        )
+        check_precision("float32" if precision is None else precision)
+        if precision == "int8" and self.engine not in ("auto", "litert"):
+            raise ZooError("int8 runs only on the engine litert")
 
-    main = load_model(model)
-    if isinstance(main, SpeechModel | LabelModel) and (draft or rerank):
-        raise ZooError("draft and rerank apply only to models from text to text")
-    if isinstance(main, SpeechModel):
-        return Transcriber(main, **options)
-    if isinstance(main, LabelModel):
-        return Predictor(main, **options)
-    assert isinstance(main, TextModel)
-    if task := options.pop("task", None):
-        main = with_task(main, task)
-    helpers = (None if name is None else load_text_model(name) for name in (draft, rerank))
-    return Translator(main, *helpers, **options)
+    def load(self, unchanging: bool) -> Any:
+        if self.engine == "litert" or self.precision == "int8":
+            return self._pipeline(self._for_litert(self.precision or "int8"))
+        if any(map(_is_export, self.folders.values())):
+            return self._pipeline(self._for_litert("float32"))
+        if self.engine == "auto" and (models := self._for_auto()):
+            originals = functools.cache(self._for_keras)
+            if not unchanging and not all(map(_stays, self.folders.values())):
+                originals()  # By the time that they are wanted, a folder may have changed or gone.
+            loaded = self._pipeline(models)
+            loaded.original = lambda: self._pipeline(originals())
+            return loaded
+        loaded = self._pipeline(self._for_keras())
+        if unchanging:
+            fingerprints = [folder.fingerprint for folder in self.folders.values()]
+            loaded.runtime.keep_traces(f"{fingerprints}{self.options.get('task')}")
+        return loaded
 
+    def _pipeline(self, models: Models) -> Any:
+        helpers, options = dict(models), dict(self.options)
+        main = helpers.pop("model")
+        if not isinstance(main, TextModel):
+            if helpers:
+                raise ZooError("draft and rerank apply only to models from text to text")
+            return (
+                Transcriber(main, **options)
+                if isinstance(main, SpeechModel)
+                else Predictor(main, **options)
+            )
+        for role in (role for role, x in helpers.items() if not isinstance(x, TextModel)):
+            raise ZooError(f"{self.names[role]} is not a model from text to text, which this needs")
+        if (task := options.pop("task", None)) and task != main.task:
+            if isinstance(main.model, Runtime):
+                raise ZooError(f"this LiteRT model was converted with task={main.task}")
+            main = with_task(main, task)
+        return Translator(main, **helpers, **options)
 
-def _converted(model: Name, original: Folder, options: dict) -> Folder:
-    """The LiteRT export of this model with these options, which is made once and then cached."""
-    interpreter_class()  # A missing package should not wait for the conversion.
-    names = [field.name for field in dataclasses.fields(DecodingOptions) if field.name != "seed"]
-    baked = {name: options[name] for name in (*names, "task") if options.get(name) is not None}
-    folder = cache_entry("litert", baked, original.fingerprint)
-    if not folder.is_dir():
-        loaded = _load_keras(model, None, None, baked)
+    def _for_keras(self) -> Models:
+        from zoo import startup  # noqa: F401
+        from zoo.pretrained.loading import load_folder
 
-        from zoo.export import export_litert
+        return {role: load_folder(self.names[role], x) for role, x in self.folders.items()}
 
-        logger.info(f"Converting {model} for LiteRT, once; it is kept in {folder}")
+    def _for_litert(self, precision: str) -> Models:
+        models = {}
+        for role, folder in self.folders.items():
+            if not _is_export(folder):
+                with blamed(self.names[role]):
+                    found = converted(folder, precision)
+                folder = found or self._baked(precision)
+            models[role] = read_export(folder, self.precision)
+        if len(models) > 1 and any(isinstance(x.model, Runtime) for x in models.values()):
+            raise ZooError("draft and rerank do not apply to this LiteRT model; export it again")
+        return models
+
+    def _for_auto(self) -> Models | None:
+        """On a CPU, converting takes less time than starting TensorFlow, and then runs faster."""
+        if _keras_is_wanted():
+            return None
+        most, models = cache.limit(), {}
         try:
-            export_litert(loaded, folder)
-        except (ZooError, OSError):
-            if not folder.is_dir():  # If it is, another process was quicker.
-                raise
-    return Folder(folder)
+            for role, folder in self.folders.items():
+                if not (found := converted(folder, "float32", most)):
+                    return None
+                models[role] = read_export(found)
+        except UnavailableError:
+            raise
+        except ZooError:
+            return None  # Keras's loader says what is wrong, if it is the model.
+        except OSError as error:
+            logger.warning(
+                f"LiteRT is faster, but needs to write in {cache.root()}: {error.strerror}"
+            )
+            return None
+        return models
+
+    def _baked(self, precision: str) -> Folder:
+        """A model that only TensorFlow's converter can read, with these options baked in."""
+        names = [
+            field.name for field in dataclasses.fields(DecodingOptions) if field.name != "seed"
+        ]
+        baked = {x: self.options[x] for x in (*names, "task") if self.options.get(x) is not None}
+        name, folder = self.names["model"], self.folders["model"]
+
+        def make(scratch: Path) -> None:
+            loaded = load(name, engine="graph", **baked)
+
+            from zoo.export.baked import write_baked
+
+            write_baked(scratch, loaded, precision)
+
+        if len(self.names) > 1:
+            raise ZooError("with a draft or a reranker, LiteRT needs models of the built-in blocks")
+        return Folder(cache.kept((folder.fingerprint, precision, baked), make, size=0))
+
+
+def _is_export(folder: Folder) -> bool:
+    return (folder.path / LITE_CONFIG).is_file()
+
+
+def _stays(folder: Folder) -> bool:
+    return bool(folder.repository) or folder.path.parent == BUNDLED
+
+
+def _keras_is_wanted() -> bool:
+    """Whether there is a GPU that it can use, or the program has set its precision."""
+    if (keras := sys.modules.get("keras")) and keras.config.dtype_policy().name != "float32":
+        return True
+    if not (shutil.which("nvidia-smi") or shutil.which("rocm-smi")):
+        return False  # Asking the backend takes seconds.
+    from zoo import startup  # noqa: F401
+    from zoo.backend import gpu_capability
+
+    return gpu_capability() is not None

@@ -5,8 +5,10 @@ import math
 import numbers
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
+
+import numpy as np
 
 from zoo.errors import ZooError
 
@@ -67,3 +69,26 @@ def check_text(text: Any, name: str) -> None:
         raise ZooError(f"{name} must be text, not {text!r:.40}")
     if re.search("[\ud800-\udfff]", text):
         raise ZooError(f"{name} is not valid UTF-8")
+
+
+def record(kind: type[Any], values: Mapping[str, Any]) -> Any:
+    """The dataclass `kind`, from values that a file or a user gave."""
+    check_names(kind, values)
+    return kind(**values)
+
+
+def check_names_match(wanted: Set[str], present: Set[str]) -> None:
+    for problem, names in (("missing", wanted - present), ("unused", present - wanted)):
+        if names:
+            raise ZooError(f"{len(names)} weights are {problem}, such as {min(names)}")
+
+
+def checked_weight(
+    name: str, stored: Any, shape: tuple[int, ...], dtype: str = "float32"
+) -> np.ndarray:
+    array = np.asarray(stored, dtype)
+    if array.shape != shape:
+        raise ZooError(f"weight {name} has shape {array.shape}, not {shape}")
+    if not np.isfinite(array).all():
+        raise ZooError(f"weight {name} holds NaN or infinity")
+    return array

@@ -7,8 +7,8 @@ from keras import ops
 from numpy.testing import assert_allclose
 
 from tests.support import toy_model
+from zoo.decoding import ctc
 from zoo.decoding.options import IMPOSSIBLE
-from zoo.models import ctc
 
 LABELS = np.array([[1, 2, 0], [2, 2, 1], [0, 0, 0], [1, 0, 0]], "int32")
 SLOTS = np.array([5, 6, 3, 1])

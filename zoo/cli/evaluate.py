@@ -50,10 +50,8 @@ def run(arguments: argparse.Namespace) -> None:
     elif loaded.verb == "predict":
         read = data.read_tagged if loaded.label_model.tags_words else data.read_classified
         scores = training.evaluate_labels(loaded, read(arguments.data, columns))
-    elif loaded.model is loaded.runtime:
-        raise ZooError("a task is scored with the original model, not with LiteRT")
     else:
-        symbols = loaded.text_model.symbols
+        symbols = loaded.stored.symbols
         corpus = corpus or data.read_task(loaded.task, arguments.data, columns, symbols)
         scores = training.evaluate_task(loaded, corpus)
     if arguments.json:

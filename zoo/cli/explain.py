@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
         explanation.check_choice(method, **choices)
     if arguments.output and explanation.check_format(arguments.output) != ".html" and methods[1:]:
         raise ZooError("only a .html page takes several methods")
-    explainer = Explainer(load_model(arguments), progress=bool(arguments.output))
+    explainer = Explainer(load_model(arguments, engine="graph"), progress=bool(arguments.output))
     if arguments.output:
         found = explainer(arguments.source, arguments.target)
         for method in methods[1:]:

@@ -1,4 +1,4 @@
-"""Export a model: as a SavedModel for TF Serving, or as an int8 LiteRT file."""
+"""Export a model: as a SavedModel for TF Serving, or for LiteRT."""
 
 import argparse
 import os
@@ -20,18 +20,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--xla", action="store_true", help="compile the search; the server then needs a flag"
     )
+    parser.add_argument(
+        "--precision", choices=["int8", "float32"], help="for litert (default: int8)"
+    )
     add_model_options(parser, ["search", "text", "parallel", "speech"])
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.xla and arguments.format == "litert":
         raise ZooError("--xla applies only to --format saved_model")
+    if arguments.precision and arguments.format != "litert":
+        raise ZooError("--precision applies only to --format litert")
     os.environ["KERAS_BACKEND"] = "tensorflow"  # whichever backend trained the model
-    loaded = load_model(arguments)
+    loaded = load_model(arguments, engine="graph", precision=None)
 
     from zoo.export import export_litert, export_saved_model
 
     if arguments.format == "litert":
-        print(export_litert(loaded, arguments.output))
+        print(export_litert(loaded, arguments.output, arguments.precision or "int8"))
     else:
         print(export_saved_model(loaded, arguments.output, xla=arguments.xla))

@@ -51,7 +51,8 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
     },
     "voice": {"no_vad": (bool, "decode all the sound, not only what is detected as speech")},
     "running": {
-        "engine": (str, "auto, xla, graph (no compiling to wait for), or litert (int8 weights)"),
+        "engine": (str, "auto (the fastest in float32), litert (int8 by default), xla or graph"),
+        "precision": (str, "float32, or int8, which runs on LiteRT"),
         "batch_size": (int, "how many inputs to decode at once"),
     },
 }
@@ -82,7 +83,7 @@ def add_model_options(
 def load_model(arguments: argparse.Namespace, verb: str | None = None, **more: Any) -> Any:
     """The model that the flags name, with their options. It must be one for `verb`, if given."""
     options = {name: getattr(arguments, name, None) for group in _GROUPS.values() for name in group}
-    loaded = load_unchanging(arguments.model, **options, **more)
+    loaded = load_unchanging(arguments.model, **options | more)
     if verb not in (None, loaded.verb):
         raise ZooError(
             f"{arguments.model} is not for `zoo {verb}`; use it with `zoo {loaded.verb}`"

@@ -2,9 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from keras import ops, tree
-
-from zoo.backend import Tensor, gather_rows, take_rows
+from zoo.compute import Tensor, backend, ops, tree
 from zoo.decoding.loop import run_search
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.search import (
@@ -57,7 +55,9 @@ def beam_search(
         # Each beam can end in only one way, so among twice as many candidates enough go on.
         totals, candidates = _top_k(totals, 2 * beam_size)  # [batch, 2 * beams]
         parents, chosen = candidates // vocabulary_size, candidates % vocabulary_size
-        tokens = write_token(gather_rows(state.live_tokens, parents), chosen, state.position)
+        tokens = write_token(
+            backend.gather_rows(state.live_tokens, parents), chosen, state.position
+        )
         ends = ops.equal(chosen, constraints.end_id)
 
         scores = normalise(totals, state.position + 1, length_penalty)
@@ -66,22 +66,24 @@ def beam_search(
             finishes &= ops.arange(2 * beam_size) < beam_size
         scores = ops.where(finishes, scores, IMPOSSIBLE)
         scores, best = ops.top_k(ops.concatenate([state.finished_scores, scores], 1), beam_size)
-        finished = gather_rows(ops.concatenate([state.finished_tokens, tokens], axis=1), best)
+        finished = backend.gather_rows(
+            ops.concatenate([state.finished_tokens, tokens], axis=1), best
+        )
 
         live_log_probs, live = ops.top_k(ops.where(ends, IMPOSSIBLE, totals), beam_size)
         first_rows = ops.arange(ops.shape(live)[0], dtype="int32")[:, None] * beam_size
-        rows = ops.reshape(first_rows + gather_rows(parents, live), (-1,))
+        rows = ops.reshape(first_rows + backend.gather_rows(parents, live), (-1,))
         leader = normalise(live_log_probs[:, 0], state.position + 1, length_penalty)
         beaten = scores[:, -1] > IMPOSSIBLE / 2 if early_stopping else leader <= scores[:, -1]
         return _State(
             position=state.position + 1,
-            live_tokens=gather_rows(tokens, live),
+            live_tokens=backend.gather_rows(tokens, live),
             live_log_probs=live_log_probs,
-            last=gather_rows(chosen, live),
+            last=backend.gather_rows(chosen, live),
             finished_tokens=finished,
             finished_scores=scores,
             done=state.done | beaten | (state.position >= constraints.limits),
-            cache=tree.map_structure(lambda x: take_rows(x, rows), cache),
+            cache=tree.map_structure(lambda x: backend.take_rows(x, rows), cache),
         )
 
     tokens, first = constraints.start(beam_size)
@@ -111,5 +113,5 @@ def _top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
         return ops.top_k(values, k)
     blocks = ops.reshape(values, (-1, width // block, block))
     _, best = ops.top_k(ops.max(blocks, axis=2), k)
-    found, places = ops.top_k(ops.reshape(gather_rows(blocks, best), (-1, k * block)), k)
-    return found, gather_rows(best, places // block) * block + places % block
+    found, places = ops.top_k(ops.reshape(backend.gather_rows(blocks, best), (-1, k * block)), k)
+    return found, backend.gather_rows(best, places // block) * block + places % block

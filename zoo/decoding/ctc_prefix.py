@@ -5,10 +5,7 @@ CTC knows how much audio a prefix accounts for, so it stops the decoder from ski
 
 from typing import Any, NamedTuple
 
-from keras import ops
-
-from zoo import backend
-from zoo.backend import Tensor
+from zoo.compute import Tensor, backend, ops
 from zoo.decoding.search import Step
 
 _TINY = 1e-30

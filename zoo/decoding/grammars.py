@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from keras import ops
 
-from zoo.backend import Tensor, gather_rows, take_rows
+from zoo.compute import Tensor, backend, ops
 from zoo.decoding import rules
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import count, slot_numbers
@@ -46,11 +45,13 @@ def tree(
 
         # Each of these is [batch, beams].
         back = index[..., None] - slot_numbers(tokens)
-        opens, closes = (take_rows(kind, tokens) & (back > 0) for kind in (is_open, is_close))
+        opens, closes = (
+            backend.take_rows(kind, tokens) & (back > 0) for kind in (is_open, is_close)
+        )
         depth, copied = count(opens) - count(closes), index - count(opens) - count(closes)
         left = count(ops.not_equal(source, pad_id))[:, None] - 1 - copied
-        upcoming = gather_rows(source, ops.minimum(copied, ops.shape(source)[1] - 1))
-        between_words = take_rows(starts_word, upcoming) | (left < 1)
+        upcoming = backend.gather_rows(source, ops.minimum(copied, ops.shape(source)[1] - 1))
+        between_words = backend.take_rows(starts_word, upcoming) | (left < 1)
         has_room = index + left + depth + 2 <= limits[:, None]  # to finish, after one more bracket
         is_empty = ops.any(opens & ops.equal(back, 1), axis=-1)
 

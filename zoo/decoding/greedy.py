@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from keras import ops
-
-from zoo import backend
-from zoo.backend import Tensor
+from zoo.compute import Tensor, backend, ops
 from zoo.decoding.loop import run_search
 from zoo.decoding.search import (
     Constraints,

@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from keras import ops, tree
-
-from zoo import backend
-from zoo.backend import Tensor
+from zoo.compute import Tensor, backend, ops, tree
 from zoo.decoding.parallel import count
 from zoo.decoding.search import Constraints, RowStep, Step
 

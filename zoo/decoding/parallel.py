@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from keras import ops
-
-from zoo import backend
-from zoo.backend import Tensor
+from zoo.compute import Tensor, backend, ops
 from zoo.decoding.search import Hypotheses
 
 # fill(tokens [..., slots], revealed [..., slots]) -> logits [..., slots, vocabulary]

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from keras import ops
-
-from zoo.backend import Tensor
+from zoo.compute import Tensor, ops
 from zoo.decoding.search import Hypotheses, RowRule, RowStep, Rule, Step
 from zoo.decoding.verify import Drafter
 

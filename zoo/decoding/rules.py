@@ -1,25 +1,25 @@
 """Stateless rules that take tokens out of a search's choice. `search.Rule` gives the signature."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
-from keras import ops
 
-from zoo.backend import Tensor
+from zoo.compute import Tensor, ops
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import slot_numbers
-from zoo.decoding.search import Rule
+from zoo.decoding.search import Rule, where_any
 
 
 def suppress(ids: Sequence[int]) -> Rule:
     """Never these tokens."""
 
-    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-        # Adding is several times as fast as selecting, in a plain graph.
-        banned = np.isin(np.arange(log_probs.shape[-1]), ids)
-        return log_probs + np.where(banned, IMPOSSIBLE, 0).astype("float32")
+    @functools.cache
+    def bias(size: int) -> np.ndarray:
+        return np.isin(np.arange(size), ids) * np.float32(IMPOSSIBLE)
 
-    return rule
+    # Adding is several times as fast as selecting, outside XLA.
+    return lambda log_probs, tokens, index: log_probs + bias(log_probs.shape[-1])
 
 
 def bias_against(ids: Tensor, vocabulary_size: int) -> Tensor:
@@ -30,12 +30,7 @@ def bias_against(ids: Tensor, vocabulary_size: int) -> Tensor:
 
 def min_length(length: int, end_id: int) -> Rule:
     """No end before `length` tokens."""
-
-    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-        is_end = ops.equal(slot_numbers(log_probs), end_id)
-        return ops.where(ops.logical_and(is_end, index[..., None] < length), IMPOSSIBLE, log_probs)
-
-    return rule
+    return _until(length, suppress([end_id]))
 
 
 def no_repeat_ngram(size: int) -> Rule:
@@ -67,13 +62,17 @@ def no_repeat_ngram(size: int) -> Rule:
 
 def suppress_first(ids: Sequence[int]) -> Rule:
     """Not these tokens at the start."""
-
-    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-        return ops.where(index[..., None] > 0, log_probs, suppress(ids)(log_probs, tokens, index))
-
-    return rule
+    return _until(1, suppress(ids))
 
 
 def renormalise(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
     """Shares the probability of what earlier rules took out among the rest."""
     return ops.log_softmax(log_probs)
+
+
+def _until(length: int, early_rule: Rule) -> Rule:
+    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
+        early = index[..., None] < length
+        return where_any(early, lambda: early_rule(log_probs, tokens, index), log_probs)
+
+    return rule

@@ -4,10 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import InitVar, dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from keras import ops
-
-from zoo import backend
-from zoo.backend import Tensor, gather_rows
+from zoo.compute import Tensor, backend, ops
 from zoo.decoding.options import IMPOSSIBLE
 
 # step(tokens [rows, n], cache, index) -> (logits [rows, n, vocabulary], cache). A batch's beams are
@@ -101,15 +98,11 @@ class Constraints:
             forced = ops.max(ops.where(here, self.prefix[:, None], -1), axis=-1)
         forced = ops.where(index >= self.limits[:, None], self.end_id, forced)[..., None]
 
-        def force() -> Tensor:
+        def only_forced() -> Tensor:
             vocabulary = ops.arange(log_probs.shape[-1], dtype="int32")
-            only_forced = ops.where(ops.equal(vocabulary, forced), log_probs, IMPOSSIBLE)
-            return ops.where(forced >= 0, only_forced, allowed)
+            return ops.where(ops.equal(vocabulary, forced), log_probs, IMPOSSIBLE)
 
-        # XLA fuses these passes over the vocabulary. A plain graph should skip them when it can.
-        if backend.is_compiling_with_xla():
-            return force()
-        return ops.cond(ops.any(forced >= 0), force, lambda: allowed)
+        return where_any(forced >= 0, only_forced, allowed)
 
     def hypotheses(self, tokens: Tensor, scores: Tensor) -> Hypotheses:
         lengths = self.lengths(tokens)
@@ -118,6 +111,18 @@ class Constraints:
     def lengths(self, tokens: Tensor) -> Tensor:
         """Searches fill their output with end tokens, so every other token counts."""
         return ops.sum(ops.cast(ops.not_equal(tokens, self.end_id), "int32"), axis=-1)
+
+
+def where_any(rows: Tensor, changed: Callable[[], Tensor], values: Tensor) -> Tensor:
+    """`where(rows, changed(), values)`. XLA fuses such passes over the vocabulary; the other
+    engines should skip them when no row needs them."""
+
+    def mixed() -> Tensor:
+        return ops.where(rows, changed(), values)
+
+    if backend.is_compiling_with_xla():
+        return mixed()
+    return ops.cond(ops.any(rows), mixed, lambda: values)
 
 
 def next_log_probs(step: Step, last: Tensor, cache: Any, index: Tensor) -> tuple[Tensor, Any]:
@@ -140,4 +145,10 @@ def normalise(log_prob: Tensor, num_tokens: Tensor, length_penalty: float) -> Te
 def pick(values: Tensor, choice: Tensor) -> Tensor:
     """`values[b, n, choice[b, n]]`."""
     flat = ops.reshape(values, (-1, values.shape[-1]))
-    return ops.reshape(gather_rows(flat, ops.reshape(choice, (-1, 1))), ops.shape(choice))
+    return ops.reshape(backend.gather_rows(flat, ops.reshape(choice, (-1, 1))), ops.shape(choice))
+
+
+def label_log_probs(log_probs: Tensor, labels: Tensor) -> Tensor:
+    """`log_probs[..., labels]`, as a masked sum: XLA fuses it, and its gradient is no scatter."""
+    is_label = ops.equal(ops.arange(log_probs.shape[-1], dtype="int32"), labels[..., None])
+    return ops.sum(ops.where(is_label, log_probs, 0.0), axis=-1)

@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from keras import ops
-
-from zoo import backend
-from zoo.backend import Tensor, gather_rows
+from zoo.compute import Tensor, backend, ops
 from zoo.decoding.parallel import count, slot_numbers
 from zoo.decoding.search import Constraints, Hypotheses, Step, normalise, pick
 
@@ -29,10 +26,10 @@ def follow(draft: Tensor) -> Drafter:
     def propose(state: tuple[Tensor, Tensor], tokens: Tensor, position: Tensor) -> Any:
         cursor, before = state  # [batch, 1]: where the last guesses began, in the draft and output
         position = position[:, None]
-        last = gather_rows(tokens, ops.clip(position - 1, 0, ops.shape(tokens)[1] - 1))
+        last = backend.gather_rows(tokens, ops.clip(position - 1, 0, ops.shape(tokens)[1] - 1))
         cursor = ops.where(position > 0, _rejoin(draft, last, cursor + position - before - 1), 0)
         places = ops.minimum(cursor + ops.arange(WINDOW, dtype="int32"), ops.shape(draft)[1] - 1)
-        return gather_rows(draft, places), (cursor, position)
+        return backend.gather_rows(draft, places), (cursor, position)
 
     return Drafter(propose, (ops.zeros_like(draft[:, :1]),) * 2)
 
@@ -74,7 +71,7 @@ def verify_draft(
         stops = ops.not_equal(chosen, guesses) | ops.equal(chosen, constraints.end_id)
         final = ops.min(ops.where(stops, window, WINDOW - 1), axis=1, keepdims=True)
         accepted = (window <= final) & ~state.ended[:, None]
-        last = gather_rows(chosen, final)
+        last = backend.gather_rows(chosen, final)
         position = state.position + count(accepted)
         ended = state.ended | ops.equal(last[:, 0], constraints.end_id)
         gained = ops.sum(ops.where(accepted, pick(log_probs, chosen), 0.0), axis=1)
@@ -101,7 +98,7 @@ def _append(tokens: Tensor, new: Tensor, start: Tensor, number: Tensor) -> Tenso
     """`tokens[b, start : start + number] = new[b, :number]`."""
     offsets = slot_numbers(tokens) - start
     inside = (offsets >= 0) & (offsets < number)
-    return ops.where(inside, gather_rows(new, ops.clip(offsets, 0, WINDOW - 1)), tokens)
+    return ops.where(inside, backend.gather_rows(new, ops.clip(offsets, 0, WINDOW - 1)), tokens)
 
 
 def _rejoin(draft: Tensor, last: Tensor, expected: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from zoo.explain.explanation import Explanation
 from zoo.explain.labels import LabelExplainer
 from zoo.explain.passes import Case, Passes
 from zoo.inference import Predictor, Transcriber, Translator
-from zoo.pipelines.base import Pipeline, best_outputs
+from zoo.pipelines.base import Pipeline, best_outputs, need_keras
 from zoo.processors.axes import BEGIN, END, Axis, from_ids, from_text, pooling
 from zoo.processors.base import Units
 from zoo.runtime.base import RunOptions
@@ -28,6 +28,7 @@ class Explainer:
     def __init__(
         self, loaded: Translator | Transcriber | Predictor, progress: bool = False
     ) -> None:
+        need_keras(loaded, "explain")
         kind: Any = LabelExplainer if isinstance(loaded, Predictor) else _SequenceExplainer
         self._explain = kind(loaded, progress)
 

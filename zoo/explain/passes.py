@@ -8,8 +8,8 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Tensor
+from zoo.decoding.search import label_log_probs
 from zoo.layers.capture import capture
-from zoo.models.losses import label_log_probs
 from zoo.pipelines.base import Pipeline
 from zoo.runtime.program import Row
 

@@ -1,52 +1,43 @@
-"""A text model's whole search as one LiteRT file, with int8 weights."""
+"""A model as a folder that runs on LiteRT, without TensorFlow."""
 
-import contextlib
-import io
+import dataclasses
 from pathlib import Path
 
-import tensorflow as tf
-
-from zoo.errors import ZooError, first_line, silenced
+from zoo.decoders.config import Design
+from zoo.errors import ZooError
+from zoo.export.baked import write_baked
 from zoo.export.saved_model import check_exportable
 from zoo.files import new_folder
-from zoo.inference import Translator
-from zoo.internals import converter_error
-from zoo.runtime.program import Program, Search
-from zoo.runtime.traces import specs
-from zoo.store import litert
+from zoo.inference import Predictor, Transcriber, Translator
+from zoo.models.weights import named_weights
+from zoo.pretrained.converting import check_precision, write_export
+from zoo.pretrained.reading import Checkpoint
 
 
-def export_litert(translator: Translator, output: str | Path) -> Path:
-    """Writes a new folder that `zoo.load` opens without TensorFlow. The search is baked in."""
+def export_litert(
+    translator: Translator | Transcriber, output: str | Path, precision: str = "int8"
+) -> Path:
+    """Writes a new folder that `zoo.load` opens. The model's options become its defaults.
+
+    Args:
+        precision: that of the weights, `"int8"` or `"float32"`.
+    """
+    check_precision(precision)
     check_exportable(translator)
-    programs = translator.runtime.programs
-    is_plain_text = isinstance(translator, Translator) and len(programs.models) == 1
-    if not (is_plain_text and "prefix" in translator.model.decoder.takes):
-        raise ZooError("LiteRT is for autoregressive text models, with no draft")
-    output = Path(output).expanduser()
+    stored, output = translator.stored, Path(output).expanduser()
+    if isinstance(translator, Predictor):
+        raise ZooError("LiteRT is not for classifiers or taggers")
+    if len(translator.runtime.programs.models) > 1:
+        raise ZooError(
+            "export each model on its own, and name the draft or reranker when you run it"
+        )
     if output.exists() and (output.is_file() or any(output.iterdir())):
         raise ZooError(f"{output} is in use; name a new folder")
-    converted = _convert(
-        programs.build(Search(translator.stored.decoding, prefixed=True, banning=True))
-    )
+    design = Design(**stored.model.architecture() | {"config": stored.model.config})
     with new_folder(output) as scratch:
-        for name, content in litert.contents(translator.stored, converted).items():
-            (scratch / name).write_bytes(content)
+        if design.converts:
+            parts = {x.name: getattr(stored, x.name) for x in dataclasses.fields(stored)[1:]}
+            write_export(scratch, Checkpoint(design, parts, named_weights(stored.model)), precision)
+        else:
+            write_baked(scratch, translator, precision)
     return output
-
-
-def _convert(program: Program) -> bytes:
-    function = tf.function(lambda **inputs: program.function(inputs), autograph=False)
-    root = tf.Module()
-    root.weights = [variable.value for variable in program.variables]
-    converter = tf.lite.TFLiteConverter.from_concrete_functions(
-        [function.get_concrete_function(**specs(program))], root
-    )
-    converter.optimizations = [tf.lite.Optimize.DEFAULT]  # int8 weights, float activations
-    try:
-        with silenced(), contextlib.redirect_stdout(io.StringIO()):
-            return converter.convert()
-    except converter_error() as error:
-        raise ZooError(
-            f"this search does not convert to LiteRT: {first_line(error):.200}"
-        ) from None

@@ -13,7 +13,7 @@ from zoo.export.publishing import publish, unfinished_version
 from zoo.export.replay import WARM_UP
 from zoo.export.service import Service
 from zoo.inference import Predictor, Transcriber, Translator
-from zoo.pipelines.base import Pipeline
+from zoo.pipelines.base import Pipeline, need_keras
 from zoo.validation import check_text
 
 logger = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ def export_saved_model(
         xla: compile the search, for a few padded shapes. The server then needs a flag.
     """
     check_exportable(loaded)
+    check_tensorflow()
     output = Path(output).expanduser()
     if output.name in ("", ".."):
         raise ZooError(f"{output} gives the model no name; try saved_models/NAME")
@@ -62,6 +63,10 @@ def export_saved_model(
 def check_exportable(loaded: Pipeline) -> None:
     for name in loaded.unexported:
         raise ZooError(f"an export cannot hold a {name}; load the model without one")
+    need_keras(loaded, "export")
+
+
+def check_tensorflow() -> None:
     if not backend.ON_TENSORFLOW:
         raise ZooError("exporting needs KERAS_BACKEND=tensorflow; any model folder loads there")
 

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from zoo.backend import Shape, Tensor, resolve_mask
+from zoo.formulas.spectrogram import log_mel, mel_filters
 from zoo.layers.base import Layer, register
-
-SAMPLE_RATE = 16_000
-WINDOW, HOP = 400, 160  # 25 ms and 10 ms
 
 
 @register
@@ -34,24 +31,7 @@ class LogMel(Layer):
         self.filters = mel_filters(num_mels)
 
     def call(self, waveform: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        samples = ops.arange(ops.shape(waveform)[1], dtype="int32")
-        real = ops.ones_like(waveform, "bool") if lengths is None else samples < lengths[:, None]
-        waveform, mask = ops.where(real, ops.cast(waveform, "float32"), 0.0), real[:, ::HOP]
-        centred = ops.pad(waveform, [[0, 0], [WINDOW // 2, WINDOW // 2 - 1]], mode="reflect")
-        parts = ops.stft(centred, WINDOW, HOP, WINDOW, window="hann", center=False)
-        power = ops.matmul(ops.square(parts[0]) + ops.square(parts[1]), self.filters)
-
-        present = mask[..., None]
-        features = ops.log10(ops.maximum(ops.where(present, power, 0.0), 1e-10))
-        features = ops.maximum(features, ops.max(features, axis=(1, 2), keepdims=True) - 8)
-        if self.norm == "fixed":
-            return ops.where(present, (features + 4) / 4, 0.0), mask
-        frames = ops.maximum(ops.sum(ops.cast(present, "float32"), axis=1, keepdims=True), 1.0)
-        mean = ops.sum(ops.where(present, features, 0.0), axis=1, keepdims=True) / frames
-        features = ops.where(present, features - mean, 0.0)
-        # One variance for all bands: an empty band, as in telephone audio, must stay empty.
-        variance = ops.mean(ops.sum(ops.square(features), 1, keepdims=True), 2, keepdims=True)
-        return features * ops.rsqrt(variance / frames + 1e-4), mask
+        return log_mel(waveform, lengths, self.filters, self.norm)
 
 
 @register
@@ -127,13 +107,3 @@ class ConvolutionStem(Layer):
             if previous_mask is not None:
                 previous_mask = previous_mask[:, :: convolution.strides[0]]
         return previous_mask
-
-
-def mel_filters(num_mels: int) -> np.ndarray:
-    """`[bins, num_mels]` triangles of equal area on Slaney's scale: linear to 1 kHz, then log."""
-    log_step = np.log(6.4) / 27
-    mels = np.linspace(0, 15 + np.log(SAMPLE_RATE / 2000) / log_step, num_mels + 2)
-    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * log_step))
-    hertz = np.fft.rfftfreq(WINDOW, 1 / SAMPLE_RATE)
-    triangles = [np.interp(hertz, edges[i : i + 3], [0, 1, 0]) for i in range(num_mels)]
-    return (np.transpose(triangles) * 2 / (edges[2:] - edges[:-2])).astype("float32")

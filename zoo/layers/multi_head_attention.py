@@ -10,10 +10,10 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Shape, Tensor
+from zoo.formulas.positions import positions_from
 from zoo.internals import attention_dropout
 from zoo.layers.attention import Attention, combine_masks, make_attention
 from zoo.layers.base import Layer, register
-from zoo.layers.positions import positions_from
 
 # Projected keys and values, each [batch, heads, length, head_dim].
 KeyValue: TypeAlias = tuple[Tensor, Tensor]

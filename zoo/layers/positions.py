@@ -6,19 +6,17 @@ Each layer takes `start`, the position of the first input: a scalar, or one for 
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from zoo.backend import Shape, Tensor
-from zoo.errors import ZooError
+from zoo.formulas.positions import (
+    SINUSOIDS,
+    distance_buckets,
+    positions_from,
+    relative_bias,
+    sinusoids,
+)
 from zoo.layers.base import Layer, register
-
-SINUSOIDS = ("interleaved", "halves", "halves_inclusive")
-
-
-def positions_from(start: Tensor, length: Tensor) -> Tensor:
-    """`start, start + 1, ...` as `[1, length]`, or `[batch, length]` for a start in each row."""
-    return ops.reshape(ops.cast(start, "int32"), (-1, 1)) + ops.arange(length, dtype="int32")
 
 
 @register
@@ -40,15 +38,8 @@ class SinusoidalPositionEncoding(Layer):
         self.max_wavelength = max_wavelength
 
     def call(self, inputs: Tensor, start: Tensor = 0) -> Tensor:
-        dims = np.arange(inputs.shape[-1])
-        if self.layout != "interleaved":
-            dims = np.concatenate([dims[::2], dims[1::2]])
-        span = len(dims) - 2 * (self.layout == "halves_inclusive")
-        rates = (self.max_wavelength ** -(dims // 2 * 2 / span)).astype("float32")
-        # In float32: bfloat16 cannot tell neighbouring positions apart past 256.
-        positions = ops.cast(positions_from(start, ops.shape(inputs)[1]), "float32")
-        angles = positions[..., None] * rates
-        waves = ops.where(dims % 2 == 0, ops.sin(angles), ops.cos(angles))
+        positions = positions_from(start, ops.shape(inputs)[1])
+        waves = sinusoids(positions, inputs.shape[-1], self.layout, self.max_wavelength)
         return ops.cast(ops.cast(inputs, "float32") + waves, self.compute_dtype)
 
 
@@ -104,7 +95,7 @@ class RelativePositionBias(Layer):
         self.num_heads = num_heads
         self.num_buckets = num_buckets
         self.max_distance = max_distance
-        self.buckets = _distance_buckets(num_buckets, max_distance, bidirectional)
+        self.buckets = distance_buckets(num_buckets, max_distance, bidirectional)
 
     def build(self, inputs_shape: Shape) -> None:
         self.table = self.add_weight(shape=(self.num_buckets, self.num_heads), name="table")
@@ -112,25 +103,7 @@ class RelativePositionBias(Layer):
     def call(self, inputs: Tensor, start: Tensor = 0, key_length: Tensor | None = None) -> Tensor:
         length = ops.shape(inputs)[1]
         keys = ops.arange(length if key_length is None else key_length, dtype="int32")
-        distances = keys - positions_from(start, length)[..., None]  # [1, queries, keys]
-        distances = ops.clip(distances, -self.max_distance, self.max_distance)
-        buckets = ops.take(self.buckets, distances + self.max_distance, axis=0)
-        return ops.transpose(ops.take(self.table, buckets, axis=0), (0, 3, 1, 2))
+        return relative_bias(self.table, self.buckets, positions_from(start, length), keys)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor) -> None:
         return None
-
-
-def _distance_buckets(num_buckets: int, max_distance: int, bidirectional: bool) -> np.ndarray:
-    """The bucket of each distance (key minus query) from -max_distance to max_distance."""
-    distances = np.arange(-max_distance, max_distance + 1)
-    per_side = num_buckets // 2 if bidirectional else num_buckets
-    exact = per_side // 2
-    if not 0 < exact < max_distance:
-        raise ZooError(f"{num_buckets} buckets do not suit max_distance={max_distance}")
-    gaps = np.abs(distances) if bidirectional else np.maximum(-distances, 0)
-    share = np.log(np.maximum(gaps, 1) / exact) / np.log(max_distance / exact)
-    # Powers of two lie exactly on bucket edges, where rounding must not pull them down.
-    far = exact + np.floor(share * (per_side - exact) + 1e-9)
-    buckets = np.where(gaps < exact, gaps, np.minimum(far, per_side - 1))
-    return (buckets + per_side * (bidirectional & (distances > 0))).astype("int32")

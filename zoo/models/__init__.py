@@ -1,7 +1,7 @@
 """Models assembled from `zoo.layers`."""
 
 from zoo import startup  # noqa: F401
-from zoo.models.config import ModelConfig
+from zoo.decoders.config import ModelConfig
 from zoo.models.labeller import Classifier, Tagger
 from zoo.models.labeller_config import LabellerConfig
 from zoo.models.seq2seq import Seq2Seq

@@ -7,8 +7,8 @@ from keras import ops
 
 from zoo import layers
 from zoo.backend import Shape, Tensor
-from zoo.layers.audio import HOP, WINDOW
-from zoo.models.config import ModelConfig
+from zoo.decoders.config import ModelConfig
+from zoo.formulas.spectrogram import HOP, clip_features
 
 
 class AudioFrontEnd(keras.layers.Layer):
@@ -29,17 +29,8 @@ class AudioFrontEnd(keras.layers.Layer):
         self, source: tuple[Tensor, Tensor], training: bool | None = None
     ) -> tuple[Tensor, Tensor]:
         waveform, lengths = source
-        samples = ops.shape(waveform)[1]
-        if self.config.pad_audio:
-            # Such a model has only ever heard whole windows, and attends to the silence too.
-            whole = self.config.max_samples
-            waveform = ops.reshape(ops.pad(waveform, [[0, 0], [0, whole - samples]]), (-1, whole))
-            features, mask = self.log_mel(waveform)
-        else:
-            # Silence follows every clip, or the longest of a batch would meet its own reflection.
-            features, mask = self.log_mel(ops.pad(waveform, [[0, 0], [0, WINDOW]]), lengths)
-            frames = (samples + HOP - 1) // HOP
-            features, mask = features[:, :frames], mask[:, :frames]
+        whole = self.config.max_samples if self.config.pad_audio else None
+        features, mask = clip_features(self.log_mel, waveform, lengths, whole)
         if self.augment is not None:
             spoken = ops.arange(ops.shape(mask)[1], dtype="int32") * HOP < lengths[:, None]
             features = self.augment(features, padding_mask=spoken)

@@ -1,40 +1,20 @@
-"""What every decoder offers, so that no caller needs to ask which kind it has."""
+"""What the decoders' Keras layers share."""
 
-from typing import Any, ClassVar
-
-from keras import ops
+from collections.abc import Callable
+from typing import Any
 
 from zoo import layers
 from zoo.backend import Tensor
-from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import count, slot_numbers
-from zoo.decoding.request import PLAIN, DecodeRequest
-from zoo.decoding.search import Hypotheses, normalise
-from zoo.errors import ZooError
+from zoo.decoders.base import Decoding, Memory
+from zoo.decoders.config import ModelConfig
+from zoo.layers.capture import capture
 from zoo.layers.multi_head_attention import KeyValue
-from zoo.models.config import ModelConfig
-from zoo.models.encoder import Memory
-from zoo.models.losses import Objective, label_log_probs
+from zoo.models.losses import Objective
 from zoo.models.stack import Stack
 
 
-class Decoder(Stack):
-    """A target is its tokens, the end token, then padding: each decoder shifts or masks it itself.
-
-    Attributes:
-        options: the fields of `DecodingOptions` that it honours.
-        takes: the parts of a `DecodeRequest` that it honours.
-        serves_as: the part that it can be of another model's request.
-    """
-
-    causal: ClassVar[bool]
-    description: ClassVar[str]
-    options: ClassVar[tuple[str, ...]] = ()
-    takes: ClassVar[tuple[str, ...]] = ()
-    serves_as: ClassVar[str]
-    beam_option: ClassVar[str] = "beam_size"  # the one that must grow for `n_best`
-    # `fits(source, target)`, in a decoder that cannot write just any target for a source.
-    fits: Any = None
+class Decoder(Decoding, Stack):
+    """A subclass is also one kind of `Decoding`, and adds its loss."""
 
     def __init__(
         self,
@@ -48,69 +28,12 @@ class Decoder(Stack):
         )
         self.embedding = embedding
 
-    @classmethod
-    def suited(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
-        """The config for targets up to `length_gap` tokens longer or shorter than their sources."""
-        return config
-
-    def default_options(self) -> DecodingOptions:
-        """How a newly trained model should decode."""
-        return DecodingOptions()
-
-    def presets(self, given: DecodingOptions) -> dict[str, DecodingOptions]:
-        """A quick and a thorough form of these options, by name."""
-        return {"one_pass": given}
-
-    def generate(
-        self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
-    ) -> Hypotheses:
-        raise NotImplementedError
-
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         """The loss, and the logits that it came from."""
         raise NotImplementedError
 
-    def logits(self, memory: Memory, target: Tensor) -> Tensor:
-        """`[batch, slots, vocabulary]`, from the one pass in which it scores `target`."""
-        raise NotImplementedError
-
-    def writes(self, memory: Memory, target: Tensor) -> Tensor:
-        """Marks the slot of `logits` that writes each of the target's tokens."""
-        return self.scored(target)
-
-    def scored(self, target: Tensor) -> Tensor:
-        """Marks the tokens that `score` counts."""
-        return ops.not_equal(self.without_end(target), self.config.pad_id)
-
-    def score(
-        self, memory: Memory, target: Tensor, length_penalty: float, prompted: int = 0
-    ) -> Tensor:
-        """Each target's log-probability over its length to the power `length_penalty`. Its first
-        `prompted` tokens are given, so they do not count."""
-        real = self.scored(target) & (slot_numbers(target) >= prompted)
-        total = self._log_prob(memory, target, real)
-        return normalise(total, ops.maximum(count(real), 1), length_penalty)
-
-    def _log_prob(self, memory: Memory, target: Tensor, real: Tensor) -> Tensor:
-        log_probs = label_log_probs(ops.log_softmax(self.logits(memory, target)), target)
-        return ops.sum(ops.where(real, log_probs, 0.0), axis=1)
-
-    def check(self, options: DecodingOptions) -> None:
-        """Raises `ZooError` for options that this decoder cannot honour."""
-        if foreign := [name for name in options.changed() if name not in (*self.options, "seed")]:
-            # Asking for `n_best` also sets a beam that nobody asked for.
-            name = "n_best" if "n_best" in foreign else foreign[0]
-            takes = ", ".join(self.options) or "no decoding options"
-            raise ZooError(f"{name} does not apply to {self.description}, which takes {takes}")
-        most = self.config.max_length - 1
-        for name in ("min_length", "max_length", "length"):
-            if (getattr(options, name) or 0) > most:
-                raise ZooError(f"{name} can be at most {most} for this model")
-
-    def without_end(self, target: Tensor) -> Tensor:
-        """The target for a canvas or for CTC, which have its length from elsewhere."""
-        return ops.where(ops.equal(target, self.config.end_id), self.config.pad_id, target)
-
     def project(self, memory: Memory) -> list[KeyValue]:
-        """Each block's keys and values for `memory`, made once for all the passes to come."""
         return [block.cross_attention.project(memory.states) for block in self.blocks]
+
+    def cross_attention(self, run: Callable[[], Any]) -> list[Tensor]:
+        return capture(self, run)["cross"]

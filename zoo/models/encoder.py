@@ -1,34 +1,15 @@
 """The encoder, and the front end that feeds it text."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 from keras import ops
 
 from zoo import layers
 from zoo.backend import Shape, Tensor
-from zoo.models.config import ModelConfig
+from zoo.decoders.base import Memory
+from zoo.decoders.config import ModelConfig
 from zoo.models.stack import Stack
-
-
-class Memory(NamedTuple):
-    """What a decoder knows of the source."""
-
-    states: Tensor  # [batch, length, hidden_dim]
-    mask: Tensor  # [batch, length], False at padding
-
-    @property
-    def lengths(self) -> Tensor:
-        return ops.sum(ops.cast(self.mask, "int32"), axis=1)
-
-    @property
-    def total(self) -> Tensor:
-        """The sum of each row's real states, in float32."""
-        return ops.sum(ops.where(self.mask[..., None], ops.cast(self.states, "float32"), 0.0), 1)
-
-    @property
-    def mean(self) -> Tensor:
-        return self.total / ops.cast(ops.maximum(self.lengths, 1), "float32")[:, None]
 
 
 class TextFrontEnd(keras.layers.Layer):

@@ -7,9 +7,9 @@ import keras
 from keras import ops
 
 from zoo.backend import Shape, Tensor
+from zoo.decoders.base import Memory
 from zoo.errors import ZooError, first_line
 from zoo.layers.multi_head_attention import CAPTURER
-from zoo.models.encoder import Memory
 
 # Each is embeddings and then a list of `TransformerEncoder`s, and has a WordPiece tokenizer.
 BACKBONES = ("BertBackbone", "DistilBertBackbone", "ElectraBackbone")

@@ -8,9 +8,9 @@ from keras import ops
 
 from zoo import layers
 from zoo.backend import Tensor
+from zoo.decoders.base import Memory
 from zoo.layers.base import register
 from zoo.models.base import Model, find_block, is_ours
-from zoo.models.encoder import Memory
 from zoo.models.hub_encoder import HubEncoder, make_backbone
 from zoo.models.labeller_config import LabellerConfig
 from zoo.models.losses import Objective

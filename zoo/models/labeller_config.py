@@ -3,8 +3,8 @@
 from dataclasses import MISSING, dataclass
 from typing import Any, ClassVar
 
+from zoo.decoders.config import ModelConfig
 from zoo.errors import ZooError
-from zoo.models.config import ModelConfig
 from zoo.validation import bounded, check_fields, one_of
 
 

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from keras import ops
 
 from zoo.backend import Tensor
+from zoo.decoding.ctc import log_likelihood
+from zoo.decoding.options import IMPOSSIBLE
+from zoo.decoding.parallel import count
+from zoo.decoding.search import label_log_probs
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,14 @@ def disagreement(log_probs: Tensor, mask: Tensor) -> Tensor:
     return masked_mean(ops.sum((ops.exp(p) - ops.exp(q)) * (p - q), axis=-1), mask[:half])
 
 
-def label_log_probs(log_probs: Tensor, labels: Tensor) -> Tensor:
-    """`log_probs[..., labels]`, as a masked sum: XLA fuses it, and its gradient is no scatter."""
-    is_label = ops.equal(ops.arange(log_probs.shape[-1], dtype="int32"), labels[..., None])
-    return ops.sum(ops.where(is_label, log_probs, 0.0), axis=-1)
+def ctc_loss(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
+    """The mean over all tokens, each bearing its share of its row's. Unfit rows bear none."""
+    likelihood = log_likelihood(log_probs, real, labels, blank_id)
+    tokens = ops.not_equal(labels, blank_id)
+    shares = -likelihood / ops.cast(ops.maximum(count(tokens), 1), "float32")
+    return masked_mean(shares[:, None], tokens & (likelihood > IMPOSSIBLE / 2)[:, None])
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    count = ops.sum(ops.cast(mask, "float32"))
-    return ops.sum(ops.where(mask, values, 0.0)) / ops.maximum(count, 1.0)
+    total = ops.sum(ops.where(mask, values, 0.0))
+    return total / ops.maximum(ops.sum(ops.cast(mask, "float32")), 1.0)

@@ -8,16 +8,15 @@ from keras import ops
 
 from zoo import layers
 from zoo.backend import Tensor
+from zoo.decoders.config import ModelConfig
 from zoo.layers.base import register
-from zoo.models import ctc
 from zoo.models.audio_front_end import AudioFrontEnd
 from zoo.models.autoregressive import AutoregressiveDecoder
 from zoo.models.base import Model, find_block, is_ours
-from zoo.models.config import ModelConfig
 from zoo.models.ctc_decoder import CTCDecoder, NoDecoder
 from zoo.models.decoder import Decoder
 from zoo.models.encoder import Encoder, TextFrontEnd
-from zoo.models.losses import Objective
+from zoo.models.losses import Objective, ctc_loss
 from zoo.models.parallel import ParallelDecoder
 from zoo.models.waveform_front_end import WaveformFrontEnd
 from zoo.validation import check_names
@@ -110,7 +109,7 @@ class Seq2Seq(Model):
         if self.config.ctc_head:
             log_probs = ops.log_softmax(self.ctc_head(memory.states))
             labels = self.decoder.without_end(target)
-            aligned = ctc.loss(log_probs, memory.mask, labels, self.config.pad_id)
+            aligned = ctc_loss(log_probs, memory.mask, labels, self.config.pad_id)
             loss += objective.ctc_weight * (aligned - loss)
         return loss, logits
 

@@ -6,8 +6,8 @@ import keras
 
 from zoo import layers
 from zoo.backend import Shape, Tensor
+from zoo.decoders.config import ModelConfig
 from zoo.layers.blocks import Block
-from zoo.models.config import ModelConfig
 
 
 class Stack(keras.layers.Layer):

@@ -6,9 +6,9 @@ import keras
 from keras import ops
 
 from zoo.backend import Shape, Tensor
+from zoo.decoders.config import ModelConfig
 from zoo.decoding.parallel import slot_numbers
 from zoo.layers.blocks import built
-from zoo.models.config import ModelConfig
 
 
 class WaveformFrontEnd(keras.layers.Layer):

@@ -10,8 +10,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from zoo.errors import ZooError
 from zoo.internals import PART_NAMES, fill
+from zoo.validation import check_names_match, checked_weight
 
 
 def named_weights(model: keras.layers.Layer) -> dict[str, keras.Variable]:
@@ -32,19 +32,9 @@ def named_weights(model: keras.layers.Layer) -> dict[str, keras.Variable]:
 def assign_weights(model: keras.layers.Layer, arrays: Mapping[str, np.ndarray]) -> None:
     """Loads every weight, and refuses an array that is missing, unused, misshapen or not finite."""
     weights = named_weights(model)
-    for problem, names in (
-        ("missing", weights.keys() - arrays),
-        ("unused", arrays.keys() - weights),
-    ):
-        if names:
-            raise ZooError(f"{len(names)} weights are {problem}, such as {min(names)}")
+    check_names_match(weights.keys(), arrays.keys())
     for name, variable in weights.items():
-        array = np.asarray(arrays[name], variable.dtype)
-        if array.shape != tuple(variable.shape):
-            raise ZooError(f"weight {name} has shape {array.shape}, not {tuple(variable.shape)}")
-        if not np.isfinite(array).all():
-            raise ZooError(f"weight {name} holds NaN or infinity")
-        fill(variable, array)
+        fill(variable, checked_weight(name, arrays[name], tuple(variable.shape), variable.dtype))
 
 
 def _walk(

@@ -7,7 +7,7 @@ from keras import ops
 
 from zoo import layers
 from zoo.backend import Shape, Tensor
-from zoo.models.encoder import Memory
+from zoo.decoders.base import Memory
 from zoo.models.labeller_config import LabellerConfig
 
 

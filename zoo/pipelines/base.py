@@ -1,7 +1,7 @@
 """What `zoo.load` returns: a model, its runtime, and defaults that each call may change."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,33 +9,37 @@ import numpy as np
 
 from zoo.errors import ZooError
 from zoo.processors.prompter import Output
-from zoo.runtime.base import RunOptions, Runtime
+from zoo.programs import runtime_for
+from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Row, Search
 
 
 class Pipeline:
-    """`model` is the `keras.Model`. `stored` is all that belongs to it, with these defaults."""
+    """`stored` is all that belongs to the model, with these defaults.
+
+    Attributes:
+        original: if its model is a converted stand-in, makes the same pipeline with the Keras one.
+    """
 
     verb: ClassVar[str]
     unexported: Sequence[str] = ()  # options that are set, and that no export could honour
 
     def __init__(self, stored: Any, run: RunOptions, options: dict, **helpers: Any) -> None:
-        self.model = stored.model
-        self.runtime: Runtime = stored.model
-        if not isinstance(stored.model, Runtime):
-            from zoo.programs import runtime_for  # Keras is there already, with the model.
-
-            self.runtime = runtime_for(stored, **helpers)
-        self.stored = stored
+        self.stored, self.runtime = stored, runtime_for(stored, **helpers)
+        self.original: Callable[[], Pipeline] | None = None
         self._run: Any = run
         self.stored, self._run = self._settle(options)
         self.tokenizer = self.stored.tokenizer
         self.prompt = self.stored.processor.prompt()  # for an input that is taken in one piece
 
+    @property
+    def model(self) -> Any:
+        """The `keras.Model`. From now on the pipeline runs it, with any changes that you make."""
+        return on_keras(self).model
+
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Writes a model folder, with this pipeline's options as its defaults."""
-        if self.model is self.runtime:
-            raise ZooError("a LiteRT model cannot be saved again; copy its folder")
+        need_keras(self, "save")
         self.stored.save(folder, overwrite)
 
     def _settle(self, changes: dict[str, Any]) -> tuple[Any, Any]:
@@ -47,9 +51,26 @@ class Pipeline:
             )
         own = {name: given.pop(name) for name in vars(self._run) if name in given}
         run = dataclasses.replace(self._run, **own)
+        if run.engine != "auto":
+            on_keras(self)
         self.runtime.choose_engine(run, workload=0)  # It refuses an engine that it lacks.
         decoding = self.runtime.options(self.stored.decoding, given)
         return dataclasses.replace(self.stored, decoding=decoding), run
+
+
+def on_keras(pipeline: Pipeline) -> Any:
+    """Puts the Keras model in the place of any stand-in, and returns the stored model."""
+    if pipeline.original:
+        twin, pipeline.original = pipeline.original(), None
+        pipeline.stored = dataclasses.replace(pipeline.stored, model=twin.stored.model)
+        pipeline.runtime = twin.runtime
+    return pipeline.stored
+
+
+def need_keras(pipeline: Pipeline, verb: str) -> None:
+    on_keras(pipeline)
+    if not pipeline.runtime.has_keras_model:
+        raise ZooError(f"cannot {verb} a LiteRT model; use its original")
 
 
 def best_outputs(

@@ -62,7 +62,9 @@ class Predictor(Pipeline):
             yield from self._predict(chunk, run)
 
     def _predict(self, texts: list[list[str]], run: RunOptions) -> Iterator[Prediction]:
-        windows = [self.tokenizer.windows(words, self.model.config.max_length) for words in texts]
+        windows = [
+            self.tokenizer.windows(words, self.stored.model.config.max_length) for words in texts
+        ]
         found = iter(self.runtime.run(Labels(), [{"source": x} for y in windows for x in y], run))
         for words, own in zip(texts, windows, strict=True):
             parts = [next(found)["log_probs"] for _ in own]

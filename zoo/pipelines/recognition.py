@@ -62,8 +62,10 @@ class Recogniser:
         self._pipeline, self._processor, self._run = pipeline, stored.processor, run
         self._prompter, self._config = self._processor.prompter, self._processor.config
         prompt = self._prompt(None)
-        self._detects = self._prompter.language_in(prompt) is None
-        self._search = Search(stored.decoding, detailed=True, prompt_length=len(prompt))
+        detecting = bool(self._prompter.codes) and self._prompter.language_in(prompt) is None
+        self._search = Search(
+            stored.decoding, detailed=True, prompt_length=len(prompt), detecting=detecting
+        )
 
     def decode(self, windows: Sequence[Window], language: str | None = None) -> list[Attempt]:
         rows = [self._row(window, language) for window in windows]
@@ -106,7 +108,7 @@ class Recogniser:
             # A translation follows the speech less closely.
             gaps = _gaps(window, starts, _WORDLESS * (1 + (self._run.task == "translate")))
         languages = {}
-        if self._detects and "languages" in details:
+        if self._search.detecting:
             languages = dict(zip(self._prompter.codes, details["languages"].tolist(), strict=True))
         language = self._prompter.language_in(output.prompt)
         return Attempt(window, output, starts, gaps, language, languages)

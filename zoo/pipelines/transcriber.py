@@ -16,7 +16,7 @@ from zoo.data.audio import Audio, duration, is_file
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.pipelines import segmenting
-from zoo.pipelines.base import Pipeline
+from zoo.pipelines.base import Pipeline, on_keras
 from zoo.pipelines.recognition import Recogniser
 from zoo.pipelines.recording import Recording
 from zoo.pipelines.transcript import Segment, Transcript
@@ -136,7 +136,7 @@ class Transcriber(Pipeline):
     @property
     def speech_model(self) -> SpeechModel:
         """The model with this transcriber's decoding and language."""
-        return self.stored
+        return on_keras(self)
 
     @property
     def request(self) -> Request:
@@ -158,7 +158,7 @@ class Transcriber(Pipeline):
         self, recordings: list[Audio], queue: collections.deque[Recording], run: SpeechOptions
     ) -> Iterator[tuple[Recording, Window, int | None]]:
         """Those of one recording after another, each of which joins `queue` as it is opened."""
-        config = self.model.config
+        config = self.stored.model.config
         # A model that pads its audio takes as long over a short window as over a full one.
         patience = _PATIENCE if config.pad_audio else LONG_PAUSE
         size, lenient = config.max_samples // FRAME, not self.stored.processor.prompter.invents

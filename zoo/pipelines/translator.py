@@ -10,7 +10,7 @@ from typing import Any, overload
 
 from zoo.errors import ZooError
 from zoo.pipelines import documents, summaries
-from zoo.pipelines.base import Pipeline
+from zoo.pipelines.base import Pipeline, on_keras
 from zoo.pipelines.documents import Answer, Document, Line
 from zoo.pipelines.glossary import Glossary
 from zoo.pipelines.searching import Searcher, Translation, banning
@@ -76,7 +76,7 @@ class Translator(Pipeline):
     @property
     def text_model(self) -> TextModel:
         """The model with this translator's prefix and decoding."""
-        return self.stored
+        return on_keras(self)
 
     @overload
     def __call__(self, texts: str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
@@ -141,7 +141,7 @@ class Translator(Pipeline):
         sources, targets = list(_checked(sources, "pair")), list(_checked(targets, "pair"))
         if len(sources) != len(targets):
             raise ZooError(f"got {len(sources)} sources but {len(targets)} targets")
-        rows, most = [], self.model.config.max_length
+        rows, most = [], self.stored.model.config.max_length
         for number, (source, target) in enumerate(zip(sources, targets, strict=True), start=1):
             rows.append({"source": stored.source_ids(source), "target": stored.target_ids(target)})
             if max(map(len, rows[-1].values())) > most:
@@ -166,7 +166,7 @@ class Translator(Pipeline):
             raise ZooError("a parser takes no prefix: its whole input goes into the tree")
         if stored.processor.room < 1:
             raise ZooError(
-                f"the prefix fills all of the model's {self.model.config.max_length} tokens"
+                f"the prefix fills all of the model's {self.stored.model.config.max_length} tokens"
             )
         return stored, run
 

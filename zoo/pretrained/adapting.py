@@ -8,21 +8,24 @@ import numpy as np
 
 from zoo.data import tasks
 from zoo.errors import ZooError
-from zoo.models import Seq2Seq
-from zoo.models.weights import assign_weights, named_weights
+from zoo.lite.model import LiteModel
 from zoo.store.stored import TextModel
 
 # A task's input cannot be split as a translation's can. Only learned positions set a real limit.
 TASK_LENGTH = 2048
 
 
-def reconfigured(model: Seq2Seq, changes: dict[str, Any]) -> Seq2Seq:
+def reconfigured(model: Any, changes: dict[str, Any]) -> Any:
     """The same weights under a config with `changes`. New tokens get random rows like the old."""
     if all(getattr(model.config, name) == value for name, value in changes.items()):
         return model
+    if isinstance(model, LiteModel):
+        return model.with_room(changes["max_length"])
+    from zoo.models.weights import assign_weights, named_weights  # Keras is there, with the model.
+
     architecture = model.architecture()
     architecture["config"] |= changes
-    changed, random = Seq2Seq.from_config(architecture), np.random.default_rng(0)
+    changed, random = type(model).from_config(architecture), np.random.default_rng(0)
     arrays = {name: weight.numpy() for name, weight in named_weights(model).items()}
     if (added := changed.config.vocabulary_size - model.config.vocabulary_size) > 0:
         for name, table in arrays.items():

@@ -1,15 +1,22 @@
 """What each kind of model computes, as programs for any runtime or export."""
 
-from zoo import startup  # noqa: F401
+from zoo.lite.model import LiteModel
+from zoo.lite.runtime import LiteRuntime
 from zoo.programs.labels import LabelPrograms
 from zoo.programs.speech import SpeechPrograms
 from zoo.programs.text import TextPrograms
-from zoo.runtime.keras_runtime import KerasRuntime
+from zoo.runtime.base import Runtime
 from zoo.store.stored import LabelModel, SpeechModel, StoredModel, TextModel
 
 _PROGRAMS = {TextModel: TextPrograms, SpeechModel: SpeechPrograms, LabelModel: LabelPrograms}
 
 
-def runtime_for(stored: StoredModel, **helpers: TextModel | None) -> KerasRuntime:
+def runtime_for(stored: StoredModel, **helpers: TextModel | None) -> Runtime:
+    if isinstance(stored.model, Runtime):
+        return stored.model
     (programs,) = (x for kind, x in _PROGRAMS.items() if isinstance(stored, kind))
+    if isinstance(stored.model, LiteModel):
+        return LiteRuntime(programs(stored, **helpers))
+    from zoo.runtime.keras_runtime import KerasRuntime  # Keras is there already, with the model.
+
     return KerasRuntime(programs(stored, **helpers))

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from keras import ops
-
+from zoo.compute import ops
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import compact, likeliest, mean_where
 from zoo.decoding.search import Hypotheses

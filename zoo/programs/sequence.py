@@ -3,16 +3,14 @@
 import functools
 from typing import Any
 
-from keras import ops
-
+from zoo.compute import ops
+from zoo.decoders.base import Memory
+from zoo.decoders.generation import check_options, generate
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import count
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.rules import bias_against
 from zoo.errors import ZooError
-from zoo.layers.capture import capture
-from zoo.models.encoder import Memory
-from zoo.models.generation import check_options, generate
 from zoo.runtime.program import Attend, Input, Name, Program, Row, Score, Search
 from zoo.store.stored import StoredModel
 
@@ -74,7 +72,7 @@ class SequencePrograms:
 
     def _attend(self, inputs: Row) -> Row:
         memory, target, decoder = self._memory(inputs), inputs["target"], self.model.decoder
-        layers = capture(self.model, lambda: decoder.logits(memory, target))["cross"]
+        layers = decoder.cross_attention(lambda: decoder.logits(memory, target))
         attention = ops.stack([ops.mean(ops.cast(x, "float32"), axis=1) for x in layers], axis=1)
         return {"attention": attention, "writes": decoder.writes(memory, target)}
 

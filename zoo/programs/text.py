@@ -2,17 +2,15 @@
 
 from typing import Any
 
-from keras import ops
-
-from zoo.backend import Tensor
+from zoo.compute import Tensor, ops
 from zoo.data import tasks
+from zoo.decoders.base import Memory
 from zoo.decoding import grammars
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Grammar, Hypotheses, RowRule
 from zoo.decoding.verify import follow
 from zoo.errors import ZooError
-from zoo.models.encoder import Memory
 from zoo.programs.sequence import SequencePrograms
 from zoo.runtime.program import Row, Search
 from zoo.store.stored import TextModel

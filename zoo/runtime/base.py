@@ -1,5 +1,6 @@
 """What every runtime offers."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,8 @@ from zoo.progress import progress_bar
 from zoo.runtime.batching import batches
 from zoo.runtime.program import Name, Program, Row
 from zoo.validation import bounded, check_fields, one_of
+
+_MOST_THREADS = 8  # A step's ops are small, so more would only wait for one another.
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Runtime:
     """
 
     programs: Any
+    has_keras_model = False
     shows_attention = True
 
     def keep_traces(self, identity: str) -> None:
@@ -65,3 +69,9 @@ class Runtime:
                     found[number] = {key: values[place] for key, values in results.items()}
                 bar.advance(task, len(numbers))
         return [found[number] for number in range(len(rows))]
+
+
+def cpu_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return (asked.isdecimal() and int(asked)) or min(cores or 1, _MOST_THREADS)

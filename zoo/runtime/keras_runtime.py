@@ -17,6 +17,8 @@ XLA_FROM_ROWS = 2000
 class KerasRuntime(Runtime):
     """Keeps what it has compiled, which reads the weights as they are at each call."""
 
+    has_keras_model = True
+
     def __init__(self, programs: Any) -> None:
         self.programs = programs
         self._identity: str | None = None
@@ -35,7 +37,7 @@ class KerasRuntime(Runtime):
         """`auto` takes XLA where it repays compiling. For batches on a CPU it never does: a plain
         graph needs no padding to a few shapes, and sheds finished rows."""
         if options.engine == "litert":
-            raise ZooError('engine="litert" is for text models, and is given to zoo.load')
+            raise ZooError('engine="litert" is given to zoo.load')
         if not backend.ON_TENSORFLOW:
             return "xla"
         if options.engine != "auto":

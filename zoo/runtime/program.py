@@ -43,6 +43,7 @@ class Search:
 
     Attributes:
         detailed: also give what the model knows of its best hypothesis's tokens.
+        detecting: also give the language of each stretch of the audio.
         banning: takes each row's `banned` tokens, padded with -1.
         prompt_length: by default that of the processor's own prompt.
     """
@@ -52,6 +53,7 @@ class Search:
     detailed: bool = False
     prompt_length: int | None = None
     banning: bool = False
+    detecting: bool = False
 
 
 @dataclass(frozen=True)

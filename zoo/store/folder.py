@@ -9,6 +9,7 @@ from zoo.files import fingerprint
 from zoo.store.weight_files import tensors_in
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+LITE_CONFIG, LITE_MODEL = "litert.json", "model.tflite"
 Arrays: TypeAlias = dict[str, Any]  # arrays, or `Unread` ones
 
 

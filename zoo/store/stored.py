@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from zoo.data import tasks
 from zoo.decoding.options import DecodingOptions
@@ -41,31 +40,21 @@ class StoredModel:
             raise ZooError("the tokenizer has more pieces than the model's vocabulary")
 
     def save(self, folder: str | Path, overwrite: bool = False, dtype: str = "float32") -> None:
+        import safetensors.numpy
+
         from zoo.models.weights import named_weights  # Keras is there already, with the model.
 
         folder = Path(folder)
         check_free(folder, overwrite)
-        weights = named_weights(self.model)
-        config = {
-            "format_version": FORMAT_VERSION,
-            "architecture": self.model.architecture(),
-            "tokenizer": tokenizer_file.describe(self.tokenizer),
-            "decoding": self.decoding.changed(),
-            **self._own_config(),
-        }
-        contents = {
-            WEIGHTS: safetensors.numpy.save(
-                {name: np.ascontiguousarray(x.numpy(), dtype) for name, x in weights.items()}
-            ),
-            self.tokenizer.file_name: self.tokenizer.proto,
-            CARD: self.card.encode(errors="replace"),
-            CONFIG: (json.dumps(config, indent=2, default=np.generic.item) + "\n").encode(),
-        }
+        weights = named_weights(self.model).items()
+        arrays = {name: np.ascontiguousarray(x.numpy(), dtype) for name, x in weights}
+        files = {WEIGHTS: safetensors.numpy.save(arrays)}
+        files |= contents(self, CONFIG, {"format_version": FORMAT_VERSION})
         # Nothing is replaced until all is written. The config goes last: it marks a whole model.
         with staging(folder) as scratch:
-            for name, content in contents.items():
+            for name, content in files.items():
                 (scratch / name).write_bytes(content)
-            for name in contents:
+            for name in files:
                 (scratch / name).replace(folder / name)
 
     @functools.cached_property
@@ -73,9 +62,6 @@ class StoredModel:
         return self._processor()
 
     def _processor(self) -> Any:
-        raise NotImplementedError
-
-    def _own_config(self) -> dict[str, Any]:
         raise NotImplementedError
 
 
@@ -122,9 +108,6 @@ class TextModel(StoredModel):
         splits = self.role == "translator" and self.split != "none"
         return TextProcessor(self.tokenizer, self.model.config, self.prefix, self.task, splits)
 
-    def _own_config(self) -> dict[str, Any]:
-        return text_settings(self)
-
 
 def text_settings(stored: TextModel) -> dict[str, Any]:
     """What a folder records of a text model, besides its weights, tokenizer and decoding."""
@@ -152,9 +135,6 @@ class SpeechModel(StoredModel):
     def _processor(self) -> AudioProcessor:
         return AudioProcessor(self.tokenizer, self.model.config, self.whisper or Prompter())
 
-    def _own_config(self) -> dict[str, Any]:
-        return {"whisper": self.whisper and asdict(self.whisper)}
-
 
 def with_language(stored: SpeechModel, language: str | None, **how: bool) -> SpeechModel:
     """See `Prompter.with_language`."""
@@ -181,8 +161,25 @@ class LabelModel(StoredModel):
     def _processor(self) -> WordProcessor:
         return WordProcessor(self.tokenizer, self.model.config, self.labels)
 
-    def _own_config(self) -> dict[str, Any]:
-        return {"kind": "tagger" if self.tags_words else "classifier", "labels": list(self.labels)}
+
+def contents(stored: StoredModel, config_name: str, header: dict[str, Any]) -> dict[str, bytes]:
+    """A folder's files besides its weights, with the config last."""
+    config = header | {
+        "architecture": stored.model.architecture(),
+        "tokenizer": tokenizer_file.describe(stored.tokenizer),
+        "decoding": stored.decoding.changed(),
+    }
+    if isinstance(stored, TextModel):
+        config |= text_settings(stored)
+    elif isinstance(stored, SpeechModel):
+        config["whisper"] = stored.whisper and asdict(stored.whisper)
+    elif isinstance(stored, LabelModel):
+        config |= {"kind": "tagger" if stored.tags_words else "classifier", "labels": stored.labels}
+    return {
+        stored.tokenizer.file_name: stored.tokenizer.proto,
+        CARD: stored.card.encode(errors="replace"),
+        config_name: (json.dumps(config, indent=2, default=np.generic.item) + "\n").encode(),
+    }
 
 
 def check_free(folder: Path, overwrite: bool) -> None:

@@ -10,8 +10,9 @@ from typing import Any
 from zoo import layers
 from zoo.data import Clip, Tokenizer
 from zoo.data.audio import SAMPLE_RATE
+from zoo.decoding import ctc
 from zoo.errors import ZooError
-from zoo.models import ModelConfig, Seq2Seq, ctc
+from zoo.models import ModelConfig, Seq2Seq
 from zoo.pretrained.adapting import reconfigured
 from zoo.pretrained.loading import load_model
 from zoo.store.stored import SpeechModel, with_language

@@ -20,7 +20,7 @@ Answers = Sequence[tuple[str, Sequence[str]]]
 
 def evaluate_task(translator: Translator, corpus: Corpus) -> dict[str, float]:
     """The scores of `translator`'s task, on a corpus from `read_task`."""
-    text_model = translator.text_model
+    text_model = translator.stored
     check_lengths(text_model, corpus)
     if text_model.task == "dialogue":
         total = sum(translator.score(corpus.sources, corpus.targets, length_penalty=0))

@@ -10,10 +10,10 @@ import numpy as np
 
 from zoo.data import Corpus, Tokenizer
 from zoo.data.examples import learn_vocabulary
+from zoo.decoders.autoregressive import LENGTH_MARGIN
 from zoo.decoding.options import DecodingOptions
 from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
-from zoo.models.autoregressive import LENGTH_MARGIN
 from zoo.models.seq2seq import DECODERS
 from zoo.pipelines.sentences import sentence_spans
 from zoo.pretrained.adapting import reconfigured, with_task

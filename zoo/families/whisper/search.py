@@ -1,17 +1,15 @@
 """Whisper's part of a search: the language, the rules, and whether anybody speaks."""
 
 from collections.abc import Callable
+from typing import Any
 
-from keras import ops
-
-from zoo import backend
-from zoo.backend import Tensor
+from zoo.compute import Tensor, backend, ops
+from zoo.decoders.base import Memory
+from zoo.decoders.config import ModelConfig
 from zoo.decoding import rules
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import normalise
 from zoo.families.whisper.tokens import DETECT, DOUBTFUL, WhisperTokens
-from zoo.models import ModelConfig, Seq2Seq
-from zoo.models.encoder import Memory
 from zoo.runtime.program import Row, Search
 
 _NO_SPEECH = 0.6
@@ -21,25 +19,25 @@ _STRETCH_SECONDS = 5
 def search(
     tokens: WhisperTokens,
     decode: Callable[[DecodeRequest], Row],
-    model: Seq2Seq,
+    model: Any,
     memory: Memory,
     request: DecodeRequest,
     name: Search,
 ) -> Row:
-    """A detailed search also gives the probabilities of the `languages`, those of each stretch of
-    the window as `stretch_languages`, and `no_speech`. Any other has no text where that holds."""
+    """A detailed search also gives the probabilities of the `languages`, and `no_speech`; any other
+    has no text where that holds. One that is detecting adds `stretch_languages`."""
     prompt, config, details = request.prompt, model.config, {}
     assert prompt is not None
+    ids = ops.convert_to_tensor(list(tokens.languages.values()), "int32")
+    if name.detecting:
+        count = max(config.max_seconds // _STRETCH_SECONDS, 1)
+        each = _among(_after_start(tokens, model, _stretches(memory, count, config)), ids)
+        details["stretch_languages"] = ops.reshape(each, (-1, count, ids.shape[0]))
     probs = _after_start(tokens, model, memory)
     if tokens.languages:
-        ids = ops.convert_to_tensor(list(tokens.languages.values()), "int32")
         details["languages"] = _among(probs, ids)
         likeliest = ops.take(ids, backend.argmax(details["languages"]), axis=0)
         prompt = ops.where(ops.equal(prompt, DETECT), likeliest[:, None], prompt)
-        if name.detailed:
-            count = max(config.max_seconds // _STRETCH_SECONDS, 1)
-            each = _among(_after_start(tokens, model, _stretches(memory, count, config)), ids)
-            details["stretch_languages"] = ops.reshape(each, (-1, count, ids.shape[0]))
 
     own = [
         rules.suppress([*tokens.suppress, *range(config.end_id + 1, config.vocabulary_size)]),
@@ -55,10 +53,10 @@ def search(
     return found | {"lengths": lengths, "at_limit": at_limit}
 
 
-def _after_start(tokens: WhisperTokens, model: Seq2Seq, memory: Memory) -> Tensor:
+def _after_start(tokens: WhisperTokens, model: Any, memory: Memory) -> Tensor:
     """The language and the chance that nobody speaks are both read after the start token alone."""
     start = ops.zeros_like(memory.mask[:, :1], "int32") + tokens.start
-    return ops.softmax(model.embedding(model.decoder(start, memory)[:, 0], reverse=True))
+    return ops.softmax(model.embedding(model.decoder.read(start, memory)[:, 0], reverse=True))
 
 
 def _among(probs: Tensor, ids: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ from typing import Any
 
 from absl import flags
 
+from zoo.decoders.config import SIZES
 from zoo.errors import ZooError
-from zoo.models.config import SIZES
 from zoo.training.settings import TrainingSettings
 
 FLAGS = flags.FLAGS

@@ -1,19 +1,18 @@
-"""Runs a search that was converted to one int8 file."""
+"""Runs a LiteRT file that holds a whole search, as TensorFlow's converter writes it."""
 
-import os
 import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError, silenced
-from zoo.runtime.base import RunOptions, Runtime
+from zoo.runtime.base import RunOptions, Runtime, cpu_threads
 from zoo.runtime.program import Input, Name, Program, Row, Search
 
-_ONLY_TRANSLATES = "a LiteRT model can only generate; for anything else, use its original"
+_ONLY_TRANSLATES = "this LiteRT model can only generate; for anything else, use its original"
 
 
-class LiteConfig(NamedTuple):
+class BakedConfig(NamedTuple):
     """As much of a `ModelConfig` as a processor needs."""
 
     vocabulary_size: int
@@ -23,15 +22,17 @@ class LiteConfig(NamedTuple):
     end_id: int
 
 
-class LiteRuntime(Runtime):
+class BakedRuntime(Runtime):
     """It also stands in for the model, which is not there."""
 
     shows_attention = False
 
-    def __init__(self, path: Path, config: LiteConfig, baked: DecodingOptions) -> None:
+    def __init__(self, path: Path, config: BakedConfig, baked: DecodingOptions) -> None:
         self.config, self._baked = config, baked
         with silenced():
-            interpreter = interpreter_class()(str(path), num_threads=_cores())
+            from ai_edge_litert.interpreter import Interpreter  # slow to import
+
+            interpreter = Interpreter(str(path), num_threads=cpu_threads())
             interpreter.allocate_tensors()
             self._search = interpreter.get_signature_runner()
         self._lock = threading.Lock()  # An interpreter holds the tensors of one call.
@@ -69,15 +70,3 @@ class LiteRuntime(Runtime):
     def _run(self, batch: Row) -> Row:
         with self._lock:
             return self._search(**batch)
-
-
-def interpreter_class() -> Any:
-    try:
-        from ai_edge_litert.interpreter import Interpreter
-    except ImportError:
-        raise ZooError("LiteRT is not installed; run: pip install ai-edge-litert") from None
-    return Interpreter
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

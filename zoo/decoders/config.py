@@ -1,12 +1,12 @@
 """A model's architecture as plain values. A model family is one choice of them."""
 
-from dataclasses import MISSING, dataclass
-from typing import Any
+from dataclasses import MISSING, asdict, dataclass
+from typing import Any, NamedTuple
 
 from zoo.decoding.options import MAX_BEAMS
 from zoo.errors import ZooError
-from zoo.layers.audio import HOP, SAMPLE_RATE
-from zoo.layers.positions import SINUSOIDS
+from zoo.formulas.positions import SINUSOIDS
+from zoo.formulas.spectrogram import HOP, SAMPLE_RATE
 from zoo.validation import bounded, check_fields, one_of
 
 _PAPER = {"num_encoder_layers": 6, "num_decoder_layers": 6, "norm_first": False}
@@ -23,6 +23,7 @@ SIZES: dict[str, dict[str, Any]] = {
     },
 }
 
+_ENCODER_BLOCK, _DECODER_BLOCK = "zoo>EncoderBlock", "zoo>DecoderBlock"
 _BLOCK_OPTIONS = (
     "num_heads",
     "intermediate_dim",
@@ -170,3 +171,25 @@ def _are_layers(layers: Any) -> bool:
         and all(isinstance(x, int) and 0 < x <= 4096 for x in layer)
         for layer in layers
     )
+
+
+class Design(NamedTuple):
+    """A `Seq2Seq`'s config, and the registered names of its blocks."""
+
+    config: ModelConfig
+    encoder_block: str = _ENCODER_BLOCK
+    decoder_block: str = _DECODER_BLOCK
+
+    @property
+    def convolutional(self) -> bool:
+        return self.encoder_block == "zoo>ConvolutionalEncoderBlock"
+
+    @property
+    def converts(self) -> bool:
+        """Whether `zoo.lite` can write it. A user's block is code, which that cannot read."""
+        ours = self.convolutional or self.encoder_block == _ENCODER_BLOCK
+        is_dot = self.config.score in ("scaled_dot", "dot")
+        return ours and self.decoder_block == _DECODER_BLOCK and is_dot
+
+    def architecture(self) -> dict[str, Any]:
+        return self._asdict() | {"config": asdict(self.config)}

@@ -8,13 +8,9 @@ state, and may skip only a blank between different tokens. Glancing needs the be
 import itertools
 from collections.abc import Callable, Sequence
 
-from keras import ops
-
-from zoo import backend
-from zoo.backend import Tensor
+from zoo.compute import Tensor, backend, ops
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import count, slot_numbers
-from zoo.models.losses import masked_mean
 
 
 def log_likelihood(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
@@ -30,14 +26,6 @@ def log_likelihood(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: in
     # spares the loop a backward pass.
     change = emissions - ops.stop_gradient(emissions)
     return total + ops.sum(ops.softmax(through) * change, axis=(1, 2))
-
-
-def loss(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
-    """The mean over all tokens, each bearing its share of its row's. Unfit rows bear none."""
-    likelihood = log_likelihood(log_probs, real, labels, blank_id)
-    tokens = ops.not_equal(labels, blank_id)
-    shares = -likelihood / ops.cast(ops.maximum(count(tokens), 1), "float32")
-    return masked_mean(shares[:, None], tokens & (likelihood > IMPOSSIBLE / 2)[:, None])
 
 
 def slots_needed(labels: Sequence[int]) -> int:

@@ -1,21 +1,30 @@
-"""Decodes with a whole `Seq2Seq`: its decoder, its CTC head, or both."""
+"""Decodes with a whole model: its decoder, its CTC head, or both."""
 
 import dataclasses
 import functools
+from typing import Any
 
-from keras import ops
-
+from zoo.compute import ops
+from zoo.decoders.autoregressive import LeftToRight
+from zoo.decoders.base import Decoding, Memory
+from zoo.decoders.ctc import FromFrames, WithBlanks
+from zoo.decoders.parallel import LengthFirst
 from zoo.decoding.ctc_prefix import with_ctc
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import best_path
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Hypotheses
 from zoo.errors import ZooError
-from zoo.models.encoder import Memory
-from zoo.models.seq2seq import Seq2Seq
+
+KINDS: dict[str, type[Decoding]] = {
+    "autoregressive": LeftToRight,
+    "parallel": LengthFirst,
+    "ctc": WithBlanks,
+    "none": FromFrames,
+}
 
 
-def check_options(model: Seq2Seq, options: DecodingOptions) -> None:
+def check_options(model: Any, options: DecodingOptions) -> None:
     """Raises `ZooError` for options that this model cannot honour."""
     model.decoder.check(dataclasses.replace(options, ctc_weight=0.0))
     if options.ctc_weight and not model.config.ctc_head:
@@ -25,7 +34,7 @@ def check_options(model: Seq2Seq, options: DecodingOptions) -> None:
 
 
 def generate(
-    model: Seq2Seq, memory: Memory, options: DecodingOptions, request: DecodeRequest
+    model: Any, memory: Memory, options: DecodingOptions, request: DecodeRequest
 ) -> Hypotheses:
     config, weight = model.config, options.ctc_weight
     if weight == 1:

@@ -1,0 +1,146 @@
+"""LiteRT's graphs against Keras's layers, with the same random weights, for every option."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.support import FAMILIES, toy_ids, toy_model
+from zoo.compute import on_numpy
+from zoo.decoders.config import Design, ModelConfig
+from zoo.decoders.generation import generate
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.request import DecodeRequest
+from zoo.decoding.verify import follow
+from zoo.layers import ConvolutionalEncoderBlock
+from zoo.lite.model import LiteModel
+from zoo.lite.network import write_network
+from zoo.lite.session import Session
+from zoo.models.weights import assign_weights, named_weights
+
+AUDIO = {"source": "audio", "max_seconds": 1, "num_mels": 20}
+WAVEFORM = AUDIO | {
+    "convolutions": [(8, 10, 5), (8, 3, 4), (6, 4, 4)],
+    "positions": "convolution",
+    "position_kernel": 6,
+    "position_groups": 4,
+    "decoder": "none",
+    "num_decoder_layers": 0,
+}
+CONFORMER = {"blocks": {"encoder_block": ConvolutionalEncoderBlock}}
+DESIGNS = {name: x for name, x in FAMILIES.items() if name != "additive"} | {
+    "own tables": {"source_vocabulary_size": 14, "scale_output": True, "activation": "silu"},
+    "other waves": {"sinusoids": "halves_inclusive", "first_position": 2},
+    "parallel": {"decoder": "parallel"},
+    "ctc": {"decoder": "ctc", "positions": "relative", "upsample": 3},
+    "text conformer": CONFORMER,
+    "conformer": AUDIO | CONFORMER | {"positions": "relative", "ctc_head": True},
+    "padded audio": AUDIO
+    | {
+        "pad_audio": True,
+        "audio_norm": "fixed",
+        "first_stride": 1,
+        "positions": "learned",
+        "num_heads": 4,
+    },
+    "waveform": WAVEFORM | {"norm_first": False, "embedding_norm": True, "output_bias": True},
+    "normed waveform": WAVEFORM
+    | {"convolution_norm": "layer", "convolution_bias": True, "audio_norm": "fixed"},
+}
+# These change only sizes, training, or the search.
+OTHERS = {
+    *("vocabulary_size", "max_length", "pad_id", "end_id", "length_range", "spec_augment"),
+    *("num_encoder_layers", "hidden_dim", "intermediate_dim", "norm_epsilon", "dropout"),
+    *("attention_dropout", "relative_buckets", "relative_max_distance"),
+}
+
+
+def twins(path, int8=False, **fields):
+    model, random = toy_model(**fields), np.random.default_rng(0)
+    # Biases start at zero and norms at one, which would hide their loss.
+    arrays = {
+        name: x.numpy() + random.normal(0, 0.1, x.shape) for name, x in named_weights(model).items()
+    }
+    assign_weights(model, arrays)
+    design = Design(**model.architecture() | {"config": model.config})
+    write_network(path / "a", design, lambda name, shape: arrays.pop(name).astype("f"), int8)
+    assert not arrays
+    return model, LiteModel(Session(path / "a"), design)
+
+
+def source_for(config):
+    if config.source == "text":
+        return toy_ids(5, 9)
+    lengths = np.array([16_000, 9_000, 3_333, 12_001, 700], "int32")
+    noise = np.random.default_rng(0).normal(0, 0.1, (5, 16_000)).astype("float32")
+    return noise * (np.arange(16_000) < lengths[:, None]), lengths
+
+
+def outputs(found):
+    tokens, lengths = (np.reshape(x, (np.size(found.lengths), -1)) for x in found[:2])
+    return [row[:length].tolist() for row, (length,) in zip(tokens, lengths, strict=True)]
+
+
+def test_every_option_of_a_config_is_tried():
+    tried = {name for fields in DESIGNS.values() for name in fields}
+    assert {field.name for field in dataclasses.fields(ModelConfig)} - tried == OTHERS
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_states_scores_and_attention_are_those_of_keras(name, tmp_path):
+    def results(model):
+        memory, decoder = model.encoder(source_for(model.config)), model.decoder
+        states = np.asarray(memory.states)[np.asarray(memory.mask)]
+        found = [states, decoder.score(memory, target, 1.0)]
+        if model.config.ctc_head:
+            found.append(model.ctc_head(states[None]))
+        if model.config.num_decoder_layers:
+            found += decoder.cross_attention(lambda: decoder.logits(memory, target))
+        return found
+
+    (model, lite), target = twins(tmp_path, **DESIGNS[name]), toy_ids(5, 4, seed=1)
+    with on_numpy():
+        found = results(lite)
+    for ours, theirs in zip(found, results(model), strict=True):
+        assert_allclose(ours, np.asarray(theirs)[..., : ours.shape[-1]], atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "drafts"),
+    [
+        ("flan_t5", {"min_length": 18, "max_length": 20, "no_repeat_ngram": 3}, False),
+        ("flan_t5", {"min_length": 18, "max_length": 20, "no_repeat_ngram": 3}, True),
+        ("whisper", {"beam_size": 3, "n_best": 2, "max_length_ratio": 0.5}, False),
+        ("bart", {"top_p": 0.9, "n_best": 2, "max_length": 8}, False),
+        ("conformer", {"beam_size": 2, "ctc_weight": 0.5, "max_length": 5}, False),
+        ("parallel", {"iterations": 3, "length_beam": 2}, False),
+        ("ctc", {}, False),
+    ],
+)
+def test_a_search_on_numpy_finds_what_it_finds_on_keras(name, options, drafts, tmp_path):
+    (model, lite), options = twins(tmp_path, **DESIGNS[name]), DecodingOptions(**options)
+    source = source_for(model.config)
+    request = DecodeRequest(noise=np.random.default_rng(0).random((5, 2, 32), "float32"))
+    wanted = generate(model, model.encoder(source), options, request)
+    with on_numpy():
+        if drafts:  # Each row's draft goes wrong elsewhere, so the rows advance unevenly.
+            draft = np.array(wanted.tokens[:, 0])
+            draft[np.arange(5), np.arange(5) * 3] = 0
+            request = request.plus(drafter=follow(draft))
+        found = generate(lite, lite.encoder(source), options, request)
+    assert outputs(found) == outputs(wanted)
+    assert_allclose(found.scores, wanted.scores, atol=1e-4)
+    assert len(set(map(tuple, outputs(found)))) > 1
+
+
+def test_int8_takes_less_room_and_stays_close(tmp_path):
+    sizes, found = [], []
+    for int8 in (False, True):
+        (folder := tmp_path / str(int8)).mkdir()
+        _, lite = twins(folder, int8, hidden_dim=128, intermediate_dim=512, vocabulary_size=2000)
+        sizes.append((folder / "a").stat().st_size)
+        with on_numpy():
+            found.append(lite.decoder.logits(lite.encoder(toy_ids(3, 9)), toy_ids(3, 5)))
+    assert sizes[1] < 0.35 * sizes[0]
+    assert 0 < np.std(found[1] - found[0]) < 0.1 * np.std(found[0])

@@ -1,0 +1,41 @@
+"""The ops in which searches are written: Keras's, or inside `on_numpy`, NumPy's.
+
+So one search is traced into a graph, compiled by XLA, or run step by step around LiteRT.
+"""
+
+import contextlib
+import importlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+from zoo import numpy_ops
+
+Tensor: TypeAlias = Any
+
+_ON_NUMPY = ContextVar("on_numpy", default=False)
+
+
+class _Current:
+    def __init__(self, for_keras: str) -> None:
+        self._for_keras = for_keras
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # Tools that look through a module must not import Keras.
+            raise AttributeError(name)
+        on_numpy = _ON_NUMPY.get()
+        return getattr(numpy_ops if on_numpy else importlib.import_module(self._for_keras), name)
+
+
+ops: Any = _Current("keras.ops")
+tree: Any = _Current("keras.tree")
+backend: Any = _Current("zoo.backend")
+
+
+@contextlib.contextmanager
+def on_numpy() -> Iterator[None]:
+    before = _ON_NUMPY.set(True)
+    try:
+        yield
+    finally:
+        _ON_NUMPY.reset(before)

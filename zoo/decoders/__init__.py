@@ -1,0 +1,1 @@
+"""A model's config, and how each kind of decoder searches and scores. Imports no Keras."""

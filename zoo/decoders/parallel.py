@@ -1,0 +1,154 @@
+"""Predicting the output's length, and then all of its tokens (Gu et al. 2018)."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+from zoo.compute import Tensor, backend, ops
+from zoo.decoders.base import Memory
+from zoo.decoders.canvas import OnCanvas
+from zoo.decoders.config import ModelConfig
+from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
+from zoo.decoding.parallel import (
+    Canvas,
+    Fill,
+    compact,
+    mask_predict,
+    slot_numbers,
+    stutters,
+)
+from zoo.decoding.request import PLAIN, DecodeRequest
+from zoo.decoding.search import (
+    Hypotheses,
+)
+
+# The length head's say in ranking lengths. Without it the short ones win, being easier to fill.
+_LENGTH_SCORE_WEIGHT = 0.5
+_FRAMES_PER_SECOND = 25
+
+
+class LengthFirst(OnCanvas):
+    """One network for one-pass and for iterative decoding."""
+
+    description = "a parallel model"
+    options = ("iterations", "length_beam", "length_scale", "length", "keep_repeats", "n_best")
+    takes = ("reranker",)
+    beam_option = "length_beam"
+    length_head: (
+        Any  # Class c means that the target is c - length_range tokens longer than `_base`.
+    )
+
+    @classmethod
+    def suited(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
+        return dataclasses.replace(config, length_range=max(config.length_range, length_gap))
+
+    def default_options(self) -> DecodingOptions:
+        if self.config.source == "audio":
+            return DecodingOptions(keep_repeats=True, iterations=4)  # People do say "two two".
+        return DecodingOptions()
+
+    def presets(self, given: DecodingOptions) -> dict[str, DecodingOptions]:
+        refined = given.override(
+            iterations=given.iterations if given.iterations > 1 else 4,
+            length_beam=given.length_beam if given.length_beam > 1 or given.length else 5,
+        )
+        return {"one_pass": given.override(iterations=1), "refined": refined}
+
+    def length_log_probs(self, memory: Memory) -> Tensor:
+        if self.config.source == "audio":
+            # The number of frames says little about that of tokens. A sum can count; a mean cannot.
+            return ops.log_softmax(self.length_head(memory.total / _FRAMES_PER_SECOND))
+        return ops.log_softmax(self.length_head(memory.mean))
+
+    def logits(self, memory: Memory, target: Tensor) -> Tensor:
+        """From one pass over a canvas of the target's length."""
+        return self.first_pass(memory, self.scored(target))
+
+    def generate(
+        self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
+    ) -> Hypotheses:
+        """Decodes `length_beam` lengths as one batch, ranked by a reranker or by this model."""
+        config = self.config
+        most = config.max_length - 1
+        wanted, length_log_probs = self._lengths(memory, options)  # [batch, length_beam]
+        lengths = ops.clip(wanted, 1, most)
+
+        def decode(slots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            real = ops.arange(slots, dtype="int32") < lengths[..., None]
+            fill = self._writer(memory, real, request.bias)
+            tokens, scores = mask_predict(fill, real, options.iterations)
+            scores += _LENGTH_SCORE_WEIGHT * length_log_probs / ops.cast(lengths, "float32")
+            # Neighbouring slots often settle on the same word. A fixed length must stay exact.
+            merge = not (options.keep_repeats or options.length)
+            surplus = stutters(tokens, real, request.source, config.pad_id)
+            tokens, kept = compact(tokens, real & ~surplus if merge else real)
+            if request.reranker is not None:
+                scores = request.reranker(Hypotheses(tokens, kept, scores, wanted > most))
+            return tokens, kept, scores
+
+        if options.length:
+            tokens, kept, scores = decode(options.length)
+        else:
+            width = self._base(ops.shape(memory.mask)[1])
+            percent = math.ceil(options.length_scale * 100)
+            longest = backend.smaller((width + config.length_range) * percent // 100 + 1, most)
+            tokens, kept, scores = _on_a_small_canvas(decode, ops.max(lengths), width, longest)
+        _, best = ops.top_k(scores, options.n_best)
+        found = Hypotheses(tokens, kept, scores, wanted > most)
+        return Hypotheses(*(backend.gather_rows(field, best) for field in found))
+
+    def passes(self, memory: Memory, options: DecodingOptions) -> list[Canvas]:
+        """The canvas after each pass, for the length that `generate` picks. Runs eagerly."""
+        lengths = self.generate(memory, options.override(keep_repeats=True)).lengths[:, :1]
+        real = ops.arange(int(ops.max(lengths)), dtype="int32") < lengths
+        fill, canvases = self._writer(memory, real), [Canvas.blank(real)]
+        for _ in range(options.iterations):
+            canvases.append(canvases[-1].refined(fill, real, options.iterations))
+        return canvases[1:]
+
+    def _writer(self, memory: Memory, real: Tensor, bias: Tensor | None = None) -> Fill:
+        config = self.config
+        fill = self.start(memory, real, suppress=(config.pad_id, config.begin_id, config.end_id))
+        return fill if bias is None else lambda *canvas: fill(*canvas) + bias[:, None, None]
+
+    def _base(self, source_length: Any) -> Any:
+        """What lengths are predicted relative to: text's own length, but for audio a constant."""
+        return (
+            source_length
+            if self.config.source == "text"
+            else source_length * 0 + self.config.length_range
+        )
+
+    def _lengths(self, memory: Memory, options: DecodingOptions) -> tuple[Tensor, Tensor]:
+        """The lengths to try, and their log-probabilities before any scaling."""
+        if options.length:
+            return ops.full_like(memory.lengths[:, None], options.length), 0.0
+        log_probs = self.length_log_probs(memory)
+        lengths = (
+            self._base(memory.lengths)[:, None] + slot_numbers(log_probs) - self.config.length_range
+        )
+        log_probs, best = ops.top_k(
+            ops.where(lengths > 0, log_probs, IMPOSSIBLE), options.length_beam
+        )
+        scaled = ops.cast(backend.gather_rows(lengths, best), "float32") * options.length_scale
+        return ops.cast(ops.floor(scaled + 0.5), "int32"), log_probs
+
+
+def _on_a_small_canvas(
+    decode: Callable[[Tensor], tuple[Tensor, Tensor, Tensor]],
+    needed: Tensor,
+    width: Tensor,
+    longest: Tensor,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Work grows with the canvas. XLA must know its size beforehand, so it gets two to choose from:
+    one that nearly always suffices, and one that always does."""
+    if not backend.is_compiling_with_xla():
+        return decode(needed)
+
+    def padded(slots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        tokens, *rest = decode(slots)
+        return ops.pad(tokens, [[0, 0], [0, 0], [0, longest - slots]]), *rest
+
+    usual = backend.smaller(width + 4, longest)
+    return ops.cond(needed <= usual, lambda: padded(usual), lambda: padded(longest))

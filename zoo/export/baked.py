@@ -1,0 +1,48 @@
+"""A text model's whole search as one int8 LiteRT file, for blocks that `zoo.lite` cannot write."""
+
+import contextlib
+import io
+from pathlib import Path
+
+import tensorflow as tf
+
+from zoo.errors import ZooError, first_line, silenced
+from zoo.export.saved_model import check_tensorflow
+from zoo.inference import Translator
+from zoo.internals import converter_error
+from zoo.pipelines.base import Pipeline
+from zoo.runtime.program import Program, Search
+from zoo.runtime.traces import specs
+from zoo.store import baked
+
+
+def write_baked(folder: Path, loaded: Pipeline, precision: str) -> None:
+    if not (isinstance(loaded, Translator) and "prefix" in loaded.model.decoder.takes):
+        raise ZooError(
+            "LiteRT takes no classifier or tagger; and with blocks or a score of your own, "
+            "only an autoregressive text model"
+        )
+    if precision != "int8":
+        raise ZooError("with blocks or a score of your own, LiteRT takes only int8")
+    check_tensorflow()
+    search = Search(loaded.stored.decoding, prefixed=True, banning=True)
+    converted = _convert(loaded.runtime.programs.build(search))
+    for name, content in baked.contents(loaded.stored, converted).items():
+        (folder / name).write_bytes(content)
+
+
+def _convert(program: Program) -> bytes:
+    function = tf.function(lambda **inputs: program.function(inputs), autograph=False)
+    root = tf.Module()
+    root.weights = [variable.value for variable in program.variables]
+    converter = tf.lite.TFLiteConverter.from_concrete_functions(
+        [function.get_concrete_function(**specs(program))], root
+    )
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]  # int8 weights, float activations
+    try:
+        with silenced(), contextlib.redirect_stdout(io.StringIO()):
+            return converter.convert()
+    except converter_error() as error:
+        raise ZooError(
+            f"this search does not convert to LiteRT: {first_line(error):.200}"
+        ) from None

@@ -1,0 +1,82 @@
+"""A converted model, with the parts of a `Seq2Seq` that its programs use."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import numpy as np
+
+from zoo.decoders.base import Memory
+from zoo.decoders.config import Design
+from zoo.formulas.spectrogram import clip_features, log_mel, mel_filters
+from zoo.lite.decoders import DECODERS, Embedding, dense
+from zoo.lite.positions import Positions
+from zoo.lite.session import Session
+
+_LEAST_BUDGET = 160 * 2**20
+
+
+class LiteModel:
+    """Its parts take and give NumPy arrays, inside `compute.on_numpy`."""
+
+    variables = ()
+
+    def __init__(self, session: Session, design: Design) -> None:
+        self.design, self._session = design, session
+        self.config = config = design.config
+        self.embedding = self._source_embedding = Embedding(session, config)
+        if config.source_vocabulary_size:
+            self._source_embedding = Embedding(session, config, "embed_source")
+        self.decoder: Any = DECODERS[config.decoder](session, config)
+        self.ctc_head = dense(session, "ctc_head", config.vocabulary_size)
+        self._positions = Positions(session, config, "encoder", causal=False)
+
+    def with_room(self, max_length: int) -> Self:
+        """Only a table of positions limits the length."""
+        config = dataclasses.replace(self.config, max_length=max_length)
+        return type(self)(self._session, self.design._replace(config=config))
+
+    @property
+    def most_rows(self) -> int:
+        """A batch of audio saves reading the weights, until its keys and values outweigh them."""
+        config = self.config
+        frames = config.frames(config.max_samples) if config.pad_audio else 0
+        row = 8 * config.num_decoder_layers * frames * config.hidden_dim
+        return max(max(self._session.size // 2, _LEAST_BUDGET) // max(row, 1), 1)
+
+    def encoder(self, source: Any) -> Memory:
+        if self.config.source == "audio":
+            rows = [self._from_audio(x[:length]) for x, length in zip(*source, strict=True)]
+        else:
+            states, mask = self._source_embedding(source), source != self.config.pad_id
+            if not self.design.convolutional:
+                return Memory(self._encode(states, mask), mask)
+            rows = [x[real] for x, real in zip(states, mask, strict=True)]
+        lengths = np.array([len(row) for row in rows])
+        mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
+        states = np.zeros((*mask.shape, self.config.hidden_dim), "float32")
+        for number in np.flatnonzero(lengths):
+            real = mask[number : number + 1, : lengths[number]]
+            states[number, : lengths[number]] = self._encode(rows[number][None], real)
+        return Memory(states, mask)
+
+    def _from_audio(self, samples: np.ndarray) -> np.ndarray:
+        config = self.config
+        whole = config.max_samples if config.pad_audio else None
+        shape = (config.frames(whole or len(samples)), config.hidden_dim)
+        if not shape[0]:
+            return np.zeros(shape, "float32")
+        features = samples[None, :, None]
+        if not config.convolutions:
+            of = functools.partial(
+                log_mel, filters=mel_filters(config.num_mels), norm=config.audio_norm
+            )
+            features, _ = clip_features(of, samples[None], np.array([len(samples)]), whole)
+        return self._session.apply("front_end", "states", shape, features=features[None])
+
+    def _encode(self, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        places = np.arange(mask.shape[1])
+        inputs = {"states": self._positions.added(states, places[None])}
+        if self.config.source == "text" or self.config.positions == "relative":
+            inputs["bias"] = self._positions.bias(places[None], places, mask[:, None])
+        return self._session.apply("encode", "encoded", states.shape, **inputs)

@@ -1,0 +1,118 @@
+"""What searches use of `keras.ops`, `keras.tree` and `zoo.backend`, on NumPy arrays."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import ndarray as Array
+
+
+def __getattr__(name: str) -> Any:
+    """Most of Keras's ops are NumPy's already."""
+    return globals().setdefault(name, getattr(np, name))
+
+
+def cast(values: Any, dtype: str) -> Array:
+    return np.asarray(values).astype(dtype, copy=False)
+
+
+def convert_to_tensor(values: Any, dtype: str | None = None) -> Array:
+    return np.asarray(values, dtype)
+
+
+def stop_gradient(values: Array) -> Array:
+    return values
+
+
+def rsqrt(values: Array) -> Array:
+    return 1 / np.sqrt(values)
+
+
+def logsumexp(values: Array, axis: int = -1, keepdims: bool = False) -> Array:
+    peak = values.max(axis, keepdims=True)
+    shifted = values - peak
+    total = np.log(np.exp(shifted, out=shifted).sum(axis, keepdims=True)) + peak
+    return total if keepdims else total.squeeze(axis)
+
+
+def log_softmax(values: Array) -> Array:
+    return values - logsumexp(values, keepdims=True)
+
+
+def softmax(values: Array) -> Array:
+    weights = np.exp(values - values.max(-1, keepdims=True))
+    weights /= weights.sum(-1, keepdims=True)
+    return weights
+
+
+def argmax(values: Array) -> Array:
+    return values.argmax(-1).astype("int32")
+
+
+def top_k(values: Array, k: int) -> tuple[Array, Array]:
+    """Of equal values the earlier comes first, as in a graph."""
+    places = np.argsort(-values, axis=-1, kind="stable")[..., :k].astype("int32")
+    return np.take_along_axis(values, places, -1), places
+
+
+def scatter(places: Array, values: Array, shape: tuple[int]) -> Array:
+    sums = np.zeros(shape, values.dtype)
+    np.add.at(sums, places[:, 0], values)
+    return sums
+
+
+def take_rows(values: Any, indices: Array) -> Any:
+    return values[indices]
+
+
+def gather_rows(values: Array, indices: Array) -> Array:
+    return values[np.arange(len(values)).reshape(-1, *[1] * (indices.ndim - 1)), indices]
+
+
+def true_indices(mask: Array) -> Array:
+    return np.flatnonzero(mask).astype("int32")
+
+
+def smaller(size: Any, limit: int) -> Any:
+    return np.minimum(size, limit)
+
+
+def cumulative_logsumexp(values: Array) -> Array:
+    return np.logaddexp.accumulate(values, axis=1)
+
+
+def stft(samples: Array, size: int, hop: int, fft_length: int, **_: Any) -> tuple[Array, Array]:
+    """With a Hann window, and not centred."""
+    frames = np.lib.stride_tricks.sliding_window_view(samples, size, axis=-1)[..., ::hop, :]
+    spectrum = np.fft.rfft(frames * np.hanning(size + 1)[:-1].astype("float32"), fft_length)
+    return spectrum.real, spectrum.imag
+
+
+def is_compiling_with_xla() -> bool:
+    return False
+
+
+def shapes_can_change(rows: Array) -> bool:
+    return True
+
+
+def cond(holds: Any, if_so: Callable[[], Any], if_not: Callable[[], Any]) -> Any:
+    return if_so() if holds else if_not()
+
+
+def while_loop(keep_going: Callable[[Any], Any], advance: Callable[[Any], Any], state: Any) -> Any:
+    while keep_going(state):
+        state = advance(state)
+    return state
+
+
+def accumulate(update: Callable[[Array, Array], Array], initial: Array, inputs: Array) -> Array:
+    return np.stack(list(itertools.accumulate(inputs, update, initial=initial))[1:])
+
+
+def map_structure(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    if not isinstance(first, list | tuple):
+        return function(first, *others)
+    parts = [map_structure(function, *each) for each in zip(first, *others, strict=True)]
+    return type(first)(*parts) if hasattr(first, "_fields") else type(first)(parts)
