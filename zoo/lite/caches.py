@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from zoo.lite.buffers import Buffer, aligned
+from zoo.lite.library import Buffer, aligned
 
 _ROOM = 16  # The cache grows by this many slots, since a new shape makes LiteRT plan its memory.
 

@@ -12,7 +12,7 @@ from zoo.decoders.config import ModelConfig
 from zoo.decoders.ctc import FromFrames, WithBlanks
 from zoo.decoders.parallel import LengthFirst
 from zoo.decoding.search import RowStep, Step, pick
-from zoo.lite.buffers import Buffer
+from zoo.lite.library import Buffer
 from zoo.lite.caches import Cache, Projection
 from zoo.lite.positions import Positions, hiding
 from zoo.lite.session import Session
@@ -58,7 +58,7 @@ class _Network(Decoding):
         if not (self._projection and self._projection.states is memory.states):
             self._projection, (rows, length) = None, memory.mask.shape
             shape = (rows, self.config.num_heads, length, self._head_dim)
-            outputs = {f"memory_{i}": Buffer.zeros(*shape) for i in range(self._parts)}
+            outputs = {f"memory_{i}": Buffer.empty(*shape) for i in range(self._parts)}
             self._session.run("project", {"states": memory.states}, outputs)
             self._projection = Projection(memory.states, outputs)
         return self._projection
@@ -84,7 +84,7 @@ class _Network(Decoding):
         outputs: dict[str, Buffer],
     ) -> Array:
         """A pass for those `rows` of the memory."""
-        given, decoded = Buffer.of(states), Buffer.zeros(*states.shape)
+        given, decoded = Buffer.of(states), Buffer.empty(*states.shape)
         folded = Buffer(given.array.reshape(len(rows), -1, states.shape[-1]))
         inputs |= {
             "states": given,
@@ -95,7 +95,7 @@ class _Network(Decoding):
         if self._attention is not None:
             shape = (len(rows), self.config.num_heads, folded.array.shape[1], memory.mask.shape[1])
             for layer in range(self.config.num_decoder_layers):
-                outputs[f"weights_{layer}"] = Buffer.zeros(*shape)
+                outputs[f"weights_{layer}"] = Buffer.empty(*shape)
                 self._attention.append(outputs[f"weights_{layer}"].array)
         self._session.run(
             "attend" if self._attention else "decode", inputs, outputs | {"decoded": decoded}
@@ -159,7 +159,7 @@ class _LeftToRight(LeftToRight, _Network):
             "bias": self._positions.bias(steps[None], steps, steps <= steps[None, :, None]),
             "cache_bias": self._positions.bias(places, slots, slots < start[..., None]),
         }
-        new = Buffer.zeros(height, self._parts * self.config.num_heads, count, self._head_dim)
+        new = Buffer.empty(height, self._parts * self.config.num_heads, count, self._head_dim)
         states = self._positions.added(self.embedding(tokens), places)
         states = self._decode(states, memory, rows, inputs, {"new": new})
         if kept:

@@ -10,16 +10,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
-import safetensors
 
 from zoo.errors import UnsupportedError, ZooError, first_line
 
 _STORAGES = {
     "FloatStorage": np.float32,
     "HalfStorage": np.float16,
-    "BFloat16Storage": ml_dtypes.bfloat16,
+    "BFloat16Storage": "bfloat16",
     "DoubleStorage": np.float64,
     "LongStorage": np.int64,
 }
@@ -50,7 +48,15 @@ def _blamed(path: Path) -> Iterator[None]:
         raise ZooError(f"{path.name} cannot be read ({first_line(error)})") from None
 
 
+def _dtype(kind: Any) -> np.dtype:
+    if kind == "bfloat16":
+        import ml_dtypes  # noqa: F401  It teaches NumPy that type, but takes seconds to import.
+    return np.dtype(kind)
+
+
 def _in_safetensors(path: Path) -> dict[str, Unread]:
+    import safetensors  # A LiteRT export runs without it.
+
     def read(name: str) -> np.ndarray:
         # Opened anew, since all that is read of an open file stays in memory.
         with _blamed(path), safetensors.safe_open(path, "numpy") as file:
@@ -58,6 +64,8 @@ def _in_safetensors(path: Path) -> dict[str, Unread]:
 
     with safetensors.safe_open(path, "numpy") as file:
         shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+        if any(file.get_slice(name).get_dtype() == "BF16" for name in shapes):
+            _dtype("bfloat16")
     return {name: Unread(shape, functools.partial(read, name)) for name, shape in shapes.items()}
 
 
@@ -91,7 +99,7 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, reference: Any) -> tuple[str, np.dtype]:
         _, kind, key, *_ = reference
-        return key, self.dtypes.setdefault(key, np.dtype(_STORAGES[kind]))
+        return key, self.dtypes.setdefault(key, _dtype(_STORAGES[kind]))
 
 
 def _in_pickle(path: Path) -> dict[str, Unread]:
