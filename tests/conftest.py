@@ -13,6 +13,8 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", HF_HOME)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        # LiteRT's idle threads spin, which would starve the other worker.
+        patch.setenv("OMP_NUM_THREADS", "1")
         yield
 
 

@@ -4,12 +4,12 @@ So one search is traced into a graph, compiled by XLA, or run step by step aroun
 """
 
 import contextlib
-import importlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 from zoo import numpy_ops
+from zoo.imports import later
 
 Tensor: TypeAlias = Any
 
@@ -18,13 +18,10 @@ _ON_NUMPY = ContextVar("on_numpy", default=False)
 
 class _Current:
     def __init__(self, for_keras: str) -> None:
-        self._for_keras = for_keras
+        self._for_keras = later(for_keras)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # Tools that look through a module must not import Keras.
-            raise AttributeError(name)
-        on_numpy = _ON_NUMPY.get()
-        return getattr(numpy_ops if on_numpy else importlib.import_module(self._for_keras), name)
+        return getattr(numpy_ops if _ON_NUMPY.get() else self._for_keras, name)
 
 
 ops: Any = _Current("keras.ops")

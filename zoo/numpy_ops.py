@@ -31,13 +31,20 @@ def rsqrt(values: Array) -> Array:
 
 def logsumexp(values: Array, axis: int = -1, keepdims: bool = False) -> Array:
     peak = values.max(axis, keepdims=True)
-    shifted = values - peak
-    total = np.log(np.exp(shifted, out=shifted).sum(axis, keepdims=True)) + peak
+    total = np.log(np.exp(values - peak).sum(axis, keepdims=True)) + peak
     return total if keepdims else total.squeeze(axis)
 
 
 def log_softmax(values: Array) -> Array:
-    return values - logsumexp(values, keepdims=True)
+    """A few rows at a time, so that its five passes find them in the processor's cache."""
+    rows = values.reshape(-1, values.shape[-1])
+    result, height = np.empty_like(rows), max(2**16 // rows.shape[1], 1)
+    for start in range(0, len(rows), height):
+        part, own = rows[start : start + height], result[start : start + height]
+        peak = part.max(1, keepdims=True)
+        total = np.exp(np.subtract(part, peak, out=own), out=own).sum(1, keepdims=True)
+        np.subtract(part, np.log(total) + peak, out=own)
+    return result.reshape(values.shape)
 
 
 def softmax(values: Array) -> Array:

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import soxr
 
 from zoo.data.containers import Block, File, Warn, clock, frames, stated_seconds
 from zoo.errors import ZooError
+from zoo.imports import later
+
+soxr = later("soxr")
 
 logger = logging.getLogger(__name__)
 

@@ -11,12 +11,13 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
-import av
 import numpy as np
-import soundfile
 
 from zoo.data.headers import Header, inspect, parts
 from zoo.errors import ZooError, first_line
+from zoo.imports import later
+
+av, soundfile = later("av"), later("soundfile")
 
 # A path (`-` is standard input), a file's content, or a binary file object.
 File: TypeAlias = str | Path | bytes | BinaryIO
@@ -137,7 +138,7 @@ class _Container:
 class _SoundFile:
     """The same through libsndfile, for the few kinds that FFmpeg misreads."""
 
-    def __init__(self, file: soundfile.SoundFile) -> None:
+    def __init__(self, file: Any) -> None:
         self._file = file
         self.estimate = self.declared = file.frames / file.samplerate
 

@@ -12,8 +12,8 @@ from zoo.decoders.config import ModelConfig
 from zoo.decoders.ctc import FromFrames, WithBlanks
 from zoo.decoders.parallel import LengthFirst
 from zoo.decoding.search import RowStep, Step, pick
-from zoo.lite.library import Buffer
 from zoo.lite.caches import Cache, Projection
+from zoo.lite.library import Buffer, several
 from zoo.lite.positions import Positions, hiding
 from zoo.lite.session import Session
 from zoo.numpy_ops import log_softmax
@@ -58,7 +58,7 @@ class _Network(Decoding):
         if not (self._projection and self._projection.states is memory.states):
             self._projection, (rows, length) = None, memory.mask.shape
             shape = (rows, self.config.num_heads, length, self._head_dim)
-            outputs = {f"memory_{i}": Buffer.empty(*shape) for i in range(self._parts)}
+            outputs = {f"memory_{i}": x for i, x in enumerate(several(self._parts, shape))}
             self._session.run("project", {"states": memory.states}, outputs)
             self._projection = Projection(memory.states, outputs)
         return self._projection
@@ -97,8 +97,9 @@ class _Network(Decoding):
             for layer in range(self.config.num_decoder_layers):
                 outputs[f"weights_{layer}"] = Buffer.empty(*shape)
                 self._attention.append(outputs[f"weights_{layer}"].array)
+        graph = "step" if self.causal and folded.array.shape[1] == 1 else "decode"
         self._session.run(
-            "attend" if self._attention else "decode", inputs, outputs | {"decoded": decoded}
+            "attend" if self._attention else graph, inputs, outputs | {"decoded": decoded}
         )
         return decoded.array
 

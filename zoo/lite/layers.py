@@ -46,6 +46,7 @@ class Layers:
 
     def __init__(self, graph: Graph, weights: Weights, config: ModelConfig) -> None:
         self.graph, self.weights, self.config = graph, weights, config
+        self.one_query = False  # for each row of keys
         self.width, self.heads = config.hidden_dim, config.num_heads
         self.head_dim = config.head_dim or self.width // self.heads
 
@@ -61,10 +62,10 @@ class Layers:
     def reshape(self, values: Value, *shape: int) -> Value:
         return self.graph.op("RESHAPE", [values, list(shape)], shape)
 
-    def swap(self, values: Value) -> Value:
-        """Axes 1 and 2."""
-        rows, one, two, last = values.shape
-        return self.graph.op("TRANSPOSE", [values, [0, 2, 1, 3]], (rows, two, one, last))
+    def swap(self, values: Value, one: int = 1, other: int = 2) -> Value:
+        order = list(range(len(values.shape)))
+        order[one], order[other] = other, one
+        return self.graph.op("TRANSPOSE", [values, order], [values.shape[axis] for axis in order])
 
     def part(self, values: Value, axis: int, start: int, size: int) -> Value:
         starts, shape = [0] * len(values.shape), list(values.shape)
@@ -77,6 +78,11 @@ class Layers:
         return self.graph.op("CONCATENATION", parts, shape, axis=axis) if parts[1:] else parts[0]
 
     def matmul(self, left: Value, right: Value, transposed: bool = False) -> Value:
+        if self.one_query:
+            # XNNPACK's matrix product would first copy `right`, which takes longer than this.
+            spread = left if transposed else self.swap(left, 2, 3)
+            sums = self.reduce("SUM", self.each("MUL", right, spread), 3 if transposed else 2)
+            return self.swap(sums, 2, 3) if transposed else sums
         shape = (*left.shape[:-1], right.shape[-2 if transposed else -1])
         return self.graph.op("BATCH_MATMUL", [left, right], shape, adjY=transposed)
 

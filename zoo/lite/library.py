@@ -26,7 +26,12 @@ _ACCELERATORS_TAG, _LOG_LEVEL_TAG = 24, 25
 
 
 class _TensorType(ctypes.Structure):
-    _fields_ = (("element", c_int), ("rank", c_uint32), ("sizes", c_int * 8), ("strides", c_uint32 * 8))
+    _fields_ = (
+        ("element", c_int),
+        ("rank", c_uint32),
+        ("sizes", c_int * 8),
+        ("strides", c_uint32 * 8),
+    )
 
 
 class _Option(ctypes.Structure):
@@ -63,6 +68,13 @@ def aligned(shape: Sequence[int], dtype: str = "float32", make: Any = np.zeros) 
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
 
 
+def several(count: int, shape: Sequence[int]) -> list[Buffer]:
+    """From one allocation, which gets large pages: small ones take as long to map as to fill."""
+    size = math.prod(shape)
+    whole = aligned((count, size + -size % _ALIGNMENT), make=np.empty)
+    return [Buffer(part[:size].reshape(shape)) for part in whole]
+
+
 class CompiledModel:
     """Raises `RuntimeError` for a file that LiteRT cannot run.
 
@@ -79,11 +91,15 @@ class CompiledModel:
             model = _get("CreateModelFromFile", _environment(), os.fsencode(path))
             options = _get("CreateOptions")
             _call("SetOptionsHardwareAccelerators", options, _CPU)
-            _call("AddOpaqueOptions", options, _get("CreateOpaqueOptions", b"cpu_options", payload, _keep))
+            _call(
+                "AddOpaqueOptions",
+                options,
+                _get("CreateOpaqueOptions", b"cpu_options", payload, _keep),
+            )
             self._handle = _get("CreateCompiledModel", _environment(), model, options)
         # Not as the program ends, when a thread may still be running it.
         weakref.finalize(self, _destroy, self._handle, options, model, payload).atexit = False
-        self._graphs = {}
+        self._graphs: dict[str, Any] = {}
         for number in map(c_size_t, range(_get("GetNumModelSignatures", model).value or 0)):
             graph = _get("GetModelSignature", model, number)
             ends = (_names(graph, side) for side in ("Input", "Output"))
@@ -112,7 +128,10 @@ def _library() -> Any:
 
 @functools.cache
 def _environment() -> c_void_p:
-    settings = (_LOG_LEVEL_TAG, _INTEGER, _SILENT), (_ACCELERATORS_TAG, _INTEGER, _CPU)
+    settings = (
+        _Option(_LOG_LEVEL_TAG, _INTEGER, _SILENT),
+        _Option(_ACCELERATORS_TAG, _INTEGER, _CPU),
+    )
     return _get("CreateEnvironment", len(settings), (_Option * len(settings))(*settings))
 
 

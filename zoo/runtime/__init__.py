@@ -1,1 +1,1 @@
-"""Compiles a model's programs, and runs them over rows. Only `keras_runtime` imports Keras."""
+"""Compiles a model's programs, and runs them over rows. `zoo.lite` has one more runtime."""

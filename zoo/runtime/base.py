@@ -19,7 +19,7 @@ class RunOptions:
     """How a job runs. None of this changes a result.
 
     Attributes:
-        engine: `"xla"`, `"graph"` (no compiling to wait for), or `"auto"`: see `choose_engine`.
+        engine: `"auto"`, `"litert"`, `"xla"` or `"graph"`: see docs/decoding.md.
         progress: show a progress bar on a terminal.
     """
 

@@ -1,6 +1,7 @@
 """Runs programs on Keras's backend: as a plain TensorFlow graph, or under XLA."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from zoo import backend
@@ -8,10 +9,11 @@ from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.internals import layers_in
 from zoo.runtime.base import RunOptions, Runtime
-from zoo.runtime.program import Name, Program
+from zoo.runtime.program import Name, Program, Row
 
-# Compiling takes seconds for each shape, which only a job of about this many rows wins back.
-XLA_FROM_ROWS = 2000
+# Compiling takes seconds for each shape, which only about this many rows win back. On a GPU a
+# plain graph waits for a copy to the host several times a token, so far fewer do.
+XLA_FROM_ROWS, XLA_FROM_ROWS_ON_GPU = 2000, 100
 
 
 class KerasRuntime(Runtime):
@@ -22,6 +24,7 @@ class KerasRuntime(Runtime):
     def __init__(self, programs: Any) -> None:
         self.programs = programs
         self._identity: str | None = None
+        self._rows_run = 0
         self._compiled = functools.lru_cache(maxsize=16)(self._compile)
 
     def keep_traces(self, identity: str) -> None:
@@ -34,16 +37,23 @@ class KerasRuntime(Runtime):
         return self.programs.options(defaults, changes)
 
     def choose_engine(self, options: RunOptions, workload: int) -> str:
-        """`auto` takes XLA where it repays compiling. For batches on a CPU it never does: a plain
-        graph needs no padding to a few shapes, and sheds finished rows."""
+        """`auto` takes XLA once this job and those before it would repay compiling. Batches on
+        a CPU never do: a plain graph needs no padding to a few shapes, and sheds finished rows."""
         if options.engine == "litert":
             raise ZooError('engine="litert" is given to zoo.load')
         if not backend.ON_TENSORFLOW:
             return "xla"
         if options.engine != "auto":
             return options.engine
-        suits = options.batch_size == 1 or backend.gpu_capability() is not None
-        return "xla" if workload >= XLA_FROM_ROWS and suits else "graph"
+        on_gpu = backend.gpu_capability() is not None
+        suits = on_gpu or 1 in (options.batch_size, workload)
+        enough = XLA_FROM_ROWS_ON_GPU if on_gpu else XLA_FROM_ROWS
+        return "xla" if suits and self._rows_run + workload >= enough else "graph"
+
+    def run(self, name: Name, rows: Sequence[Row], options: RunOptions) -> list[Row]:
+        found = super().run(name, rows, options)
+        self._rows_run += len(rows)
+        return found
 
     def compile(self, name: Name, engine: str) -> Program:
         return self._compiled(name, engine)

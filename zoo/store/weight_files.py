@@ -13,6 +13,9 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from zoo.errors import UnsupportedError, ZooError, first_line
+from zoo.imports import later
+
+safetensors = later("safetensors")
 
 _STORAGES = {
     "FloatStorage": np.float32,
@@ -55,8 +58,6 @@ def _dtype(kind: Any) -> np.dtype:
 
 
 def _in_safetensors(path: Path) -> dict[str, Unread]:
-    import safetensors  # A LiteRT export runs without it.
-
     def read(name: str) -> np.ndarray:
         # Opened anew, since all that is read of an open file stays in memory.
         with _blamed(path), safetensors.safe_open(path, "numpy") as file:

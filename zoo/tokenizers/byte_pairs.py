@@ -5,10 +5,11 @@ import json
 from collections.abc import Sequence
 from typing import NoReturn
 
-import tokenizers
-
 from zoo.errors import UnsupportedError, ZooError
 from zoo.fields import Fields
+from zoo.imports import later
+
+tokenizers = later("tokenizers")
 
 
 class BytePairTokenizer:

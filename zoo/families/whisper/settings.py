@@ -2,13 +2,14 @@
 
 import re
 
-import tokenizers
-
 from zoo.errors import UnsupportedError, ZooError
 from zoo.families.vocabularies import ids_in, token_of
 from zoo.families.whisper.tokens import WhisperTokens
 from zoo.fields import Fields
+from zoo.imports import later
 from zoo.store.folder import Folder
+
+tokenizers = later("tokenizers")
 
 _ENGLISH_ONLY_SIZE = 51_864
 # In the order of their tokens. A fine-tune may name its language in either way.

@@ -1,0 +1,189 @@
+"""Converting, the cache, exports, and when `auto` stands a converted model in for Keras's."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
+
+import keras
+import numpy as np
+import pytest
+import sacrebleu
+
+import zoo
+from tests.custom import AdaptedBlock
+from tests.support import FORMATS, ROOT, SOUND, lines, python, shared, toy_model
+from zoo import backend, cache
+from zoo.data import read_clips
+from zoo.explain import Explainer
+from zoo.export import export_litert
+from zoo.inference import TextModel, Translator
+from zoo.runtime.base import RunOptions
+from zoo.store.catalogue import BUNDLED
+from zoo.training import evaluate_speech
+
+SENTENCES = ["A dog runs.", "", "Two men are playing <b>football</b> in the park."]
+WITHOUT_KERAS = (
+    "import sys, zoo.cli; zoo.cli.main(sys.argv[1:]); "
+    "assert not {'keras', 'tensorflow', 'jax'} & sys.modules.keys()"
+)
+
+
+@pytest.fixture
+def fresh_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / 'a "cache" #1'))
+    return cache.root()
+
+
+@pytest.fixture(scope="module")
+def lite():
+    return zoo.load(engine="litert")
+
+
+def test_int8_beam_search_is_within_half_a_bleu_of_float32(lite, translator):
+    sources, references = (lines(f"data/multi30k/raw/val.{x}")[:500] for x in ("en", "de"))
+    int8, float32 = (sacrebleu.corpus_bleu(x(sources), [references]) for x in (lite, translator))
+    assert int8.score > float32.score - 0.5
+    assert lite.score(sources[:1], references[:1]) != translator.score(sources[:1], references[:1])
+
+
+def test_int8_speech_is_within_half_a_point_of_float32():
+    clips = read_clips(shared("data/speech/an4/test.tsv"))
+    int8, float32 = (evaluate_speech(zoo.load("an4", precision=x), clips) for x in ("int8", None))
+    assert int8["wer"] < float32["wer"] + 0.5 < 7
+
+
+def test_whisper_gives_the_words_and_times_that_it_gives_on_keras():
+    clips = [shared(f"data/speech/ljspeech/audio/LJ001-000{i}.flac") for i in (2, 8, 4)]
+    found = []
+    for engine in ("auto", "graph"):
+        model = zoo.load("openai/whisper-tiny", engine=engine, prompt="Gutenberg", timestamps=True)
+        found.append(
+            [astuple(x) for y in model.transcribe(clips) for z in y.segments for x in z.words]
+        )
+        assert model.runtime.has_keras_model == (engine == "graph")
+    assert [x[:3] for x in found[0]] == [x[:3] for x in found[1]] != []
+    assert np.allclose(*([x[3] for x in words] for words in found), atol=0.002)
+
+
+def test_two_first_runs_convert_once_and_import_no_keras(fresh_cache):
+    def run(beams):
+        return python("-c", WITHOUT_KERAS, "translate", "--beam_size", beams, stdin="A dog runs.")
+
+    with ThreadPoolExecutor(2) as pool:
+        for result in pool.map(run, (1, 2)):
+            assert (result.stdout, result.stderr) == ("Ein Hund rennt.\n", "")
+    assert len(list(fresh_cache.glob("*/model.tflite"))) == 1
+    assert len(list(fresh_cache.glob("*/packed"))) == 1
+
+
+def test_no_option_converts_again(fresh_cache):
+    checkpoint = ROOT / "tests/families/checkpoints/whisper"
+    for options in ({"max_length": 3}, {"language": "fr", "beam_size": 2}, {"prompt": "a"}):
+        zoo.load(checkpoint, engine="litert", no_vad=True, **{"max_length": 4} | options)(SOUND)
+    assert len(list(fresh_cache.glob("*/model.tflite"))) == 1
+
+
+def test_the_cache_drops_what_was_used_longest_ago(fresh_cache, monkeypatch):
+    monkeypatch.setenv("ZOO_CACHE_GB", "3.5e-6")
+    (fresh_cache / ".staging-killed").mkdir(parents=True)
+    for age, key in enumerate("abacd"):
+        folder = cache.kept(key, lambda x: (x / "file").write_bytes(bytes(1000)), 1000)
+        os.utime(folder, (age, age))
+    assert len(list(fresh_cache.iterdir())) == 3
+    assert [key for key in "abcd" if cache.find(key)] == ["a", "c", "d"]
+    assert zoo.load().runtime.has_keras_model  # Converted, it would not fit.
+    monkeypatch.setenv("ZOO_CACHE_GB", "lots")
+    with pytest.raises(zoo.ZooError, match="ZOO_CACHE_GB must be a number"):
+        zoo.load()
+
+
+def test_a_cache_that_cannot_be_written_leaves_keras(tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    assert zoo.load().runtime.has_keras_model
+    assert "LiteRT is faster, but needs to write" in caplog.text
+    assert zoo.load(FORMATS / "version-3/litert")("a dog")
+
+
+def test_changes_to_the_keras_model_count_even_once_its_folder_has_gone(tmp_path):
+    folder = shutil.copytree(BUNDLED / "multi30k-en-de", tmp_path / "mine")
+    loaded, pair = zoo.load(folder), (["A dog runs."], ["Ein Hund rennt."])
+    shutil.rmtree(folder)
+    before = loaded.score(*pair)
+    assert not loaded.runtime.has_keras_model
+    assert isinstance(loaded.model, keras.Model)
+    assert loaded.score(*pair) == pytest.approx(before, abs=1e-4)
+    loaded.model.embedding.table.assign(loaded.model.embedding.table / 2)
+    assert loaded.score(*pair)[0] < before[0] - 1
+
+
+def test_on_a_gpu_auto_leaves_litert_and_compiles_once_that_has_paid(monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    monkeypatch.setattr(backend, "gpu_capability", lambda: 9)
+    monkeypatch.setattr("zoo.runtime.keras_runtime.XLA_FROM_ROWS_ON_GPU", 4)
+    loaded = zoo.load("multi30k-en-de-nat")
+    assert [loaded.runtime.choose_engine(RunOptions(), x) for x in (2, 4)] == ["graph", "xla"]
+    loaded(["A dog.", "A cat."])
+    assert loaded.runtime.choose_engine(RunOptions(), 2) == "xla"
+
+
+def test_threads_and_target_prefixes(lite):
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lite, SENTENCES * 8)) == lite(SENTENCES) * 8
+    assert lite("A dog runs.", target_prefix="Der").startswith("Der Hund")
+
+
+def test_mistakes_get_one_line(lite, command, tmp_path):
+    export = command("export", "--format", "litert", "--output", tmp_path / "a").strip()
+    for mistake, message in [
+        (lambda: lite("A dog.", engine="xla"), "only on the engine litert"),
+        (lambda: lite.save(tmp_path / "b"), "cannot save a LiteRT model"),
+        (lambda: Explainer(lite), "cannot explain a LiteRT model"),
+        (lambda: export_litert(zoo.load(), export), "is in use"),
+        (lambda: zoo.load(precision="int4"), "must be float32 or int8"),
+        (lambda: zoo.load(precision="int8", engine="graph"), "only on the engine litert"),
+        (lambda: zoo.load(export, precision="float32"), "exported in int8"),
+        (lambda: zoo.load(FORMATS / "version-2/tagger", engine="litert"), "no classifier"),
+        (lambda: zoo.load(FORMATS / "version-1/litert", beam_size=2), "converted with beam_size"),
+    ]:
+        with pytest.raises(zoo.ZooError, match=message):
+            mistake()
+    content = (model := tmp_path / "a/model.tflite").read_bytes()
+    for damaged in (b"junk", b"", content[: len(content) // 2]):
+        model.write_bytes(damaged)
+        with pytest.raises(zoo.ZooError, match="export it again"):
+            zoo.load(export)
+
+
+def test_a_fixed_length_and_a_grammar_convert(tmp_path):
+    original = zoo.load(FORMATS / "version-1/label_sets", max_length=3)
+    texts = ["a dog saw a cat", "the cat ran"]
+    assert zoo.load(export_litert(original, tmp_path, "float32"))(texts) == original(texts)
+
+
+@pytest.mark.slow
+def test_a_users_block_goes_through_tensorflows_converter(tmp_path):
+    tokenizer = zoo.load(FORMATS / "version-2/litert").tokenizer
+    model = toy_model(blocks={"encoder_block": AdaptedBlock}, vocabulary_size=tokenizer.size)
+    (original := Translator(TextModel(model, tokenizer), max_length=4)).save(tmp_path)
+    assert zoo.load(tmp_path).runtime.has_keras_model
+    assert zoo.load(tmp_path, engine="litert")("a dog") == original("a dog") != ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["multi30k-en-de", "openai/whisper-tiny"])
+def test_an_export_runs_with_only_the_packages_that_it_names(name, tmp_path):
+    export, venv = export_litert(original := zoo.load(name), tmp_path / "a"), tmp_path / "venv"
+    uv, clip = [sys.executable, "-m", "uv", "--quiet"], "data/speech/ljspeech/audio/LJ001-0002.flac"
+    given = "A dog runs." if original.verb == "translate" else shared(clip)
+    subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
+    for wanted in (["-r", export / "requirements.txt"], ["--no-deps", ROOT]):
+        subprocess.run([*uv, "pip", "install", "--python", venv, *wanted], check=True)
+    assert not list(venv.glob("lib/*/site-packages/tensorflow*"))
+    arguments = [venv / "bin/zoo", original.verb, "--model", export, given]
+    result = subprocess.run(arguments, capture_output=True, text=True, cwd=tmp_path, check=False)
+    assert (result.stdout, result.stderr) == (zoo.load(export)(given) + "\n", "")
+    assert len(result.stdout.split()) > 2
