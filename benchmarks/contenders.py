@@ -3,28 +3,48 @@
 Libraries are imported late, so that a process holds only the one that it measures.
 """
 
+import json
 import os
 from pathlib import Path
 
-T5, WHISPER = "google-t5/t5-small", "openai/whisper-tiny"
+T5 = "google-t5/t5-small"
 PREFIX = "translate English to German: "
 MOST_TOKENS = 200
+OPUS_TOKENS = 28  # Random weights would never stop, so each output has a usual length.
 CONVERTED = Path.home() / ".cache/seq2seq-zoo/benchmarks"
 THREADS = len(os.sched_getaffinity(0))
 
 
-def zoo_t5(beams, engine):
+def zoo_t5(beams, options):
     import zoo
 
-    translator = zoo.load(T5, prefix=PREFIX, beam_size=beams, engine=engine)
+    translator = zoo.load(T5, prefix=PREFIX, beam_size=beams, **options)
     return lambda texts: translator(texts, batch_size=len(texts))
 
 
-def zoo_whisper(beams, engine):
+def zoo_opus(beams, options):
     import zoo
 
-    transcriber = zoo.load(WHISPER, language="en", beam_size=beams, engine=engine)
-    return lambda paths: transcriber(paths, batch_size=len(paths))
+    lengths = {"min_length": OPUS_TOKENS, "max_length": OPUS_TOKENS}
+    translator = zoo.load(opus_sized(), beam_size=beams, split="none", **lengths, **options)
+    return lambda texts: [None for _ in translator.search(texts, batch_size=len(texts))]
+
+
+def ctranslate2_opus(beams, precision):
+    import ctranslate2
+    import sentencepiece
+
+    pieces = sentencepiece.SentencePieceProcessor(str(opus_sized() / "source.spm"))
+    model = ctranslate2.Translator(
+        converted(str(opus_sized())), compute_type=precision, intra_threads=THREADS
+    )
+    lengths = {"min_decoding_length": OPUS_TOKENS, "max_decoding_length": OPUS_TOKENS + 1}
+
+    def translate(texts):
+        sources = [[*pieces.encode(text, out_type=str), "</s>"] for text in texts]
+        return [None for _ in model.translate_batch(sources, beam_size=beams, **lengths)]
+
+    return translate
 
 
 def ctranslate2_t5(beams, precision):
@@ -33,7 +53,7 @@ def ctranslate2_t5(beams, precision):
     from huggingface_hub import hf_hub_download
 
     pieces = sentencepiece.SentencePieceProcessor(hf_hub_download(T5, "spiece.model"))
-    model = ctranslate2.Translator(_converted(T5), compute_type=precision, intra_threads=THREADS)
+    model = ctranslate2.Translator(converted(T5), compute_type=precision, intra_threads=THREADS)
 
     def translate(texts):
         sources = [[*pieces.encode(PREFIX + text, out_type=str), "</s>"] for text in texts]
@@ -41,17 +61,6 @@ def ctranslate2_t5(beams, precision):
         return [pieces.decode([x for x in row.hypotheses[0] if x != "<unk>"]) for row in found]
 
     return translate
-
-
-def faster_whisper_tiny(beams, precision):
-    from faster_whisper import WhisperModel
-
-    model = WhisperModel(_converted(WHISPER), "cpu", compute_type=precision, cpu_threads=THREADS)
-    options = {"language": "en", "beam_size": beams, "without_timestamps": True}
-    return lambda paths: [
-        "".join(segment.text for segment in model.transcribe(str(path), **options)[0])
-        for path in paths
-    ]
 
 
 def transformers_t5(beams, precision):
@@ -103,28 +112,51 @@ def keras_hub_bart(beams, engine):
     return generate
 
 
-def _converted(model):
-    folder = CONVERTED / model
+def opus_sized():
+    """A folder with random weights in the shape of opus-mt-en-de, and T5's pieces."""
+    if not (folder := CONVERTED / "opus-sized").exists():
+        import sentencepiece
+        import transformers
+        from huggingface_hub import hf_hub_download
+
+        pieces = sentencepiece.SentencePieceProcessor(path := hf_hub_download(T5, "spiece.model"))
+        own = [pieces.id_to_piece(i) for i in range(3, pieces.get_piece_size())]
+        tokens = ["</s>", "<unk>", *own, *(f"x{i}_" for i in range(58_098 - len(own))), "<pad>"]
+        sizes = {"layers": 6, "ffn_dim": 2048, "attention_heads": 8}
+        config = {
+            f"{x}_{name}": size for x in ("encoder", "decoder") for name, size in sizes.items()
+        }
+        config |= {"d_model": 512, "max_position_embeddings": 512, "activation_function": "swish"}
+        transformers.MarianMTModel(transformers.MarianConfig(**config)).save_pretrained(folder)
+        (folder / "vocab.json").write_text(json.dumps({x: i for i, x in enumerate(tokens)}))
+        transformers.MarianTokenizer(path, path, str(folder / "vocab.json")).save_pretrained(folder)
+    return folder
+
+
+def converted(model):
+    """For CTranslate2."""
+    folder = CONVERTED / "ctranslate2" / Path(model).name
     if not folder.exists():
         from ctranslate2.converters import TransformersConverter
 
-        TransformersConverter(model, copy_files=["tokenizer.json"]).convert(str(folder))
+        files = ["tokenizer.json", "preprocessor_config.json"] if "whisper" in model else []
+        TransformersConverter(model, copy_files=files).convert(str(folder))
     return str(folder)
 
 
 CONTENDERS = {
     "t5": {
-        "zoo xla": (zoo_t5, "xla"),
-        "zoo graph": (zoo_t5, "graph"),
-        "zoo litert": (zoo_t5, "litert"),
+        "zoo auto": (zoo_t5, {}),
+        "zoo int8": (zoo_t5, {"precision": "int8"}),
+        "zoo xla": (zoo_t5, {"engine": "xla"}),
+        "zoo graph": (zoo_t5, {"engine": "graph"}),
         "ctranslate2 float32": (ctranslate2_t5, "float32"),
         "ctranslate2 int8": (ctranslate2_t5, "int8"),
         "transformers": (transformers_t5, "float32"),
         "keras_hub": (keras_hub_bart, "xla"),
     },
-    "whisper": {
-        "zoo xla": (zoo_whisper, "xla"),
-        "zoo graph": (zoo_whisper, "graph"),
-        "faster-whisper float32": (faster_whisper_tiny, "float32"),
+    "opus": {
+        "zoo int8": (zoo_opus, {"precision": "int8"}),
+        "ctranslate2 int8": (ctranslate2_opus, "int8"),
     },
 }

@@ -1,6 +1,6 @@
 """Our speed beside other libraries', on the same weights, inputs and cores.
 
-    python benchmarks/peers.py --source newstest2014.en --reference newstest2014.de --clips a.tsv
+    python benchmarks/peers.py --source newstest2014.en --reference newstest2014.de
 
 Each contender lives in its own process, and they take turns on each batch, so that a busy machine
 slows them all alike. Batches hold inputs of like length, and are timed after an untimed round, in
@@ -14,14 +14,15 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from contenders import CONTENDERS
+from contenders import CONTENDERS, T5, converted, opus_sized
 
-# name: (model, beams, batch size, inputs, the contenders that sit it out)
+# name: (model, beams, batch size, inputs)
 CASES = {
-    "greedy-1": ("t5", 1, 1, 16, ()),
-    "greedy-32": ("t5", 1, 32, 64, ()),
-    "beam-16": ("t5", 4, 16, 32, ("zoo litert", "ctranslate2 int8", "transformers", "keras_hub")),
-    "whisper": ("whisper", 1, 8, 16, ()),
+    "greedy-1": ("t5", 1, 1, 16),
+    "greedy-32": ("t5", 1, 32, 64),
+    "beam-16": ("t5", 4, 16, 32),
+    "opus-1": ("opus", 4, 1, 16),
+    "opus-16": ("opus", 4, 16, 32),
 }
 _loaded = {}
 
@@ -56,20 +57,14 @@ def race(model, beams, batches, names):
     return results
 
 
-def inputs_and_score(model, size, count, arguments):
+def inputs_and_score(size, count, arguments):
     """Batches of inputs, evenly spaced in the set as sorted by length; and a scoring function."""
-    import jiwer
     import sacrebleu
 
-    from zoo.data.manifests import read_clips
     from zoo.data.pairs import read_aligned
-    from zoo.training.evaluation import plain_words
 
-    if model == "t5":
-        pairs = read_aligned(arguments.source, arguments.reference).pairs
-        rows = [(len(pair.source), pair.source, pair.target) for pair in pairs]
-    else:
-        rows = [(clip.seconds, clip.path, clip.text) for clip in read_clips(arguments.clips)]
+    pairs = read_aligned(arguments.source, arguments.reference).pairs
+    rows = [(len(pair.source), pair.source, pair.target) for pair in pairs]
     rows.sort()
     batches = max(min(count, len(rows)) // size, 1)
     starts = [(len(rows) - size) * (2 * i + 1) // (2 * batches) for i in range(batches)]
@@ -78,10 +73,7 @@ def inputs_and_score(model, size, count, arguments):
     def score(texts):
         if None in texts:
             return ""
-        if model == "t5":
-            return f"{sacrebleu.corpus_bleu(texts, [references]).score:.2f} BLEU"
-        error_rate = jiwer.wer(*([*map(plain_words, side)] for side in (references, texts)))
-        return f"{100 * error_rate:.1f} WER"
+        return f"{sacrebleu.corpus_bleu(texts, [references]).score:.2f} BLEU"
 
     return list(inputs), score
 
@@ -90,20 +82,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--source", type=Path, help="English sentences")
     parser.add_argument("--reference", type=Path, help="their German translations")
-    parser.add_argument("--clips", help="a manifest of English speech")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--only", nargs="+", default=[""], help="contenders whose name has this")
     parser.add_argument("--inputs", type=int, help="how many, in place of each case's own number")
     arguments = parser.parse_args()
 
+    for model in (T5, str(opus_sized())):
+        converted(model)
     print("| Case | Contender | ms an input | Time over the first's | Quality | Start-up, s | MB |")
     print("|---" * 7 + "|")
     for case in arguments.cases:
-        model, beams, size, count, absent = CASES[case]
-        inputs, score = inputs_and_score(model, size, arguments.inputs or count, arguments)
+        model, beams, size, count = CASES[case]
+        inputs, score = inputs_and_score(size, arguments.inputs or count, arguments)
         names = [x for x in CONTENDERS[model] if any(part in x for part in arguments.only)]
         batches = [inputs[i : i + size] for i in range(0, len(inputs), size)]
-        results = race(model, beams, batches, [name for name in names if name not in absent])
+        results = race(model, beams, batches, names)
         first = next(iter(results.values()))["seconds"]
         for name, result in results.items():
             print(

@@ -10,7 +10,7 @@ from numpy import ndarray as Array
 
 def __getattr__(name: str) -> Any:
     """Most of Keras's ops are NumPy's already."""
-    return globals().setdefault(name, getattr(np, name))
+    return getattr(np, name)
 
 
 def cast(values: Any, dtype: str) -> Array:
