@@ -1,6 +1,7 @@
 """LiteRT's graphs against Keras's layers, with the same random weights, for every option."""
 
 import dataclasses
+import platform
 
 import numpy as np
 import pytest
@@ -144,3 +145,18 @@ def test_int8_takes_less_room_and_stays_close(tmp_path):
             found.append(lite.decoder.logits(lite.encoder(toy_ids(3, 9)), toy_ids(3, 5)))
     assert sizes[1] < 0.35 * sizes[0]
     assert 0 < np.std(found[1] - found[0]) < 0.1 * np.std(found[0])
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="other kernels add in another order")
+@pytest.mark.parametrize("name", ["flan_t5", "bart"])
+def test_in_int8_a_pass_over_many_tokens_gives_the_very_logits_of_steps(name, tmp_path):
+    sizes = {"hidden_dim": 128, "head_dim": 32, "num_heads": 4, "max_length": 64}
+    _, lite = twins(tmp_path, int8=True, **DESIGNS[name] | sizes)
+    tokens, found = np.random.default_rng(0).integers(3, 12, (2, 56)), []
+    with on_numpy():
+        memory = lite.encoder(toy_ids(2, 30))
+        for width in (1, 7):
+            step, cache = lite.decoder.start(memory, 1, 0)
+            logits = [step(tokens[:, i : i + width], cache, i)[0] for i in range(0, 56, width)]
+            found.append(np.concatenate(logits, axis=1))
+    assert np.array_equal(*found)

@@ -97,9 +97,8 @@ class _Network(Decoding):
             for layer in range(self.config.num_decoder_layers):
                 outputs[f"weights_{layer}"] = Buffer.empty(*shape)
                 self._attention.append(outputs[f"weights_{layer}"].array)
-        graph = "step" if self.causal and folded.array.shape[1] == 1 else "decode"
         self._session.run(
-            "attend" if self._attention else graph, inputs, outputs | {"decoded": decoded}
+            "attend" if self._attention else "decode", inputs, outputs | {"decoded": decoded}
         )
         return decoded.array
 
@@ -158,6 +157,7 @@ class _LeftToRight(LeftToRight, _Network):
         places = start + steps
         inputs = cache.inputs | {
             "bias": self._positions.bias(steps[None], steps, steps <= steps[None, :, None]),
+            "identity": np.eye(count)[None, None],
             "cache_bias": self._positions.bias(places, slots, slots < start[..., None]),
         }
         new = Buffer.empty(height, self._parts * self.config.num_heads, count, self._head_dim)

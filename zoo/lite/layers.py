@@ -22,7 +22,7 @@ class Weights:
     """Puts each weight in the file once, however many graphs use it."""
 
     def __init__(self, file: ModelFile, read: Read, int8: bool) -> None:
-        self.read, self._file, self._int8 = read, file, int8
+        self.read, self._file, self.int8 = read, file, int8
         self.vector, self.matrix = functools.cache(self._vector), functools.cache(self._matrix)
 
     def _vector(self, name: str, shape: tuple[int, ...], factor: float = 1.0) -> Constant:
@@ -34,7 +34,7 @@ class Weights:
         """`[outputs, inputs]`, as a table is already. In int8, each output has its own scale."""
         rows = self.read(name, shape)
         rows = rows.reshape(inputs, -1).T if name.endswith("kernel") else rows
-        if exact or not self._int8:
+        if exact or not self.int8:
             return self._file.constant(rows if factor == 1 else rows * factor)
         scales = np.maximum(np.maximum(rows.max(axis=1), -rows.min(axis=1)), 1e-20) / 127
         steps = rows / scales[:, None]
@@ -46,7 +46,7 @@ class Layers:
 
     def __init__(self, graph: Graph, weights: Weights, config: ModelConfig) -> None:
         self.graph, self.weights, self.config = graph, weights, config
-        self.one_query = False  # for each row of keys
+        self.few_queries = False
         self.width, self.heads = config.hidden_dim, config.num_heads
         self.head_dim = config.head_dim or self.width // self.heads
 
@@ -74,15 +74,10 @@ class Layers:
 
     def join(self, parts: Sequence[Value], axis: int) -> Value:
         shape = list(parts[0].shape)
-        shape[axis] = sum(part.shape[axis] for part in parts)
+        shape[axis] = max(sum(part.shape[axis] for part in parts), ANY)
         return self.graph.op("CONCATENATION", parts, shape, axis=axis) if parts[1:] else parts[0]
 
     def matmul(self, left: Value, right: Value, transposed: bool = False) -> Value:
-        if self.one_query:
-            # XNNPACK's matrix product would first copy `right`, which takes longer than this.
-            spread = left if transposed else self.swap(left, 2, 3)
-            sums = self.reduce("SUM", self.each("MUL", right, spread), 3 if transposed else 2)
-            return self.swap(sums, 2, 3) if transposed else sums
         shape = (*left.shape[:-1], right.shape[-2 if transposed else -1])
         return self.graph.op("BATCH_MATMUL", [left, right], shape, adjY=transposed)
 
@@ -199,7 +194,10 @@ class Layers:
         )
 
     def scores(self, query: Value, keys: Value, bias: Value | None) -> Value:
-        scores = self.matmul(query, keys, transposed=True)
+        if self.few_queries:  # XNNPACK first copies the right side, so the keys go on the left.
+            scores = self.swap(self.matmul(keys, query, transposed=True), 2, 3)
+        else:
+            scores = self.matmul(query, keys, transposed=True)
         return self.each("ADD", scores, bias) if bias else scores
 
     def attend(
@@ -209,14 +207,26 @@ class Layers:
         weights = self.each("SOFTMAX", self.scores(query, memory[0], bias), beta=1.0)
         return self.matmul(weights, memory[1]), weights
 
-    def attend_to_parts(self, query: Value, parts: Sequence[Sequence[Value]]) -> Value:
-        """One softmax over two sets of keys, values and biases, so that no cache is copied."""
+    def attend_to_parts(
+        self, query: Value, parts: Sequence[Sequence[Value]], identity: Value
+    ) -> Value:
+        """One softmax over the keys, values and bias of a cache and of new tokens, with no copy.
+
+        Rounding to int8 would magnify a change in the last bit, so the result must not depend on
+        where the cache ends. Else a step and a pass over a draft would choose different tokens.
+        """
         scores = [self.scores(query, keys, bias) for keys, _, bias in parts]
         peak = self.each("MAXIMUM", *(self.reduce("REDUCE_MAX", x) for x in scores))
-        weights = [self.each("EXP", self.each("SUB", x, peak)) for x in scores]
-        sums = (self.matmul(x, values) for x, (_, values, _) in zip(weights, parts, strict=True))
-        total = self.each("ADD", *(self.reduce("SUM", x) for x in weights))
-        return self.each("DIV", self.each("ADD", *sums), total)
+        old, new = (self.each("EXP", self.each("SUB", x, peak)) for x in scores)
+        if self.weights.int8:  # Whole numbers add up alike in any order.
+            old, new = (self.each("ROUND", self.each("MUL", x, 2.0**14)) for x in (old, new))
+        # A matrix product adds its terms in turn, so a second can go on from the first's sums.
+        identity = self.each("MINIMUM", self.each("ADD", new, 1.0), identity)
+        so_far = self.join([self.matmul(old, parts[0][1]), parts[1][1]], 2)
+        sums = self.matmul(self.join([identity, new], 3), so_far)
+        return self.each(
+            "DIV", sums, self.each("ADD", self.reduce("SUM", old), self.reduce("SUM", new))
+        )
 
     def feed_forward(self, name: str, states: Value) -> Value:
         config, dense = self.config, functools.partial(self.dense, bias=self.config.use_bias)

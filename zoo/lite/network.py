@@ -39,8 +39,6 @@ def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
     if not config.writes_frames:
         graphs |= {"project": _project, "decode": _decode}
         graphs["attend"] = functools.partial(_decode, shows_attention=True)
-    if issubclass(KINDS[config.decoder], LeftToRight):
-        graphs["step"] = functools.partial(_decode, one_query=True)
     if config.ctc_head:
         graphs["ctc_head"] = functools.partial(_head, "ctc_head", config.vocabulary_size)
     if issubclass(KINDS[config.decoder], LengthFirst):
@@ -205,19 +203,17 @@ def _project(net: Layers) -> dict[str, Value]:
     return {f"memory_{i}": net.split_heads(name, states, layout) for i, name in enumerate(names)}
 
 
-def _decode(
-    net: Layers, shows_attention: bool = False, one_query: bool = False
-) -> dict[str, Value]:
+def _decode(net: Layers, shows_attention: bool = False) -> dict[str, Value]:
     """Each block reads two `memory_` inputs and, if it is causal, two `cache_` ones: keys, values.
 
     The caller adds the `new` ones to its cache. Rows that share a memory fold into its query axis.
     """
     graph, causal = net.graph, issubclass(KINDS[net.config.decoder], LeftToRight)
     outputs: dict[str, Value] = {}
-    net.one_query = one_query
+    net.few_queries = causal and not shows_attention
     inputs, new = graph.input("states", ANY, ANY, net.width), list[Value]()
     layouts = net.layout(inputs), net.layout(graph.input("folded", ANY, ANY, net.width))
-    names = ("bias", "memory_bias", *["cache_bias"] * causal)
+    names = ("bias", "memory_bias", *["cache_bias", "identity"] * causal)
     biases = {name: graph.input(name, ANY, ANY, ANY, ANY) for name in names}
 
     def stored(kind: str, name: str) -> list[Value]:
@@ -232,7 +228,7 @@ def _decode(
             return net.merge_heads(name, net.attend(query, (keys, values), biases["bias"])[0])
         new.extend((keys, values))
         parts = [(*stored("cache", name), biases["cache_bias"]), (keys, values, biases["bias"])]
-        return net.merge_heads(name, net.attend_to_parts(query, parts))
+        return net.merge_heads(name, net.attend_to_parts(query, parts, biases["identity"]))
 
     def attend_to_memory(name: str, states: Value) -> Value:
         query = net.split_heads(f"{name}.query", states, layouts[1])
