@@ -63,7 +63,7 @@ def main():
     parser.add_argument("--source", type=Path, required=True)
     parser.add_argument("--reference", type=Path, required=True)
     parser.add_argument("--output", type=Path, default="latency.png", help="the picture")
-    parser.add_argument("--engine", choices=["xla", "graph"], default="graph")
+    parser.add_argument("--engine", choices=["auto", "xla", "graph"], default="auto")
     parser.add_argument("--sentences", type=int, default=128, help="how many to time")
     arguments = parser.parse_args()
 

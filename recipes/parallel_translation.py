@@ -1,7 +1,8 @@
-"""Trains a translator that writes all its tokens at once, and writes its model folder.
+"""Trains a translator that is fast, mostly by writing all tokens at once, and writes its folder.
 
-zoo train parallel_translation --dataset multi30k --teacher multi30k-en-de --output_dir runs/nat
-zoo train parallel_translation --train my.en,my.de --decoder ctc --output_dir runs/ctc
+zoo train parallel_translation --dataset multi30k --teacher multi30k-en-de --decoder ctc \\
+    --splices 300000 --output_dir runs/ctc
+zoo train parallel_translation --train my.en,my.de --output_dir runs/nat
 """
 
 import dataclasses
@@ -16,8 +17,17 @@ from zoo.training import recipe
 FLAGS = flags.FLAGS
 recipe.define_parallel_text_flags()
 recipe.define_training_flags()
-flags.DEFINE_string("teacher", None, "Learn this model's translations, with its vocabulary.")
-flags.DEFINE_enum("decoder", "parallel", ["parallel", "ctc"], "Predict the length, or use blanks.")
+flags.DEFINE_string("teacher", None, "Start from this model, and learn its translations.")
+flags.DEFINE_integer("teacher_beam_size", None, "1 translates far sooner (default: its own).")
+flags.DEFINE_string("untranslated", None, "More sources for the teacher, one on each line.")
+flags.DEFINE_integer("splices", None, "Make this many more sources by splicing the others.", 0)
+flags.DEFINE_enum(
+    "decoder",
+    "parallel",
+    ["parallel", "ctc", "autoregressive"],
+    "Predict the length, use blanks, or write from left to right.",
+)
+flags.DEFINE_integer("num_decoder_layers", None, "1 makes an autoregressive student fast.")
 flags.DEFINE_integer("upsample", None, "CTC's slots for each source token (default: 2).")
 
 # A parallel decoder has the harder task: it wants more room and less dropout than these sizes have.
@@ -32,27 +42,39 @@ def main() -> None:
         raise zoo.ZooError("--teacher settles the vocabulary; leave --vocabulary_size out")
     if FLAGS.upsample and FLAGS.decoder != "ctc":
         raise zoo.ZooError("--upsample applies only to --decoder ctc")
-    size = FLAGS.size or "tiny"
+    if not FLAGS.teacher and recipe.given("teacher_beam_size", "untranslated", "splices"):
+        raise zoo.ZooError("--teacher_beam_size, --untranslated and --splices need a --teacher")
+    size = FLAGS.size or ("student" if FLAGS.teacher else "tiny")
     settings = recipe.begin(f"parallel_{size}" if size in TUNED else size)
     splits = recipe.read_parallel_text()
-    changes = recipe.given("decoder", "dropout", "max_length", "upsample", "vocabulary_size")
-    config = ModelConfig.from_size(
-        size, **({"vocabulary_size": 8000} | TUNED.get(size, {}) | changes)
+    changes = recipe.given(
+        "decoder", "dropout", "max_length", "num_decoder_layers", "upsample", "vocabulary_size"
     )
 
-    teacher = None
-    if FLAGS.teacher:
-        teacher = dataclasses.replace(
-            training.load_text_model(FLAGS.teacher), **recipe.given("prefix")
+    teacher = training.load_text_model(FLAGS.teacher) if FLAGS.teacher else None
+    if teacher and not FLAGS.size:
+        config = training.student_config(teacher, **changes)
+    else:
+        config = ModelConfig.from_size(
+            size, **({"vocabulary_size": 8000} | TUNED.get(size, {}) | changes)
         )
-        splits = splits._replace(train=training.distil(teacher, splits.train))
+    if teacher:
+        decoding = teacher.decoding.override(beam_size=FLAGS.teacher_beam_size)
+        teacher = dataclasses.replace(teacher, decoding=decoding, **recipe.given("prefix"))
+        sources = training.with_more_sources(
+            splits.train, FLAGS.untranslated, FLAGS.splices or 0, settings.seed
+        )
+        splits = splits._replace(train=training.distil(teacher, sources))
 
     training.choose_precision(FLAGS.precision)
     text_model = training.new_text_model(splits.train, config, settings.seed, teacher)
+    if teacher:
+        training.start_from(text_model, teacher)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
 
     results = recipe.fit_text_model(text_model, splits, settings)
-    results.scores.update(training.parallel_diagnostics(text_model, splits.valid))
+    if FLAGS.decoder != "autoregressive":
+        results.scores.update(training.parallel_diagnostics(text_model, splits.valid))
     parent = teacher.card if teacher else ""
     card = training.model_card(text_model.model, splits.credit, results.scores, parent)
     recipe.finish(dataclasses.replace(text_model, card=card), results)

@@ -11,13 +11,14 @@ from typing import Any
 from zoo import cache
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import UnavailableError, ZooError
-from zoo.inference import Predictor, SpeechModel, TextModel, Transcriber, Translator
+from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
 from zoo.pretrained.adapting import with_task
 from zoo.pretrained.converting import check_precision, converted, read_export
 from zoo.pretrained.reading import blamed
+from zoo.programs.text import SOURCE
 from zoo.runtime.base import Runtime
 from zoo.store.catalogue import BUNDLED, DEFAULT_TRANSLATOR, locate
-from zoo.store.folder import LITE_CONFIG, Folder
+from zoo.store.folder import CONFIG, LITE_CONFIG, Folder
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ def load(
     a `Predictor`.
 
     Args:
-        draft: a parallel model whose output `model` checks. The result is `model`'s greedy one.
+        draft: `"source"`, or a cheaper model, for `model` to check. The result is its greedy one.
         rerank: an autoregressive model that chooses among a parallel `model`'s lengths.
         precision: `"float32"`; or `"int8"`, which is LiteRT's, and the default if you name that.
         **options: those of that class. They become the defaults of its calls. For a text model,
@@ -67,7 +68,8 @@ class _Request:
         precision: str | None,
         options: dict[str, Any],
     ) -> None:
-        named = {"model": model, "draft": draft, "rerank": rerank}
+        self.copies = draft == SOURCE and not Path(SOURCE, CONFIG).is_file()
+        named = {"model": model, "draft": None if self.copies else draft, "rerank": rerank}
         self.names = {role: name for role, name in named.items() if name is not None}
         self.folders = {role: locate(name) for role, name in self.names.items()}
         self.options, self.engine, self.precision = (
@@ -94,22 +96,25 @@ class _Request:
         loaded = self._pipeline(self._for_keras())
         if unchanging:
             fingerprints = [folder.fingerprint for folder in self.folders.values()]
-            loaded.runtime.keep_traces(f"{fingerprints}{self.options.get('task')}")
+            loaded.runtime.keep_traces(f"{fingerprints}{self.options.get('task')}{self.copies}")
         return loaded
 
     def _pipeline(self, models: Models) -> Any:
         helpers, options = dict(models), dict(self.options)
         main = helpers.pop("model")
+        for role, helper in helpers.items():
+            if type(helper) is not type(main):
+                raise ZooError(
+                    f"{self.names[role]} takes another kind of input than the model does"
+                )
+        if self.copies:
+            helpers["draft"] = SOURCE
+        if isinstance(main, SpeechModel) and not (self.copies or "rerank" in helpers):
+            return Transcriber(main, **helpers, **options)
+        if isinstance(main, LabelModel) and not helpers:
+            return Predictor(main, **options)
         if not isinstance(main, TextModel):
-            if helpers:
-                raise ZooError("draft and rerank apply only to models from text to text")
-            return (
-                Transcriber(main, **options)
-                if isinstance(main, SpeechModel)
-                else Predictor(main, **options)
-            )
-        for role in (role for role, x in helpers.items() if not isinstance(x, TextModel)):
-            raise ZooError(f"{self.names[role]} is not a model from text to text, which this needs")
+            raise ZooError("that draft or reranker applies only to models from text to text")
         if (task := options.pop("task", None)) and task != main.task:
             if isinstance(main.model, Runtime):
                 raise ZooError(f"this LiteRT model was converted with task={main.task}")
@@ -130,7 +135,9 @@ class _Request:
                     found = converted(folder, precision)
                 folder = found or self._baked(precision)
             models[role] = read_export(folder, self.precision)
-        if len(models) > 1 and any(isinstance(x.model, Runtime) for x in models.values()):
+        if (len(models) > 1 or self.copies) and any(
+            isinstance(x.model, Runtime) for x in models.values()
+        ):
             raise ZooError("draft and rerank do not apply to this LiteRT model; export it again")
         return models
 

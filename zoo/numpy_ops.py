@@ -59,7 +59,9 @@ def argmax(values: Array) -> Array:
 
 def top_k(values: Array, k: int) -> tuple[Array, Array]:
     """Of equal values the earlier comes first, as in a graph."""
-    places = np.argsort(-values, axis=-1, kind="stable")[..., :k].astype("int32")
+    least = np.partition(values, -k, axis=-1)[..., -k, None]
+    contenders = np.where(values < least, -np.inf, values)  # Runs of equal values sort at once.
+    places = np.argsort(-contenders, axis=-1, kind="stable")[..., :k].astype("int32")
     return np.take_along_axis(values, places, -1), places
 
 

@@ -24,6 +24,7 @@ def test_a_kept_trace_answers_alike_until_the_model_changes(command, tmp_path, m
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     zoo.load(beam_size=1).save(tmp_path / "model")
     arguments = ["translate", "--model", tmp_path / "model", "--json", "Two men are cooking."]
+    arguments += ["--engine", "graph"]
     traced = command(*arguments)
     monkeypatch.setattr(TextPrograms, "_search", lambda *_: pytest.fail("traced again"))
     assert command(*arguments) == traced

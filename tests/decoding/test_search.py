@@ -148,7 +148,7 @@ def test_a_draft_that_lacks_a_token_is_rejoined_at_once():
     constraints = Constraints(1, END, np.array([25], "int32"), 26)
     found = verify_draft(step, np.zeros(1), constraints, np.delete(answer, 3)[None])
     assert sequences(found) == [tuple(range(1, 21))]
-    assert len(calls) <= 4
+    assert len(calls) == found.passes[0] <= 4
 
 
 @pytest.mark.parametrize("width", [32_128, 2 * 51_865, 8009])

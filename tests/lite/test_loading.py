@@ -81,7 +81,7 @@ def test_two_first_runs_convert_once_and_import_no_keras(fresh_cache):
 
 def test_no_option_converts_again(fresh_cache):
     checkpoint = ROOT / "tests/families/checkpoints/whisper"
-    for options in ({"max_length": 3}, {"language": "fr", "beam_size": 2}, {"prompt": "a"}):
+    for options in ({"max_length": 3}, {"language": "de", "beam_size": 2}, {"prompt": "a"}):
         zoo.load(checkpoint, engine="litert", no_vad=True, **{"max_length": 4} | options)(SOUND)
     assert len(list(fresh_cache.glob("*/model.tflite"))) == 1
 

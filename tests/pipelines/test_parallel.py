@@ -62,6 +62,7 @@ def test_reranking_orders_by_the_autoregressive_score(nat, translator):
 
 def test_options_that_do_not_apply_are_refused(nat, translator):
     ctc = TextModel(toy_model(decoder="ctc"), Tokenizer.learn(["a b c"], 12))
+    stranger = TextModel(toy_model(), ctc.tokenizer)
     autoregressive, parallel = translator.text_model, nat.text_model
     mistakes = {
         "beam_size does not apply to a parallel model": lambda: nat("a", beam_size=4),
@@ -69,8 +70,8 @@ def test_options_that_do_not_apply_are_refused(nat, translator):
         "a fixed length leaves nothing": lambda: nat("a", length=3, length_beam=2),
         "iterations does not apply to an autoregressive": lambda: translator("a", iterations=2),
         "iterations does not apply to a CTC model": lambda: Translator(ctc, iterations=2),
-        "another vocabulary": lambda: Translator(autoregressive, draft=ctc),
-        "draft must be a parallel": lambda: Translator(autoregressive, draft=autoregressive),
+        "another vocabulary": lambda: Translator(parallel, rerank=stranger, length_beam=2),
+        "a draft does not apply to a parallel": lambda: Translator(parallel, draft="source"),
         "greedy search only": lambda: Translator(autoregressive, draft=parallel, beam_size=2),
         "length_beam above 1": lambda: Translator(parallel, rerank=autoregressive),
     }

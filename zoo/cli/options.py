@@ -24,13 +24,13 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "min_length": (int, "the fewest tokens in an output"),
         "max_length": (int, "the most tokens in an output"),
         "no_repeat_ngram": (int, "never repeat a run of this many tokens"),
+        "draft": (str, "source, or a cheaper model: the greedy output, in fewer passes"),
     },
     "text": {
         "prefix": (str, "text to put before each input, such as a T5 task"),
         "source_language": (str, "a multilingual translator's code for it, such as eng_Latn"),
         "target_language": (str, "likewise"),
         "split": (str, "auto, sentences or none: whether the model gets one sentence at a time"),
-        "draft": (str, "a parallel model that drafts for --model, whose greedy output you get"),
         "rerank": (str, "an autoregressive model that picks among a parallel one's lengths"),
     },
     "terminology": {

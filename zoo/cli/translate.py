@@ -18,6 +18,7 @@ from zoo.cli.options import (
 )
 from zoo.errors import ZooError
 from zoo.pipelines.code_blocks import CodeBlocks
+from zoo.pipelines.drafts import read_drafts
 from zoo.pipelines.subtitle_files import SubtitleFile, is_subtitles
 from zoo.pipelines.subtitles import Layout
 
@@ -27,6 +28,11 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_text_input(parser)
     parser.add_argument("--target_prefix", metavar="TEXT", help="force how each output starts")
+    parser.add_argument(
+        "--draft_file",
+        metavar="FILE",
+        help="a likely output for each line, which speeds up greedy search",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON objects, with scores")
     parser.add_argument("--n_best", type=int, metavar="N", help="list this many outputs, as JSON")
     add_layout_options(parser, "max_line_width", "max_lines")
@@ -39,6 +45,9 @@ def run(arguments: argparse.Namespace) -> None:
     if has_cues:
         _translate_subtitles(arguments, layout)
         return
+    drafts = None
+    if arguments.draft_file:
+        drafts, groups = _with_drafts(arguments.draft_file, groups)
     translator = load_model(arguments, "translate", n_best=arguments.n_best)
     as_json = arguments.json or (arguments.n_best or 1) > 1
     blocks = CodeBlocks((arguments.input or "").lower().endswith((".md", ".markdown")))
@@ -49,7 +58,8 @@ def run(arguments: argparse.Namespace) -> None:
             blocks.split(x, i) if has_blocks else ("", x, "") for i, x in enumerate(lines, first)
         ]
         prose = [text for _, text, _ in parts]
-        how = {"first_line": first, "keep_going": True, "progress": len(lines) > 1}
+        how: dict[str, Any] = {"first_line": first, "keep_going": True, "progress": len(lines) > 1}
+        how["draft_file"] = drafts and drafts[first - 1 : first - 1 + len(lines)]
         for i, found in enumerate(translator.stream(prose, arguments.target_prefix, **how)):
             if isinstance(found, ZooError):
                 yield found
@@ -66,16 +76,26 @@ def run(arguments: argparse.Namespace) -> None:
         logger.warning(f"line {blocks.opened}: this block never ends, so the rest was kept")
 
 
+def _with_drafts(path: str, groups: Iterator[list[Any]]) -> tuple[list[str], Iterator[list[Any]]]:
+    """Reads all the input first, so that files which do not pair up are refused before any work."""
+    drafts, read = read_drafts(path), list(groups)
+    if len(drafts) != (count := sum(map(len, read))):
+        raise ZooError(f"{path} has {len(drafts)} lines, but the input has {count}")
+    return drafts, iter(read)
+
+
 def _record(translation: Any, text: str) -> dict[str, Any]:
-    warnings = {"warnings": translation.warnings} if translation.warnings else {}
-    return translation._asdict() | {"text": text} | warnings
+    more = {x: getattr(translation, x) for x in ("warnings", "tokens_per_pass")}
+    return translation._asdict() | {"text": text} | {name: x for name, x in more.items() if x}
 
 
 def _translate_subtitles(arguments: argparse.Namespace, layout: Layout) -> None:
     def warn(line: int, message: str) -> None:
         logger.warning(f"{arguments.input}:{line}: {message}")
 
-    for name in (x for x in ("json", "n_best", "target_prefix") if getattr(arguments, x)):
+    for name in (
+        x for x in ("json", "n_best", "target_prefix", "draft_file") if getattr(arguments, x)
+    ):
         raise ZooError(f"--{name} does not apply to subtitles")
     subtitles, translator = SubtitleFile(arguments.input), load_model(arguments, "translate")
     if translator.stored.role != "translator":

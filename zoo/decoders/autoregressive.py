@@ -15,7 +15,6 @@ from zoo.decoding.parallel import (
 from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import (
     Constraints,
-    Hypotheses,
     RowRule,
     RowStep,
     pick,
@@ -36,7 +35,6 @@ class LeftToRight(Decoding):
         *("min_length", "max_length", "max_length_ratio", "no_repeat_ngram", "early_stopping"),
     )
     takes = ("prompt", "prefix", "rules", "scorers", "drafter")
-    serves_as = "reranker"
 
     def default_options(self) -> DecodingOptions:
         if self.config.ctc_head:
@@ -80,7 +78,8 @@ class LeftToRight(Decoding):
 
     def generate(
         self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
-    ) -> Hypotheses:
+    ) -> Any:
+        """`Hypotheses`; or, with a drafter, `Verified` ones."""
         constraints, drafter = self.constraints(memory, options, request), request.drafter
         paths = options.paths
         room = constraints.length + request.lead + (0 if drafter is None else WINDOW)

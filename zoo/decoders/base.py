@@ -48,7 +48,6 @@ class Decoding:
     Attributes:
         options: the fields of `DecodingOptions` that it honours.
         takes: the parts of a `DecodeRequest` that it honours.
-        serves_as: the part that it can be of another model's request.
     """
 
     config: ModelConfig
@@ -57,7 +56,6 @@ class Decoding:
     description: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()
     takes: ClassVar[tuple[str, ...]] = ()
-    serves_as: ClassVar[str]
     beam_option: ClassVar[str] = "beam_size"  # the one that must grow for `n_best`
     # `fits(source, target)`, in a decoder that cannot write just any target for a source.
     fits: Any = None

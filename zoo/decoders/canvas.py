@@ -18,7 +18,6 @@ class OnCanvas(Decoding):
     reads its token."""
 
     causal = False
-    serves_as = "drafter"
 
     def read(self, inputs: Tensor, memory: Memory, real: Tensor, projected: Any) -> Tensor:
         """The states of the slots, given what each reads and what `project` made."""

@@ -122,7 +122,7 @@ def where_any(rows: Tensor, changed: Callable[[], Tensor], values: Tensor) -> Te
 
     if backend.is_compiling_with_xla():
         return mixed()
-    return ops.cond(ops.any(rows), mixed, lambda: values)
+    return ops.cond(ops.any(rows), changed if tuple(rows.shape) == (1,) else mixed, lambda: values)
 
 
 def next_log_probs(step: Step, last: Tensor, cache: Any, index: Tensor) -> tuple[Tensor, Any]:

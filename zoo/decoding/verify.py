@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 from zoo.compute import Tensor, backend, ops
 from zoo.decoding.parallel import count, slot_numbers
-from zoo.decoding.search import Constraints, Hypotheses, Step, normalise, pick
+from zoo.decoding.search import Constraints, Step, normalise, pick
 
-# How many tokens a step reads: the last accepted one, then the draft's. The cache needs this much
-# spare room, because a step writes them all before it knows which are right.
+# The most tokens that a step reads: the last accepted one, then the draft's. The cache needs this
+# much spare room, because a step writes them all before it knows which are right.
 WINDOW = 8
+_LONGEST_MATCH = 4
+# How much of a drafter's record outlives each pass, and what earns half and all of the window.
+_MEMORY, _FAIR, _GOOD = 0.75, 0.4, 0.65
 
 
 class Drafter(NamedTuple):
@@ -20,18 +23,39 @@ class Drafter(NamedTuple):
     state: Any
 
 
+class Verified(NamedTuple):
+    """`Hypotheses`, and the `passes` `[batch]` that each took."""
+
+    tokens: Tensor
+    lengths: Tensor
+    scores: Tensor
+    at_limit: Tensor
+    passes: Tensor
+
+
 def follow(draft: Tensor) -> Drafter:
-    """Reads on through `draft`, which is `[batch, any length]` and ends in end tokens."""
+    """Proposes what comes in `draft` `[batch, any length]` after the longest match of the last few
+    accepted tokens; of equal ones, the nearest to where it last read."""
+    size = ops.shape(draft)[1]
+    earlier = ops.pad(draft, [[0, 0], [_LONGEST_MATCH, 0]], constant_values=-1)
 
-    def propose(state: tuple[Tensor, Tensor], tokens: Tensor, position: Tensor) -> Any:
-        cursor, before = state  # [batch, 1]: where the last guesses began, in the draft and output
-        position = position[:, None]
-        last = backend.gather_rows(tokens, ops.clip(position - 1, 0, ops.shape(tokens)[1] - 1))
-        cursor = ops.where(position > 0, _rejoin(draft, last, cursor + position - before - 1), 0)
-        places = ops.minimum(cursor + ops.arange(WINDOW, dtype="int32"), ops.shape(draft)[1] - 1)
-        return backend.gather_rows(draft, places), (cursor, position)
+    def propose(shift: Tensor, tokens: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
+        position = position[:, None]  # `shift` is how far the draft ran ahead of it, last time.
+        matches, merit = draft >= 0, -ops.abs(slot_numbers(draft) - position - shift)
+        for back in range(1, _LONGEST_MATCH + 1):
+            token = backend.gather_rows(
+                tokens, ops.clip(position - back, 0, ops.shape(tokens)[1] - 1)
+            )
+            start = _LONGEST_MATCH - back
+            matches &= ops.equal(
+                earlier[:, start : start + size], ops.where(position < back, -1, token)
+            )
+            merit += ops.cast(matches, "int32") * (size + WINDOW)
+        cursor = backend.argmax(merit)[:, None]
+        places = ops.minimum(cursor + ops.arange(WINDOW, dtype="int32"), size - 1)
+        return backend.gather_rows(draft, places), cursor - position
 
-    return Drafter(propose, (ops.zeros_like(draft[:, :1]),) * 2)
+    return Drafter(propose, ops.zeros_like(draft[:, :1]))
 
 
 class _State(NamedTuple):
@@ -39,6 +63,8 @@ class _State(NamedTuple):
     tokens: Tensor  # [batch, length]
     last: Tensor  # [batch, 1]
     drafting: Any
+    record: Tensor  # [batch]: of late, how often the first guess was right
+    passes: Tensor  # [batch]
     log_prob: Tensor  # [batch]
     ended: Tensor  # [batch]
     cache: Any
@@ -50,60 +76,77 @@ def verify_draft(
     constraints: Constraints,
     draft: Drafter | Tensor,
     length_penalty: float = 1.0,
-) -> Hypotheses:
-    """A tensor is a draft to `follow`. Bad guesses cost only time."""
+) -> Verified:
+    """A tensor is a draft to `follow`. While guesses keep missing, each step reads just one token,
+    which still shows whether the first guess would have been right."""
     drafter = draft if isinstance(draft, Drafter) else follow(draft)
-    window = ops.arange(WINDOW, dtype="int32")
 
-    def advance(state: _State) -> _State:
+    def check(state: _State, width: Any) -> _State:
         guesses, drafting = drafter.propose(state.drafting, state.tokens, state.position)
+        window, start, guesses = (
+            ops.arange(width, dtype="int32"),
+            state.position[:, None],
+            guesses[:, :width],
+        )
         inputs = ops.concatenate([state.last, guesses[:, :-1]], axis=1)
         logits, cache = step(inputs, state.cache, state.position)
 
         # To the rules, each place in the window is a beam that has taken the guesses before it.
-        places = state.position[:, None] + window
-        supposed = _append(state.tokens, guesses, state.position[:, None], WINDOW)
-        supposed = ops.repeat(supposed[:, None], WINDOW, axis=1)
-        log_probs = constraints.apply(ops.log_softmax(logits), supposed, places)
+        supposed = _append(state.tokens, guesses, start, width)[:, None] + 0 * window[:, None]
+        log_probs = constraints.apply(ops.log_softmax(logits), supposed, start + window)
         chosen = backend.argmax(log_probs)
 
         # Every choice up to the first that departs from the draft, or ends, read the right inputs.
-        stops = ops.not_equal(chosen, guesses) | ops.equal(chosen, constraints.end_id)
-        final = ops.min(ops.where(stops, window, WINDOW - 1), axis=1, keepdims=True)
+        right = ops.equal(chosen, guesses)
+        stops = ~right | ops.equal(chosen, constraints.end_id)
+        final = ops.min(ops.where(stops, window, width - 1), axis=1, keepdims=True)
         accepted = (window <= final) & ~state.ended[:, None]
-        last = backend.gather_rows(chosen, final)
-        position = state.position + count(accepted)
+        last, position = backend.gather_rows(chosen, final), state.position + count(accepted)
         ended = state.ended | ops.equal(last[:, 0], constraints.end_id)
         gained = ops.sum(ops.where(accepted, pick(log_probs, chosen), 0.0), axis=1)
+        hits = ops.cast(count(right & accepted), "float32")
         return _State(
             position=position,
-            tokens=_append(state.tokens, chosen, state.position[:, None], count(accepted)[:, None]),
+            tokens=_append(state.tokens, chosen, start, count(accepted)[:, None]),
             last=last,
             drafting=drafting,
+            record=ops.minimum(_MEMORY * state.record + (1 - _MEMORY) * hits, 1.0),
+            passes=state.passes + ops.cast(~state.ended, "int32"),
             log_prob=state.log_prob + gained,
             ended=ended | (position > constraints.limits),
             cache=cache,
         )
 
+    def advance(state: _State) -> _State:
+        record = ops.max(ops.where(state.ended, 0.0, state.record))
+        if backend.shapes_can_change(constraints.limits):
+            return check(
+                state, ops.where(record < _FAIR, 1, ops.where(record < _GOOD, WINDOW // 2, WINDOW))
+            )
+        return ops.cond(record < _FAIR, lambda: check(state, 1), lambda: check(state, WINDOW))
+
     tokens, first = constraints.start(1)
-    start = ops.zeros_like(first[:, 0])
-    log_prob = ops.cast(start, "float32")
-    state = _State(start, tokens[:, 0], first, drafter.state, log_prob, start > 0, cache)
+    zeros = ops.zeros_like(first[:, 0])
+    log_prob = ops.cast(zeros, "float32")
+    state = _State(
+        zeros,
+        tokens[:, 0],
+        first,
+        drafter.state,
+        log_prob + _FAIR + 0.1,
+        zeros,
+        log_prob,
+        zeros > 0,
+        cache,
+    )
     state = backend.while_loop(lambda state: ~ops.all(state.ended), advance, state)
     scores = normalise(state.log_prob, state.position, length_penalty)
-    return constraints.hypotheses(state.tokens[:, None], scores[:, None])
+    return Verified(*constraints.hypotheses(state.tokens[:, None], scores[:, None]), state.passes)
 
 
 def _append(tokens: Tensor, new: Tensor, start: Tensor, number: Tensor) -> Tensor:
     """`tokens[b, start : start + number] = new[b, :number]`."""
     offsets = slot_numbers(tokens) - start
     inside = (offsets >= 0) & (offsets < number)
-    return ops.where(inside, backend.gather_rows(new, ops.clip(offsets, 0, WINDOW - 1)), tokens)
-
-
-def _rejoin(draft: Tensor, last: Tensor, expected: Tensor) -> Tensor:
-    """Where to read on: after the draft's nearest copy of `last`, or else after `expected`."""
-    size = ops.shape(draft)[1]
-    distances = ops.where(ops.equal(draft, last), ops.abs(slot_numbers(draft) - expected), size)
-    nearest = backend.argmax(-distances)[:, None]
-    return ops.where(ops.min(distances, axis=1, keepdims=True) < size, nearest, expected) + 1
+    places = ops.clip(offsets, 0, ops.shape(new)[1] - 1)
+    return ops.where(inside, backend.gather_rows(new, places), tokens)

@@ -27,10 +27,8 @@ def export_litert(
     stored, output = translator.stored, Path(output).expanduser()
     if isinstance(translator, Predictor):
         raise ZooError("LiteRT is not for classifiers or taggers")
-    if len(translator.runtime.programs.models) > 1:
-        raise ZooError(
-            "export each model on its own, and name the draft or reranker when you run it"
-        )
+    if translator.helped:
+        raise ZooError("export the model alone, and name its draft or reranker when you run it")
     if output.exists() and (output.is_file() or any(output.iterdir())):
         raise ZooError(f"{output} is in use; name a new folder")
     design = Design(**stored.model.architecture() | {"config": stored.model.config})

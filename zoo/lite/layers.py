@@ -46,7 +46,6 @@ class Layers:
 
     def __init__(self, graph: Graph, weights: Weights, config: ModelConfig) -> None:
         self.graph, self.weights, self.config = graph, weights, config
-        self.few_queries = False
         self.width, self.heads = config.hidden_dim, config.num_heads
         self.head_dim = config.head_dim or self.width // self.heads
 
@@ -193,18 +192,19 @@ class Layers:
             f"{name}.output", flat, self.width, inputs=sizes, bias=self.config.use_bias
         )
 
-    def scores(self, query: Value, keys: Value, bias: Value | None) -> Value:
-        if self.few_queries:  # XNNPACK first copies the right side, so the keys go on the left.
-            scores = self.swap(self.matmul(keys, query, transposed=True), 2, 3)
-        else:
-            scores = self.matmul(query, keys, transposed=True)
+    def scores(
+        self, query: Value, keys: Value, bias: Value | None, keys_first: bool = False
+    ) -> Value:
+        """XNNPACK first copies a product's right side, so for few queries many keys go first."""
+        scores = self.matmul(*((keys, query) if keys_first else (query, keys)), transposed=True)
+        scores = self.swap(scores, 2, 3) if keys_first else scores
         return self.each("ADD", scores, bias) if bias else scores
 
     def attend(
-        self, query: Value, memory: Sequence[Value], bias: Value | None
+        self, query: Value, memory: Sequence[Value], bias: Value | None, keys_first: bool = False
     ) -> tuple[Value, Value]:
         """The context, and the weights, from a `memory` of keys and values."""
-        weights = self.each("SOFTMAX", self.scores(query, memory[0], bias), beta=1.0)
+        weights = self.each("SOFTMAX", self.scores(query, memory[0], bias, keys_first), beta=1.0)
         return self.matmul(weights, memory[1]), weights
 
     def attend_to_parts(

@@ -13,7 +13,7 @@ from zoo.lite.decoders import DECODERS, Embedding, dense
 from zoo.lite.positions import Positions
 from zoo.lite.session import Session
 
-_LEAST_BUDGET = 160 * 2**20
+_LEAST_BUDGET = 120 * 2**20
 
 
 class LiteModel:
@@ -42,7 +42,7 @@ class LiteModel:
         config = self.config
         frames = config.frames(config.max_samples) if config.pad_audio else 0
         row = 8 * config.num_decoder_layers * frames * config.hidden_dim
-        return max(max(self._session.size // 2, _LEAST_BUDGET) // max(row, 1), 1)
+        return max(max(self._session.size * 3 // 5, _LEAST_BUDGET) // max(row, 1), 1)
 
     def encoder(self, source: Any) -> Memory:
         if self.config.source == "audio":

@@ -210,7 +210,7 @@ def _decode(net: Layers, shows_attention: bool = False) -> dict[str, Value]:
     """
     graph, causal = net.graph, issubclass(KINDS[net.config.decoder], LeftToRight)
     outputs: dict[str, Value] = {}
-    net.few_queries = causal and not shows_attention
+    keys_first = causal and net.config.source == "audio" and not shows_attention
     inputs, new = graph.input("states", ANY, ANY, net.width), list[Value]()
     layouts = net.layout(inputs), net.layout(graph.input("folded", ANY, ANY, net.width))
     names = ("bias", "memory_bias", *["cache_bias", "identity"] * causal)
@@ -232,7 +232,9 @@ def _decode(net: Layers, shows_attention: bool = False) -> dict[str, Value]:
 
     def attend_to_memory(name: str, states: Value) -> Value:
         query = net.split_heads(f"{name}.query", states, layouts[1])
-        context, weights = net.attend(query, stored("memory", name), biases["memory_bias"])
+        context, weights = net.attend(
+            query, stored("memory", name), biases["memory_bias"], keys_first
+        )
         if shows_attention:
             outputs[f"weights_{len(outputs)}"] = weights
         return net.merge_heads(name, context)

@@ -26,6 +26,7 @@ class Pipeline:
 
     def __init__(self, stored: Any, run: RunOptions, options: dict, **helpers: Any) -> None:
         self.stored, self.runtime = stored, runtime_for(stored, **helpers)
+        self.helped = any(helpers.values())  # by a drafter or a reranker inside its programs
         self.original: Callable[[], Pipeline] | None = None
         self._run: Any = run
         self.stored, self._run = self._settle(options)
@@ -100,7 +101,7 @@ def retried(
 ) -> list[Output]:
     def sample(numbers: list[int], temperature: float) -> list[Output]:
         sampling = search.options.override(temperature=temperature, seed=0)
-        freer = dataclasses.replace(search, options=sampling)
+        freer = dataclasses.replace(search, options=sampling, drafted=False)
         return best_outputs(pipeline, freer, [rows[number] for number in numbers], run)
 
     prompter = pipeline.stored.processor.prompter

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from zoo.pipelines.alignment import align
+from zoo.pipelines.drafts import Pace, part_of
 from zoo.pipelines.glossary import Glossary
 from zoo.pipelines.markup import HIDDEN, Marks
 from zoo.pipelines.protecting import Sentence
@@ -25,6 +26,7 @@ class Line(NamedTuple):
     text: str
     processor: TextProcessor
     forced: list[int]
+    draft: list[int] | None = None
 
 
 class Answer(NamedTuple):
@@ -58,9 +60,10 @@ class Document:
             self.gaps[-1] += "  "
 
     def request(self, part: int) -> Request:
-        number, _, processor, forced = self.line
+        number, _, processor, forced, draft = self.line
         ids = processor.ids(self.sentences[part].source.strip())
-        return Request(processor, ids, [] if part else forced, (number, part))
+        draft = draft and part_of(draft, part, len(self.sentences))
+        return Request(processor, ids, [] if part else forced, (number, part), draft)
 
     def joined(self, translations: list[list[Found]]) -> Answer:
         """The n-th best output is its sentences' n-th best, with their mean score."""
@@ -76,7 +79,8 @@ class Document:
                 ]
                 texts.append(self.gaps[i + 1])
             score = sum(part.score for part in parts) / max(len(parts), 1)
-            outputs.append(Found("".join(texts), score, all(x.complete for x in parts), []))
+            complete, pace = all(x.complete for x in parts), Pace().plus(*(x.pace for x in parts))
+            outputs.append(Found("".join(texts), score, complete, [], pace))
         for part, (sentence, (best, *_)) in enumerate(
             zip(self.sentences, translations, strict=True)
         ):

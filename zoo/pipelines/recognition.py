@@ -1,12 +1,15 @@
 """Decodes windows, checks each text against the speech in its window, and mends what it can."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo.errors import ZooError
 from zoo.pipelines.base import Pipeline, best_outputs, retried
+from zoo.pipelines.drafts import drafted
 from zoo.pipelines.voice import FRAME, frames_in
 from zoo.pipelines.windows import Window
 from zoo.pipelines.word_times import even_starts, token_starts
@@ -58,17 +61,30 @@ class Recogniser:
     """Models skip speech, loop, and write all of a window in one language. Each such window is
     cut at its pauses and decoded again in pieces, so that no word is heard twice."""
 
-    def __init__(self, pipeline: Pipeline, stored: SpeechModel, run: Any) -> None:
+    def __init__(
+        self, pipeline: Pipeline, stored: SpeechModel, run: Any, helper: Pipeline | None = None
+    ) -> None:
+        self._helper = helper
         self._pipeline, self._processor, self._run = pipeline, stored.processor, run
         self._prompter, self._config = self._processor.prompter, self._processor.config
         prompt = self._prompt(None)
         detecting = bool(self._prompter.codes) and self._prompter.language_in(prompt) is None
         self._search = Search(
-            stored.decoding, detailed=True, prompt_length=len(prompt), detecting=detecting
+            stored.decoding,
+            detailed=True,
+            prompt_length=len(prompt),
+            detecting=detecting,
+            drafted=bool(helper),
         )
 
     def decode(self, windows: Sequence[Window], language: str | None = None) -> list[Attempt]:
         rows = [self._row(window, language) for window in windows]
+        if self._helper:
+            theirs = [self._helpers_row(self._helper, row) for row in rows]
+            for row, draft in zip(
+                rows, drafted(self._helper, theirs, self._run, self._processor), strict=True
+            ):
+                row["draft"] = draft
         outputs = best_outputs(self._pipeline, self._search, rows, self._run, retry=False)
         return list(map(self._attempt, windows, outputs))
 
@@ -94,6 +110,16 @@ class Recogniser:
     def _row(self, window: Window, language: str | None) -> Row:
         return self._processor.encode(window.samples) | {"prompt": self._prompt(language)}
 
+    def _helpers_row(self, helper: Pipeline, row: Row) -> Row:
+        """It is told the same, if it can be. A draft of the start alone costs only time."""
+        own, language = helper.stored.processor, self._prompter.language_in(row["prompt"])
+        theirs = own.encode(row["source"][: own.config.max_samples])
+        with contextlib.suppress(ZooError):
+            theirs["prompt"] = own.prompt(
+                language=language, task=self._run.task, text=self._run.prompt
+            )
+        return theirs
+
     def _attempt(self, window: Window, output: Output) -> Attempt:
         details, gaps = output.details, []
         if not window.runs or (details.get("no_speech", False) and not window.surely_speech):
@@ -108,7 +134,7 @@ class Recogniser:
             # A translation follows the speech less closely.
             gaps = _gaps(window, starts, _WORDLESS * (1 + (self._run.task == "translate")))
         languages = {}
-        if self._search.detecting:
+        if "stretch_languages" in details:
             languages = dict(zip(self._prompter.codes, details["languages"].tolist(), strict=True))
         language = self._prompter.language_in(output.prompt)
         return Attempt(window, output, starts, gaps, language, languages)

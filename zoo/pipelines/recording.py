@@ -9,6 +9,7 @@ import numpy as np
 from zoo.data.audio import SAMPLE_RATE, Audio, name_of, stream_channels
 from zoo.data.containers import clock
 from zoo.errors import ZooError
+from zoo.pipelines.drafts import Pace
 from zoo.pipelines.recognition import Languages
 from zoo.pipelines.transcript import Segment, Transcript
 from zoo.pipelines.voice import FRAME_SECONDS
@@ -31,7 +32,7 @@ class Recording:
         self.name, self.seconds = name_of(audio), 0.0
         self.languages: dict[int | None, Languages] = collections.defaultdict(Languages)
         self.error: ZooError | None = None
-        self.done = False
+        self.done, self.pace = False, Pace()
         self._audio, self._separate, self._new_cutter = audio, separate, new_cutter
         self._cutters: list[Cutter] = []
         self._segments: list[Segment] = []
@@ -81,7 +82,9 @@ class Recording:
         own = [x for x in self._segments if x.language == language and x.language_confidence]
         sureness = sum((x.language_confidence or 0) * (x.end - x.start) for x in own)
         confidence = round(sureness / spoken[language], 3) if own else None
-        return Transcript(self._segments, language, confidence, self._warnings)
+        return Transcript(
+            self._segments, language, confidence, self._warnings, self.pace.tokens_per_pass
+        )
 
     def _push(self, block: np.ndarray, last: bool) -> Iterator[tuple[Window, int | None]]:
         if not self._cutters:

@@ -8,6 +8,8 @@ import numpy as np
 import regex
 
 from zoo.decoding.options import IMPOSSIBLE
+from zoo.pipelines.base import Pipeline
+from zoo.pipelines.drafts import Pace, drafted
 from zoo.pipelines.spacing import LETTER
 from zoo.processors.text import TextProcessor
 from zoo.runtime.base import Runtime
@@ -27,9 +29,11 @@ class Translation(_Fields):
 
     Attributes:
         warnings: all that may be missing or wrong. It is no member of the tuple.
+        tokens_per_pass: with a draft, how many tokens each of the model's passes gained.
     """
 
     warnings: tuple[str, ...] = ()
+    tokens_per_pass: float | None = None
 
 
 class Request(NamedTuple):
@@ -37,6 +41,7 @@ class Request(NamedTuple):
     ids: list[int]
     forced: list[int]  # how the output must start
     place: tuple[int, int]  # the line and its piece, which seed a sample
+    draft: list[int] | None = None
 
 
 class Found(NamedTuple):
@@ -44,16 +49,18 @@ class Found(NamedTuple):
     score: float
     complete: bool
     tokens: list[int]
+    pace: Pace = Pace()
 
 
 @dataclasses.dataclass(frozen=True)
 class Searcher:
-    """`banned` matches what no output may hold."""
+    """`banned` matches what no output may hold. `helper` drafts through its text."""
 
     runtime: Runtime
     decoding: Any
     run: Any
     banned: regex.Pattern | None
+    helper: Pipeline | None = None
 
     def __call__(self, requests: Sequence[Request]) -> list[list[Found]]:
         """Each request's outputs, best first.
@@ -62,7 +69,11 @@ class Searcher:
         spellings. So only a row that has written a banned word is searched again, without the token
         that began it.
         """
-        rows = list(map(self._row, requests))
+        requests = self._with_drafts(requests, self.helper) if self.helper else requests
+        rows, is_drafted = (
+            list(map(self._row, requests)),
+            any(x.draft is not None for x in requests),
+        )
         results: list[list[Found]] = [[] for _ in rows]
         waiting = list(range(len(rows)))
         for attempt in range(_MOST_BANS):
@@ -70,7 +81,9 @@ class Searcher:
                 break
             own = [rows[i] for i in waiting]
             unseeded = dataclasses.replace(self.decoding, seed=None)  # It must not compile anew.
-            search = Search(unseeded, any(x["prefix"] for x in own), banning=bool(attempt))
+            search = Search(
+                unseeded, any(x["prefix"] for x in own), banning=bool(attempt), drafted=is_drafted
+            )
             for i, row in zip(waiting, self.runtime.run(search, own, self.run), strict=True):
                 results[i] = _read(requests[i].processor, row)
             culprits = {i: self._culprits(requests[i], results[i]) for i in waiting}
@@ -99,6 +112,14 @@ class Searcher:
             results.append(np.concatenate([weights[:, now], weights[:, later]]))
         return results
 
+    def _with_drafts(self, requests: Sequence[Request], helper: Pipeline) -> list[Request]:
+        own = helper.stored.processor
+        texts = (x.processor.tokenizer.decode(x.ids) for x in requests)
+        # A draft of the start alone costs only time.
+        rows = [own.row(own.ids(text)[: own.room]) for text in texts]
+        drafts = drafted(helper, rows, self.run, requests[0].processor) if rows else []
+        return [x._replace(draft=draft) for x, draft in zip(requests, drafts, strict=True)]
+
     def _row(self, request: Request) -> Row:
         row, options = request.processor.row(request.ids), self.decoding
         if options.samples:
@@ -106,12 +127,12 @@ class Searcher:
             seed = None if options.seed is None else [options.seed, *request.place]
             shape = (options.n_best, request.processor.config.max_length)
             row["noise"] = np.random.default_rng(seed).random(shape, "float32")
-        return row | {"prefix": request.forced}
+        return row | {"prefix": request.forced, "draft": request.draft or []}
 
     def _culprits(self, request: Request, outputs: list[Found]) -> list[int]:
         """The token that begins each banned word, or the last word of each banned phrase."""
         culprits = []
-        for text, *_, tokens in outputs if self.banned else ():
+        for text, _, _, tokens, _ in outputs if self.banned else ():
             for match in self.banned.finditer(text):  # type: ignore[union-attr]
                 start = match.end() - len(match[0].split()[-1])
                 sizes = (len(request.processor.decode(tokens[: i + 1])) for i in range(len(tokens)))
@@ -131,7 +152,11 @@ def _read(processor: TextProcessor, row: Row) -> list[Found]:
     hypotheses = zip(*(row[x] for x in ("tokens", "lengths", "scores", "at_limit")), strict=True)
     return [
         Found(
-            processor.decode(tokens[:length]), float(score), not at_limit, tokens[:length].tolist()
+            processor.decode(tokens[:length]),
+            float(score),
+            not at_limit,
+            tokens[:length].tolist(),
+            Pace.of(row),
         )
         for rank, (tokens, length, score, at_limit) in enumerate(hypotheses)
         if rank == 0 or score > IMPOSSIBLE / 2

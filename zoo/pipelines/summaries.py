@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from zoo.pipelines.documents import Answer, Line
+from zoo.pipelines.drafts import part_of
 from zoo.pipelines.searching import Found, Request, Searcher
 from zoo.pipelines.sentences import fitting, sentence_spans
 from zoo.processors.text import TextProcessor
@@ -30,7 +31,13 @@ def answer(lines: Sequence[Line], search: Searcher) -> list[Answer]:
                 )
             texts[i] = " ".join(kept)
     requests = [
-        Request(line.processor, line.processor.ids(text), line.forced, (line.number, 0))
+        Request(
+            line.processor,
+            line.processor.ids(text),
+            line.forced,
+            (line.number, 0),
+            line.draft and part_of(line.draft, 0, 1),
+        )
         for line, text in zip(lines, texts, strict=True)
     ]
     found, nothing = iter(search([x for x in requests if x.ids])), [Found("", 0.0, True, [])]

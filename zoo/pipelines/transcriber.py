@@ -17,6 +17,7 @@ from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.pipelines import segmenting
 from zoo.pipelines.base import Pipeline, on_keras
+from zoo.pipelines.drafts import Pace, greedy
 from zoo.pipelines.recognition import Recogniser
 from zoo.pipelines.recording import Recording
 from zoo.pipelines.transcript import Segment, Transcript
@@ -65,12 +66,19 @@ class Transcriber(Pipeline):
     `(samples, sample_rate)`.
 
     The options are the fields of `SpeechOptions` and `DecodingOptions`.
+
+    Args:
+        draft: a cheaper model, whose text the model checks, many tokens at a step.
     """
 
     verb = "transcribe"
 
-    def __init__(self, speech_model: SpeechModel, **options: Any) -> None:
-        super().__init__(speech_model, SpeechOptions(), options)
+    def __init__(
+        self, speech_model: SpeechModel, draft: SpeechModel | None = None, **options: Any
+    ) -> None:
+        self._helper = Transcriber(greedy(draft)) if draft else None
+        self.unexported = ["draft"] * bool(draft)
+        super().__init__(greedy(speech_model) if draft else speech_model, SpeechOptions(), options)
         run = self._run
         self.prompt = self.stored.processor.prompt(task=run.task, text=run.prompt)
 
@@ -113,7 +121,7 @@ class Transcriber(Pipeline):
         seconds = _total_seconds(recordings)
         engine = self.runtime.choose_engine(run, seconds)  # A second is about a sentence's work.
         each = dataclasses.replace(run, engine=engine, progress=False)
-        recogniser = Recogniser(self, stored, each)
+        recogniser = Recogniser(self, stored, each, self._helper)
         queue: collections.deque[Recording] = collections.deque()
         windows, done = self._windows(recordings, queue, run), 0.0
         # Somebody who reads along should not wait for a whole batch, nor a pipe for its speaker.
@@ -147,6 +155,8 @@ class Transcriber(Pipeline):
         processor = stored.processor
         # It refuses what the model cannot do.
         processor.prompt(language=run.language, task=run.task, text=run.prompt)
+        if self._helper:
+            self.runtime.programs.check_drafting(stored.decoding)
         if stored.decoding.n_best > 1:
             raise ZooError("n_best does not apply to speech")
         has_times = processor.prompter.heads(processor.config) or processor.config.writes_frames
@@ -177,6 +187,7 @@ class Transcriber(Pipeline):
                 recording.add(
                     segmenting.segments(attempt, self.stored.processor, by_sentence, channel)
                 )
+                recording.pace = recording.pace.plus(Pace.of(attempt.output.details))
                 for message in segmenting.warnings(attempt):
                     recording.warn(message, channel)
 

@@ -52,12 +52,14 @@ class Transcript:
     Attributes:
         language: the code, such as `"en"`, of the one most spoken; if the model tells them apart.
         warnings: what may be missing or wrong, and where.
+        tokens_per_pass: with a draft, how many tokens each of the model's passes gained.
     """
 
     segments: list[Segment]
     language: str | None = None
     language_confidence: float | None = None
     warnings: list[str] = field(default_factory=list)
+    tokens_per_pass: float | None = None
 
     @property
     def text(self) -> str:
@@ -65,7 +67,10 @@ class Transcript:
         return "".join(text_pieces(self.segments))
 
     def to_json(self, **more: str) -> str:
-        return json.dumps(more | {"text": self.text} | dataclasses.asdict(self), ensure_ascii=False)
+        fields = dataclasses.asdict(self)
+        if self.tokens_per_pass is None:
+            del fields["tokens_per_pass"]
+        return json.dumps(more | {"text": self.text} | fields, ensure_ascii=False)
 
     def to_srt(
         self,

@@ -12,9 +12,11 @@ from zoo.errors import ZooError
 from zoo.pipelines import documents, summaries
 from zoo.pipelines.base import Pipeline, on_keras
 from zoo.pipelines.documents import Answer, Document, Line
+from zoo.pipelines.drafts import as_draft, greedy, read_drafts
 from zoo.pipelines.glossary import Glossary
 from zoo.pipelines.searching import Searcher, Translation, banning
 from zoo.processors.text import UNKNOWN
+from zoo.programs.text import reads_alike
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Score
 from zoo.store.stored import TextModel
@@ -52,7 +54,7 @@ class Translator(Pipeline):
     """Turns texts into texts. The options are the fields of `TextOptions` and `DecodingOptions`.
 
     Args:
-        draft: a parallel model whose output the model checks, many tokens at a step.
+        draft: `"source"`, or a cheaper model, whose tokens the model checks, many at a step.
         rerank: an autoregressive model that chooses among the lengths that the model tried.
     """
 
@@ -61,17 +63,26 @@ class Translator(Pipeline):
     def __init__(
         self,
         text_model: TextModel,
-        draft: TextModel | None = None,
+        draft: TextModel | str | None = None,
         rerank: TextModel | None = None,
         **options: Any,
     ) -> None:
-        self.task = text_model.task
+        self.task, self._helper = text_model.task, None
+        self._is_beam_asked = (options.get("beam_size") or 1) > 1
         if draft:
-            greedy = text_model.decoding.override(beam_size=1, n_best=1)
-            text_model = dataclasses.replace(text_model, decoding=greedy)
+            text_model = greedy(text_model)
+        if isinstance(draft, TextModel) and not reads_alike(text_model, draft):
+            # One that must be told what to do is told the same.
+            prefix = None if draft.role else options.get("prefix") or text_model.prefix
+            self._helper, draft = Translator(greedy(draft), prefix=prefix), None
+            check_chosen(self._helper.tokenizer)
         run = TextOptions(prefix=text_model.prefix, split=text_model.split)
-        super().__init__(text_model, run, options, drafter=draft, reranker=rerank)
+        drafter = greedy(draft) if isinstance(draft, TextModel) else draft
+        super().__init__(text_model, run, options, drafter=drafter, reranker=rerank)
         self.unexported = [name for name in ("glossary", "ban") if getattr(self._run, name)]
+        if self._helper:
+            self.runtime.programs.check_drafting(self.stored.decoding)
+            self.unexported.append("draft by a model with another vocabulary")
 
     @property
     def text_model(self) -> TextModel:
@@ -113,6 +124,7 @@ class Translator(Pipeline):
         *,
         first_line: int = 1,
         keep_going: bool = False,
+        draft_file: Any = None,
         **options: Any,
     ) -> Iterator[Any]:
         """As `search`, for input of any size: it holds only `chunk_size` texts at a time.
@@ -120,7 +132,13 @@ class Translator(Pipeline):
         Args:
             first_line: the first text's number, which names it and seeds its samples.
             keep_going: give the `ZooError` in place of a text that the model cannot take.
+            draft_file: a draft for each text, or a file with one a line. The search is greedy.
         """
+        drafts = None if draft_file is None else read_drafts(draft_file)
+        if drafts is not None and self._helper:
+            raise ZooError("give either a draft or a draft_file, not both")
+        if drafts is not None and not self._is_beam_asked:
+            options = {"beam_size": 1} | options
         stored, run = self._settle(options)
         texts = [texts] if isinstance(texts, str) else texts
         if target_prefix is None or isinstance(target_prefix, str):
@@ -129,8 +147,13 @@ class Translator(Pipeline):
             texts, prefixes = list(texts), target_prefix
             if len(texts) != len(target_prefix):
                 raise ZooError(f"got {len(texts)} texts but {len(target_prefix)} target prefixes")
-        lines = zip(itertools.count(first_line), texts, prefixes)
-        search = Searcher(self.runtime, stored.decoding, run, banning(run.ban))
+        each: Iterable[str | None] = itertools.repeat(None)
+        if drafts is not None:
+            texts, each = list(texts), drafts
+            if len(texts) != len(drafts):
+                raise ZooError(f"got {len(texts)} texts but {len(drafts)} drafts")
+        lines = zip(itertools.count(first_line), texts, prefixes, each)
+        search = Searcher(self.runtime, stored.decoding, run, banning(run.ban), self._helper)
         while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
             yield from _answers(chunk, stored, search, keep_going)
 
@@ -172,7 +195,10 @@ class Translator(Pipeline):
 
 
 def _answers(
-    lines: list[tuple[int, str, str]], stored: TextModel, search: Searcher, keep_going: bool
+    lines: list[tuple[int, str, str, str | None]],
+    stored: TextModel,
+    search: Searcher,
+    keep_going: bool,
 ) -> Iterator[list[Translation] | ZooError]:
     @functools.cache
     def told(order: str) -> TextModel:
@@ -187,20 +213,22 @@ def _answers(
     orders = _TARGET if "target" in starts(stored.tokenizer) else _NOTHING
     orders = orders if stored.role or stored.prefix or stored.task else _ORDER
     plans: list[Document | Line | ZooError] = []
-    for number, text, target_prefix in lines:
+    for number, text, target_prefix, draft in lines:
         forced, order = _forced_ids(stored, target_prefix), orders.match(str(text))
         own = told(order[0].strip() if order else "") if str(text).strip() else stored
         try:
             check_text(text, "it")
             text = text[order.end() :].lstrip() if order else text
-            plans.append(_plan(Line(number, text, own.processor, forced), own, search.run.glossary))
+            ids = None if draft is None else as_draft(own.processor, draft)
+            line = Line(number, text, own.processor, forced, ids)
+            plans.append(_plan(line, own, search.run.glossary))
         except ZooError as error:
             plans.append(failure := ZooError(f"line {number} {str(error).removeprefix('it ')}"))
             if not keep_going:
                 raise failure from None
     translated = iter(documents.translate([x for x in plans if isinstance(x, Document)], search))
     answered = iter(summaries.answer([x for x in plans if isinstance(x, Line)], search))
-    for plan, (_, text, _) in zip(plans, lines, strict=True):
+    for plan, (_, text, *_) in zip(plans, lines, strict=True):
         if isinstance(plan, ZooError):
             yield plan
         else:
@@ -221,7 +249,7 @@ def _plan(line: Line, stored: TextModel, glossary: Glossary | None) -> Document 
 
 
 def _translations(answer: Answer, source: str, search: Searcher) -> Iterator[Translation]:
-    for text, score, complete, _ in answer.outputs:
+    for text, score, complete, _, pace in answer.outputs:
         warnings = list(dict.fromkeys(answer.warnings))
         if not complete:
             warnings.append("the output stops at the length limit; see max_length")
@@ -230,7 +258,7 @@ def _translations(answer: Answer, source: str, search: Searcher) -> Iterator[Tra
         if search.banned and (word := search.banned.search(text)):
             warnings.append(f"the output still holds {word[0]!r}")
         translation = Translation(text, score, complete)
-        translation.warnings = tuple(warnings)
+        translation.warnings, translation.tokens_per_pass = tuple(warnings), pace.tokens_per_pass
         yield translation
 
 

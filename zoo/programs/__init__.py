@@ -11,7 +11,7 @@ from zoo.store.stored import LabelModel, SpeechModel, StoredModel, TextModel
 _PROGRAMS = {TextModel: TextPrograms, SpeechModel: SpeechPrograms, LabelModel: LabelPrograms}
 
 
-def runtime_for(stored: StoredModel, **helpers: TextModel | None) -> Runtime:
+def runtime_for(stored: StoredModel, **helpers: TextModel | str | None) -> Runtime:
     if isinstance(stored.model, Runtime):
         return stored.model
     (programs,) = (x for kind, x in _PROGRAMS.items() if isinstance(stored, kind))

@@ -10,6 +10,7 @@ from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import count
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.rules import bias_against
+from zoo.decoding.verify import follow
 from zoo.errors import ZooError
 from zoo.runtime.program import Attend, Input, Name, Program, Row, Score, Search
 from zoo.store.stored import StoredModel
@@ -26,6 +27,14 @@ class SequencePrograms:
         options = defaults.override(self.model.decoder.beam_option, **changes)
         check_options(self.model, options)
         return options
+
+    def check_drafting(self, options: DecodingOptions) -> None:
+        if "drafter" not in self.model.decoder.takes:
+            raise ZooError(f"a draft does not apply to {self.model.decoder.description}")
+        if options.beam_size > 1 or options.samples or options.ctc_weight:
+            raise ZooError(
+                "a draft speeds up greedy search only; drop the beam, sampling or ctc_weight"
+            )
 
     def presets(self, options: DecodingOptions) -> dict[str, DecodingOptions]:
         return self.model.decoder.presets(options)
@@ -44,6 +53,9 @@ class SequencePrograms:
             if "prefix" not in decoder.takes:
                 raise ZooError(f"target_prefix does not apply to {decoder.description}")
             inputs = inputs | {"prefix": Input((None,), padding=-1)}
+        if name.drafted:
+            self.check_drafting(options)
+            inputs = inputs | {"draft": Input((None,), padding=self.model.config.end_id, unit=64)}
         if name.banning:
             inputs = inputs | {"banned": Input((None,), padding=-1)}
         if options.samples:
@@ -59,6 +71,8 @@ class SequencePrograms:
             request = request.plus(
                 bias=bias_against(inputs["banned"], self.model.config.vocabulary_size)
             )
+        if name.drafted:
+            request = request.plus(drafter=follow(inputs["draft"]))
         return self._decode(name, inputs, self._memory(inputs), request)
 
     def _decode(self, name: Search, inputs: Row, memory: Memory, request: DecodeRequest) -> Row:

@@ -16,29 +16,30 @@ from zoo.runtime.program import Row, Search
 from zoo.store.stored import TextModel
 
 _SHARED_FIELDS = ("vocabulary_size", "pad_id", "end_id")
-_PAIRINGS = {
-    "drafter": "draft must be a parallel or CTC model, and model an autoregressive one",
-    "reranker": "rerank must be an autoregressive model, and model a parallel one",
-}
+SOURCE = "source"  # as a drafter
 
 
 class TextPrograms(SequencePrograms):
     """`Translator` describes the helpers. Raises `ZooError` unless the models can work together."""
 
     def __init__(
-        self, stored: TextModel, drafter: TextModel | None = None, reranker: TextModel | None = None
+        self,
+        stored: TextModel,
+        drafter: TextModel | str | None = None,
+        reranker: TextModel | None = None,
     ) -> None:
         super().__init__(stored)
         self._drafter, self._reranker, self._grammar = drafter, reranker, _grammar(stored)
-        for role, helper in (("drafter", drafter), ("reranker", reranker)):
-            if helper is not None:
-                _check_helper(stored, helper, role)
-                self.models.append(helper.model)
+        if drafter == SOURCE and stored.model.config.source_vocabulary_size:
+            raise ZooError("the source has a vocabulary of its own, so it cannot be the draft")
+        if reranker:
+            _check_reranker(stored, reranker)
+        self.models += [x.model for x in (drafter, reranker) if isinstance(x, TextModel)]
 
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
         options = super().options(defaults, changes)
-        if self._drafter and (options.beam_size > 1 or options.samples):
-            raise ZooError("a draft speeds up greedy search only; drop the beam or the sampling")
+        if self._drafter:
+            self.check_drafting(options)
         if self._grammar and (options.min_length or options.no_repeat_ngram):
             raise ZooError("min_length and no_repeat_ngram do not apply to trees or label sets")
         if self._reranker and options.length_beam == 1:
@@ -52,10 +53,10 @@ class TextPrograms(SequencePrograms):
     def _decode(self, name: Search, inputs: Row, memory: Memory, request: DecodeRequest) -> Row:
         source = inputs["source"]
         request = request.plus(source=source)
+        if self._drafter and name.drafted:
+            raise ZooError("give either a draft or a draft_file, not both")
         if self._drafter:
-            model = self._drafter.model
-            draft = model.decoder.generate(model.encoder(source), DecodingOptions())
-            request = request.plus(drafter=follow(self._as_target(draft)[:, 0]))
+            request = request.plus(drafter=follow(self._draft(source, request)))
         if self._grammar:
             request = request.plus(rules=[RowRule(self._grammar, source)])
         if reranker := self._reranker:
@@ -71,6 +72,15 @@ class TextPrograms(SequencePrograms):
             request = request.plus(reranker=rescore)
         return super()._decode(name, inputs, memory, request)
 
+    def _draft(self, source: Tensor, request: DecodeRequest) -> Tensor:
+        if not isinstance(self._drafter, TextModel):
+            return source
+        model = self._drafter.model
+        takes = model.decoder.takes
+        own = DecodeRequest(**{x: getattr(request, x) for x in ("prompt", "prefix") if x in takes})
+        options = self._drafter.decoding if "prompt" in takes else DecodingOptions()
+        return self._as_target(model.decoder.generate(model.encoder(source), options, own))[:, 0]
+
     def _as_target(self, found: Hypotheses) -> Tensor:
         """Each hypothesis, then the end token, then padding."""
         config = self.model.config
@@ -80,15 +90,21 @@ class TextPrograms(SequencePrograms):
         return ops.where(past_end < 0, tokens, filler)
 
 
-def _check_helper(main: TextModel, helper: TextModel, role: str) -> None:
-    if role not in main.model.decoder.takes or helper.model.decoder.serves_as != role:
-        raise ZooError(_PAIRINGS[role])
+def reads_alike(main: TextModel, helper: TextModel) -> bool:
+    """Whether the helper can take the main model's tokens, and give it its own."""
     ours, theirs = main.model.config, helper.model.config
     same_ids = all(getattr(ours, x) == getattr(theirs, x) for x in _SHARED_FIELDS)
-    if not same_ids or helper.tokenizer.proto != main.tokenizer.proto:
-        raise ZooError(f"the {role} has another vocabulary; a --teacher shares its own")
-    if theirs.positions == "learned" and theirs.max_length < ours.max_length:
-        raise ZooError(f"the {role} must take {ours.max_length} tokens too")
+    has_room = theirs.positions != "learned" or theirs.max_length >= ours.max_length
+    return same_ids and has_room and helper.tokenizer.proto == main.tokenizer.proto
+
+
+def _check_reranker(main: TextModel, helper: TextModel) -> None:
+    if "reranker" not in main.model.decoder.takes or "prompt" not in helper.model.decoder.takes:
+        raise ZooError("rerank must be an autoregressive model, and model a parallel one")
+    if not reads_alike(main, helper):
+        raise ZooError(
+            "the reranker has another vocabulary, or less room; a --teacher shares its own"
+        )
 
 
 def _grammar(text_model: TextModel) -> Grammar | None:

@@ -56,6 +56,8 @@ class BakedRuntime(Runtime):
     def compile(self, name: Name, engine: str) -> Program:
         if not isinstance(name, Search):
             raise ZooError(_ONLY_TRANSLATES)
+        if name.drafted:
+            raise ZooError("this LiteRT model takes no draft; export it again")
         inputs = dict.fromkeys(self._search.get_input_details(), Input(()))  # Few need padding.
         inputs["source"] = Input((None,), padding=self.config.pad_id)
         inputs["prefix"] = Input((None,), padding=-1)

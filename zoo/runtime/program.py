@@ -44,6 +44,7 @@ class Search:
     Attributes:
         detailed: also give what the model knows of its best hypothesis's tokens.
         detecting: also give the language of each stretch of the audio.
+        drafted: takes each row's `draft`, and gives the `passes` that it took.
         banning: takes each row's `banned` tokens, padded with -1.
         prompt_length: by default that of the processor's own prompt.
     """
@@ -54,6 +55,7 @@ class Search:
     prompt_length: int | None = None
     banning: bool = False
     detecting: bool = False
+    drafted: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from zoo.training.labelling import evaluate_labels, new_label_model, pretrained_
 from zoo.training.precision import choose_precision
 from zoo.training.settings import TrainingSettings
 from zoo.training.speech import encode_clips, new_speech_model, pretrained_speech_model
+from zoo.training.students import start_from, student_config, with_more_sources
 from zoo.training.task_scores import evaluate_task
 from zoo.training.text import for_task, new_text_model, pretrained_text_model
 
@@ -34,5 +35,8 @@ __all__ = [
     "pretrained_label_model",
     "pretrained_speech_model",
     "pretrained_text_model",
+    "start_from",
+    "student_config",
     "train",
+    "with_more_sources",
 ]

@@ -56,10 +56,11 @@ def distil(teacher: TextModel, corpus: Corpus) -> Corpus:
 
     with progress_bar() as bar:
         every = itertools.chain.from_iterable(map(distilled, corpus.chunks(CHUNK_LINES)))
-        pairs = PairFile(bar.track(every, size, description="Distilling"))
+        tracked = bar.track(every, size, description="Distilling")
+        pairs = PairFile(pair for pair in tracked if pair.target)
     logger.info(
         f"{counts['reused']:,} lines came from the cache; "
-        f"{counts['cut']:,} that the teacher did not finish keep their targets"
+        f"{counts['cut']:,} that the teacher did not finish keep their targets, if they have any"
     )
     return Corpus(corpus.name, pairs)
 
