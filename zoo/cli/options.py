@@ -9,7 +9,6 @@ from typing import Any
 
 from zoo.data.lines import read_groups
 from zoo.errors import ZooError
-from zoo.loading import load_unchanging
 from zoo.pipelines.subtitles import Layout
 from zoo.store.catalogue import DEFAULT_TRANSLATOR
 
@@ -82,6 +81,8 @@ def add_model_options(
 
 def load_model(arguments: argparse.Namespace, verb: str | None = None, **more: Any) -> Any:
     """The model that the flags name, with their options. It must be one for `verb`, if given."""
+    from zoo.loading import load_unchanging
+
     options = {name: getattr(arguments, name, None) for group in _GROUPS.values() for name in group}
     loaded = load_unchanging(arguments.model, **options | more)
     if verb not in (None, loaded.verb):

@@ -18,7 +18,6 @@ from zoo.cli.options import (
 )
 from zoo.errors import ZooError
 from zoo.pipelines.code_blocks import CodeBlocks
-from zoo.pipelines.drafts import read_drafts
 from zoo.pipelines.subtitle_files import SubtitleFile, is_subtitles
 from zoo.pipelines.subtitles import Layout
 
@@ -78,6 +77,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _with_drafts(path: str, groups: Iterator[list[Any]]) -> tuple[list[str], Iterator[list[Any]]]:
     """Reads all the input first, so that files which do not pair up are refused before any work."""
+    from zoo.pipelines.drafts import read_drafts
+
     drafts, read = read_drafts(path), list(groups)
     if len(drafts) != (count := sum(map(len, read))):
         raise ZooError(f"{path} has {len(drafts)} lines, but the input has {count}")
