@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 
@@ -179,6 +180,8 @@ def test_an_export_runs_with_only_the_packages_that_it_names(name, tmp_path):
     export, venv = export_litert(original := zoo.load(name), tmp_path / "a"), tmp_path / "venv"
     uv, clip = [sys.executable, "-m", "uv", "--quiet"], "data/speech/ljspeech/audio/LJ001-0002.flac"
     given = "A dog runs." if original.verb == "translate" else shared(clip)
+    ours = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert set((export / "requirements.txt").read_text().split()) <= set(ours)  # bounds and all
     subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
     for wanted in (["-r", export / "requirements.txt"], ["--no-deps", ROOT]):
         subprocess.run([*uv, "pip", "install", "--python", venv, *wanted], check=True)
