@@ -59,12 +59,12 @@ def main() -> None:
             size, **({"vocabulary_size": 8000} | TUNED.get(size, {}) | changes)
         )
     if teacher:
-        decoding = teacher.decoding.override(beam_size=FLAGS.teacher_beam_size)
-        teacher = dataclasses.replace(teacher, decoding=decoding, **recipe.given("prefix"))
+        teacher = dataclasses.replace(teacher, **recipe.given("prefix"))
+        writer = zoo.load(FLAGS.teacher, beam_size=FLAGS.teacher_beam_size, prefix=teacher.prefix)
         sources = training.with_more_sources(
             splits.train, FLAGS.untranslated, FLAGS.splices or 0, settings.seed
         )
-        splits = splits._replace(train=training.distil(teacher, sources))
+        splits = splits._replace(train=training.distil(writer, sources))
 
     training.choose_precision(FLAGS.precision)
     text_model = training.new_text_model(splits.train, config, settings.seed, teacher)

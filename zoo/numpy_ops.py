@@ -75,8 +75,11 @@ def take_rows(values: Any, indices: Array) -> Any:
     return values[indices]
 
 
-def gather_rows(values: Array, indices: Array) -> Array:
-    return values[np.arange(len(values)).reshape(-1, *[1] * (indices.ndim - 1)), indices]
+def gather_rows(values: Array, indices: Array, axis: int = 1) -> Array:
+    rows = np.arange(len(values)).reshape(-1, *[1] * (indices.ndim - 1))
+    if axis == 1:
+        return values[rows, indices]
+    return np.moveaxis(np.moveaxis(values, axis, 1)[rows, indices], 1, axis)  # for 2-D indices
 
 
 def true_indices(mask: Array) -> Array:

@@ -1,5 +1,6 @@
 import dataclasses
 
+import zoo
 from zoo.data import Corpus
 from zoo.data.corpus import Pair
 from zoo.training import distil, distillation
@@ -17,6 +18,11 @@ def test_resumes_from_its_cache_but_never_from_another_teachers(
     distil(teacher, Corpus("half done", CORPUS.pairs[:2]))
     assert distil(teacher, CORPUS).targets == translator(SOURCES)
     assert "2 lines came from the cache" in caplog.records[-1].message
+
+    on_litert = zoo.load()
+    assert distil(on_litert, CORPUS).targets == translator(SOURCES)
+    assert "5 lines came from the cache" in caplog.records[-1].message
+    assert not on_litert.runtime.has_keras_model
 
     hasty = dataclasses.replace(teacher, decoding=teacher.decoding.override(max_length=1))
     assert distil(hasty, CORPUS).targets == ["old"] * 5

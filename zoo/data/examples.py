@@ -82,7 +82,9 @@ def encode_pairs(
 
     def report(hit: np.ndarray, what: str) -> None:
         if hit.any():
-            logger.warning(f"{corpus.name}:{lines[hit][0]}: {what}; {hit.sum()} like it in all")
+            line = lines[hit][0]  # A source that was added for a teacher has none.
+            where = f"{corpus.name}:{line}" if line else "an added source"
+            logger.warning(f"{where}: {what}; {hit.sum()} like it in all")
 
     def skip(unusable: np.ndarray, reason: str) -> None:
         report(keep & unusable, f"skipped this pair for {reason}")

@@ -34,7 +34,10 @@ def slots_needed(labels: Sequence[int]) -> int:
 
 
 def best_alignment(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
-    """The token or blank in each slot of the likeliest path that spells `labels`."""
+    """The token or blank in each slot of the likeliest path that spells `labels`.
+
+    Logits serve as well: every path takes one term from each slot.
+    """
     states, emissions = _lattice(log_probs, real, labels, blank_id)
     through = _paths_through(emissions, states, blank_id, ops.max)
     return backend.gather_rows(states, backend.argmax(through))
@@ -47,7 +50,7 @@ def _lattice(
     blanks = ops.full_like(labels, blank_id)
     states = ops.reshape(ops.stack([labels, blanks], axis=-1), (ops.shape(labels)[0], -1))
     states = ops.concatenate([blanks[:, :1], states], axis=1)
-    emissions = ops.swapaxes(backend.gather_rows(ops.swapaxes(log_probs, 1, 2), states), 1, 2)
+    emissions = backend.gather_rows(log_probs, states, axis=2)
     # Padding slots are spent in the last state, for free.
     waiting = ops.where(_is_last(states, blank_id), 0.0, IMPOSSIBLE)[:, None]
     return states, ops.where(real[..., None], emissions, waiting)

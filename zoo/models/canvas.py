@@ -5,7 +5,6 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo import backend
 from zoo.backend import Tensor
 from zoo.decoders.base import Memory
 from zoo.decoders.canvas import OnCanvas
@@ -51,7 +50,9 @@ class CanvasDecoder(OnCanvas, Decoder):
         self, first_pass: Tensor, answers: Tensor, real: Tensor, objective: Objective
     ) -> Tensor:
         """Slots to reveal at random: the more mistakes, the more (Qian et al. 2021)."""
-        wrong = count(real & ops.not_equal(backend.argmax(first_pass), answers))
+        # On a CPU this takes a tenth of the time of an argmax.
+        wanted = ops.take_along_axis(first_pass, answers[..., None], axis=-1)[..., 0]
+        wrong = count(real & (wanted < ops.max(first_pass, axis=-1)))
         share = _GLANCE_FROM + (_GLANCE_TO - _GLANCE_FROM) * objective.progress
         return self.random_slots(real, ops.cast(ops.cast(wrong, "float32") * share, "int32"))
 

@@ -16,7 +16,7 @@ class CTCDecoder(WithBlanks, CanvasDecoder):
         labels, real = self.without_end(target), self._canvas(memory)
         logits = self.first_pass(memory, real)
         if objective.training:
-            first = ops.log_softmax(ops.stop_gradient(logits))
+            first = ops.stop_gradient(logits)
             answers = objective.same_in_pairs(ctc.best_alignment(first, real, labels, blank))
             revealed = objective.same_in_pairs(self.glance(first, answers, real, objective))
             logits = self.start(memory, real)(answers, revealed)

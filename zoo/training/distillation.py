@@ -5,6 +5,7 @@ A teacher says each thing one way, which a decoder that chooses all its tokens a
 
 import collections
 import contextlib
+import copy
 import dataclasses
 import hashlib
 import itertools
@@ -25,16 +26,19 @@ logger = logging.getLogger(__name__)
 CHUNK_LINES = 1024
 
 
-def distil(teacher: TextModel, corpus: Corpus) -> Corpus:
+def distil(teacher: TextModel | Translator, corpus: Corpus) -> Corpus:
     """The corpus with the teacher's translations as targets.
 
     Each chunk is cached under a hash of the teacher and its lines, so an interrupted run resumes,
-    and a changed teacher or corpus is never answered with stale text.
+    and a changed teacher or corpus is never answered with stale text. On a CPU, a teacher from
+    `zoo.load` is the faster, since it runs on LiteRT.
     """
     size, counts = len(corpus.pairs), collections.Counter[str]()
-    translator = Translator(teacher)
+    translator = teacher if isinstance(teacher, Translator) else Translator(teacher)
     engine = translator.runtime.choose_engine(RunOptions(), size)  # for the whole, not a chunk
-    fingerprint, folder = _fingerprint(teacher), cache_folder() / "distilled"
+    # Of a copy, since asking for the Keras model moves a translator off LiteRT.
+    fingerprint = _fingerprint(copy.copy(translator).text_model)
+    folder = cache_folder() / "distilled"
     logger.info(f"Distilling {size:,} lines, cached in {folder}")
 
     def distilled(chunk: Sequence[Pair]) -> list[Pair]:
