@@ -88,6 +88,8 @@ class Document:
                 self.warnings.append(
                     f"the model seems to have left out much of sentence {part + 1}"
                 )
+            for number in lost_numbers(sentence.source, best.text) if best.complete else ():
+                self.warnings.append(f"the model seems to have lost or cut the number {number}")
             if sentence.reorders(best.text):
                 self.warnings.append("placeholders that have no numbers are in another order")
         return Answer(outputs, self.warnings)
@@ -116,6 +118,16 @@ def _is_cut(source: str, found: Found) -> bool:
     """A Chinese or Japanese character says about as much as three letters."""
     wanted, written = (len(x) + 2 * len(CJK.findall(x)) for x in (source, found.text))
     return not found.tokens or (wanted > 60 and written < wanted / 2)
+
+
+def lost_numbers(source: str, output: str) -> list[str]:
+    """The source's numbers that the output lacks, if it has fewer digits: 11 pm may become 23.
+    Those up to twelve, and round tens, are often spelt out."""
+    written = "".join(str(int(digit)) for digit in re.findall(r"\d", output))
+    if len(written) >= len(re.findall(r"\d", source)):
+        return []
+    numbers = dict.fromkeys(re.findall(r"[0-9]{2,}", source))
+    return [x for x in numbers if x not in written and not re.fullmatch(r"0+|1[12]|.0", x)]
 
 
 def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
