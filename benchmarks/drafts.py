@@ -9,7 +9,10 @@ import random
 import time
 from pathlib import Path
 
+from contenders import THREADS, converted
+
 import zoo
+from zoo.inference import Translation
 
 UNRELATED = "Der Zug nach Basel fällt aus. The committee met on a Tuesday, and it put off the vote."
 
@@ -38,13 +41,31 @@ def text_model(name, **options):
     return lambda text, draft=None: model.search(text, draft_file=draft and [draft])[0][0]
 
 
+def ctranslate2_bart(name):
+    """Its greedy search, under the checkpoint's own rules as ours is."""
+    import ctranslate2
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = ctranslate2.Translator(converted(name), compute_type="int8", intra_threads=THREADS)
+    rules = {"min_decoding_length": 55, "max_decoding_length": 141, "no_repeat_ngram_size": 3}
+
+    def summarise(text):
+        source = tokenizer.convert_ids_to_tokens(tokenizer.encode(text))
+        [found] = model.translate_batch([source], [["<s>"]], beam_size=1, **rules)
+        ids = tokenizer.convert_tokens_to_ids(found.hypotheses[0])
+        return Translation(tokenizer.decode(ids, skip_special_tokens=True).strip(), 0.0, True)
+
+    summarise("The files are read once, before any timing.")
+    return summarise
+
+
 def summaries(path, count):
     name, lines = "facebook/bart-large-cnn", path.read_text("utf-8").splitlines()[:count]
     texts = [" ".join(json.loads(line)["text"].split()[:500]) for line in lines]  # so that all fit
     plain, copying = text_model(name), text_model(name, draft="source")
-    race(
-        name, texts, {"none": plain, "source": copying, "unrelated": lambda x: plain(x, UNRELATED)}
-    )
+    ours = {"none": plain, "source": copying, "unrelated": lambda x: plain(x, UNRELATED)}
+    race(name, texts, ours | {"none, in CTranslate2": ctranslate2_bart(name)})
 
 
 def speech(path):
