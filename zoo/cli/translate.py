@@ -80,7 +80,10 @@ def _with_drafts(path: str, groups: Iterator[list[Any]]) -> tuple[list[str], Ite
     from zoo.pipelines.drafts import read_drafts
 
     drafts, read = read_drafts(path), list(groups)
-    if len(drafts) != (count := sum(map(len, read))):
+    count = sum(map(len, read))
+    if not "".join(drafts[count:]).strip():
+        del drafts[count:]  # Editors leave blank lines at the end.
+    if len(drafts) != count:
         raise ZooError(f"{path} has {len(drafts)} lines, but the input has {count}")
     return drafts, iter(read)
 
