@@ -1,7 +1,7 @@
 """Trains a translator that is fast, mostly by writing all tokens at once, and writes its folder.
 
 zoo train parallel_translation --dataset multi30k --teacher multi30k-en-de --decoder ctc \\
-    --splices 300000 --output_dir runs/ctc
+    --teacher_beam_size 1 --splices 300000 --output_dir runs/ctc
 zoo train parallel_translation --train my.en,my.de --output_dir runs/nat
 """
 

@@ -9,6 +9,7 @@ import pytest
 import zoo
 from tests.support import FORMATS, lines
 from zoo.decoding.parallel import stutters
+from zoo.pipelines.documents import lost_numbers
 from zoo.pipelines.glossary import Glossary
 from zoo.pipelines.markup import Marks
 from zoo.pipelines.sentences import fitting, sentence_spans
@@ -132,6 +133,15 @@ def test_a_parallel_model_keeps_the_repeats_of_its_source():
     surplus = np.asarray(stutters(tokens, tokens > 0, source, 0))
     assert tokens[~surplus].tolist() == [5, 7, 7, 4, 9, 9, 6]
     assert "77" in zoo.load("multi30k-en-de-nat")("A man wearing number 77.")
+
+
+def test_a_number_that_is_lost_or_cut_is_reported():
+    assert lost_numbers("77 of 1000, and 35", "7 von 100, und 35") == ["77", "1000"]
+    assert lost_numbers("1,000 or 2000 at 11:15 pm", "1.000 oder 2 000 um 23.15 Uhr") == []
+    assert lost_numbers("10 of 345", "zehn von ३४५") == []
+    texts = [f"A man wearing number {x}." for x in (22, 77, 99, 1000)]
+    for text, (found,) in zip(texts, zoo.load("multi30k-en-de-ctc").search(texts), strict=True):
+        assert text.split()[-1][:-1] in found.text or found.warnings, found.text
 
 
 def test_a_glossary_forces_each_term(t5, translator, tmp_path):

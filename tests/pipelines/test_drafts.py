@@ -71,7 +71,9 @@ def test_the_command_reads_drafts_and_reports_its_pace(command, tmp_path):
     found = json.loads(command("translate", "--json", "--draft_file", drafts, "A dog runs."))
     assert (found["text"], found["tokens_per_pass"] > 2) == ("Ein Hund rennt.", True)
     (padded := tmp_path / "padded.de").write_text("Ein Hund rennt.\n \n\n")
-    assert json.loads(command("translate", "--json", "--draft_file", padded, "A dog runs.")) == found
+    assert (
+        json.loads(command("translate", "--json", "--draft_file", padded, "A dog runs.")) == found
+    )
     for flags, message in [
         (["A dog."], "has 1 lines, but the input has 2"),
         (["--beam_size", 2], "greedy search only"),

@@ -7,7 +7,7 @@ from tests.support import lines, reference_outputs, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel, Translator
 
-NAT = "multi30k-en-de-nat"
+NAT, CTC = "multi30k-en-de-nat", "multi30k-en-de-ctc"
 SENTENCE = "Two women in red jackets are walking along the beach."
 
 
@@ -28,9 +28,16 @@ def test_two_passes_over_five_lengths_reach_the_reference_score(nat):
     assert round(bleu, 1) >= 35.9
 
 
-def test_a_draft_gives_the_greedy_output_on_the_test_set():
+def test_the_ctc_model_reaches_the_score_on_its_card():
+    outputs = zoo.load(CTC)(lines("data/multi30k/raw/test2016.en"))
+    bleu = sacrebleu.corpus_bleu(outputs, [lines("data/multi30k/raw/test2016.de")]).score
+    assert round(bleu, 1) >= 38.7
+
+
+@pytest.mark.parametrize("draft", [NAT, CTC])
+def test_a_draft_gives_the_greedy_output_on_the_test_set(draft):
     sources, expected = reference_outputs("ar")
-    assert zoo.load(draft=NAT)(sources[::4]) == expected[::4]
+    assert zoo.load(draft=draft)(sources[::4]) == expected[::4]
 
 
 @pytest.mark.further

@@ -13,10 +13,8 @@ _MULTI30K, _APACHE, _MIT = "non-commercial", "Apache-2.0", "MIT"
 # Each name's licence, and what it is.
 CATALOGUE = {
     "multi30k-en-de": (_MULTI30K, "bundled; English to German, picture captions only"),
-    "multi30k-en-de-nat": (
-        _MULTI30K,
-        "bundled; the same with the parallel decoder: faster, less exact",
-    ),
+    "multi30k-en-de-ctc": (_MULTI30K, "bundled; the same in one pass: faster, less exact"),
+    "multi30k-en-de-nat": (_MULTI30K, "bundled; a parallel decoder whose length you can set"),
     "an4": ("free, with credit", "bundled; speech of spelt letters, numbers and a few commands"),
     "Helsinki-NLP/opus-mt-en-de": ("CC-BY-4.0", "300 MB; English to German. Most pairs have one"),
     "facebook/m2m100_418M": (_MIT, "1.9 GB; translates among 100 languages"),
