@@ -32,4 +32,4 @@ def test_commands_use_flags_that_exist():
     commands = re.findall(r"^zoo (.+?)(?: > .*)?$", text, re.MULTILINE)
     assert len(commands) > 10
     for command in commands:
-        assert cli.make_parser().parse_args(shlex.split(command)).run
+        assert cli.make_parser().parse_args(shlex.split(command, comments=True)).run
