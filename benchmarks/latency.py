@@ -16,16 +16,15 @@ import zoo
 from zoo.data.pairs import read_aligned
 from zoo.training import evaluate
 
-AUTOREGRESSIVE, PARALLEL = "multi30k-en-de", "multi30k-en-de-nat"
+AUTOREGRESSIVE, CTC, PARALLEL = "multi30k-en-de", "multi30k-en-de-ctc", "multi30k-en-de-nat"
 METHODS = {
     "greedy": (AUTOREGRESSIVE, {"beam_size": 1}),
     "beam 4": (AUTOREGRESSIVE, {"beam_size": 4}),
-    "draft and verify": (AUTOREGRESSIVE, {"draft": PARALLEL}),
+    "greedy, drafted by CTC": (AUTOREGRESSIVE, {"draft": CTC}),
+    "CTC": (CTC, {}),
     "NAT, 1 pass": (PARALLEL, {}),
-    "NAT, 2 passes": (PARALLEL, {"iterations": 2}),
     "NAT, 4 passes": (PARALLEL, {"iterations": 4}),
     "NAT, 1 pass, 5 lengths": (PARALLEL, {"length_beam": 5}),
-    "NAT, 2 passes, 5 lengths": (PARALLEL, {"iterations": 2, "length_beam": 5}),
     "NAT, 4 passes, 5 lengths": (PARALLEL, {"iterations": 4, "length_beam": 5}),
 }
 
@@ -45,8 +44,8 @@ def time_in_turns(translators, groups, engine):
 def draw(bleu, latency, engine, output):
     figure, axes = plt.subplots(figsize=(7.5, 4.2), layout="constrained")
     for name, (model, _) in METHODS.items():
-        colour = "tab:blue" if model == AUTOREGRESSIVE else "tab:orange"
-        point, below = (latency[name], bleu[name]), "lengths" in name or "draft" in name
+        colour = "tab:orange" if model in (CTC, PARALLEL) else "tab:blue"
+        point, below = (latency[name], bleu[name]), "," in name
         axes.plot(*point, "o", color=colour)
         offset, side = ((5, -10), "left") if below else ((-4, 5), "right")
         axes.annotate(name, point, offset, textcoords="offset points", ha=side, fontsize=8)
