@@ -44,7 +44,7 @@ def time_in_turns(translators, groups, engine):
 def draw(bleu, latency, engine, output):
     figure, axes = plt.subplots(figsize=(7.5, 4.2), layout="constrained")
     for name, (model, _) in METHODS.items():
-        colour = "tab:orange" if model in (CTC, PARALLEL) else "tab:blue"
+        colour = "tab:blue" if model == AUTOREGRESSIVE else "tab:orange"
         point, below = (latency[name], bleu[name]), "," in name
         axes.plot(*point, "o", color=colour)
         offset, side = ((5, -10), "left") if below else ((-4, 5), "right")

@@ -9,6 +9,7 @@ from zoo.backend import Tensor
 from zoo.decoders.base import Memory
 from zoo.decoders.canvas import OnCanvas
 from zoo.decoding.parallel import count, lowest
+from zoo.decoding.search import pick
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.decoder import Decoder
 from zoo.models.losses import Objective
@@ -51,8 +52,7 @@ class CanvasDecoder(OnCanvas, Decoder):
     ) -> Tensor:
         """Slots to reveal at random: the more mistakes, the more (Qian et al. 2021)."""
         # On a CPU this takes a tenth of the time of an argmax.
-        wanted = ops.take_along_axis(first_pass, answers[..., None], axis=-1)[..., 0]
-        wrong = count(real & (wanted < ops.max(first_pass, axis=-1)))
+        wrong = count(real & (pick(first_pass, answers) < ops.max(first_pass, axis=-1)))
         share = _GLANCE_FROM + (_GLANCE_TO - _GLANCE_FROM) * objective.progress
         return self.random_slots(real, ops.cast(ops.cast(wrong, "float32") * share, "int32"))
 
