@@ -16,27 +16,54 @@ from zoo.training import recipe
 FLAGS = flags.FLAGS
 recipe.define_label_flags("a TSV, CSV or JSONL file with the columns text and label")
 recipe.define_training_flags()
+recipe.define_clean_flag()
+recipe.define_lora_flag()
 flags.DEFINE_list("columns", None, "The names or numbers of the text and label columns.")
+
+USUAL = {"vocabulary_size": 30_000, "dropout": 0.1, "feature_dropout": 0.25, "word_dropout": 0.1}
+recipe.show_defaults(
+    {
+        "from scratch": (
+            "classification",
+            vars(LabellerConfig.from_size("tiny", num_labels=2, **USUAL)),
+        ),
+        "with --backbone": ("backbone", {"dropout": 0.1}),
+    }
+)
 
 
 def main() -> None:
     if FLAGS.backbone and recipe.given("size", "vocabulary_size"):
         raise ZooError("--backbone settles the size and the vocabulary; leave those flags out")
-    settings = recipe.begin("backbone" if FLAGS.backbone else "classification")
-    splits, labels = recipe.read_labelled(lambda path: data.read_classified(path, FLAGS.columns))
+    if FLAGS.lora_rank and not FLAGS.backbone:
+        raise ZooError("--lora_rank applies only with --backbone")
+    settings = recipe.begin(
+        "backbone" if FLAGS.backbone else "classification", bool(FLAGS.lora_rank)
+    )
+    splits, labels = recipe.read_labelled(
+        lambda path: data.read_classified(path, FLAGS.columns), FLAGS.clean
+    )
 
     training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.backbone))
     changes = recipe.given("dropout", "max_length", "vocabulary_size")
     if FLAGS.backbone:
         classifier = training.pretrained_label_model(Classifier, FLAGS.backbone, labels, **changes)
+        if FLAGS.lora_rank:
+            classifier.model.enable_lora(FLAGS.lora_rank)
     else:
-        usual = {"vocabulary_size": 30_000, "dropout": 0.1}
-        usual |= {"feature_dropout": 0.25, "word_dropout": 0.1}
         size = FLAGS.size or "tiny"
-        config = LabellerConfig.from_size(size, num_labels=len(labels), **(usual | changes))
+        config = LabellerConfig.from_size(size, num_labels=len(labels), **(USUAL | changes))
         classifier = training.new_label_model(Classifier, splits.train, labels, config)
 
-    results = recipe.fit_label_model(classifier, splits, settings)
+    examples = training.encode_labelled(classifier, splits.train)
+    batches = data.Batches(
+        examples, settings.batch_tokens, classifier.model.config.pad_id, settings.seed
+    )
+    validate = training.label_validator(classifier, splits.valid)
+    folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
+    outcome = training.train(classifier, batches, settings, validate, folder, "accuracy", flagfile)
+
+    results = recipe.score(classifier, splits, outcome)
     card = training.model_card(classifier.model, splits.credit, results.scores, classifier.card)
     recipe.finish(dataclasses.replace(classifier, card=card), results)
 

@@ -10,17 +10,21 @@ import dataclasses
 from absl import flags
 
 import zoo
-from zoo import training
+from zoo import data, training
 from zoo.models import ModelConfig
 from zoo.training import recipe
 
 FLAGS = flags.FLAGS
 recipe.define_parallel_text_flags()
 recipe.define_training_flags()
+recipe.define_clean_flag()
+recipe.define_vocabulary_flags()
 flags.DEFINE_string("teacher", None, "Start from this model, and learn its translations.")
 flags.DEFINE_integer("teacher_beam_size", None, "1 translates far sooner (default: its own).")
 flags.DEFINE_string("untranslated", None, "More sources for the teacher, one on each line.")
-flags.DEFINE_integer("splices", None, "Make this many more sources by splicing the others.", 0)
+flags.DEFINE_integer(
+    "splices", None, "Make this many more sources by splicing the others (default: 0).", 0
+)
 flags.DEFINE_enum(
     "decoder",
     "parallel",
@@ -35,18 +39,28 @@ TUNED: dict[str, dict[str, float]] = {
     "tiny": {"intermediate_dim": 512, "dropout": 0.1},
     "small": {"dropout": 0.2},
 }
+USUAL = {"vocabulary_size": 8000}
+recipe.show_defaults(
+    {
+        f"for {x}": (f"parallel_{x}", vars(ModelConfig.from_size(x, **(USUAL | own))))
+        for x, own in TUNED.items()
+    }
+    | {"in a teacher's shape": ("student", {"dropout": 0.0})}
+)
 
 
 def main() -> None:
-    if FLAGS.teacher and FLAGS.vocabulary_size:
-        raise zoo.ZooError("--teacher settles the vocabulary; leave --vocabulary_size out")
+    if FLAGS.teacher and recipe.given("vocabulary_size", "vocabulary"):
+        raise zoo.ZooError(
+            "--teacher settles the vocabulary; leave --vocabulary_size and --vocabulary out"
+        )
     if FLAGS.upsample and FLAGS.decoder != "ctc":
         raise zoo.ZooError("--upsample applies only to --decoder ctc")
     if not FLAGS.teacher and recipe.given("teacher_beam_size", "untranslated", "splices"):
         raise zoo.ZooError("--teacher_beam_size, --untranslated and --splices need a --teacher")
     size = FLAGS.size or ("student" if FLAGS.teacher else "tiny")
     settings = recipe.begin(f"parallel_{size}" if size in TUNED else size)
-    splits = recipe.read_parallel_text()
+    splits = recipe.read_parallel_text(FLAGS.clean)
     changes = recipe.given(
         "decoder", "dropout", "max_length", "num_decoder_layers", "upsample", "vocabulary_size"
     )
@@ -55,24 +69,33 @@ def main() -> None:
     if teacher and not FLAGS.size:
         config = training.student_config(teacher, **changes)
     else:
-        config = ModelConfig.from_size(
-            size, **({"vocabulary_size": 8000} | TUNED.get(size, {}) | changes)
-        )
+        config = ModelConfig.from_size(size, **(USUAL | TUNED.get(size, {}) | changes))
     if teacher:
         teacher = dataclasses.replace(teacher, **recipe.given("prefix"))
         writer = zoo.load(FLAGS.teacher, beam_size=FLAGS.teacher_beam_size, prefix=teacher.prefix)
         sources = training.with_more_sources(
             splits.train, FLAGS.untranslated, FLAGS.splices or 0, settings.seed
         )
-        splits = splits._replace(train=training.distil(writer, sources))
+        splits = splits._replace(train=training.distil(writer, sources, teacher))
 
     training.choose_precision(FLAGS.precision)
-    text_model = training.new_text_model(splits.train, config, settings.seed, teacher)
+    text_model = training.new_text_model(
+        splits.train, config, settings.seed, teacher, vocabulary=FLAGS.vocabulary
+    )
     if teacher:
         training.start_from(text_model, teacher)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
+    targets = (pair.target for pair in splits.train.pairs)
+    text_model = training.check_characters(text_model, targets, FLAGS.add_characters)
 
-    results = recipe.fit_text_model(text_model, splits, settings)
+    examples = training.encode_text(text_model, splits.train)
+    pad_id = text_model.model.config.pad_id
+    batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
+    validate = training.text_validator(text_model, splits.valid, FLAGS.tokenize)
+    folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
+    outcome = training.train(text_model, batches, settings, validate, folder, "BLEU", flagfile)
+
+    results = recipe.score(text_model, splits, outcome, FLAGS.tokenize)
     if FLAGS.decoder != "autoregressive":
         results.scores.update(training.parallel_diagnostics(text_model, splits.valid))
     parent = teacher.card if teacher else ""

@@ -9,18 +9,19 @@ import dataclasses
 
 from absl import flags
 
-from zoo import ZooError, training
-from zoo.data import SPEEDS
+from zoo import ZooError, data, training
 from zoo.models import ModelConfig
 from zoo.training import recipe
 
 FLAGS = flags.FLAGS
 recipe.define_clip_flags()
 recipe.define_training_flags()
+recipe.define_vocabulary_flags()
+recipe.define_lora_flag()
 flags.DEFINE_enum("units", None, ["character", "word", "sentencepiece"], "Default: character.")
-flags.DEFINE_integer("vocabulary_size", None, "The most units (default: 1000).")
+flags.DEFINE_integer("vocabulary_size", None, "The most units.")
 flags.DEFINE_enum("decoder", None, ["autoregressive", "parallel"], "Default: autoregressive.")
-flags.DEFINE_float("ctc_weight", None, "The CTC head's share of the loss (default: 0.3).")
+flags.DEFINE_float("ctc_weight", None, "The CTC head's share of the loss.")
 flags.DEFINE_float("batch_seconds", 60, "Audio in a batch, with padding.", 0.1, 10_000)
 flags.DEFINE_bool("spec_augment", True, "Hide random bands and stretches.")
 flags.DEFINE_bool("speed_perturbation", True, "Play clips up to 15% faster or slower at random.")
@@ -29,35 +30,61 @@ flags.DEFINE_string("language", None, "Whisper: the code of the clips' language,
 flags.DEFINE_bool("freeze_encoder", False, "Fine-tune only the decoder.")
 flags.DEFINE_bool("pad_audio", None, "Whisper: --nopad_audio stops padding clips to 30 s.")
 
+# The encoder does most of the work in speech, so the decoder can be shallow.
+USUAL = {
+    "vocabulary_size": 1000,
+    "max_length": 512,
+    "num_decoder_layers": 2,
+    "dropout": 0.15,
+    "positions": "relative",  # Absolute ones help it to learn small data by heart.
+}
+recipe.show_defaults(
+    {"from scratch": ("speech", USUAL), "with --init_from": ("speech_fine_tuning", {})}
+)
+
 
 def main() -> None:
-    if FLAGS.init_from and recipe.given("size", "units", "vocabulary_size", "decoder"):
+    if FLAGS.init_from and recipe.given(
+        "size", "units", "vocabulary_size", "vocabulary", "decoder"
+    ):
         raise ZooError("--init_from settles the size, units and decoder; leave those flags out")
-    if not FLAGS.init_from and (FLAGS.freeze_encoder or recipe.given("language", "pad_audio")):
-        raise ZooError("--freeze_encoder, --language and --pad_audio apply only with --init_from")
-    settings = recipe.begin("speech_fine_tuning" if FLAGS.init_from else "speech")
+    tuning = recipe.given("language", "pad_audio", "lora_rank")
+    if not FLAGS.init_from and (FLAGS.freeze_encoder or tuning):
+        raise ZooError(f"--{min(tuning, default='freeze_encoder')} applies only with --init_from")
+    defaults = "speech_fine_tuning" if FLAGS.init_from else "speech"
+    settings = recipe.begin(defaults, bool(FLAGS.lora_rank))
     splits = recipe.read_clips()
 
     training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from))
     changes = recipe.given("dropout", "spec_augment", "decoder", "vocabulary_size", "pad_audio")
     if FLAGS.init_from:
         recogniser = training.pretrained_speech_model(FLAGS.init_from, FLAGS.language, **changes)
-        recogniser.model.encoder.trainable = not FLAGS.freeze_encoder
     else:
-        # The encoder does most of the work in speech, so the decoder can be shallow.
-        usual = {
-            "vocabulary_size": 1000,
-            "max_length": 512,
-            "num_decoder_layers": 2,
-            "dropout": 0.15,
-            "positions": "relative",  # Absolute ones help it to learn small data by heart.
-        }
-        config = ModelConfig.from_size(FLAGS.size or "tiny", **(usual | changes))
+        config = ModelConfig.from_size(FLAGS.size or "tiny", **(USUAL | changes))
         units = FLAGS.units or "character"
-        recogniser = training.new_speech_model(splits.train, config, units, settings.seed)
+        recogniser = training.new_speech_model(
+            splits.train, config, units, settings.seed, vocabulary=FLAGS.vocabulary
+        )
+    texts = (clip.text for clip in splits.train)
+    recogniser = training.check_characters(recogniser, texts, FLAGS.add_characters)
+    if FLAGS.freeze_encoder:
+        recogniser.model.encoder.trainable = False
+    if FLAGS.lora_rank:
+        recogniser.model.enable_lora(FLAGS.lora_rank, tables=FLAGS.add_characters)
 
-    speeds = SPEEDS if FLAGS.speed_perturbation else (1.0,)
-    results = recipe.fit_speech_model(recogniser, splits, settings, FLAGS.batch_seconds, speeds)
+    speeds = data.SPEEDS if FLAGS.speed_perturbation else (1.0,)
+    config, examples = (
+        recogniser.model.config,
+        training.encode_clips(recogniser, splits.train, max(speeds)),
+    )
+    batches = data.AudioBatches(
+        examples, FLAGS.batch_seconds, config.max_samples, config.pad_id, speeds, settings.seed
+    )
+    validate = training.speech_validator(recogniser, splits.valid)
+    folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
+    outcome = training.train(recogniser, batches, settings, validate, folder, "WER", flagfile)
+
+    results = recipe.score(recogniser, splits, outcome)
     card = training.model_card(recogniser.model, splits.credit, results.scores, recogniser.card)
     recipe.finish(dataclasses.replace(recogniser, card=card), results)
 

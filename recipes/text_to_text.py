@@ -9,7 +9,7 @@ import dataclasses
 
 from absl import flags
 
-from zoo import ZooError, training
+from zoo import ZooError, data, training
 from zoo.data import TASKS
 from zoo.models import ModelConfig
 from zoo.training import recipe
@@ -18,6 +18,9 @@ FLAGS = flags.FLAGS
 flags.DEFINE_enum("task", None, list(TASKS), "How to read and score the data.", required=True)
 recipe.define_task_flags()
 recipe.define_training_flags()
+recipe.define_clean_flag()
+recipe.define_vocabulary_flags()
+recipe.define_lora_flag()
 flags.DEFINE_string("labels", None, "multi_label: a file that names labels 0, 1, ..., one a line.")
 flags.DEFINE_string("init_from", None, "Fine-tune this model, such as google/flan-t5-small.")
 
@@ -26,27 +29,57 @@ TUNED: dict[str, dict[str, int]] = {
     "parsing": {"vocabulary_size": 1000, "num_encoder_layers": 3, "num_decoder_layers": 2},
     "multi_label": {"num_encoder_layers": 2, "num_decoder_layers": 1},
 }
+USUAL = {"vocabulary_size": 8000}
+recipe.show_defaults(
+    {
+        "from scratch": (
+            "text_to_text",
+            vars(ModelConfig.from_size("tiny", **USUAL)) | {"max_length": 2048},
+        ),
+        "with --init_from": ("fine_tuning", {}),
+    }
+)
 
 
 def main() -> None:
-    if FLAGS.init_from and recipe.given("size", "vocabulary_size"):
+    if FLAGS.lora_rank and not FLAGS.init_from:
+        raise ZooError("--lora_rank applies only with --init_from")
+    if FLAGS.init_from and recipe.given("size", "vocabulary_size", "vocabulary"):
         raise ZooError("--init_from settles the size and the vocabulary; leave those flags out")
-    settings = recipe.begin("fine_tuning" if FLAGS.init_from else "text_to_text")
-    splits, symbols = recipe.read_task(FLAGS.task, FLAGS.labels)
+    settings = recipe.begin(
+        "fine_tuning" if FLAGS.init_from else "text_to_text", bool(FLAGS.lora_rank)
+    )
+    splits, symbols = recipe.read_task(FLAGS.task, FLAGS.labels, FLAGS.clean)
 
     training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from))
     changes = recipe.given("dropout", "max_length", "vocabulary_size")
     if FLAGS.init_from:
         text_model = training.pretrained_text_model(FLAGS.init_from, splits.train, **changes)
     else:
-        usual = {"vocabulary_size": 8000} | TUNED.get(FLAGS.task, {})
+        usual = USUAL | TUNED.get(FLAGS.task, {})
         config = ModelConfig.from_size(FLAGS.size or "tiny", **(usual | changes))
         plain = splits.train.without_targets() if symbols else splits.train
-        text_model = training.new_text_model(plain, config, settings.seed)
+        text_model = training.new_text_model(
+            plain, config, settings.seed, vocabulary=FLAGS.vocabulary
+        )
     text_model = training.for_task(text_model, FLAGS.task, splits.train, symbols, FLAGS.max_length)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
+    targets = [] if symbols else splits.train.targets
+    text_model = training.check_characters(text_model, targets, FLAGS.add_characters)
+    if FLAGS.lora_rank:
+        text_model.model.enable_lora(FLAGS.lora_rank, tables=bool(symbols or FLAGS.add_characters))
 
-    results = recipe.fit_text_model(text_model, splits, settings)
+    examples = training.encode_text(text_model, splits.train)
+    pad_id = text_model.model.config.pad_id
+    batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
+    validate = training.text_validator(text_model, splits.valid)
+    metric = TASKS[FLAGS.task].metric
+    if splits.test:
+        training.check_lengths(text_model, splits.test)  # now, not after the training
+    folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
+    outcome = training.train(text_model, batches, settings, validate, folder, metric, flagfile)
+
+    results = recipe.score(text_model, splits, outcome)
     card = training.model_card(text_model.model, splits.credit, results.scores, text_model.card)
     recipe.finish(dataclasses.replace(text_model, card=card), results)
 

@@ -9,26 +9,40 @@ import dataclasses
 
 from absl import flags
 
-from zoo import ZooError, training
+from zoo import ZooError, data, training
 from zoo.models import ModelConfig
 from zoo.training import recipe
 
 FLAGS = flags.FLAGS
 recipe.define_parallel_text_flags()
 recipe.define_training_flags()
+recipe.define_clean_flag()
+recipe.define_vocabulary_flags()
+recipe.define_lora_flag()
 flags.DEFINE_string("init_from", None, "Fine-tune this model, and keep its vocabulary.")
 flags.DEFINE_string("source_language", None, "A multilingual --init_from's code for the sources.")
 flags.DEFINE_string("target_language", None, "Its code for the targets. The model remembers both.")
 
+USUAL = {"vocabulary_size": 8000}
+recipe.show_defaults(
+    {
+        f"for {x}": (x, vars(ModelConfig.from_size(x, **USUAL)))
+        for x in ("tiny", "small", "base", "big")
+    }
+    | {"with --init_from": ("fine_tuning", {})}
+)
+
 
 def main() -> None:
-    if FLAGS.init_from and recipe.given("size", "vocabulary_size"):
+    if FLAGS.init_from and recipe.given("size", "vocabulary_size", "vocabulary"):
         raise ZooError("--init_from settles the size and the vocabulary; leave those flags out")
     if (languages := recipe.given("source_language", "target_language")) and not FLAGS.init_from:
         raise ZooError("--source_language and --target_language apply only with --init_from")
+    if FLAGS.lora_rank and not FLAGS.init_from:
+        raise ZooError("--lora_rank applies only with --init_from")
     size = FLAGS.size or "tiny"
-    settings = recipe.begin("fine_tuning" if FLAGS.init_from else size)
-    splits = recipe.read_parallel_text()
+    settings = recipe.begin("fine_tuning" if FLAGS.init_from else size, bool(FLAGS.lora_rank))
+    splits = recipe.read_parallel_text(FLAGS.clean)
 
     training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from))
     changes = recipe.given("dropout", "max_length", "vocabulary_size")
@@ -36,11 +50,24 @@ def main() -> None:
         changes |= languages
         text_model = training.pretrained_text_model(FLAGS.init_from, splits.train, **changes)
     else:
-        config = ModelConfig.from_size(size, **({"vocabulary_size": 8000} | changes))
-        text_model = training.new_text_model(splits.train, config, settings.seed)
+        config = ModelConfig.from_size(size, **(USUAL | changes))
+        text_model = training.new_text_model(
+            splits.train, config, settings.seed, vocabulary=FLAGS.vocabulary
+        )
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
+    targets = (pair.target for pair in splits.train.pairs)
+    text_model = training.check_characters(text_model, targets, FLAGS.add_characters)
+    if FLAGS.lora_rank:
+        text_model.model.enable_lora(FLAGS.lora_rank, tables=FLAGS.add_characters)
 
-    results = recipe.fit_text_model(text_model, splits, settings)
+    examples = training.encode_text(text_model, splits.train)
+    pad_id = text_model.model.config.pad_id
+    batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
+    validate = training.text_validator(text_model, splits.valid, FLAGS.tokenize)
+    folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
+    outcome = training.train(text_model, batches, settings, validate, folder, "BLEU", flagfile)
+
+    results = recipe.score(text_model, splits, outcome, FLAGS.tokenize)
     card = training.model_card(text_model.model, splits.credit, results.scores, text_model.card)
     recipe.finish(dataclasses.replace(text_model, card=card), results)
 

@@ -13,6 +13,7 @@ from zoo import cli
 PACKAGES = [
     "",
     ".data",
+    ".decoding",
     ".explain",
     ".export",
     ".inference",

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from zoo.errors import ZooError
 
 if TYPE_CHECKING:
-    from zoo import explain, layers, models
+    from zoo import decoding, explain, layers, models
     from zoo.loading import load
 
-__all__ = ["ZooError", "explain", "layers", "load", "models"]
+__all__ = ["ZooError", "decoding", "explain", "layers", "load", "models"]
 
 # TensorFlow reads this once, on import. Its failures still arrive as Python exceptions.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

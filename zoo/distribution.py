@@ -97,11 +97,29 @@ def compiled_in_replica(function: Callable[..., Any], *constants: Any) -> Callab
 class AdamW(SumsBeforeClipping, keras.optimizers.AdamW):
     """Clips the whole batch's gradient. Keras would clip each mirrored replica's part."""
 
+    gets_sums = False
+
     def summed(self, grads: list[Any]) -> list[Any]:
-        if not _in_replica():
-            return grads
-        dense = list(map(tf.convert_to_tensor, grads))
-        return tf.distribute.get_replica_context().all_reduce("sum", dense)
+        return grads if self.gets_sums else _summed(grads)
+
+
+class LossScaler(keras.optimizers.LossScaleOptimizer):
+    """Skips a step that overflows on any mirrored replica. Keras would look only at the first."""
+
+    def __init__(self, inner_optimizer: AdamW) -> None:
+        super().__init__(inner_optimizer, name="loss_scale_optimizer")
+        inner_optimizer.gets_sums = True
+
+    def apply(self, grads: list[Any], trainable_variables: Any = None) -> None:
+        super().apply(_summed(list(grads)), trainable_variables)
+
+
+def _summed(grads: list[Any]) -> list[Any]:
+    if not _in_replica():
+        return grads
+    dense = [tf.convert_to_tensor(grad) for grad in grads if grad is not None]
+    sums = iter(tf.distribute.get_replica_context().all_reduce("sum", dense))
+    return [None if grad is None else next(sums) for grad in grads]
 
 
 def _in_replica() -> bool:

@@ -38,6 +38,14 @@ def attention_dropout(layer: keras.layers.MultiHeadAttention) -> keras.layers.Dr
     return layer._dropout_layer
 
 
+def int8_scale(layer: Any) -> Any:
+    """What a quantised layer's table must be divided by, as an array that broadcasts to it."""
+    if hasattr(layer, "embeddings_scale"):
+        return layer.embeddings_scale.numpy()[:, None]
+    adjusted = getattr(layer, "_adjust_scale_for_dequant", lambda scale: scale)
+    return keras.ops.convert_to_numpy(adjusted(layer.kernel_scale))
+
+
 @contextlib.contextmanager
 def passing_on(model: keras.Model, training: bool | None) -> Iterator[None]:
     """Hands `training` to every layer that is called inside. `__call__` does that by itself, but on

@@ -11,7 +11,16 @@ from typing import Any
 from zoo import cache
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import UnavailableError, ZooError
-from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
+from zoo.inference import (
+    Describer,
+    FeatureModel,
+    LabelModel,
+    Predictor,
+    SpeechModel,
+    TextModel,
+    Transcriber,
+    Translator,
+)
 from zoo.pretrained.adapting import with_task
 from zoo.pretrained.converting import check_precision, converted, read_export
 from zoo.pretrained.reading import blamed
@@ -113,6 +122,8 @@ class _Request:
             return Transcriber(main, **helpers, **options)
         if isinstance(main, LabelModel) and not helpers:
             return Predictor(main, **options)
+        if isinstance(main, FeatureModel) and not helpers:
+            return Describer(main, **options)
         if not isinstance(main, TextModel):
             raise ZooError("that draft or reranker applies only to models from text to text")
         if (task := options.pop("task", None)) and task != main.task:

@@ -7,11 +7,14 @@ import pytest
 
 import zoo
 from tests.support import FORMATS, SOUND
+from zoo.data import Batches
+from zoo.data.examples import Example
 from zoo.pipelines.base import best_outputs
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Search
 from zoo.training import TrainingSettings
 from zoo.training.checkpoints import Checkpoints
+from zoo.training.history import History
 from zoo.training.optimizer import make_optimizer
 
 TEXT = "a dog saw a cat"
@@ -43,6 +46,8 @@ def test_a_stored_run_can_go_on(run):
     model = stored.model
     model.compile(make_optimizer(settings, model))
     model.optimizer.build(model.trainable_variables)
-    assert [x.step for x in Checkpoints(run).restore(stored, settings, examples=1)] == [2]
+    history, batches = History("BLEU"), Batches([Example([5, 2], [6, 2])], 16, 0)
+    Checkpoints(run).restore(stored, history, settings, batches)
+    assert history.step == 2
     assert int(model.optimizer.iterations) == 2
     assert np.any(model.optimizer.variables[-1].numpy())

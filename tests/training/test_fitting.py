@@ -7,11 +7,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import zoo
 from tests.support import toy_model
+from zoo import files
 from zoo.data import Batches, Tokenizer
 from zoo.data.examples import Example
 from zoo.files import locked
 from zoo.inference import TextModel
-from zoo.training import TrainingSettings, Validation, checkpoints, train
+from zoo.training import TrainingSettings, Validation, train
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.optimizer import make_optimizer
 
@@ -81,7 +82,7 @@ def test_a_pause_and_a_full_disk_change_nothing(tmp_path, monkeypatch):
         if 6 in Checkpoints(tmp_path).steps():
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(checkpoints, "flush_folder", fill_disk_at_last)
+    monkeypatch.setattr(files, "flush_folder", fill_disk_at_last)
     model = text_model(dropout=0.3)
     with pytest.raises(zoo.ZooError, match=r"No space left on device; .* goes on"):
         run(model, tmp_path, **settings)

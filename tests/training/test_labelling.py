@@ -11,7 +11,8 @@ from tests.export.serving import serve, strings
 from tests.support import python
 from zoo import training
 from zoo.data import Batches
-from zoo.data.labelled import Label, Labelled
+from zoo.data.labelled import Labelled
+from zoo.data.labels import Label
 from zoo.explain import Explainer
 from zoo.export import export_saved_model
 from zoo.inference import Predictor

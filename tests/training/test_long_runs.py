@@ -110,3 +110,10 @@ def test_two_jax_processes_follow_one(flags, one_device, tmp_path):
     assert ("model:" in first.stdout, "model:" in second.stdout) == (True, False)
     assert losses(tmp_path) == one_device
     assert "need KERAS_BACKEND=jax" in python(*command, "--overwrite").stderr
+
+
+def test_an_overflow_on_any_replica_skips_the_step():
+    result = succeed("tests/training/overflow.py", KERAS_BACKEND="tensorflow")
+    skipped, taken = json.loads(result.stdout)
+    assert skipped == [1.0, 2**14]
+    assert taken == [pytest.approx(0.999, abs=1e-4), 2**14]  # Adam's first step is its rate.

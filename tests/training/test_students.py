@@ -16,8 +16,15 @@ def test_splicing_finds_every_new_sentence_of_a_usual_length_once():
     rows = [x.split() for x in SENTENCES]
     joins = [(a, i, b, j) for a in rows for b in rows for i in range(5) for j in range(5)]
     every = {" ".join(a[:i] + b[j:]) for a, i, b, j in joins if a[i] == b[j] and i == j}
-    assert sorted(spliced(SENTENCES, 100, seed=0)) == sorted(every - set(SENTENCES))
+    assert sorted(spliced(SENTENCES, 15, seed=0)) == sorted(every - set(SENTENCES))
     assert len(list(spliced(SENTENCES, 2, seed=0))) == 2
+
+
+def test_some_splices_are_shorter_than_any_usual_sentence():
+    sentences = [f"{a} dog in a big {b} sees a {c}" for a in "ABCD" for b in "efgh" for c in "ijkl"]
+    sentences += [f"{a} dog sees the red ball by a {c} dog" for a in "ABCDEF" for c in "mnop"]
+    lengths = [len(x.split()) for x in spliced(sentences, 32, seed=0)]
+    assert (min(lengths[:24]), max(lengths[-2:]) <= 6) == (9, True)
 
 
 def test_more_sources_have_no_targets_until_the_teacher_writes_them(tmp_path, translator):

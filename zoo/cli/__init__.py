@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from zoo.cli import evaluate, explain, export, list_models, predict, train, transcribe, translate
 from zoo.errors import reported
+from zoo.user_modules import HELP, import_modules
 
 _VERBS = {
     "list": list_models,
@@ -34,6 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
         own = verbs.add_parser(
             name, aliases=_ALIASES.get(name, []), help=about, description=about, allow_abbrev=False
         )
+        own.add_argument("--import", action="append", dest="modules", metavar="MODULE", help=HELP)
         verb.add_arguments(own)
         own.set_defaults(run=verb.run)
     return parser
@@ -42,4 +44,5 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = make_parser().parse_args(argv)
     with reported():
+        import_modules(arguments.modules or ())
         arguments.run(arguments)

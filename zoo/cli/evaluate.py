@@ -1,13 +1,15 @@
-"""Score a model against references: BLEU, WER, accuracy, or its task's own score."""
+"""Score a model, or a file of outputs: BLEU, WER, accuracy, or its task's own score."""
 
 import argparse
 import json
 from pathlib import Path
 from typing import Any
 
+from zoo import data
 from zoo.cli.options import add_model_options, load_model
 from zoo.data.pairs import read_aligned
 from zoo.errors import ZooError
+from zoo.files import staging
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,11 +19,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--data", metavar="FILE", help="or data in the form that the model's recipe reads"
     )
     parser.add_argument("--columns", metavar="SOURCE,TARGET", help="their names in --data")
+    files = parser.add_mutually_exclusive_group()
+    files.add_argument("--output", type=Path, metavar="FILE", help="keep the outputs, one a line")
+    files.add_argument(
+        "--hypotheses",
+        type=Path,
+        metavar="FILE",
+        help="score these outputs, one a line; --model then only says what kind they are",
+    )
     parser.add_argument(
         "--tokenize",
         choices=["13a", "none", "intl", "char", "zh"],
-        default="13a",
-        help="sacreBLEU's tokenizer; none suits text that is already tokenised (default: 13a)",
+        help="sacreBLEU's tokenizer; none suits text that is already tokenised "
+        "(default: 13a; zh or char for a script without spaces)",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_model_options(
@@ -30,35 +40,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if (bool(arguments.source), bool(arguments.reference)) != (not arguments.data,) * 2:
-        raise ZooError("give either --source and --reference, or --data")
-    corpus = None if arguments.data else read_aligned(arguments.source, arguments.reference)
-    loaded = load_model(arguments, progress=True)
-    columns = arguments.columns and arguments.columns.split(",")
-
-    from zoo import data, training
-    from zoo.training.labelling import confusion_table
-
-    scores: dict[str, Any]
-    if loaded.verb == "translate" and loaded.task is None:
-        corpus = corpus or data.read_pairs(arguments.data, columns)
-        scores = training.evaluate(loaded, corpus, arguments.tokenize)
-    elif corpus and not (loaded.verb == "translate" and loaded.task == "summarisation"):
-        raise ZooError("this model needs --data, in the form that its recipe reads")
-    elif loaded.verb == "transcribe":
-        scores = training.evaluate_speech(loaded, data.read_clips(arguments.data, columns))
-    elif loaded.verb == "predict":
-        read = data.read_tagged if loaded.label_model.tags_words else data.read_classified
-        scores = training.evaluate_labels(loaded, read(arguments.data, columns))
-    else:
-        symbols = loaded.stored.symbols
-        corpus = corpus or data.read_task(loaded.task, arguments.data, columns, symbols)
-        scores = training.evaluate_task(loaded, corpus)
+    source = arguments.source or (arguments.reference and arguments.hypotheses)
+    if (bool(source), bool(arguments.reference)) != (not arguments.data,) * 2:
+        raise ZooError("give either --source (or --hypotheses) and --reference, or --data")
+    corpus = None if arguments.data else read_aligned(source, arguments.reference)
+    if arguments.output:
+        _check_output(arguments.output, source, arguments.reference, arguments.data)
+    exam = _exam(load_model(arguments, progress=True), corpus, arguments)
+    if corpus:  # Blank lines count, so that other tools can pair the files up.
+        exam = exam._replace(lines=[pair.line for pair in corpus.pairs])
+    given = arguments.hypotheses
+    scores = exam.score_file(given) if given else exam.run(arguments.output)
     if arguments.json:
         print(json.dumps(scores))
         return
     if "confusion" in scores:
+        from zoo.training.labelling import confusion_table
+
         print(confusion_table(scores))
     for name, value in scores.items():
         if not isinstance(value, dict):
             print(f"{name:<14} {value:.2f}" if isinstance(value, float) else f"{name:<14} {value}")
+
+
+def _check_output(output: Path, *inputs: Path | str | None) -> None:
+    """Now, not after the model's work."""
+    names = [part for x in inputs if x for part in (x, *str(x).split(","))]
+    if output.is_dir() or output.resolve() in [Path(x).expanduser().resolve() for x in names]:
+        raise ZooError(f"{output} is a folder or an input; name another --output")
+    with staging(output.parent):
+        pass
+
+
+def _exam(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace) -> Any:
+    from zoo.training import evaluation, labelling, task_scores
+
+    path, columns = arguments.data, arguments.columns and arguments.columns.split(",")
+    if loaded.verb == "translate" and loaded.task is None:
+        corpus = corpus or data.read_pairs(path, columns)
+        return evaluation.translation_exam(loaded, corpus, arguments.tokenize)
+    if corpus and not (loaded.verb == "translate" and loaded.task == "summarisation"):
+        raise ZooError("this model needs --data, in the form that its recipe reads")
+    if loaded.verb == "transcribe":
+        return evaluation.speech_exam(loaded, data.read_clips(path, columns))
+    if loaded.verb == "predict":
+        read = data.read_tagged if loaded.label_model.tags_words else data.read_classified
+        return labelling.label_exam(loaded, read(path, columns))
+    if loaded.verb != "translate":
+        raise ZooError(f"{arguments.model} is of a kind that `zoo evaluate` has no score for")
+    if loaded.task == "dialogue" and (arguments.output or arguments.hypotheses):
+        raise ZooError("this model is scored by perplexity, which has no outputs")
+    corpus = corpus or data.read_task(loaded.task, path, columns, loaded.stored.symbols)
+    return task_scores.task_exam(loaded, corpus)

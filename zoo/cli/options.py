@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from zoo.data.lines import read_groups
+from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
 from zoo.pipelines.subtitles import Layout
+from zoo.runtime.base import RunOptions
 from zoo.store.catalogue import DEFAULT_TRANSLATOR
 
 _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
@@ -21,7 +23,7 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "top_p": (float, "sample from the likeliest tokens that have this much probability"),
         "seed": (int, "make sampling repeatable"),
         "min_length": (int, "the fewest tokens in an output"),
-        "max_length": (int, "the most tokens in an output"),
+        "max_length": (int, "the most tokens in an output (default: by the input's length)"),
         "no_repeat_ngram": (int, "never repeat a run of this many tokens"),
         "draft": (str, "source, or a cheaper model: the greedy output, in fewer passes"),
     },
@@ -29,7 +31,10 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "prefix": (str, "text to put before each input, such as a T5 task"),
         "source_language": (str, "a multilingual translator's code for it, such as eng_Latn"),
         "target_language": (str, "likewise"),
-        "split": (str, "auto, sentences or none: whether the model gets one sentence at a time"),
+        "split": (
+            str,
+            "auto (the default), sentences or none: whether the model gets one sentence at a time",
+        ),
         "rerank": (str, "an autoregressive model that picks among a parallel one's lengths"),
     },
     "terminology": {
@@ -51,7 +56,7 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
     "voice": {"no_vad": (bool, "decode all the sound, not only what is detected as speech")},
     "running": {
         "engine": (str, "auto (the fastest in float32), litert (int8 by default), xla or graph"),
-        "precision": (str, "float32, or int8, which runs on LiteRT"),
+        "precision": (str, "float32 (the default), or int8, which runs on LiteRT"),
         "batch_size": (int, "how many inputs to decode at once"),
     },
 }
@@ -76,7 +81,15 @@ def add_model_options(
                 form = {"action": "store_true", "default": None}
             if kind is list:
                 form = {"action": "append", "metavar": "WORD"}
-            group.add_argument(f"--{name}", help=about, **form)
+            group.add_argument(f"--{name}", help=about + _default(name), **form)
+
+
+def _default(name: str) -> str:
+    if name in vars(RunOptions()):
+        return f" (default: {getattr(RunOptions, name)})"
+    if (plain := vars(DecodingOptions()).get(name)) is not None:
+        return f" (default: the model's own, or {plain})"
+    return ""
 
 
 def load_model(arguments: argparse.Namespace, verb: str | None = None, **more: Any) -> Any:
@@ -86,9 +99,8 @@ def load_model(arguments: argparse.Namespace, verb: str | None = None, **more: A
     options = {name: getattr(arguments, name, None) for group in _GROUPS.values() for name in group}
     loaded = load_unchanging(arguments.model, **options | more)
     if verb not in (None, loaded.verb):
-        raise ZooError(
-            f"{arguments.model} is not for `zoo {verb}`; use it with `zoo {loaded.verb}`"
-        )
+        how = "from Python" if loaded.verb == "describe" else f"with `zoo {loaded.verb}`"
+        raise ZooError(f"{arguments.model} is not for `zoo {verb}`; use it {how}")
     return loaded
 
 

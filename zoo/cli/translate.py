@@ -79,13 +79,8 @@ def _with_drafts(path: str, groups: Iterator[list[Any]]) -> tuple[list[str], Ite
     """Reads all the input first, so that files which do not pair up are refused before any work."""
     from zoo.pipelines.drafts import read_drafts
 
-    drafts, read = read_drafts(path), list(groups)
-    count = sum(map(len, read))
-    if not "".join(drafts[count:]).strip():
-        del drafts[count:]  # Editors leave blank lines at the end.
-    if len(drafts) != count:
-        raise ZooError(f"{path} has {len(drafts)} lines, but the input has {count}")
-    return drafts, iter(read)
+    read = list(groups)
+    return read_drafts(path, sum(map(len, read))), iter(read)
 
 
 def _record(translation: Any, text: str) -> dict[str, Any]:

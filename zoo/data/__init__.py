@@ -4,10 +4,12 @@ from zoo.data.audio_batches import SPEEDS, AudioBatches
 from zoo.data.batches import Batches
 from zoo.data.corpus import Corpus
 from zoo.data.examples import encode_pairs
-from zoo.data.labelled import read_classified, read_tagged
+from zoo.data.labelled import read_classified
 from zoo.data.manifests import Clip, read_clips
 from zoo.data.multi30k import download_multi30k
 from zoo.data.pairs import read_pairs
+from zoo.data.screening import screen
+from zoo.data.tagged import read_tagged
 from zoo.data.tasks import TASKS, read_task
 from zoo.tokenizers.sentence_pieces import Tokenizer
 
@@ -26,4 +28,5 @@ __all__ = [
     "read_pairs",
     "read_tagged",
     "read_task",
+    "screen",
 ]

@@ -1,5 +1,7 @@
 """Training batches of about equal duration. Audio is read when its batch is due, never kept."""
 
+import functools
+import hashlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -21,6 +23,12 @@ class AudioBatches:
     """`batches[n]` is the n-th `{"source": (waveforms, lengths), "target"}` batch, for any n.
 
     Each time a clip comes up it plays at one of `speeds`, unless that outgrows `max_samples`.
+
+    Args:
+        examples: from `training.encode_clips`.
+        batch_seconds: the audio in a batch, with padding.
+        pad_id: fills the shorter targets.
+        seed: for the order and the speeds.
     """
 
     def __init__(
@@ -45,6 +53,12 @@ class AudioBatches:
         self.num_examples, self.per_epoch = len(examples), self._buckets.per_epoch
         sizes = np.array([len(target) for _, target in examples])
         self._widths = [sizes[members].max() for members in self._buckets.members]
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A hash of the examples, by which a run notices that its data has changed."""
+        listed = [(clip.path.name, clip.seconds, target) for clip, target in self._examples]
+        return hashlib.sha256(repr(listed).encode()).hexdigest()
 
     def __getitem__(self, number: int) -> dict[str, Any]:
         bucket, chosen, rows = self._buckets[number]

@@ -1,5 +1,7 @@
 """Training batches of text, of about equal token counts."""
 
+import functools
+import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -14,6 +16,11 @@ class Batches:
     """`batches[n]` is the n-th `{"source", "target"}` batch, for any n. Each epoch is reshuffled.
 
     A batch has at most `batch_tokens` slots on either side. A spare row is all padding.
+
+    Args:
+        examples: from `encode_pairs`, or any `(source, target)` lists of ids.
+        pad_id: fills the shorter rows of each `[rows, length]` array.
+        seed: for the order.
     """
 
     def __init__(
@@ -28,6 +35,16 @@ class Batches:
         self._buckets = Buckets(lengths.max(axis=1), batch_tokens, seed)
         self._widths = [lengths[members].max(axis=0) for members in self._buckets.members]
         self.num_examples, self.per_epoch = len(examples), self._buckets.per_epoch
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A hash of the examples, by which a run notices that its data has changed."""
+        if isinstance(self._examples, Examples):
+            return self._examples.digest
+        digest = hashlib.sha256()
+        for side in itertools.chain.from_iterable(self._examples):
+            digest.update(np.asarray(side, "int64").tobytes() + b"|")
+        return digest.hexdigest()
 
     def __getitem__(self, number: int) -> dict[str, np.ndarray]:
         bucket, chosen, rows = self._buckets[number]

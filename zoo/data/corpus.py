@@ -3,6 +3,7 @@
 import array
 import functools
 import hashlib
+import itertools
 import os
 import random
 import tempfile
@@ -13,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.errors import ZooError
+from zoo.data.splitting import content_keys, held_rows
+from zoo.preparation import is_first_way
 
 
 class Pair(NamedTuple):
@@ -51,7 +53,7 @@ class PairFile(Sequence[Pair]):
 
 @dataclass(frozen=True)
 class Corpus:
-    """Pairs, and the name of the file that their line numbers refer to."""
+    """The `pairs`, each `(line, source, target)`, and the `name` of the file with those lines."""
 
     name: str
     pairs: Sequence[Pair]
@@ -72,7 +74,13 @@ class Corpus:
             digest.update(repr(chunk).encode())
         return digest.hexdigest()
 
+    @functools.cached_property
+    def source_keys(self) -> np.ndarray:
+        """A number for each pair, which is the same for the same source."""
+        return content_keys(pair.source for pair in self.pairs)
+
     def chunks(self, size: int) -> Iterator[Sequence[Pair]]:
+        """The pairs, `size` at a time."""
         return (self.pairs[start : start + size] for start in range(0, len(self.pairs), size))
 
     def sample(self, most: int) -> Iterator[Pair]:
@@ -81,13 +89,20 @@ class Corpus:
         return (self.pairs[i] for i in (np.arange(count) * len(self.pairs) // count).tolist())
 
     def without_targets(self) -> "Corpus":
+        """The same sources, with empty targets."""
         return Corpus(self.name, [pair._replace(target="") for pair in self.pairs])
 
     def hold_out(self, seed: int) -> tuple["Corpus", "Corpus"]:
-        """Splits off a random twentieth, at most 1000 pairs, for validation."""
-        if len(self.pairs) < 2:
-            raise ZooError(f"{self.name}: too few pairs to hold some out; give --valid")
-        count = min(max(len(self.pairs) // 20, 1), 1000)
-        held = set(random.Random(seed).sample(range(len(self.pairs)), count))
-        kept = PairFile(pair for i, pair in enumerate(self.pairs) if i not in held)
-        return Corpus(self.name, kept), Corpus(self.name, [self.pairs[i] for i in sorted(held)])
+        """The rest, and about a twentieth, at most 1000 pairs, chosen by `seed`.
+
+        Pairs with the same source stay together.
+        """
+        size = len(self.pairs)
+        if is_first_way():
+            chosen = random.Random(seed).sample(range(size), min(max(size // 20, 1), 1000))
+            held = np.isin(np.arange(size), chosen)
+        else:
+            held = held_rows(self.source_keys, seed, self.name)
+        kept = PairFile(itertools.compress(self.pairs, ~held))
+        valid = [self.pairs[i] for i in np.flatnonzero(held).tolist()]
+        return Corpus(self.name, kept), Corpus(self.name, valid)

@@ -13,6 +13,7 @@ import numpy as np
 from zoo.data.corpus import Corpus
 from zoo.errors import ZooError
 from zoo.files import cache_folder, new_folder, write_atomically
+from zoo.preparation import PREPARATION
 from zoo.progress import progress_bar
 from zoo.tokenizers.languages import check_chosen
 from zoo.tokenizers.mapped_pieces import target_side
@@ -44,6 +45,13 @@ class Examples(Sequence[Example]):
         self._leads, self._end_id = leads, end_id
         self.lengths = sizes + np.array([len(lead) + 1 for lead in leads], "int32")
 
+    @property
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr(self._leads).encode())
+        for array_ in (self._ids, self._starts, self._sizes):
+            digest.update(np.ascontiguousarray(array_).data)
+        return digest.hexdigest()
+
     def __len__(self) -> int:
         return len(self._starts)
 
@@ -55,7 +63,7 @@ class Examples(Sequence[Example]):
 
 
 def learn_vocabulary(corpus: Corpus, size: int, seed: int) -> Tokenizer:
-    path = _prepared(corpus, f"{size} {seed}".encode()).with_suffix(".model")
+    path = _prepared(corpus, f"{size} {seed} {PREPARATION.get()}".encode()).with_suffix(".model")
     if not path.is_file():
         texts = (text for _, *sides in corpus.sample(_VOCABULARY_PAIRS) for text in sides)
         write_atomically(path, Tokenizer.learn(texts, size, seed).proto)
@@ -70,7 +78,15 @@ def encode_pairs(
     prefix: str = "",
     fits: Callable[[list[int], list[int]], bool] | None = None,
 ) -> Examples:
-    """Tokenises the pairs, and reports those that it must skip. `fits` is the decoder's say."""
+    """Tokenises the pairs, and reports those that it must skip.
+
+    Args:
+        corpus, tokenizer: the pairs, and what splits them.
+        end_id: ends each side.
+        max_length: the most tokens in a side.
+        prefix: goes before each source.
+        fits: the decoder's say on a source and its target.
+    """
     check_chosen(tokenizer)
     prefix = prefix.rstrip()
     ids, table = _tokenised(corpus, tokenizer, tokenizer.space if prefix else "")

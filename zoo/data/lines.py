@@ -14,6 +14,11 @@ from zoo.errors import ZooError
 
 MAX_LINE_BYTES = 1_000_000
 _BLOCK_BYTES = 1 << 19
+_AS_TEXT = "save it as CSV or plain text, in UTF-8"
+_NOT_TEXT = {  # by their first bytes
+    b"PK\x03\x04": f"an Excel workbook (.xlsx), a Word file or another zip archive; {_AS_TEXT}",
+    b"\xd0\xcf\x11\xe0": f"an old Excel workbook (.xls) or Word file; {_AS_TEXT}",
+}
 
 
 def read_lines(path: str | Path) -> Iterator[str]:
@@ -47,6 +52,8 @@ def _groups(stream: Any, name: str) -> Iterator[list[str | ZooError]]:
     while block := _available(stream):
         if number == 1 and (rest + block).startswith((b"\xff\xfe", b"\xfe\xff")):
             raise ZooError(f"{name}:1: not UTF-8 text but UTF-16; save it as UTF-8")
+        if number == 1 and (kind := _NOT_TEXT.get((rest + block)[:4])):
+            raise ZooError(f"{name}: not text, but {kind}")
         *lines, rest = (rest + block).split(b"\n")
         rest = rest[: MAX_LINE_BYTES + 2]  # enough to refuse it by
         if lines:

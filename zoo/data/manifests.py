@@ -1,6 +1,5 @@
 """Recordings with their transcripts: a manifest, or a folder laid out as LibriSpeech is."""
 
-import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import NamedTuple
 from zoo.data import splitting
 from zoo.data.audio import duration
 from zoo.data.lines import read_lines
-from zoo.data.tables import read_table
+from zoo.data.tables import optional_column, read_table
 from zoo.errors import ZooError
+from zoo.preparation import is_first_way
 
 # Our names, then those of Common Voice, NeMo and others.
 _AUDIO = ("audio", "path", "audio_filepath", "audio_path", "file", "filename", "file_name", "wav")
@@ -21,7 +21,15 @@ _MANY_SPEAKERS = 20
 
 
 class Clip(NamedTuple):
-    place: str  # the file and line that list it
+    """A recording with its transcript.
+
+    Attributes:
+        place: the file and line that list it.
+        path, seconds: its audio file, and how long that lasts.
+        text, speaker: what is said, and by whom if that is known.
+    """
+
+    place: str
     path: Path
     text: str
     speaker: str
@@ -29,7 +37,12 @@ class Clip(NamedTuple):
 
 
 def read_clips(source: str | Path, columns: Sequence[str] | None = None) -> list[Clip]:
-    """Reads the list and each file's header, but no audio."""
+    """Reads the list and each file's header, but no audio.
+
+    Args:
+        source: a TSV, CSV or JSONL manifest, or a LibriSpeech folder.
+        columns: the names of its audio and text columns.
+    """
     source = Path(source).expanduser()
     clips = []
     for place, path, text, speaker in (
@@ -47,7 +60,10 @@ def read_clips(source: str | Path, columns: Sequence[str] | None = None) -> list
 def hold_out(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip]]:
     """Splits off about a twentieth, at most 1000 clips: whole speakers, where there are many."""
     by_speaker = len({clip.speaker for clip in clips}) >= _MANY_SPEAKERS
-    groups = [clip.speaker if by_speaker else clip.place for clip in clips]
+    groups = [
+        x.speaker if by_speaker else x.place if is_first_way() else str(x.path.resolve())
+        for x in clips
+    ]
     return splitting.hold_out(clips, groups, seed, clips[0].place)
 
 
@@ -56,9 +72,7 @@ def _manifest(path: Path, columns: Sequence[str] | None) -> Iterator[tuple[str, 
         raise ZooError("--columns takes two names: AUDIO,TEXT")
     wanted = (_AUDIO, _TEXT) if columns is None else [[name] for name in columns]
     rows = read_table(path, wanted, header_required=columns is not None)
-    speakers = {}
-    with contextlib.suppress(ZooError):  # The column is optional.
-        speakers = {line: cells[0] for line, cells in read_table(path, [_SPEAKER], True)}
+    speakers = optional_column(path, _SPEAKER, wanted)
     for number, line in enumerate(read_lines(path), start=1):
         if _OFFSET.search(line):
             raise ZooError(f"{path}:{number}: offsets are not supported; cut the audio into clips")

@@ -16,7 +16,7 @@ _COLUMNS = (
 
 
 def read_pairs(files: str, columns: Sequence[str] | None = None) -> Corpus:
-    """Reads `"SOURCE,TARGET"`, or one TSV, CSV or JSONL file whose `columns` may be named."""
+    """Reads `files`: `"SOURCE,TARGET"`, or one table whose `columns` may be named."""
     if "," in files and not Path(files).is_file():
         # A path may itself hold a comma, so prefer the split that finds its first file.
         splits = [(files[:i], files[i + 1 :].strip()) for i, x in enumerate(files) if x == ","]

@@ -1,22 +1,38 @@
-"""Holds examples out for validation."""
+"""Holds examples out for validation, so that nothing which is held out is also trained on."""
 
+import hashlib
+import itertools
 import random
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
+
+import numpy as np
 
 from zoo.errors import ZooError
 
 Item = TypeVar("Item")
 
 
-def hold_out(
-    items: Sequence[Item], groups: Sequence[Any], seed: int, file: str
-) -> tuple[list[Item], list[Item]]:
-    """The rest, and about a twentieth, at most 1000. Items of one group stay together."""
-    names = sorted(set(groups))
+def content_keys(texts: Iterable[str]) -> np.ndarray:
+    """A number for each text, which texts share if only case, spaces or encoding parts them."""
+    plain = ("".join(unicodedata.normalize("NFC", text).casefold().split()) for text in texts)
+    digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in plain)
+    return np.fromiter(map(int.from_bytes, digests), "uint64")
+
+
+def held_rows(groups: Sequence[Any] | np.ndarray, seed: int, file: str) -> np.ndarray:
+    """Marks about a twentieth of the rows, at most 1000. Those of one group stay together."""
+    names, group_of = np.unique(groups, return_inverse=True)
     if len(names) < 2:
-        raise ZooError(f"{file}: too few examples to hold some out; give --valid")
-    share = min(1 / 20, 1000 / len(items))
-    held = set(random.Random(seed).sample(names, max(round(len(names) * share), 1)))
-    kept = [item for item, group in zip(items, groups, strict=True) if group not in held]
-    return kept, [item for item, group in zip(items, groups, strict=True) if group in held]
+        raise ZooError(f"{file}: too few different examples to hold some out; give --valid")
+    count = max(round(len(names) * min(1 / 20, 1000 / len(groups))), 1)
+    return np.isin(group_of, random.Random(seed).sample(range(len(names)), count))
+
+
+def hold_out(
+    items: Sequence[Item], groups: Sequence[Any] | np.ndarray, seed: int, file: str
+) -> tuple[list[Item], list[Item]]:
+    """The rest, and the `held_rows`."""
+    held = held_rows(groups, seed, file)
+    return list(itertools.compress(items, ~held)), list(itertools.compress(items, held))

@@ -1,12 +1,13 @@
 """Named columns from a TSV, CSV or JSONL file."""
 
+import contextlib
 import copy
 import csv
 import itertools
 import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,50 +31,78 @@ _LANGUAGE = re.compile(
 )
 
 
+class MissingColumnsError(ZooError):
+    """No header has the wanted names. A reader may then try another layout."""
+
+
 def read_table(
     path: Path, wanted: Wanted, header_required: bool = False, any_value: bool = False
 ) -> Iterator[Row]:
     """The wanted cells of each row that is not empty. The file is read as they are taken.
 
-    Names match in any letter case. A file with just as many columns as are wanted needs no header.
-    Nor does one whose columns are wanted by number, from 1. With `any_value`, a JSON number or list
-    is read as a table's cell would have it.
+    Names match in any letter case, and only one column may fit each. A file with just as many
+    columns as are wanted needs no header. Nor does one whose columns are wanted by number, from 1.
+    With `any_value`, a JSON number or list is read as a table's cell would have it.
     """
-    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    kind = _kind(path)
     lines, ahead = itertools.tee(read_lines(path))
     if not any(line.strip() for line in copy.copy(ahead)):
         raise ZooError(f"{path}: the file is empty")
-    if kind in (".jsonl", ".ndjson", ".json"):
-        return _read_records(path, lines, wanted, any_value)
+    if holds_records(path):
+        return _texts(path, _records(path, lines, wanted), wanted, any_value)
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     filled = ((i, line) for i, line in enumerate(ahead) if line.strip(_SEPARATORS + " "))
     start = list(itertools.islice(filled, _HEADER_WITHIN))
-    if numbers := [int(x[0]) - 1 for x in wanted if re.fullmatch(r"[1-9]\d?", x[0])]:
+    if numbers := _numbers(wanted):
         return _by_number(path, lines, start[0][1] if start else "", kind, numbers, len(wanted))
     for skipped, (index, line) in enumerate(start):
         for separator in "\t" if "\t" in line and kind != ".csv" else _SEPARATORS:
             header = _cells(line, separator)
-            if columns := _find(header, wanted):
+            if columns := _find(f"{path}:{index + 1}", header, wanted):
                 if skipped:
                     logger.info(f"{path}: the header is on line {index + 1}; skipped what is above")
                 rows = _split(path, lines, index + 1, separator, all_quoted=line.startswith('"'))
-                return _select(path, rows, columns, len(header))
+                return _under_header(path, rows, header, columns)
 
     # No header has the names. Take the first separator that gives the right number of columns.
     index, line = start[0] if start else (0, "")
     for separator in _SEPARATORS if kind == ".csv" else "\t":
         first = _cells(line, separator)
-        half_a_header = any(_find(first, [aliases]) for aliases in wanted)
+        half_a_header = any(_fitting(first, aliases) for aliases in wanted)
         if len(first) == len(wanted) and not (header_required or half_a_header):
             if all(_LANGUAGE.fullmatch(_name(cell)) for cell in first):
-                logger.info(f"{path}: reading the columns {' and '.join(first)}, in that order")
-                index += 1
-            else:
-                logger.info(f"{path}: no known header, so line {index + 1} is read as data")
+                rows = _split(path, lines, index + 1, separator, all_quoted=False)
+                return _under_header(path, rows, first, range(len(wanted)))
+            logger.info(f"{path}: no known header, so line {index + 1} is read as data")
             rows = _split(path, lines, index, separator, all_quoted=False)
             return _select(path, rows, range(len(wanted)), len(wanted))
     raise _missing(f"{path}:{index + 1}", wanted, re.split(f"[{_SEPARATORS}]", line))
+
+
+def optional_column(path: Path, names: Sequence[str], beside: Wanted) -> dict[int, str]:
+    """The cell on each line, under the first of `names` that is in the header with `beside`."""
+    for name in () if _numbers(beside) else names:
+        with contextlib.suppress(MissingColumnsError):
+            return {line: x[-1] for line, x in read_table(path, [*beside, [name]], True, True)}
+    return {}
+
+
+def _numbers(wanted: Wanted) -> list[int]:
+    return [int(x[0]) - 1 for x in wanted if re.fullmatch(r"[1-9]\d?", x[0])]
+
+
+def holds_records(path: Path) -> bool:
+    return _kind(path) in (".jsonl", ".ndjson", ".json")
+
+
+def read_records(path: Path, wanted: Wanted) -> Iterator[tuple[int, list[Any]]]:
+    """The wanted values of each line of JSONL, whatever their types."""
+    return _records(path, read_lines(path), wanted)
+
+
+def _kind(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _by_number(
@@ -126,7 +155,7 @@ def _unquote(cell: str, all_quoted: bool) -> str:
     return cell
 
 
-def _select(path: Path, rows: Iterator[Row], columns: Sequence[int], width: int) -> Iterator[Row]:
+def _select(path: Path, rows: Iterable[Row], columns: Sequence[int], width: int) -> Iterator[Row]:
     for number, cells in rows:
         if not any(cell.strip() for cell in cells):
             continue
@@ -138,9 +167,26 @@ def _select(path: Path, rows: Iterator[Row], columns: Sequence[int], width: int)
         yield number, [cells[column] for column in columns]
 
 
-def _read_records(
-    path: Path, lines: Iterator[str], wanted: Wanted, any_value: bool
+def _under_header(
+    path: Path, rows: Iterator[Row], header: list[str], columns: Sequence[int]
 ) -> Iterator[Row]:
+    """Joined files repeat the header, not always in the same order."""
+    names, taken, repeats = _names(header), [header[i] for i in columns], []
+    for row in rows:
+        if _name(row[1][0] if row[1] else "") in names and sorted(_names(row[1])) == sorted(names):
+            columns = [_names(row[1]).index(_name(name)) for name in taken]
+            repeats.append(row[0])
+        else:
+            yield from _select(path, [row], columns, len(header))
+    _say_taken(path, taken)
+    if repeats:
+        logger.info(
+            f"{path}:{repeats[0]}: skipped the header, which comes {len(repeats)} more times"
+        )
+
+
+def _records(path: Path, lines: Iterator[str], wanted: Wanted) -> Iterator[tuple[int, list[Any]]]:
+    taken: dict[str, None] = {}
     for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
@@ -153,17 +199,27 @@ def _read_records(
         if isinstance(record.get("translation"), dict):  # as Hugging Face's data sets nest them
             record |= record.pop("translation")
         names = list(record)
-        columns = _find(names, wanted)
-        if not columns:
+        if not (columns := _find(f"{path}:{number}", names, wanted)):
             raise _missing(f"{path}:{number}", wanted, names)
-        cells = [record[names[column]] for column in columns]
-        cells = list(map(_as_cell, cells)) if any_value else cells
-        for column, cell in zip(columns, cells, strict=True):
-            check_text(cell, f"{path}:{number}: {names[column]!r}")
+        taken |= dict.fromkeys(names[column] for column in columns)
+        yield number, [record[names[column]] for column in columns]
+    _say_taken(path, taken)
+
+
+def _texts(
+    path: Path, records: Iterator[tuple[int, list[Any]]], wanted: Wanted, any_value: bool
+) -> Iterator[Row]:
+    for number, values in records:
+        cells = list(map(as_cell, values)) if any_value else values
+        for names, cell in zip(wanted, cells, strict=True):
+            check_text(cell, f"{path}:{number}: {names[0]!r}")
         yield number, cells
 
 
-def _as_cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
+    """A JSON number, list or null as a table's cell would have it."""
+    if value is None:
+        return ""
     if isinstance(value, list) and all(isinstance(x, str | int) for x in value):
         return ",".join(map(str, value))
     if isinstance(value, float) and value.is_integer():
@@ -175,15 +231,36 @@ def _name(cell: str) -> str:
     return cell.strip().casefold()
 
 
-def _find(header: Sequence[str], wanted: Wanted) -> list[int] | None:
-    names = [_name(cell) for cell in header]
-    found = [[names.index(_name(x)) for x in aliases if _name(x) in names] for aliases in wanted]
-    return [columns[0] for columns in found] if all(found) else None
+def _names(cells: Sequence[str]) -> list[str]:
+    return [_name(cell).strip('"') for cell in cells]
+
+
+def _fitting(header: Sequence[str], aliases: Sequence[str]) -> list[int]:
+    names = set(map(_name, aliases))
+    return [column for column, cell in enumerate(header) if _name(cell) in names]
+
+
+def _find(place: str, header: Sequence[str], wanted: Wanted) -> list[int] | None:
+    found = [_fitting(header, aliases) for aliases in wanted]
+    if not all(found):
+        return None
+    for aliases, columns in zip(wanted, found, strict=True):
+        if len(columns) > 1:
+            rivals = " or ".join(f"{header[column]!r:.30}" for column in columns)
+            raise ZooError(
+                f"{place}: the {aliases[0]} could be the column {rivals}; "
+                "name yours with --columns, or rename the others"
+            )
+    return [column for (column,) in found]
+
+
+def _say_taken(path: Path, names: Iterable[str]) -> None:
+    logger.info(f"{path}: read the columns {', '.join(f'{name!r:.30}' for name in names)}")
 
 
 def _missing(place: str, wanted: Wanted, found: Sequence[str]) -> ZooError:
     names = " and ".join(aliases[0] for aliases in wanted)
     seen = ", ".join(f"{cell[:30]!r}" for cell in found[:12])
-    return ZooError(
+    return MissingColumnsError(
         f"{place}: need the columns {names}, but found {seen}; name yours with --columns"
     )

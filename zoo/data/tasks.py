@@ -3,7 +3,6 @@
 A source with several right answers makes several pairs, one after the other.
 """
 
-import contextlib
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zoo.data.corpus import Corpus, Pair
-from zoo.data.labelled import Label, check_known, label_names, read_label_table
+from zoo.data.labelled import read_label_table
+from zoo.data.labels import Label, known_as, label_names, spellings
 from zoo.data.lines import read_lines
 from zoo.data.squad import read_squad
-from zoo.data.tables import Row, Wanted, read_table
+from zoo.data.tables import Row, Wanted, optional_column, read_table
 from zoo.data.trees import read_trees
 from zoo.errors import ZooError
 
@@ -34,16 +34,22 @@ class Task(NamedTuple):
 def read_task(
     task: str, path: str | Path, columns: Columns = None, symbols: Sequence[str] = ()
 ) -> Corpus:
-    """For `multi_label`, `symbols` are the known labels; a number stands for one of them."""
+    """Reads a text-to-text task's data as pairs.
+
+    Args:
+        task: one of `TASKS`.
+        path, columns: the file, and the names of a table's columns.
+        symbols: for `multi_label`, the known labels; a number stands for one of them.
+    """
     pairs = list(TASKS[task].format(Path(path).expanduser(), columns))
     if not pairs:
         raise ZooError(f"{path}: holds no examples")
     if task == "multi_label" and symbols:
         by_number = {str(i): name for i, name in enumerate(symbols)} | {x: x for x in symbols}
-        for i, (line, text, target) in enumerate(pairs):
-            names = [by_number.get(name, name) for name in target.split()]
-            check_known(path, (Label(name, line) for name in names), [*symbols, NO_LABEL])
-            pairs[i] = Pair(line, text, " ".join(dict.fromkeys(names)))
+        rows = [[Label(by_number.get(x, x), line) for x in y.split()] for line, _, y in pairs]
+        known = known_as(path, itertools.chain(*rows), [*symbols, NO_LABEL])
+        targets = (" ".join(dict.fromkeys(known[x.name] for x in row)) for row in rows)
+        pairs = [pair._replace(target=x) for pair, x in zip(pairs, targets, strict=True)]
     return Corpus(str(path), pairs)
 
 
@@ -81,12 +87,10 @@ def _summaries(path: Path, columns: Columns) -> Iterator[Pair]:
     texts = ("text", "dialogue", "document", "article", "source")
     summaries = ("summary", "summary1", "highlights", "abstract", "target")
     rows = list(_table(path, (texts, summaries), columns))
-    further: list[dict[int, list[str]]] = []
-    with contextlib.suppress(ZooError):  # summary2, summary3 and so on are optional.
-        while not columns:
-            further.append(dict(read_table(path, [[f"summary{len(further) + 2}"]], True)))
+    more = (optional_column(path, [f"summary{n}"], [texts]) for n in itertools.count(2))
+    further = [] if columns else list(itertools.takewhile(bool, more))
     for line, (text, summary) in rows:
-        others = [x for column in further for x in column.get(line, []) if x.strip()]
+        others = [x for column in further if (x := column.get(line, "")).strip()]
         yield from (Pair(line, text, reference) for reference in (summary, *others))
 
 
@@ -125,10 +129,10 @@ def _label_sets(path: Path, columns: Columns) -> Iterator[Pair]:
         (line, text, [name.strip() for name in re.split("[,;|]", cell) if name.strip()])
         for line, (text, cell) in read_label_table(path, columns)
     ]
-    label_names(path, (Label(name, line) for line, _, names in rows for name in names))
+    spelt = spellings(path, (Label(name, line) for line, _, names in rows for name in names))
     for line, text, names in rows:
         # A set has no order, so it is always written in the same one.
-        yield Pair(line, text, " ".join(sorted(set(map(_one_word, names)))) or NO_LABEL)
+        yield Pair(line, text, " ".join(sorted({_one_word(spelt[x]) for x in names})) or NO_LABEL)
 
 
 def _one_word(label: str) -> str:

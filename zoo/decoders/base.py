@@ -57,6 +57,7 @@ class Decoding:
     options: ClassVar[tuple[str, ...]] = ()
     takes: ClassVar[tuple[str, ...]] = ()
     beam_option: ClassVar[str] = "beam_size"  # the one that must grow for `n_best`
+    has_slot_per_token: ClassVar[bool] = True  # in its logits, as against CTC's blanks
     # `fits(source, target)`, in a decoder that cannot write just any target for a source.
     fits: Any = None
 

@@ -42,13 +42,21 @@ _BLOCK_OPTIONS = (
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    """Everything needed to build a `Seq2Seq`. Names shared with a layer mean what they do there.
+    """Everything needed to build a `Seq2Seq`.
 
     Attributes:
+        vocabulary_size, hidden_dim: the shape of the table of tokens.
+        num_encoder_layers, num_decoder_layers: how many blocks.
+        num_heads, head_dim, intermediate_dim, score, activation, gated, use_bias, norm, norm_first,
+            norm_epsilon, dropout, attention_dropout: those of each block.
+        scale_embedding, tie_output, scale_output, output_bias: those of `TokenEmbedding`.
+        relative_buckets, relative_max_distance: those of `RelativePositionBias`.
+        begin_id, end_id: what the decoder reads first, and what ends a text.
         max_length: the most tokens in a source or a target, with its end token.
         pad_id: fills a batch's shorter rows. It never occurs in real text.
-        source: `"text"` or `"audio"`.
+        source: `"text"`, `"audio"`, or `"features"`: up to `max_length` steps of `num_features`.
         max_seconds: the longest audio that the encoder takes at once.
+        num_mels, audio_norm: those of `LogMel`. `spec_augment` adds that layer.
         first_stride: that of the first of two convolutions; the second's is 2.
         pad_audio: extend every clip to `max_seconds` with silence, which the model then hears.
         ctc_head: also predict the target from the encoder's states alone.
@@ -60,8 +68,9 @@ class ModelConfig:
         source_vocabulary_size: gives the source a table of its own.
         convolutions: the (channels, kernel, stride) of each layer that makes features of the
             samples, in place of a spectrogram. `convolution_norm` is `"layer"` for each of them, or
-            `"group"` for the first alone, over time.
-        positions: `"convolution"` is one of `position_kernel` taps, after those layers.
+            `"group"` for the first alone, over time. Each has a bias if `convolution_bias`.
+        positions: `"convolution"` is one of `position_kernel` taps in `position_groups`, after
+            those layers.
         sinusoids, first_position: the `layout` of `SinusoidalPositionEncoding`, and its start.
     """
 
@@ -76,7 +85,8 @@ class ModelConfig:
     length_range: int = bounded(32, MAX_BEAMS // 2, 4096)
     upsample: int = bounded(2, 1, 8)
 
-    source: str = one_of("text", "audio")
+    source: str = one_of("text", "audio", "features")
+    num_features: int = bounded(1, 1, 2**16)
     max_seconds: int = bounded(30, 1, 120)
     num_mels: int = bounded(80, 1, 128)
     audio_norm: str = one_of("clip", "fixed")
@@ -139,7 +149,9 @@ class ModelConfig:
 
     @classmethod
     def from_size(cls, size: str, **fields: Any) -> "ModelConfig":
-        """`"tiny"`, `"small"`, or the 2017 paper's `"base"` or `"big"`, with any field changed."""
+        """A `size`, with any `fields` changed: `"tiny"`, `"small"`, or the 2017 paper's `"base"` or
+        `"big"`.
+        """
         if size not in SIZES:
             raise ZooError(f"size must be one of {', '.join(SIZES)}, not {size!r}")
         return cls(**(SIZES[size] | fields))
@@ -149,7 +161,7 @@ class ModelConfig:
         return self.max_seconds * SAMPLE_RATE
 
     def frames(self, samples: int) -> int:
-        """How many states the encoder makes of this much audio."""
+        """How many states the encoder makes of this many `samples`."""
         for _, size, stride in self.convolutions:
             samples = max((samples - size) // stride + 1, 0)
         return samples if self.convolutions else -(-samples // (HOP * self.first_stride * 2))
@@ -179,6 +191,7 @@ class Design(NamedTuple):
     config: ModelConfig
     encoder_block: str = _ENCODER_BLOCK
     decoder_block: str = _DECODER_BLOCK
+    front_end: str | None = None
 
     @property
     def convolutional(self) -> bool:
@@ -189,7 +202,9 @@ class Design(NamedTuple):
         """Whether `zoo.lite` can write it. A user's block is code, which that cannot read."""
         ours = self.convolutional or self.encoder_block == _ENCODER_BLOCK
         is_dot = self.config.score in ("scaled_dot", "dot")
-        return ours and self.decoder_block == _DECODER_BLOCK and is_dot
+        return ours and self.decoder_block == _DECODER_BLOCK and is_dot and not self.front_end
 
     def architecture(self) -> dict[str, Any]:
-        return self._asdict() | {"config": asdict(self.config)}
+        return {name: x for name, x in self._asdict().items() if x} | {
+            "config": asdict(self.config)
+        }

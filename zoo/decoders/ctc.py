@@ -24,6 +24,7 @@ class WithBlanks(OnCanvas):
     """Fills a canvas `upsample` times as long as the source. The blank is the padding token."""
 
     description = "a CTC model"
+    has_slot_per_token = False
 
     def fits(self, source: Sequence[int], target: Sequence[int]) -> bool:
         return ctc.slots_needed(target[:-1]) <= self.config.upsample * len(source)

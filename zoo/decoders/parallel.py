@@ -44,7 +44,7 @@ class LengthFirst(OnCanvas):
         return dataclasses.replace(config, length_range=max(config.length_range, length_gap))
 
     def default_options(self) -> DecodingOptions:
-        if self.config.source == "audio":
+        if self.config.source != "text":
             return DecodingOptions(keep_repeats=True, iterations=4)  # People do say "two two".
         return DecodingOptions()
 
@@ -56,7 +56,7 @@ class LengthFirst(OnCanvas):
         return {"one_pass": given.override(iterations=1), "refined": refined}
 
     def length_log_probs(self, memory: Memory) -> Tensor:
-        if self.config.source == "audio":
+        if self.config.source != "text":
             # The number of frames says little about that of tokens. A sum can count; a mean cannot.
             return ops.log_softmax(self.length_head(memory.total / _FRAMES_PER_SECOND))
         return ops.log_softmax(self.length_head(memory.mean))

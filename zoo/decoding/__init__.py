@@ -1,1 +1,32 @@
-"""Search as pure functions of tensors. They see a step function, never a model."""
+"""Search as pure functions of tensors. They see a step function, never a model.
+
+A step function is `step(tokens [rows, n], cache, index) -> (logits [rows, n, vocabulary], cache)`.
+The beams of one input are neighbouring rows, and each tensor in the cache has the rows on axis 0.
+
+A rule is `rule(log_probs [batch, beams, vocabulary], tokens [batch, beams, length], index)`, and
+returns `log_probs` with `IMPOSSIBLE` for what it forbids. The first `index` tokens are chosen.
+"""
+
+from zoo.decoding.beam import beam_search
+from zoo.decoding.greedy import greedy_search, sample
+from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
+from zoo.decoding.parallel import best_path, mask_predict
+from zoo.decoding.rules import min_length, no_repeat_ngram, renormalise, suppress, suppress_first
+from zoo.decoding.search import Constraints, Hypotheses
+
+__all__ = [
+    "IMPOSSIBLE",
+    "Constraints",
+    "DecodingOptions",
+    "Hypotheses",
+    "beam_search",
+    "best_path",
+    "greedy_search",
+    "mask_predict",
+    "min_length",
+    "no_repeat_ngram",
+    "renormalise",
+    "sample",
+    "suppress",
+    "suppress_first",
+]

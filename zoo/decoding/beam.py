@@ -43,6 +43,11 @@ def beam_search(
     could ever do so is slower and worse: a model that repeats itself grows ever surer, so under a
     length penalty a long enough loop wins. With `early_stopping` it stops at its `beam_size`-th
     ending, and counts only those that were among a step's `beam_size` best candidates.
+
+    Args:
+        step, cache: the step function, and its first cache, with a row for each beam.
+        constraints: which sequences it may return.
+        length_penalty: a score is the log-probability over the length to this power.
     """
 
     def advance(step: Step, constraints: Constraints, state: _State) -> _State:

@@ -29,7 +29,13 @@ class _State(NamedTuple):
 def greedy_search(
     step: Step, cache: Any, constraints: Constraints, length_penalty: float = 1.0
 ) -> Hypotheses:
-    """Takes the likeliest token at each step."""
+    """Takes the likeliest token at each step.
+
+    Args:
+        step, cache: the step function, and its first cache, with a row for each input.
+        constraints: which sequences it may return.
+        length_penalty: a score is the log-probability over the length to this power.
+    """
     return _follow(step, cache, constraints, length_penalty, 1, lambda x, _: backend.argmax(x))
 
 
@@ -48,6 +54,12 @@ def sample(
 
     `noise` is `[batch, num_samples, length]`, uniform in [0, 1). It is the only source of chance,
     so a row's samples are the same on every backend and engine, and in every batch.
+
+    Args:
+        step, cache: the step function, and its first cache, with a row for each sample.
+        constraints: which sequences it may return.
+        length_penalty: a score is the log-probability over the length to this power.
+        temperature, top_k, top_p: shape the distribution, in that order.
     """
 
     def choose(log_probs: Tensor, state: _State) -> Tensor:

@@ -23,6 +23,7 @@ class DecodingOptions:
         length_penalty: a score is the log-probability over the length to this power.
         temperature, top_k, top_p: giving any of them turns sampling on.
         seed: makes sampling repeatable.
+        min_length: no end before this many tokens.
         max_length: by default `max_length_ratio` times the source's length, plus 16.
         no_repeat_ngram: forbid any run of this many tokens to occur twice; 0 allows all.
         early_stopping: end a beam search once `beam_size` outputs are finished, however poor.

@@ -33,7 +33,13 @@ class Canvas(NamedTuple):
 
 
 def mask_predict(fill: Fill, real: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
-    """Tokens for the `real` slots, and their mean log-probability (Ghazvininejad et al. 2019)."""
+    """Tokens for the `real` slots, and their mean log-probability (Ghazvininejad et al. 2019).
+
+    Args:
+        fill: from tokens and a mask of the revealed ones, each `[batch, n, slots]`, to logits.
+        real: `[batch, n, slots]`, False at padding.
+        iterations: how many passes to make.
+    """
 
     def advance(canvas: Canvas) -> Canvas:
         return canvas.refined(fill, real, iterations)
@@ -46,7 +52,13 @@ def mask_predict(fill: Fill, real: Tensor, iterations: int) -> tuple[Tensor, Ten
 
 
 def best_path(logits: Tensor, real: Tensor, blank_id: int) -> Hypotheses:
-    """CTC's likeliest token in each slot, with runs merged and then blanks removed."""
+    """CTC's likeliest token in each slot, with runs merged and then blanks removed.
+
+    Args:
+        logits: `[batch, n, slots, vocabulary]`.
+        real: `[batch, n, slots]`, False at padding.
+        blank_id: the token that writes nothing.
+    """
     tokens, log_probs = likeliest(logits)
     tokens, lengths = compact(tokens, real & ~repeats(tokens) & ops.not_equal(tokens, blank_id))
     return Hypotheses(tokens, lengths, mean_where(log_probs, real), lengths < 0)

@@ -12,7 +12,7 @@ from zoo.decoding.search import Rule, where_any
 
 
 def suppress(ids: Sequence[int]) -> Rule:
-    """Never these tokens."""
+    """A rule: never these `ids`."""
 
     @functools.cache
     def bias(size: int) -> np.ndarray:
@@ -29,7 +29,7 @@ def bias_against(ids: Tensor, vocabulary_size: int) -> Tensor:
 
 
 def min_length(length: int, end_id: int) -> Rule:
-    """No end before `length` tokens."""
+    """A rule: no `end_id` before `length` tokens."""
     return _until(length, suppress([end_id]))
 
 
@@ -61,12 +61,14 @@ def no_repeat_ngram(size: int) -> Rule:
 
 
 def suppress_first(ids: Sequence[int]) -> Rule:
-    """Not these tokens at the start."""
+    """A rule: not these `ids` at the start."""
     return _until(1, suppress(ids))
 
 
 def renormalise(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-    """Shares the probability of what earlier rules took out among the rest."""
+    """A rule over `log_probs` that shares out what earlier ones took. It ignores `tokens` and
+    `index`.
+    """
     return ops.log_softmax(log_probs)
 
 

@@ -36,12 +36,19 @@ class RowStep(NamedTuple):
 
 
 class Hypotheses(NamedTuple):
-    """The outputs for each input, best first."""
+    """The outputs for each input, best first.
 
-    tokens: Tensor  # [batch, n, length]; what follows a hypothesis's own length means nothing
-    lengths: Tensor  # [batch, n], without the end token
-    scores: Tensor  # [batch, n]
-    at_limit: Tensor  # [batch, n]: the length limit ended it, not the model
+    Attributes:
+        tokens: `[batch, n, length]`; what follows a hypothesis's own length means nothing.
+        lengths: `[batch, n]`, without the end token.
+        scores: `[batch, n]`.
+        at_limit: `[batch, n]`: the length limit ended it, not the model.
+    """
+
+    tokens: Tensor
+    lengths: Tensor
+    scores: Tensor
+    at_limit: Tensor
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,7 @@ class Constraints:
         length: the size of the output and of the cache; more than every limit.
         prefix: `[batch, n]` tokens that the output must start with, padded with -1.
         grammar, source: one more `RowRule`, after the `rules`.
+        end_id: ends an output.
     """
 
     begin_id: Tensor
@@ -77,6 +85,8 @@ class Constraints:
         return tokens, ops.zeros(shape, "int32") + ops.reshape(self.begin_id, (-1, 1))
 
     def for_rows(self, rows: Tensor) -> "Constraints":
+        """The same for just these `rows` of the batch."""
+
         def own(values: Tensor | None) -> Tensor:
             return None if values is None else backend.take_rows(values, rows)
 
@@ -84,7 +94,9 @@ class Constraints:
         return replace(self, limits=own(self.limits), prefix=own(self.prefix), rules=rules)
 
     def apply(self, log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-        """Rules out tokens. The rest keep the model's log-probabilities, so scores stay its own."""
+        """A rule over `log_probs`, `tokens` and `index` that does all that these constraints ask.
+        The tokens that stay keep the model's log-probabilities, so scores stay its own.
+        """
         allowed = log_probs
         for rule in self.rules:
             if isinstance(rule, RowRule):
@@ -105,6 +117,7 @@ class Constraints:
         return where_any(forced >= 0, only_forced, allowed)
 
     def hypotheses(self, tokens: Tensor, scores: Tensor) -> Hypotheses:
+        """The result for `tokens` `[batch, n, length]` and their `scores` `[batch, n]`."""
         lengths = self.lengths(tokens)
         return Hypotheses(tokens, lengths, scores, lengths >= self.limits[:, None])
 

@@ -18,6 +18,8 @@ class Reading(NamedTuple):
 
     `later` takes the step that reads a target word, not the one before it that writes it. Some
     layers look hardest at a word's source then (Chen et al. 2020).
+
+    `layer` and `head` count from 0; a `head` of None is the mean of all.
     """
 
     layer: int
@@ -26,7 +28,10 @@ class Reading(NamedTuple):
 
 
 def align(explanation: Explanation, reading: Reading | None = None) -> str:
-    """Pharaoh format: `i-j` links source word i to target word j, counting from 0."""
+    """Pharaoh format: `i-j` links source word i to target word j, counting from 0.
+
+    By default the `reading` is that which `choose_reading` finds for this `explanation`.
+    """
     rows, columns = _own_words(explanation)
     best = _weights(explanation, reading or choose_reading([explanation])).argmax(axis=1)
     sources = columns[best] - explanation.prefix_words
@@ -45,7 +50,11 @@ def choose_reading(
     explanations: Sequence[Explanation], layer: int | None = None, head: int | None = None
 ) -> Reading:
     """Needs no gold links: it takes the reading whose links most often lead to the words that
-    occlusion finds important, and are most often the best from the source's side too."""
+    occlusion finds important, and are most often the best from the source's side too.
+
+    It judges by these `explanations`, among the readings with any `layer` and `head` that are
+    given.
+    """
 
     def merit(reading: Reading) -> float:
         agreement, mutual = [], []
@@ -80,7 +89,7 @@ def _check_texts(explanation: Explanation) -> None:
 
 
 def alignment_error_rate(found: Sequence[str], gold: Sequence[str], gold_from: int = 0) -> float:
-    """Och and Ney's AER, in percent, between lines of Pharaoh links.
+    """Och and Ney's AER, in percent, of the `found` lines of Pharaoh links.
 
     In `gold`, `i-j` is sure, `ipj` or `i?j` is possible, and words count from `gold_from`.
     """

@@ -13,7 +13,7 @@ KINDS = ("cross", "encoder", "decoder")
 
 
 def attention_maps(model: keras.layers.Layer, inputs: Any) -> dict[str, list[np.ndarray]]:
-    """Calls the model, and returns each block's weights `[batch, heads, queries, keys]`, in order.
+    """Calls `model` on `inputs`, and returns each block's weights `[batch, heads, queries, keys]`.
 
     They are listed under `"encoder"`, `"decoder"` and `"cross"`, for those that the model has.
     """

@@ -23,7 +23,12 @@ from zoo.validation import check_text
 
 
 class Explainer:
-    """Explains what `zoo.load` returned: `Explainer(zoo.load())("A dog runs.").save("a.html")`."""
+    """Explains what `zoo.load` returned: `Explainer(zoo.load())("A dog runs.").save("a.html")`.
+
+    Args:
+        loaded: a translator, a transcriber, a classifier or a tagger.
+        progress: show a bar while saliency is worked out.
+    """
 
     def __init__(
         self, loaded: Translator | Transcriber | Predictor, progress: bool = False

@@ -41,6 +41,9 @@ class Explanation:
         canvases: for a parallel model, each pass's tokens, and whether the next one keeps each.
         audio: for speech, the 16 kHz samples.
         readout: for a classifier or a tagger, `[labels, units]`: the states each is read off.
+        case, passes, saliencies: what saliency is worked out from, and what has been so far.
+        prefix_words: how many of the source's words are the model's prefix.
+        progress: show a bar for that work.
     """
 
     attention: dict[str, np.ndarray]
@@ -70,10 +73,14 @@ class Explanation:
         head: int | None = None,
         words: bool = True,
     ) -> Map:
-        """`mean`, `sum` and `max` run over all layers and heads, or over those not fixed.
+        """One map, whose weights are `[target, source]`.
 
-        With `words`, a word gets the sum of its tokens' columns and the mean of their rows (for
-        saliency, their sum).
+        Args:
+            method: one of `methods`. `mean`, `sum` and `max` run over all the layers and heads.
+            kind: `"cross"`, `"encoder"` or `"decoder"`.
+            layer, head: run over only this one, counting from 0.
+            words: give a word the sum of its tokens' columns and the mean of their rows (for
+                saliency, their sum).
         """
         method = method or self.methods[0]
         check_choice(method, kind, layer, head)
@@ -97,7 +104,9 @@ class Explanation:
         return Map(columns.labels(words), rows.labels(words), weights)
 
     def save(self, path: str | Path, method: str | None = None, **choices: Any) -> None:
-        """Writes `.html`, `.png`, `.svg` or `.json`. The rest are the arguments of `map`."""
+        """Writes a `path` in `.html`, `.png`, `.svg` or `.json`. `method` and `choices` are for
+        `map`.
+        """
         path, method = Path(path), method or self.methods[0]
         form = check_format(path)
         if form == ".html":
@@ -113,7 +122,10 @@ class Explanation:
 
     def to_html(self, method: str | None = None, **choices: Any) -> str:
         """One page that needs no network. It opens at this map, and offers the other maps of
-        attention and any saliency that has been worked out."""
+        attention and any saliency that has been worked out.
+
+        `method` and `choices` are for `map`.
+        """
         self._check_drawable(choices.get("words", True))
         self.map(method, **choices)
         return page(self, method or self.methods[0], **choices)
@@ -123,13 +135,16 @@ class Explanation:
         return f'<iframe {frame} srcdoc="{html.escape(self.to_html())}"></iframe>'
 
     def axes(self, kind: str) -> tuple[Axis, Axis]:
-        """Rows and columns."""
+        """The rows and the columns of a `kind` of map."""
         rows = self.source if kind == "encoder" else self.target
         return rows, self.read if kind == "decoder" else self.source
 
     def merged(
         self, weights: np.ndarray, kind: str, words: bool = True, mean: bool = True
     ) -> np.ndarray:
+        """A `kind` of `weights` `[..., rows, columns]` by `words`: with the `mean` of a word's
+        rows, or their sum.
+        """
         if not words:
             return weights
         rows, columns = self.axes(kind)

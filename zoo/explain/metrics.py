@@ -23,7 +23,13 @@ class Faithfulness(NamedTuple):
 def faithfulness(
     explanations: Iterable[Explanation], methods: Sequence[str] | None = None, seed: int = 0
 ) -> dict[str, Faithfulness]:
-    """Scores each method, and `"random"` beside them. The most comprehensive comes first."""
+    """Scores each method, and `"random"` beside them. The most comprehensive comes first.
+
+    Args:
+        explanations: those to take the mean over.
+        methods: the names of those to compare.
+        seed: for the random ranking that they are compared with.
+    """
     random = np.random.default_rng(seed)
     curves: dict[str, list[np.ndarray]] = collections.defaultdict(list)
     for explanation in explanations:

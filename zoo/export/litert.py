@@ -9,7 +9,7 @@ from zoo.export.baked import write_baked
 from zoo.export.saved_model import check_exportable
 from zoo.files import new_folder
 from zoo.inference import Predictor, Transcriber, Translator
-from zoo.models.weights import named_weights
+from zoo.models.weights import plain_weights
 from zoo.pretrained.converting import check_precision, write_export
 from zoo.pretrained.reading import Checkpoint
 
@@ -21,6 +21,8 @@ def export_litert(
 
     Args:
         precision: that of the weights, `"int8"` or `"float32"`.
+        translator: what `zoo.load` returned, for text or for speech.
+        output: the folder.
     """
     check_precision(precision)
     check_exportable(translator)
@@ -35,7 +37,9 @@ def export_litert(
     with new_folder(output) as scratch:
         if design.converts:
             parts = {x.name: getattr(stored, x.name) for x in dataclasses.fields(stored)[1:]}
-            write_export(scratch, Checkpoint(design, parts, named_weights(stored.model)), precision)
+            write_export(
+                scratch, Checkpoint(design, parts, dict(plain_weights(stored.model))), precision
+            )
         else:
             write_baked(scratch, translator, precision)
     return output

@@ -54,9 +54,11 @@ def _reply(
         if output.at_limit:
             return AT_LIMIT
         unread, unwritten = service.unknown_ids
-        if as_ids or unread < 0:
+        if as_ids or not unread:
             return OK
-        return UNREAD if unread in source else UNWRITTEN if unwritten in output.tokens else OK
+        if np.isin(source, unread).any():
+            return UNREAD
+        return UNWRITTEN if unwritten in output.tokens else OK
 
     reply: dict[str, list[Any]] = {
         "score": [*(x.score for x in found), 0.0],

@@ -31,6 +31,7 @@ def export_saved_model(
 
     Args:
         xla: compile the search, for a few padded shapes. The server then needs a flag.
+        loaded: the model, with its options.
     """
     check_exportable(loaded)
     check_tensorflow()

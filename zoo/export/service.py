@@ -131,9 +131,9 @@ class Service:
     def _reply(self, found: Hypotheses, rows: Rows, as_ids: bool) -> dict[str, tf.Tensor]:
         real, status = tf.sequence_mask(found.lengths, self.width), rows.status
         unread, unwritten = self.unknown_ids
-        if not as_ids and unread >= 0:
+        if not as_ids and unread:
             remarks = first_trouble(
-                (tf.reduce_any(rows.source == unread, axis=1), UNREAD),
+                (tf.reduce_any(rows.source[..., None] == unread, [1, 2]), UNREAD),
                 (tf.reduce_any(real & (found.tokens == unwritten), axis=1), UNWRITTEN),
             )
             status = tf.where(status == OK, remarks, status)

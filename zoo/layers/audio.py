@@ -13,10 +13,10 @@ from zoo.layers.base import Layer, register
 
 @register
 class LogMel(Layer):
-    """Turns 16 kHz audio `[batch, samples]` into float32 features `[batch, frames, num_mels]`.
+    """Turns a 16 kHz `waveform` `[batch, samples]` into features `[batch, frames, num_mels]`.
 
     There is a frame for each 160 samples, centred on the first of them. `lengths` (`[batch]`) says
-    where each clip ends. Returns the features and their mask.
+    where each clip ends. Returns the features, in float32, and their mask.
 
     Args:
         norm: `"clip"` takes off each band's mean and scales to unit variance, within a clip;
@@ -36,9 +36,10 @@ class LogMel(Layer):
 
 @register
 class SpecAugment(Layer):
-    """In training, zeroes random bands and stretches of `[batch, frames, bands]`.
+    """In training, zeroes random bands and stretches of `inputs` `[batch, frames, bands]`.
 
-    From Park et al. 2019. Each mask covers up to its share of the bands, or of the clip's frames.
+    From Park et al. 2019. Each of the `band_masks` covers up to `band_share` of the bands, and
+    each of the `time_masks` up to `time_share` of the frames that `padding_mask` keeps.
     """
 
     def __init__(
@@ -77,7 +78,11 @@ class SpecAugment(Layer):
 
 @register
 class ConvolutionStem(Layer):
-    """Kernel-3 convolutions with GELU, one for each stride. Returns the states and their mask."""
+    """Kernel-3 convolutions with GELU to `hidden_dim` channels, one for each of the `strides`.
+
+    It takes `inputs` `[batch, frames, bands]` and their `padding_mask` `[batch, frames]`, and
+    returns the fewer states `[batch, length, hidden_dim]` and their mask.
+    """
 
     def __init__(self, hidden_dim: int, strides: Sequence[int] = (2, 2), **kwargs: Any) -> None:
         super().__init__(**kwargs)

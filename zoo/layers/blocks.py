@@ -26,7 +26,8 @@ class Block(Layer):
         head_dim: the size of a head; by default the input's width over `num_heads`.
         score: see `MultiHeadAttention`.
         dropout: on each sublayer's output. `attention_dropout` is on the attention weights.
-        norm: `"layer"` or `"rms"`.
+        use_bias: in every projection.
+        norm, norm_epsilon: `"layer"` or `"rms"`, and what it adds to the variance.
         norm_first: normalise each sublayer's input; or, as the paper does, its residual sum.
     """
 
@@ -61,17 +62,17 @@ class Block(Layer):
         self._new_norm = partial(NORMS[norm], epsilon=norm_epsilon)
 
     def make_attention(self, name: str) -> MultiHeadAttention:
-        """The layer for `"self_attention"` or `"cross_attention"`."""
+        """The layer whose `name` is `"self_attention"` or `"cross_attention"`."""
         return self._new_attention(
             self.num_heads, self.head_dim, dtype=self.dtype_policy, name=name
         )
 
     def make_feed_forward(self, name: str) -> keras.layers.Layer:
-        """A layer that maps each position on its own, and keeps the width."""
+        """A layer of this `name` that maps each position on its own, and keeps the width."""
         return self._new_feed_forward(dtype=self.dtype_policy, name=name)
 
     def make_norm(self, name: str) -> keras.layers.Layer:
-        """A layer that normalises each position on its own."""
+        """A layer of this `name` that normalises each position on its own."""
         norm = self._new_norm(dtype=self.dtype_policy, name=name)
         norm.supports_masking = True  # `RMSNormalization` does, but omits to say so.
         return norm

@@ -12,9 +12,10 @@ from zoo.layers.base import Layer, register
 
 @register
 class TokenEmbedding(Layer):
-    """Embeds ids `[batch, length]`; with `reverse=True`, turns states into float32 logits.
+    """Embeds `inputs`, ids `[batch, length]`; with `reverse=True`, turns states into logits.
 
     Args:
+        vocabulary_size, hidden_dim: the shape of the table.
         scale: multiply the embeddings by √hidden_dim.
         tie_output: use the same table for logits, rather than a second one.
         scale_output: divide the states by √hidden_dim before taking logits.

@@ -20,7 +20,11 @@ def get_activation(activation: str | Callable[[Tensor], Tensor]) -> Callable[[Te
 
 @register
 class FeedForward(Layer):
-    """`outer(activation(inner(x)))`, or `outer(activation(gate(x)) * inner(x))` if `gated`."""
+    """`outer(activation(inner(x)))`, or `outer(activation(gate(x)) * inner(x))` if `gated`.
+
+    It keeps the shape of its `inputs` `[..., dim]`. The inner layers have `intermediate_dim`
+    units, and all have biases if `use_bias`.
+    """
 
     def __init__(
         self,

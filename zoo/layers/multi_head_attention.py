@@ -27,12 +27,17 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
     """Keras's layer, with the same weights, plus a choice of score, a score bias and a cache.
 
     Args:
+        num_heads, key_dim: how many heads, and the size of each.
         score: `"scaled_dot"`, `"dot"`, `"general"`, `"additive"`, or an `Attention` layer to
             copy. The heads share the score's weights, if it has any.
         **kwargs: as in Keras, without `attention_axes`, `use_gate`, `sliding_window` and
             `flash_attention`.
 
-    Call arguments, beyond those of Keras:
+    Call arguments:
+        query, value, key: `[batch, length, dim]`. `key` is `value`, and that `query`, if omitted.
+        query_mask, value_mask, key_mask: `[batch, length]`, False at padding.
+        attention_mask: `[batch, queries, keys]`, False where a query may not look.
+        use_causal_mask, return_attention_scores: as in Keras.
         attention_bias: added to the scores; broadcasts to `[batch, heads, queries, keys]`.
         cache: keys and values from `empty_cache` or `project`, to attend to.
         cache_index: where in the cache to write the projection of `value` first: a scalar, or
@@ -112,12 +117,12 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def project(self, value: Tensor, key: Tensor | None = None) -> KeyValue:
-        """A cache that holds `value`, such as an encoder's states, for many calls to read."""
+        """A cache of `value` and any `key`, such as an encoder's states, for many calls to read."""
         keys = self._split_heads(self.key_dense, value if key is None else key)
         return keys, self._split_heads(self.value_dense, value)
 
     def empty_cache(self, batch_size: Tensor, length: Tensor) -> KeyValue:
-        """A cache with room for `length` positions.
+        """A cache with room for `length` positions in each of `batch_size` rows.
 
         Outside XLA, a write at a scalar index extends it if need be. Others must stay within it.
         """

@@ -1,7 +1,4 @@
-"""Three ways to tell attention where each token stands.
-
-Each layer takes `start`, the position of the first input: a scalar, or one for each row.
-"""
+"""Three ways to tell attention where each token stands."""
 
 from typing import Any
 
@@ -21,11 +18,13 @@ from zoo.layers.base import Layer, register
 
 @register
 class SinusoidalPositionEncoding(Layer):
-    """Adds waves to `[batch, length, dim]`: sines in even dimensions, cosines in odd ones.
+    """Adds waves to `inputs` `[batch, length, dim]`: sines in even dimensions, cosines in odd.
 
     Dimensions 2i and 2i + 1 have the angle `position / max_wavelength ** (2i / dim)` (Vaswani et
     al. 2017, section 3.5). The `layout` `"halves"` has all the sines first; in `"halves_inclusive"`
     the last of them also reaches `max_wavelength` itself.
+
+    `start` is the position of the first input: a scalar, or `[batch]`.
     """
 
     def __init__(
@@ -45,7 +44,10 @@ class SinusoidalPositionEncoding(Layer):
 
 @register
 class LearnedPositionEncoding(Layer):
-    """Adds a learned vector for each of `max_length` positions to `[batch, length, dim]`."""
+    """Adds a learned vector for each of `max_length` positions to `inputs` `[batch, length, dim]`.
+
+    `start` is the position of the first input: a scalar, or `[batch]`.
+    """
 
     def __init__(self, max_length: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -81,6 +83,13 @@ class RelativePositionBias(Layer):
     Near distances have a bucket each; far ones share buckets that widen up to `max_distance`.
     Called on the queries `[batch, length, dim]`, it returns `[1, heads, length, key_length]` to
     pass on as `attention_bias`. `key_length` is the queries' length unless given.
+
+    Args:
+        num_heads, num_buckets: the sizes of its table.
+        bidirectional: give later keys buckets of their own, as an encoder needs.
+
+    Call arguments:
+        inputs, start: the queries, and the position of the first: a scalar, or `[batch]`.
     """
 
     def __init__(

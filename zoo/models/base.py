@@ -1,6 +1,7 @@
 """What all our models share: they add their own loss, and save as plain values."""
 
 import dataclasses
+import inspect
 from typing import Any
 
 import keras
@@ -10,6 +11,8 @@ from zoo import distribution, internals
 from zoo.backend import Tensor
 from zoo.errors import UnavailableError
 from zoo.models.losses import Objective
+
+_METRICS = ("metrics", "weighted_metrics")
 
 
 class Model(keras.Model):
@@ -22,7 +25,7 @@ class Model(keras.Model):
     def __init__(self, config: Any, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)  # A waveform must keep its precision.
         self.config = config
-        self.objective = Objective()
+        self.objective, self._has_metrics = Objective(), False
 
     def compile(
         self,
@@ -32,7 +35,7 @@ class Model(keras.Model):
         ctc_weight: float = 0.3,
         **kwargs: Any,
     ) -> None:
-        """As in Keras, with settings for the model's own loss.
+        """As in Keras, with settings for the model's own loss. Metrics count only real tokens.
 
         Args:
             label_smoothing: the share of each label's probability to spread over all of them.
@@ -41,7 +44,18 @@ class Model(keras.Model):
             ctc_weight: the share of the loss that comes from the CTC head, if there is one.
         """
         self.objective = Objective(label_smoothing, r_drop, ctc_weight)
-        super().compile(*args, **kwargs)
+        given = inspect.signature(keras.Model.compile).bind(self, *args, **kwargs).arguments
+        # Only weighted metrics can be told to leave padding out.
+        metrics = [x for name in _METRICS for x in tree.flatten(given.pop(name, None)) if x]
+        keras.Model.compile(**given, weighted_metrics=metrics or None)
+        self._has_metrics = bool(metrics)
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        """As in Keras. With no `y`, metrics compare `y_pred` with the real targets in `x`."""
+        if y is None and self._has_metrics:
+            y, real = self._predicted(ops.cast(x["target"], "int32"))
+            sample_weight = ops.cast(real, "float32")
+        return super().compute_metrics(x, y, y_pred, sample_weight)
 
     def call(self, inputs: dict[str, Tensor], training: bool | None = None) -> Tensor:
         source, target = inputs["source"], ops.cast(inputs["target"], "int32")
@@ -57,6 +71,10 @@ class Model(keras.Model):
 
     def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the logits that it came from."""
+        raise NotImplementedError
+
+    def _predicted(self, target: Tensor) -> tuple[Tensor, Tensor]:
+        """The class that each slot of the logits should give, and whether the slot counts."""
         raise NotImplementedError
 
     def architecture(self) -> dict[str, Any]:
@@ -86,7 +104,7 @@ def find_block(name: str, base: type) -> type:
     if not (isinstance(block, type) and issubclass(block, base)):
         raise UnavailableError(
             f"the model uses the block {name!r}: decorate that class with "
-            "@keras.saving.register_keras_serializable() and import it before loading"
+            "@keras.saving.register_keras_serializable() and import it first (--import MODULE)"
         )
     return block
 

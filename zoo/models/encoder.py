@@ -9,6 +9,7 @@ from zoo import layers
 from zoo.backend import Shape, Tensor
 from zoo.decoders.base import Memory
 from zoo.decoders.config import ModelConfig
+from zoo.models.feature_front_end import masked
 from zoo.models.stack import Stack
 
 
@@ -52,7 +53,10 @@ class Encoder(Stack):
         super().build()
 
     def call(self, source: Tensor, training: bool | None = None) -> Memory:
-        return self.from_front_end(*self.front_end(source))
+        inputs: tuple[Tensor, ...] = (source,)
+        if self.config.source == "features":
+            inputs = masked(source[0], source[1], self.config.num_features)
+        return self.from_front_end(*self.front_end(*inputs))
 
     def from_front_end(self, states: Tensor, mask: Tensor) -> Memory:
         states, bias = self.enter(states)

@@ -13,6 +13,7 @@ from zoo.layers.base import register
 from zoo.models.base import Model, find_block, is_ours
 from zoo.models.hub_encoder import HubEncoder, make_backbone
 from zoo.models.labeller_config import LabellerConfig
+from zoo.models.lora import add_adapters
 from zoo.models.losses import Objective
 from zoo.models.word_encoder import WordEncoder
 from zoo.validation import check_names
@@ -22,11 +23,12 @@ class Labeller(Model):
     """The base of `Classifier` and `Tagger`.
 
     A source is `[batch, length, n]`: each position's ids, then 1 if it starts a word; padding is
-    all 0. Called on that, the model returns logits `[batch, slots, num_labels]`. Called on
+    all 0. With those `inputs` it returns logits `[batch, slots, num_labels]`. Called on
     `{"source", "target"}` it also adds its own loss, so `fit` needs no labels. A target is
     `[batch, slots]`: labels counting from 1, and 0 where there is none.
 
     Args:
+        config: the architecture.
         backbone: a KerasHub BERT, DistilBERT or ELECTRA backbone to use in place of our encoder.
         encoder_block: a subclass of our block to use in its place.
     """
@@ -66,11 +68,19 @@ class Labeller(Model):
         return self.logits(self.encoder(inputs))
 
     def logits(self, memory: Memory) -> Tensor:
+        """`[batch, slots, num_labels]`, from the encoder's `memory`."""
         raise NotImplementedError
 
     def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.logits(self.encoder(source))
         return objective.token_loss(logits, target - 1, target > 0), logits
+
+    def enable_lora(self, rank: int) -> None:
+        """Freezes the encoder, and adds adapters of this `rank`. The head still learns."""
+        add_adapters(self.encoder, rank)
+
+    def _predicted(self, target: Tensor) -> tuple[Tensor, Tensor]:
+        return ops.maximum(target - 1, 0), target > 0
 
     def architecture(self) -> dict[str, Any]:
         return {

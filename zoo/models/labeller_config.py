@@ -15,6 +15,8 @@ class LabellerConfig:
     With a KerasHub backbone, only the first three and `dropout` count.
 
     Attributes:
+        num_labels, vocabulary_size: how many outputs, and how many ids.
+        hidden_dim, intermediate_dim, num_heads: the sizes of a block.
         max_length: the most positions that the encoder takes at once.
         input: `"embedding"` learns a vector for each id; `"one_hot"` gives the first layer a
             vector as wide as the vocabulary.
@@ -50,7 +52,7 @@ class LabellerConfig:
 
     @classmethod
     def from_size(cls, size: str, **fields: Any) -> "LabellerConfig":
-        """With the widths of that size of `ModelConfig`, and half of its encoder's depth."""
+        """With the widths of that size of `ModelConfig`, half its encoder's depth, and `fields`."""
         like = ModelConfig.from_size(size, vocabulary_size=3)
         sizes = {x: getattr(like, x) for x in ("hidden_dim", "intermediate_dim", "num_heads")}
         sizes["num_layers"] = like.num_encoder_layers // 2

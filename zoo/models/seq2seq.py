@@ -1,6 +1,6 @@
 """An encoder and a decoder as one `keras.Model`."""
 
-import dataclasses
+from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
@@ -8,7 +8,9 @@ from keras import ops
 
 from zoo import layers
 from zoo.backend import Tensor
-from zoo.decoders.config import ModelConfig
+from zoo.decoders.config import Design, ModelConfig
+from zoo.decoding.search import Hypotheses, Rule
+from zoo.errors import ZooError
 from zoo.layers.base import register
 from zoo.models.audio_front_end import AudioFrontEnd
 from zoo.models.autoregressive import AutoregressiveDecoder
@@ -16,12 +18,20 @@ from zoo.models.base import Model, find_block, is_ours
 from zoo.models.ctc_decoder import CTCDecoder, NoDecoder
 from zoo.models.decoder import Decoder
 from zoo.models.encoder import Encoder, TextFrontEnd
+from zoo.models.feature_front_end import FeatureFrontEnd
+from zoo.models.generator import Generator
+from zoo.models.lora import add_adapters
 from zoo.models.losses import Objective, ctc_loss
 from zoo.models.parallel import ParallelDecoder
 from zoo.models.waveform_front_end import WaveformFrontEnd
+from zoo.models.weights import named_weights
 from zoo.validation import check_names
 
-_BLOCKS = {"encoder_block": layers.EncoderBlock, "decoder_block": layers.DecoderBlock}
+_PARTS = {
+    "encoder_block": layers.EncoderBlock,
+    "decoder_block": layers.DecoderBlock,
+    "front_end": FeatureFrontEnd,
+}
 DECODERS: dict[str, type[Decoder]] = {
     "autoregressive": AutoregressiveDecoder,
     "parallel": ParallelDecoder,
@@ -32,9 +42,9 @@ DECODERS: dict[str, type[Decoder]] = {
 
 @register
 class Seq2Seq(Model):
-    """A Transformer from token ids or audio to token ids.
+    """A Transformer from token ids, audio or any series of vectors to token ids.
 
-    It is called on `{"source": ids, "target": ids}`, each `[batch, length]`, where a row is its
+    Its `inputs` are `{"source": ids, "target": ids}`, each `[batch, length]`, where a row is its
     tokens, `config.end_id`, then `config.pad_id`. It returns logits `[batch, length, vocabulary]`
     and adds its own loss, so `fit` needs no labels:
 
@@ -42,10 +52,13 @@ class Seq2Seq(Model):
         model.compile("adam", label_smoothing=0.1)
         model.fit({"source": source, "target": target})
 
-    An audio source is `(waveforms [batch, samples], lengths [batch])`, at 16 kHz.
+    An audio source is `(waveforms [batch, samples], lengths [batch])`, at 16 kHz; one of features
+    is `(values [batch, steps, num_features], lengths [batch])`.
     A parallel decoder glances less as `"progress"` rises: see `Model`.
 
     Args:
+        config: the architecture.
+        front_end: for `source="features"`, a subclass of `FeatureFrontEnd` to use in its place.
         encoder_block, decoder_block: subclasses of our blocks to use in their place. To be
             saved, they need `keras.saving.register_keras_serializable`.
     """
@@ -56,6 +69,7 @@ class Seq2Seq(Model):
         *,
         encoder_block: type[layers.EncoderBlock] = layers.EncoderBlock,
         decoder_block: type[layers.DecoderBlock] = layers.DecoderBlock,
+        front_end: type[FeatureFrontEnd] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(config, **kwargs)
@@ -70,19 +84,23 @@ class Seq2Seq(Model):
             dtype=dtype,
             name="embedding",
         )
-        front_end: keras.layers.Layer
-        if config.source == "audio":
+        reader: keras.layers.Layer
+        if config.source == "features":
+            reader = (front_end or FeatureFrontEnd)(config, dtype=dtype)
+        elif front_end:
+            raise ZooError('a front end of your own needs a config with source="features"')
+        elif config.source == "audio":
             kind = WaveformFrontEnd if config.convolutions else AudioFrontEnd
-            front_end = kind(config, dtype=dtype)
+            reader = kind(config, dtype=dtype)
         elif size := config.source_vocabulary_size:
             self.source_embedding = layers.TokenEmbedding(
                 size, config.hidden_dim, config.scale_embedding, dtype=dtype
             )
             self.source_embedding.build()
-            front_end = TextFrontEnd(self.source_embedding, config.pad_id, dtype=dtype)
+            reader = TextFrontEnd(self.source_embedding, config.pad_id, dtype=dtype)
         else:
-            front_end = TextFrontEnd(self.embedding, config.pad_id, dtype=dtype)
-        self.encoder = Encoder(config, front_end, encoder_block, dtype=dtype, name="encoder")
+            reader = TextFrontEnd(self.embedding, config.pad_id, dtype=dtype)
+        self.encoder = Encoder(config, reader, encoder_block, dtype=dtype, name="encoder")
         self.decoder: Any = DECODERS[config.decoder](
             config, self.embedding, decoder_block, dtype=dtype, name="decoder"
         )
@@ -90,6 +108,7 @@ class Seq2Seq(Model):
             self.ctc_head = keras.layers.Dense(config.vocabulary_size, dtype="float32")
             self.ctc_head.build((None, None, config.hidden_dim))
         self.build()
+        self._generator = Generator(self)
 
     def build(self, input_shape: Any = None) -> None:
         if self.embedding.built:
@@ -97,11 +116,48 @@ class Seq2Seq(Model):
         for part in (self.embedding, self.encoder, self.decoder):
             part.build()
         blocks = (self.encoder.blocks[0], *self.decoder.blocks[:1])
-        if not all(is_ours(type(block)) for block in blocks):
+        has_features = self.config.source == "features"
+        if has_features or not all(is_ours(type(block)) for block in blocks):
             source = ids = ops.full((1, 2), self.config.end_id, "int32")
             if self.config.source == "audio":
                 source = (ops.zeros((1, 800)), ops.full((1,), 800, "int32"))
+            elif has_features:
+                steps = min(self.config.max_length, 64)
+                source = ops.zeros((1, steps, self.config.num_features)), ops.full((1,), steps)
             self.decoder.score(self.encoder(source), ids, 1.0)
+
+    def generate(
+        self, source: Any, *, prefix: Any = None, rules: Sequence[Rule] = (), **options: Any
+    ) -> Hypotheses:
+        """Searches for each row's best outputs. It compiles once for each set of options and rules.
+
+        Args:
+            source: a batch, as for a call.
+            prefix: `[batch, n]` tokens that each output must start with, padded with -1.
+            rules: those of `zoo.decoding`, or your own.
+            **options: the fields of `DecodingOptions`. By default it searches greedily.
+
+        Returns:
+            NumPy arrays, of which `tokens[row, 0, : lengths[row, 0]]` is a row's best output.
+        """
+        return self._generator(source, prefix, tuple(rules), options)
+
+    def enable_lora(self, rank: int, tables: bool = False) -> None:
+        """Freezes the weights, and adds adapters to each attention's queries and values.
+
+        Args:
+            rank: that of the change which an adapter learns.
+            tables: keep the tables of tokens trainable, as new tokens need.
+        """
+        add_adapters(self, rank)
+        for name, weight in named_weights(self).items():
+            if tables and name.startswith(("embedding.", "ctc_head.")):
+                weight.trainable = True
+
+    def _predicted(self, target: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.decoder.has_slot_per_token:
+            raise ZooError(f"{self.decoder.description} has no logits for each token to measure")
+        return target, self.decoder.scored(target)
 
     def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         memory = self.encoder(source)
@@ -114,15 +170,13 @@ class Seq2Seq(Model):
         return loss, logits
 
     def architecture(self) -> dict[str, Any]:
-        return {
-            "config": dataclasses.asdict(self.config),
-            "encoder_block": keras.saving.get_registered_name(type(self.encoder.blocks[0])),
-            "decoder_block": keras.saving.get_registered_name(self._decoder_block),
-        }
+        kinds = [type(self.encoder.blocks[0]), self._decoder_block]
+        kinds += [type(self.encoder.front_end)] * (self.config.source == "features")
+        return Design(self.config, *map(keras.saving.get_registered_name, kinds)).architecture()
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         check_names(ModelConfig, config["config"])
-        blocks = {role: find_block(config[role], base) for role, base in _BLOCKS.items()}
+        blocks = {x: find_block(config[x], base) for x, base in _PARTS.items() if x in config}
         arguments: dict[str, Any] = config | blocks | {"config": ModelConfig(**config["config"])}
         return cls(**arguments)

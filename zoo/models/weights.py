@@ -2,6 +2,8 @@
 
 A name is the path of attributes that leads to the variable. Keras's own names hold class names and
 counters, so they change with a subclassed block, and from one process to the next.
+
+A layer that is quantised, or has LoRA's adapters, is named and stored as the plain layer would be.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,13 +12,18 @@ from typing import Any
 import keras
 import numpy as np
 
+from zoo import internals
+from zoo.errors import ZooError
 from zoo.internals import PART_NAMES, fill
 from zoo.validation import check_names_match, checked_weight
 
+_TABLES = ("kernel", "embeddings")  # what Keras's layers call the weight that they adapt
+
 
 def named_weights(model: keras.layers.Layer) -> dict[str, keras.Variable]:
-    """Each weight once, under the first path that reaches it."""
-    unnamed = {id(weight) for weight in model.weights}
+    """Each weight once, under the first path that reaches it. Scales and adapters are left out."""
+    extras = [x for _, layer in _altered(model) for x in (*_adapters(layer), *_scales(layer))]
+    unnamed = set(map(id, model.weights)) - set(map(id, extras))
     named = {}
     # Public attributes first: Keras's private lists reach everything, under names that mean little.
     for private in (False, True):
@@ -29,12 +36,51 @@ def named_weights(model: keras.layers.Layer) -> dict[str, keras.Variable]:
     return named
 
 
+def plain_weights(model: keras.layers.Layer) -> Iterator[tuple[str, np.ndarray]]:
+    """What a plain model's `named_weights` must hold, to compute what this one does."""
+    owners = {id(table): layer for table, layer in _altered(model)}
+    for name, variable in named_weights(model).items():
+        value = variable.numpy()
+        if layer := owners.get(id(variable)):
+            if layer.quantization_mode:
+                value = value.astype("float32") / internals.int8_scale(layer)
+            if adapters := [x.numpy() for x in _adapters(layer)]:
+                value = value + layer.lora_alpha / layer.lora_rank * np.matmul(*adapters)
+        yield name, value
+
+
 def assign_weights(model: keras.layers.Layer, arrays: Mapping[str, np.ndarray]) -> None:
     """Loads every weight, and refuses an array that is missing, unused, misshapen or not finite."""
     weights = named_weights(model)
     check_names_match(weights.keys(), arrays.keys())
     for name, variable in weights.items():
         fill(variable, checked_weight(name, arrays[name], tuple(variable.shape), variable.dtype))
+    for second in adapters(model)[1::2]:  # The arrays hold all that the adapters added.
+        second.assign(np.zeros(second.shape, "float32"))
+
+
+def adapters(model: keras.layers.Layer) -> list[keras.Variable]:
+    """LoRA's two factors for each layer that has them."""
+    return [factor for _, layer in _altered(model) for factor in _adapters(layer)]
+
+
+def _altered(model: keras.layers.Layer) -> Iterator[tuple[keras.Variable, Any]]:
+    """Each layer that is quantised or adapted, after the weight that this is done to."""
+    for layer in internals.layers_in(model):
+        tables = [x for name, x in vars(layer).items() if PART_NAMES.get(name) in _TABLES]
+        if (mode := layer.quantization_mode) not in (None, "int8") and _scales(layer):
+            raise ZooError(f"a model folder cannot hold {mode} weights; save before quantising")
+        if tables and (_adapters(layer) or _scales(layer)):
+            yield tables[0], layer
+
+
+def _adapters(layer: keras.layers.Layer) -> list[keras.Variable]:
+    found = (getattr(layer, f"lora_{table}_{factor}", None) for table in _TABLES for factor in "ab")
+    return [x for x in found if x is not None]
+
+
+def _scales(layer: keras.layers.Layer) -> list[keras.Variable]:
+    return [x for table in _TABLES if (x := getattr(layer, f"{table}_scale", None)) is not None]
 
 
 def _walk(

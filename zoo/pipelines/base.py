@@ -39,7 +39,9 @@ class Pipeline:
         return on_keras(self).model
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        """Writes a model folder, with this pipeline's options as its defaults."""
+        """Writes a model `folder`, with this pipeline's options as its defaults. It replaces a
+        model that is there only with `overwrite`.
+        """
         need_keras(self, "save")
         self.stored.save(folder, overwrite)
 

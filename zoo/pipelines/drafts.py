@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo.data.lines import read_lines
+from zoo.errors import ZooError
 from zoo.pipelines.base import Pipeline, best_outputs
 from zoo.processors.base import Processor
 from zoo.runtime.base import RunOptions
@@ -36,11 +37,17 @@ class Pace(NamedTuple):
         return round(self.tokens / self.passes, 2) if self.passes else None
 
 
-def read_drafts(given: Any) -> list[str]:
-    """From a file's path, or from a text for each input."""
-    drafts = list(read_lines(given) if isinstance(given, str | Path) else given)
+def read_drafts(given: Any, count: int) -> list[str]:
+    """One for each of `count` inputs: from a file's path, or from the texts themselves."""
+    is_file = isinstance(given, str | Path)
+    drafts = list(read_lines(given) if is_file else given)
     for number, text in enumerate(drafts, start=1):
         check_text(text, f"draft {number}")
+    if is_file and not "".join(drafts[count:]).strip():
+        del drafts[count:]  # Editors leave blank lines at the end.
+    if len(drafts) != count:
+        held = f"{given} has {len(drafts)} lines" if is_file else f"there are {len(drafts)} drafts"
+        raise ZooError(f"{held}, but the input has {count}")
     return drafts
 
 

@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -134,6 +135,7 @@ class Marks(dict[str, Mark]):
     def hide_unspellable(self, hidden: str) -> str:
         """Also joins each word's mark to what it touches, or what only spaces part it from."""
         if _RAISED.search(hidden) or not self._spells(re.sub(HIDDEN, " ", hidden)):
+            hidden = re.sub(r"[^\S ]", lambda x: x[0] if self._spells(x[0]) else " ", hidden)
             hidden = re.sub(rf"(?:(?!{HIDDEN})\S)+", lambda x: self._spelt(x[0]), hidden)
         if words := "".join(x for x, mark in self.items() if mark.kind == "word"):
             run = rf"(?<!{LETTER})(?:{LETTER}*+[{words}]{LETTER}*+)(?: *+[{words}]{LETTER}*+)*"
@@ -193,6 +195,7 @@ class Marks(dict[str, Mark]):
         """What spaces part, with as little of it hidden as may be."""
         if self._spells(chunk) and not _RAISED.search(chunk):
             return chunk
+        chunk = chunk if self._spells(chunk) else unicodedata.normalize("NFC", chunk)
         plain = (_LOOK_ALIKES.get(x, x) for x in chunk)
         chunk = "".join(
             y if x != y and self._spells(y) and not self._spells(x) else x

@@ -18,15 +18,20 @@ Text = str | Sequence[str]
 
 
 class Prediction(NamedTuple):
-    """A classifier gives one label, and a tagger one for each word. An empty text gets none."""
+    """A classifier gives one label, and a tagger one for each word. An empty text gets none.
+
+    Attributes:
+        words, labels: the text's words, and what it was given.
+        probabilities: `[labels, num_labels]`: for each, those of all the model's labels.
+    """
 
     words: list[str]
     labels: list[str]
-    probabilities: np.ndarray  # for each of `labels`, those of all the model's labels
+    probabilities: np.ndarray
 
 
 class Predictor(Pipeline):
-    """Labels texts, or their words. The options are the fields of `RunOptions`.
+    """Labels texts, or their words, with a `label_model`. The options are those of `RunOptions`.
 
     A text that is longer than the model takes is cut into equal windows. A classifier then gives
     the label that is likeliest over them all.
@@ -42,7 +47,9 @@ class Predictor(Pipeline):
         self.label_model, self.labels = label_model, list(label_model.labels)
 
     def __call__(self, texts: str | Iterable[Text], **options: Any) -> Any:
-        """For one text or each of several: its label, or from a tagger its `(word, tag)` pairs."""
+        """For one text or each of several `texts`: its label, or from a tagger its `(word, tag)`
+        pairs. `options` hold for this call.
+        """
         outputs = [
             list(zip(words, labels, strict=True))
             if self.label_model.tags_words
@@ -54,7 +61,7 @@ class Predictor(Pipeline):
     def stream(
         self, texts: str | Iterable[Text], chunk_size: int | None = None, **options: Any
     ) -> Iterator[Prediction]:
-        """Each text's `Prediction`. It holds only `chunk_size` texts at a time."""
+        """The `Prediction` of each of the `texts`, `chunk_size` at a time, with any `options`."""
         _, run = self._settle(options)
         each = [texts] if isinstance(texts, str) else texts
         lines = itertools.starmap(_words, enumerate(each, start=1))

@@ -48,8 +48,9 @@ def answer(lines: Sequence[Line], search: Searcher) -> list[Answer]:
 
 
 def _unreadable(line: Line) -> Iterator[str]:
-    if not line.processor.spells(line.text):
-        words = [x for x in dict.fromkeys(line.text.split()) if not line.processor.spells(x)]
+    spells = line.processor.spells
+    if not spells(line.text) and (words := [x for x in line.text.split() if not spells(x)]):
+        words = list(dict.fromkeys(words))
         yield f"the model cannot read all of {' '.join(words)!r:.80}"
 
 

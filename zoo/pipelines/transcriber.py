@@ -69,6 +69,7 @@ class Transcriber(Pipeline):
 
     Args:
         draft: a cheaper model, whose text the model checks, many tokens at a step.
+        speech_model: the model, its tokenizer and its defaults.
     """
 
     verb = "transcribe"
@@ -85,7 +86,9 @@ class Transcriber(Pipeline):
     def __call__(
         self, audio: Audio | Iterable[Audio], sample_rate: int | None = None, **options: Any
     ) -> Any:
-        """The text of one recording, or a list for several. Bare arrays need `sample_rate`."""
+        """The text of `audio`, or a list for several recordings. Bare arrays need `sample_rate`.
+        `options` hold for this call.
+        """
         recordings, single = _recordings(audio, sample_rate)
         texts = [transcript.text for transcript in self.transcribe(recordings, **options)]
         return texts[0] if single else texts
@@ -93,7 +96,10 @@ class Transcriber(Pipeline):
     def transcribe(
         self, audio: Audio | Iterable[Audio], sample_rate: int | None = None, **options: Any
     ) -> list[Transcript]:
-        """A `Transcript` for each recording. Raises `ZooError` at one that cannot be read."""
+        """A `Transcript` for each recording. Raises `ZooError` at one that cannot be read.
+
+        `audio`, `sample_rate` and `options` are as for a call.
+        """
         transcripts = []
         for result in self.stream(_recordings(audio, sample_rate)[0], **options):
             if isinstance(result, ZooError):
@@ -104,7 +110,10 @@ class Transcriber(Pipeline):
     def segments(
         self, audio: Audio, sample_rate: int | None = None, **options: Any
     ) -> Iterator[Segment]:
-        """One recording's segments, each as soon as it is known."""
+        """One recording's segments, each as soon as it is known.
+
+        `audio`, `sample_rate` and `options` are as for a call.
+        """
         for result in self.stream(_recordings([audio], sample_rate)[0], True, **options):
             if isinstance(result, ZooError):
                 raise result
@@ -115,7 +124,10 @@ class Transcriber(Pipeline):
         self, recordings: Iterable[Audio], with_segments: bool = False, **options: Any
     ) -> Iterator[Any]:
         """Each recording's `Transcript`, or the `ZooError` that says why it could not be read: in
-        order, as soon as known. `with_segments` gives each `Segment` before that, as it comes."""
+        order, as soon as known. `with_segments` gives each `Segment` before that, as it comes.
+
+        `recordings` and `options` are as for a call.
+        """
         stored, run = self._settle(options)
         recordings = _recordings(recordings, None)[0]
         seconds = _total_seconds(recordings)

@@ -13,7 +13,9 @@ from zoo.pipelines.subtitles import Layout
 
 @dataclass(frozen=True)
 class Word:
-    """`confidence` is the geometric mean of its tokens' probabilities."""
+    """A word's `text`, its `start` and `end` in seconds, and as `confidence` the geometric mean of
+    its tokens' probabilities.
+    """
 
     text: str
     start: float
@@ -26,6 +28,7 @@ class Segment:
     """A sentence, or what is said between two pauses. Times are in seconds.
 
     Attributes:
+        text, words: what is said, from `start` to `end`.
         complete: False if the length limit ended the text.
         confidence: the geometric mean of its tokens' probabilities.
         language_confidence: the probability of `language`, if that was detected.
@@ -51,6 +54,7 @@ class Transcript:
 
     Attributes:
         language: the code, such as `"en"`, of the one most spoken; if the model tells them apart.
+        language_confidence: its probability, if it was detected.
         warnings: what may be missing or wrong, and where.
         tokens_per_pass: with a draft, how many tokens each of the model's passes gained.
     """
@@ -67,6 +71,7 @@ class Transcript:
         return "".join(text_pieces(self.segments))
 
     def to_json(self, **more: str) -> str:
+        """One line, with any `more` fields first."""
         fields = dataclasses.asdict(self)
         if self.tokens_per_pass is None:
             del fields["tokens_per_pass"]
@@ -78,6 +83,7 @@ class Transcript:
         max_lines: int = Layout.max_lines,
         max_cue_seconds: float = Layout.max_cue_seconds,
     ) -> str:
+        """SubRip cues of up to `max_lines` lines of `max_line_width`, and `max_cue_seconds`."""
         return self._subtitles("srt", Layout(max_line_width, max_lines, max_cue_seconds))
 
     def to_vtt(
@@ -86,6 +92,7 @@ class Transcript:
         max_lines: int = Layout.max_lines,
         max_cue_seconds: float = Layout.max_cue_seconds,
     ) -> str:
+        """WebVTT cues of up to `max_lines` lines of `max_line_width`, and `max_cue_seconds`."""
         return self._subtitles("vtt", Layout(max_line_width, max_lines, max_cue_seconds))
 
     def _subtitles(self, form: str, layout: Layout) -> str:

@@ -56,6 +56,7 @@ class Translator(Pipeline):
     Args:
         draft: `"source"`, or a cheaper model, whose tokens the model checks, many at a step.
         rerank: an autoregressive model that chooses among the lengths that the model tried.
+        text_model: the model, its tokenizer and its defaults.
     """
 
     verb = "translate"
@@ -94,7 +95,7 @@ class Translator(Pipeline):
     @overload
     def __call__(self, texts: Iterable[str], **options: Any) -> list[str]: ...
     def __call__(self, texts: str | Iterable[str], **options: Any) -> str | list[str]:
-        """The best output for each text. Takes the arguments of `search`."""
+        """The best output for each of the `texts`. `options` are the arguments of `search`."""
         if (options.get("n_best") or 1) != 1:
             raise ZooError("a call returns one output for each text; use .search() for n_best")
         outputs = []
@@ -113,6 +114,7 @@ class Translator(Pipeline):
         """The `n_best` outputs for each text, best first.
 
         Each output starts with `target_prefix`: one string for all texts, or one for each.
+        `options` hold for this call.
         """
         return list(self.stream(texts, target_prefix, **options))
 
@@ -133,11 +135,11 @@ class Translator(Pipeline):
             first_line: the first text's number, which names it and seeds its samples.
             keep_going: give the `ZooError` in place of a text that the model cannot take.
             draft_file: a draft for each text, or a file with one a line. The search is greedy.
+            target_prefix, **options: as for `search`.
         """
-        drafts = None if draft_file is None else read_drafts(draft_file)
-        if drafts is not None and self._helper:
+        if draft_file is not None and self._helper:
             raise ZooError("give either a draft or a draft_file, not both")
-        if drafts is not None and not self._is_beam_asked:
+        if draft_file is not None and not self._is_beam_asked:
             options = {"beam_size": 1} | options
         stored, run = self._settle(options)
         texts = [texts] if isinstance(texts, str) else texts
@@ -148,17 +150,18 @@ class Translator(Pipeline):
             if len(texts) != len(target_prefix):
                 raise ZooError(f"got {len(texts)} texts but {len(target_prefix)} target prefixes")
         each: Iterable[str | None] = itertools.repeat(None)
-        if drafts is not None:
-            texts, each = list(texts), drafts
-            if len(texts) != len(drafts):
-                raise ZooError(f"got {len(texts)} texts but {len(drafts)} drafts")
+        if draft_file is not None:
+            texts = list(texts)
+            each = read_drafts(draft_file, len(texts))
         lines = zip(itertools.count(first_line), texts, prefixes, each)
         search = Searcher(self.runtime, stored.decoding, run, banning(run.ban), self._helper)
         while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
             yield from _answers(chunk, stored, search, keep_going)
 
     def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
-        """What a search would score each target. With `length_penalty=0`, its log-probability."""
+        """What a search with these `options` would score each of the `targets`, given its one of
+        the `sources`. With `length_penalty=0`, that is its log-probability.
+        """
         stored, run = self._settle(options)
         check_chosen(stored.tokenizer)
         sources, targets = list(_checked(sources, "pair")), list(_checked(targets, "pair"))

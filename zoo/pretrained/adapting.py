@@ -21,17 +21,21 @@ def reconfigured(model: Any, changes: dict[str, Any]) -> Any:
         return model
     if isinstance(model, LiteModel):
         return model.with_room(changes["max_length"])
-    from zoo.models.weights import assign_weights, named_weights  # Keras is there, with the model.
+    from zoo.models.weights import assign_weights, plain_weights  # Keras is there, with the model.
 
     architecture = model.architecture()
     architecture["config"] |= changes
     changed, random = type(model).from_config(architecture), np.random.default_rng(0)
-    arrays = {name: weight.numpy() for name, weight in named_weights(model).items()}
+    arrays = dict(plain_weights(model))
     if (added := changed.config.vocabulary_size - model.config.vocabulary_size) > 0:
         for name, table in arrays.items():
-            if name.startswith("embedding."):
-                rows = random.normal(table.mean(0), table.std(0), (added, *table.shape[1:]))
-                arrays[name] = np.concatenate([table, rows], dtype=table.dtype)
+            if name.startswith(("embedding.", "ctc_head.")):
+                turn = (
+                    np.transpose if name == "ctc_head.kernel" else np.asarray
+                )  # to rows of tokens
+                old = turn(table)
+                rows = random.normal(old.mean(0), old.std(0), (added, *old.shape[1:]))
+                arrays[name] = turn(np.concatenate([old, rows], dtype=table.dtype))
     assign_weights(changed, arrays)
     return changed
 

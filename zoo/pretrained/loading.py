@@ -44,6 +44,7 @@ def load_folder(name: str | Path, folder: Folder) -> StoredModel:
 
 
 def load_text_model(name: str | Path) -> TextModel:
+    """The Keras model and the tokenizer of a bundled `name`, a folder or a Hugging Face id."""
     loaded = load_model(name)
     if not isinstance(loaded, TextModel):
         raise ZooError(f"{name} is not a model from text to text, which this needs")
@@ -54,7 +55,8 @@ def _seq2seq(folder: Folder, config: Fields) -> StoredModel:
     checkpoint = read_checkpoint(folder, config)
     make = functools.partial(Seq2Seq.from_config, checkpoint.design.architecture())
     # A user's block may make its weights only when it is called, which needs the others' values.
-    are_ours = all(is_ours(find_block(name, object)) for name in checkpoint.design[1:])
+    _, *blocks, front_end = checkpoint.design
+    are_ours = not front_end and all(is_ours(find_block(name, object)) for name in blocks)
     model = without_values(make) if are_ours else make()
     shapes = {name: tuple(weight.shape) for name, weight in named_weights(model).items()}
     assign_weights(model, checkpoint.weights(shapes))

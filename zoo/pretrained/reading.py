@@ -13,8 +13,17 @@ from zoo.families.base import Family
 from zoo.fields import Fields
 from zoo.store import tokenizer_file
 from zoo.store.folder import CARD, CONFIG, WEIGHTS, Arrays, Folder
-from zoo.store.stored import FORMAT_VERSION, SpeechModel, StoredModel, TextModel, read_text_settings
+from zoo.store.stored import (
+    FORMAT_VERSION,
+    FeatureModel,
+    SpeechModel,
+    StoredModel,
+    TextModel,
+    read_text_settings,
+)
 from zoo.validation import record
+
+_STORED = {"text": TextModel, "audio": SpeechModel, "features": FeatureModel}
 
 
 class Checkpoint(NamedTuple):
@@ -30,7 +39,7 @@ class Checkpoint(NamedTuple):
         return self.family.renamed(self.arrays, shapes) if self.family else self.arrays
 
     def stored(self, model: Any) -> StoredModel:
-        return (SpeechModel if model.config.source == "audio" else TextModel)(model, **self.parts)
+        return _STORED[model.config.source](model, **self.parts)
 
 
 @contextlib.contextmanager
@@ -69,7 +78,9 @@ def check_version(config: Fields, latest: int) -> None:
 def read_design(config: Fields) -> Design:
     architecture = config.section("architecture")
     blocks = (architecture.need(x, str) for x in ("encoder_block", "decoder_block"))
-    return Design(record(ModelConfig, architecture.need("config", dict)), *blocks)
+    model = record(ModelConfig, architecture.need("config", dict))
+    front_end = architecture.need("front_end", str) if model.source == "features" else None
+    return Design(model, next(blocks), next(blocks), front_end)
 
 
 def read_parts(folder: Folder, config: Fields, model: ModelConfig) -> dict[str, Any]:
@@ -83,7 +94,7 @@ def read_parts(folder: Folder, config: Fields, model: ModelConfig) -> dict[str, 
     parts["tokenizer"] = parts.get("tokenizer") or tokenizer_file.read(folder, config)
     # Recipes and families write a card, and size the table to the tokenizer.
     tokenizer_file.check(parts["tokenizer"], model, config, by_hand=not parts["card"])
-    return parts if model.source == "audio" else parts | read_text_settings(config, model.end_id)
+    return parts | read_text_settings(config, model.end_id) if model.source == "text" else parts
 
 
 def read_card(folder: Folder) -> str:

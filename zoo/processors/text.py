@@ -38,6 +38,8 @@ class TextProcessor(Processor):
         self.lead = [*tokenizer.source_start, *tokenizer.encode(self.prefix)]
         self.joint = tokenizer.space if self.prefix else ""
         self.room = config.max_length - len(self.lead) - 1
+        # Bytes stand for a character that the model has never met. A parser only copies them.
+        self.unread_ids = {tokenizer.unknown_id} if task == "parsing" else tokenizer.unseen_ids
 
     def ids(self, text: str) -> list[int]:
         """The text's own tokens."""
@@ -45,7 +47,7 @@ class TextProcessor(Processor):
         return self.tokenizer.encode(source) if text.strip() else []
 
     def spells(self, text: str) -> bool:
-        return self.tokenizer.unknown_id not in self.tokenizer.encode(text)
+        return self.unread_ids.isdisjoint(self.tokenizer.encode(text))
 
     def pieces(self, source: Sequence[int], output: Sequence[int]) -> list[list[str]]:
         sides = ((self.tokenizer, source), (self.writer, output))

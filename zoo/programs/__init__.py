@@ -3,12 +3,18 @@
 from zoo.lite.model import LiteModel
 from zoo.lite.runtime import LiteRuntime
 from zoo.programs.labels import LabelPrograms
+from zoo.programs.sequence import SequencePrograms
 from zoo.programs.speech import SpeechPrograms
 from zoo.programs.text import TextPrograms
 from zoo.runtime.base import Runtime
-from zoo.store.stored import LabelModel, SpeechModel, StoredModel, TextModel
+from zoo.store.stored import FeatureModel, LabelModel, SpeechModel, StoredModel, TextModel
 
-_PROGRAMS = {TextModel: TextPrograms, SpeechModel: SpeechPrograms, LabelModel: LabelPrograms}
+_PROGRAMS = {
+    TextModel: TextPrograms,
+    SpeechModel: SpeechPrograms,
+    LabelModel: LabelPrograms,
+    FeatureModel: SequencePrograms,
+}
 
 
 def runtime_for(stored: StoredModel, **helpers: TextModel | str | None) -> Runtime:

@@ -16,6 +16,7 @@ from zoo.errors import ZooError
 from zoo.fields import Fields
 from zoo.files import staging
 from zoo.processors.audio import AudioProcessor
+from zoo.processors.features import FeatureProcessor
 from zoo.processors.prompter import Prompter
 from zoo.processors.text import TextProcessor
 from zoo.processors.words import WordProcessor
@@ -30,6 +31,10 @@ _FILES = (CONFIG, WEIGHTS, CARD, *tokenizer_file.TOKENIZERS)
 
 @dataclass(frozen=True)
 class StoredModel:
+    """A `model`, its `tokenizer`, the `decoding` that it does by default, and its `card` in
+    Markdown.
+    """
+
     model: Any
     tokenizer: Any
     decoding: DecodingOptions = field(default_factory=DecodingOptions)
@@ -40,21 +45,24 @@ class StoredModel:
             raise ZooError("the tokenizer has more pieces than the model's vocabulary")
 
     def save(self, folder: str | Path, overwrite: bool = False, dtype: str = "float32") -> None:
+        """Writes a model `folder`, with weights of this `dtype`. It replaces a model that is there
+        only with `overwrite`. Adapters are merged in, and int8 weights are written as the floats
+        that they stand for.
+        """
         import safetensors.numpy
 
-        from zoo.models.weights import named_weights  # Keras is there already, with the model.
+        from zoo.models.weights import plain_weights  # Keras is there already, with the model.
 
         folder = Path(folder)
         check_free(folder, overwrite)
-        weights = named_weights(self.model).items()
-        arrays = {name: np.ascontiguousarray(x.numpy(), dtype) for name, x in weights}
-        files = {WEIGHTS: safetensors.numpy.save(arrays)}
-        files |= contents(self, CONFIG, {"format_version": FORMAT_VERSION})
+        arrays = {name: np.ascontiguousarray(x, dtype) for name, x in plain_weights(self.model)}
+        files = contents(self, CONFIG, {"format_version": FORMAT_VERSION})
         # Nothing is replaced until all is written. The config goes last: it marks a whole model.
         with staging(folder) as scratch:
+            (scratch / WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
             for name, content in files.items():
                 (scratch / name).write_bytes(content)
-            for name in files:
+            for name in (WEIGHTS, *files):
                 (scratch / name).replace(folder / name)
 
     @functools.cached_property
@@ -89,9 +97,11 @@ class TextModel(StoredModel):
         tasks.check_task(self.task)
 
     def source_ids(self, text: str) -> list[int]:
+        """What the encoder reads for a `text`: any prefix, its tokens, and the end token."""
         return self.processor.encode(text)["source"]
 
     def target_ids(self, text: str) -> list[int]:
+        """What the decoder learns for a `text`, with the end token."""
         return self.processor.target(text)
 
     @property
@@ -128,7 +138,7 @@ def read_text_settings(config: Fields, end_id: int) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class SpeechModel(StoredModel):
-    """A speech recogniser. The last field, whatever its name, holds any family's prompter."""
+    """A speech recogniser. `whisper`, whatever its name, holds any family's prompter."""
 
     whisper: Any = None
 
@@ -139,6 +149,14 @@ class SpeechModel(StoredModel):
 def with_language(stored: SpeechModel, language: str | None, **how: bool) -> SpeechModel:
     """See `Prompter.with_language`."""
     return replace(stored, whisper=stored.whisper and stored.whisper.with_language(language, **how))
+
+
+@dataclass(frozen=True)
+class FeatureModel(StoredModel):
+    """A model from series of vectors to text: a `Seq2Seq` with `source="features"`."""
+
+    def _processor(self) -> FeatureProcessor:
+        return FeatureProcessor(self.tokenizer, self.model.config)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class BytePairTokenizer:
     """
 
     file_name, space = "tokenizer.json", " "
+    has_whole_words, unseen_ids = False, frozenset[int]()
     source_start: Sequence[int] = ()
     target_start: Sequence[int] = ()
 

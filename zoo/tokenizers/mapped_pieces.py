@@ -10,6 +10,7 @@ import sentencepiece
 
 from zoo.errors import ZooError
 from zoo.fields import Fields
+from zoo.tokenizers.sentence_pieces import Tokenizer
 
 
 class MappedPieces:
@@ -25,6 +26,7 @@ class MappedPieces:
     """
 
     file_name, space = "pieces.json", ""
+    has_whole_words = False
     source_start: Sequence[int] = ()
     target_start: Sequence[int] = ()
 
@@ -56,6 +58,21 @@ class MappedPieces:
     def with_pieces(self, *_: object, **__: object) -> NoReturn:
         raise ZooError("trees and label sets need a model with a plain SentencePiece vocabulary")
 
+    def with_characters(self, characters: Sequence[str]) -> "MappedPieces":
+        def grown(old: MappedPieces) -> dict[str, Any]:
+            pieces = [*old.pieces, *(x for x in characters if x not in old.pieces)]
+            splitter = old.splitter and Tokenizer(old.splitter).with_characters(characters).proto
+            return side(pieces, splitter)
+
+        described, target = json.loads(self.proto), target_side(self)
+        if target is not self:
+            described["target"] |= grown(target)
+        if target.pieces == self.pieces:  # Otherwise the source has a table of its own.
+            described |= grown(self)
+        changed = MappedPieces(json.dumps(described).encode())
+        changed.source_start, changed.target_start = self.source_start, self.target_start
+        return changed
+
     def decode(self, ids: Sequence[int], unknown: str = "") -> str:
         spelt = (
             unknown if i == self.unknown_id else self.spellings[i] for i in ids if i < self.size
@@ -69,6 +86,7 @@ class MappedPieces:
         self.pieces: list[str] = described.need("pieces", list[str])
         self.size = len(self.pieces)
         self.unknown_id, self.end_id = described.need("unknown_id"), described.need("end_id")
+        self.unseen_ids = frozenset([self.unknown_id])
         self.spellings = ["" if x.startswith("\0") else x.replace("▁", " ") for x in self.pieces]
         self._ids = {piece: i for i, piece in enumerate(self.pieces) if self.spellings[i]}
         self._splitter = sentencepiece.SentencePieceProcessor()

@@ -1,20 +1,24 @@
 """Text to token ids and back, with SentencePiece."""
 
+import contextlib
+import functools
 import importlib
 import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import sentencepiece
 
 from zoo.errors import ZooError, first_line
+from zoo.preparation import is_first_way
 
 UNKNOWN_SURFACE = " \u2047 "  # how SentencePiece spells its unknown token
 _MOST_SENTENCES = 2_000_000  # A sample this large gives the same pieces, in bounded memory.
 
 
 class Tokenizer:
-    """A SentencePiece model, given as the bytes of its file.
+    """A SentencePiece model, given as `proto`, the bytes of its file.
 
     Attributes:
         space: goes between two texts that are encoded apart. SentencePiece adds its own.
@@ -35,10 +39,11 @@ class Tokenizer:
 
     @classmethod
     def load(cls, path: Path) -> "Tokenizer":
-        try:
-            return cls(path.read_bytes())
-        except RuntimeError:
-            raise ZooError(f"{path.name} is not a SentencePiece model") from None
+        """Reads the `.model` file at `path`."""
+        with contextlib.suppress(RuntimeError):
+            if (tokenizer := cls(path.read_bytes())).size:
+                return tokenizer
+        raise ZooError(f"{path.name} is not a SentencePiece model")
 
     @classmethod
     def learn(
@@ -46,41 +51,26 @@ class Tokenizer:
     ) -> "Tokenizer":
         """Learns at most `size` pieces of a `kind`: `"bpe"`, `"word"` or `"char"`.
 
-        Ids 0 to 4 are pad, begin, end, unknown and mask.
+        Ids 0 to 4 are pad, begin, end, unknown and mask. Runs of spaces become one, and nothing
+        else is changed. BPE spells in bytes what `texts` lack, unless `size` has no room for those.
+        `seed` chooses among more than two million texts.
         """
-        proto = io.BytesIO()
-        sentencepiece.set_random_generator_seed(seed)
-        try:
-            sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=iter(texts),
-                model_writer=proto,
-                model_type=kind,
-                vocab_size=size,
-                hard_vocab_limit=False,
-                character_coverage=1.0,
-                input_sentence_size=_MOST_SENTENCES,
-                max_sentence_length=2**15,  # BPE counts positions in 16 bits.
-                pad_id=0,
-                bos_id=1,
-                eos_id=2,
-                unk_id=3,
-                control_symbols=["<mask>"],
-                minloglevel=2,
-            )
-        except (RuntimeError, ValueError) as error:
-            reason = first_line(error).rpartition("] ")[2]
-            if "required_chars" in reason:
-                reason = "the text has more different characters than that; raise --vocabulary_size"
-            raise ZooError(f"cannot learn a vocabulary of {size} pieces: {reason}") from None
-        return cls(proto.getvalue())
+        settings: dict[str, Any] = {"model_type": kind, "vocab_size": size}
+        if is_first_way():
+            return cls(_trained(texts, seed, settings))
+        texts, settings["normalization_rule_name"] = list(texts), "identity"
+        if kind == "bpe":
+            with contextlib.suppress(ZooError):
+                return cls(_trained(texts, seed, settings | {"byte_fallback": True}))
+        return cls(_trained(texts, seed, settings))
 
     def with_pieces(self, pieces: Sequence[str], byte_fallback: bool = False) -> "Tokenizer":
-        """One that never splits these pieces. Ids stay as they are, and new ones come last.
+        """One that never splits these `pieces`. Ids stay as they are, and new ones come last.
 
         With `byte_fallback` it spells an unknown character in bytes.
         """
-        schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2").ModelProto
-        model, kinds = schema.FromString(self.proto), schema.SentencePiece
+        model = _parsed(self.proto)
+        kinds = type(model).SentencePiece
         wanted = dict.fromkeys(pieces, kinds.USER_DEFINED)
         if byte_fallback:
             model.trainer_spec.byte_fallback = True
@@ -89,12 +79,42 @@ class Tokenizer:
         for piece, kind in wanted.items():
             (known[piece] if piece in known else model.pieces.add(piece=piece)).type = kind
         changed = Tokenizer(model.SerializeToString())
+        changed.source_start, changed.target_start = self.source_start, self.target_start
         for piece in pieces:
             if changed.encode(text := piece.lstrip("▁"))[-1:] != [changed.id_of(piece)]:
                 raise ZooError(f"the label {text!r} cannot be one token; spell it more plainly")
         return changed
 
+    def with_characters(self, characters: Sequence[str]) -> "Tokenizer":
+        """One that has a token for each of these `characters`, and leaves them as they are."""
+        return self.with_pieces(characters)
+
+    def with_special_tokens(self) -> tuple["Tokenizer", dict[str, int]]:
+        """One that has a pad, a begin and an end token; and their ids, by `ModelConfig`'s names."""
+        model, pieces = _parsed(self.proto), self._pieces
+        ids = {"pad_id": pieces.pad_id(), "begin_id": pieces.bos_id(), "end_id": pieces.eos_id()}
+        spec, known = model.trainer_spec, {entry.piece for entry in model.pieces}
+        for name, field in zip(ids, ("pad_piece", "bos_piece", "eos_piece"), strict=True):
+            if ids[name] < 0:
+                ids[name], piece = len(model.pieces), getattr(spec, field)
+                setattr(spec, field, piece := piece + "_" * (piece in known))
+                model.pieces.add(piece=piece, type=type(model).SentencePiece.CONTROL)
+        return Tokenizer(model.SerializeToString()), ids
+
+    @property
+    def has_whole_words(self) -> bool:
+        """Whether a word that is no piece is unknown, whatever its characters."""
+        spec = _parsed(self.proto).trainer_spec
+        return spec.model_type == spec.WORD
+
+    @functools.cached_property
+    def unseen_ids(self) -> frozenset[int]:
+        """The tokens of characters that have no piece: the unknown token, and any bytes."""
+        bytes_ = (self.id_of(f"<0x{byte:02X}>") for byte in range(256))
+        return frozenset([self.unknown_id, *bytes_])
+
     def id_of(self, piece: str) -> int:
+        """The id of a `piece`, or else the unknown token's."""
         return self._pieces.piece_to_id(piece)
 
     def encode(self, text: str) -> list[int]:
@@ -102,14 +122,49 @@ class Tokenizer:
         return self._pieces.encode(text)
 
     def encode_all(self, texts: list[str]) -> list[list[int]]:
-        """As `encode`, on every core."""
+        """As `encode` for each of the `texts`, on every core."""
         return self._pieces.encode(texts)
 
     def decode(self, ids: Sequence[int], unknown: str = "") -> str:
-        """The unknown token is spelt `unknown`. A padded table's spare rows spell nothing."""
+        """The text of `ids`. The unknown token is spelt `unknown`, and a table's spare rows as
+        nothing.
+        """
         kept = [int(i) for i in ids if i < self.size and (unknown or i != self.unknown_id)]
         return self._pieces.decode(kept).replace(UNKNOWN_SURFACE, unknown)
 
     def piece(self, token: int) -> str:
         """A token's text, which starts with `▁` if it starts a word."""
         return self._pieces.id_to_piece(token)
+
+
+def _trained(texts: Iterable[str], seed: int, settings: dict[str, Any]) -> bytes:
+    proto = io.BytesIO()
+    sentencepiece.set_random_generator_seed(seed)
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(texts),
+            model_writer=proto,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            input_sentence_size=_MOST_SENTENCES,
+            max_sentence_length=2**15,  # BPE counts positions in 16 bits.
+            pad_id=0,
+            bos_id=1,
+            eos_id=2,
+            unk_id=3,
+            control_symbols=["<mask>"],
+            minloglevel=2,
+            **settings,
+        )
+    except (RuntimeError, ValueError) as error:
+        reason = first_line(error).rpartition("] ")[2]
+        if "required_chars" in reason:
+            reason = "the text has more different characters than that; raise --vocabulary_size"
+        size = settings["vocab_size"]
+        raise ZooError(f"cannot learn a vocabulary of {size} pieces: {reason}") from None
+    return proto.getvalue()
+
+
+def _parsed(proto: bytes) -> Any:
+    schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2")
+    return schema.ModelProto.FromString(proto)

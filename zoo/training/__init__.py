@@ -3,40 +3,57 @@
 from zoo import startup  # noqa: F401
 from zoo.pretrained.loading import load_text_model
 from zoo.training.card import model_card
+from zoo.training.checkpoints import prepare_as_before
 from zoo.training.distillation import distil
 from zoo.training.evaluation import evaluate, evaluate_speech, parallel_diagnostics
 from zoo.training.fitting import train
 from zoo.training.history import Validation
-from zoo.training.labelling import evaluate_labels, new_label_model, pretrained_label_model
+from zoo.training.labelling import (
+    encode_labelled,
+    evaluate_labels,
+    new_label_model,
+    pretrained_label_model,
+)
 from zoo.training.precision import choose_precision
 from zoo.training.settings import TrainingSettings
 from zoo.training.speech import encode_clips, new_speech_model, pretrained_speech_model
 from zoo.training.students import start_from, student_config, with_more_sources
-from zoo.training.task_scores import evaluate_task
-from zoo.training.text import for_task, new_text_model, pretrained_text_model
+from zoo.training.task_scores import check_lengths, evaluate_task
+from zoo.training.text import encode_text, for_task, new_text_model, pretrained_text_model
+from zoo.training.validators import label_validator, metric_of, speech_validator, text_validator
+from zoo.training.vocabularies import check_characters
 
 __all__ = [
     "TrainingSettings",
     "Validation",
+    "check_characters",
+    "check_lengths",
     "choose_precision",
     "distil",
     "encode_clips",
+    "encode_labelled",
+    "encode_text",
     "evaluate",
     "evaluate_labels",
     "evaluate_speech",
     "evaluate_task",
     "for_task",
+    "label_validator",
     "load_text_model",
+    "metric_of",
     "model_card",
     "new_label_model",
     "new_speech_model",
     "new_text_model",
     "parallel_diagnostics",
+    "prepare_as_before",
     "pretrained_label_model",
     "pretrained_speech_model",
     "pretrained_text_model",
+    "speech_validator",
     "start_from",
     "student_config",
+    "text_validator",
     "train",
     "with_more_sources",
 ]

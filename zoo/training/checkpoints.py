@@ -1,10 +1,11 @@
 """A run's checkpoints: model folders that also hold all that the run needs to go on."""
 
+import contextlib
 import dataclasses
 import json
 import logging
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,50 @@ import numpy as np
 import safetensors.numpy
 
 from zoo.errors import ZooError, first_line
-from zoo.files import new_folder, staging
-from zoo.models.weights import assign_weights
-from zoo.store.folder import Folder
+from zoo.fields import Fields
+from zoo.files import locked, new_folder, staging
+from zoo.models.weights import adapters, assign_weights, named_weights, plain_weights
+from zoo.preparation import LATEST, PREPARATION
+from zoo.store.folder import Arrays, Folder
 from zoo.store.stored import StoredModel
 from zoo.training.history import History, Record
 from zoo.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN, STATE = "training.json", "state.safetensors"
-_SAY_NOTHING_OF = ("max_minutes",)
+_SAY_NOTHING_OF = ("max_minutes", "validate_first")
+_CLAIMED: set[Path] = set()
+
+
+@contextlib.contextmanager
+def claimed(output_dir: Path) -> Iterator[None]:
+    """Keeps other runs out. A recipe holds its claim around that of `train`."""
+    if (folder := output_dir.resolve()) in _CLAIMED:
+        yield
+        return
+    with staging(output_dir):
+        pass  # A folder that cannot be written should fail now, not at a checkpoint.
+    with locked(output_dir, wait=False):
+        _CLAIMED.add(folder)
+        try:
+            yield
+        finally:
+            _CLAIMED.remove(folder)
+
+
+def prepare_as_before(output_dir: str | Path) -> None:
+    """Has data held out, and vocabularies learnt, as for any unfinished run in `output_dir`.
+
+    Call it before reading the data. `recipe.begin` does.
+    """
+    checkpoints, way = Checkpoints(Path(output_dir)), LATEST
+    with contextlib.suppress(OSError, ValueError):  # `restore` reports a damaged one.
+        if checkpoints.resumable():
+            run = (checkpoints.path(checkpoints.steps()[-1]) / RUN).read_bytes()
+            way = Fields.parse(run, RUN).get("preparation", 1)
+    PREPARATION.set(way)
 
 
 class Checkpoints:
@@ -47,11 +80,15 @@ class Checkpoints:
         (self.path(self.steps()[-1]) / "finished").touch()
 
     def save(
-        self, stored: StoredModel, history: History, settings: TrainingSettings, examples: int
+        self, stored: StoredModel, history: History, settings: TrainingSettings, batches: Any
     ) -> None:
         run = {
             "format_version": FORMAT_VERSION,
-            "settings": _described(settings, examples),
+            "preparation": PREPARATION.get(),
+            "settings": _described(settings),
+            "data": _data(batches),
+            "since": history.since,
+            "start": history.start,
             "records": [record._asdict() for record in history.records],
         }
         state = {name: np.array(x.numpy(), order="C") for name, x in _state(stored.model).items()}
@@ -75,16 +112,20 @@ class Checkpoints:
             shutil.rmtree(leftover)
 
     def restore(
-        self, stored: StoredModel, settings: TrainingSettings, examples: int
-    ) -> list[Record]:
-        """Loads the last one into a compiled model. Returns the run's records."""
+        self, stored: StoredModel, history: History, settings: TrainingSettings, batches: Any
+    ) -> bool:
+        """Loads the last one into a compiled model and `history`. Returns whether it was trained
+        on these batches' examples."""
         path, model = self.path(self.steps()[-1]), stored.model
         try:
             run = json.loads((path / RUN).read_bytes())
             if run["format_version"] > FORMAT_VERSION:
                 raise ZooError("a newer seq2seq-zoo wrote it")
-            records = [Record(**record) for record in run["records"]]
-            changes = _differences(run["settings"], _described(settings, examples))
+            history.records = [Record(**record) for record in run["records"]]
+            history.since, history.start = run.get("since", 0), run.get("start")
+            changes = _differences(run["settings"], _described(settings))
+            # Format version 1 has only the number of examples, among its settings.
+            is_same_data = not _differences(run.get("data", run["settings"]), _data(batches))
             clash = _clash(path, stored)
             weights, state = Folder(path).weights(), safetensors.numpy.load_file(path / STATE)
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
@@ -94,20 +135,20 @@ class Checkpoints:
         variables = _state(model)
         shapes = [{name: tuple(x[name].shape) for name in x} for x in (state, variables)]
         if not clash and shapes[0] != shapes[1]:
-            clash = (
-                "the optimiser's state differs (see --accumulate, --precision, --freeze_encoder)"
-            )
+            flags = "--accumulate, --precision, --freeze_encoder, --lora_rank"
+            clash = f"the optimiser's state differs (see {flags})"
+        if not clash:
+            for name, variable in variables.items():
+                variable.assign(state[name])
+            clash = _load(model, weights)
         if clash:
             raise ZooError(
                 f"cannot go on from {path}: {clash}; undo that, or name another --output_dir"
             )
-        assign_weights(model, weights)
-        for name, variable in variables.items():
-            variable.assign(state[name])
         logger.info(f"Going on from {path}")
         if changes:
             logger.warning(f"this run has changed: {changes}")
-        return records
+        return is_same_data
 
     def load_mean(self, model: keras.Model, steps: Sequence[int]) -> None:
         """Gives the model the mean of these checkpoints' weights."""
@@ -116,11 +157,26 @@ class Checkpoints:
         assign_weights(model, mean)
 
 
+def _load(model: keras.Model, weights: Arrays) -> str:
+    """With LoRA, the checkpoint's frozen weights have the adapters merged in. The model's own must
+    stay, so they are only compared. Returns any clash."""
+    if not adapters(model):
+        assign_weights(model, weights)
+        return ""
+    variables = named_weights(model)
+    for name, own in plain_weights(model):
+        if variables[name].trainable:
+            variables[name].assign(np.asarray(weights[name]))
+        elif not np.allclose(own, weights[name], atol=1e-5):
+            return "the model that it began with differs"
+    return ""
+
+
 def _state(model: keras.Model) -> dict[str, keras.Variable]:
-    """What `model.weights` leaves out: the optimiser's variables, and the seeds of dropout."""
+    """What a model folder leaves out: the optimiser's variables, dropout's seeds, any adapters."""
     weights = set(map(id, model.weights))
     seeds = [variable for variable in model.variables if id(variable) not in weights]
-    groups = {"optimizer": model.optimizer.variables, "seed": seeds}
+    groups = {"optimizer": model.optimizer.variables, "seed": seeds, "adapter": adapters(model)}
     return {f"{kind}.{i}": x for kind, group in groups.items() for i, x in enumerate(group)}
 
 
@@ -136,16 +192,26 @@ def _clash(path: Path, stored: StoredModel) -> str:
     starts = {x: list(getattr(stored.tokenizer, x, ())) for x in ("source_start", "target_start")}
     if not changes and _differences(before.section("tokenizer").values, starts):
         return "the languages differ"
+    for name in ("labels", "symbols", "task"):
+        own = json.loads(json.dumps({name: getattr(stored, name, None) or None}))
+        if found := _differences({name: before.values.get(name) or None}, own):
+            return f"its {found}"
     if not changes and theirs.read_bytes() != stored.tokenizer.proto:
         return "the vocabulary differs, as it does if the data, its units or the seed changed"
     return changes
 
 
-def _described(settings: TrainingSettings, examples: int) -> dict[str, Any]:
-    values = dataclasses.asdict(settings) | {"the number of examples": examples}
-    return {name: value for name, value in values.items() if name not in _SAY_NOTHING_OF}
+def _described(settings: TrainingSettings) -> dict[str, Any]:
+    return {k: x for k, x in dataclasses.asdict(settings).items() if k not in _SAY_NOTHING_OF}
+
+
+def _data(batches: Any) -> dict[str, Any]:
+    digest = getattr(batches, "digest", None)  # A user's own batches may have none.
+    return {"the number of examples": batches.num_examples, "digest": digest}
 
 
 def _differences(before: dict[str, Any], now: dict[str, Any]) -> str:
     changed = [name for name in before if name in now and before[name] != now[name]]
-    return ", ".join(f"{name} was {before[name]} and is now {now[name]}" for name in changed)
+    return ", ".join(
+        f"{name} was {before[name]!s:.200} and is now {now[name]!s:.200}" for name in changed
+    )

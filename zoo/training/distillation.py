@@ -13,6 +13,7 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from zoo.data.corpus import Corpus, Pair, PairFile
 from zoo.files import cache_folder, write_atomically
@@ -26,18 +27,21 @@ logger = logging.getLogger(__name__)
 CHUNK_LINES = 1024
 
 
-def distil(teacher: TextModel | Translator, corpus: Corpus) -> Corpus:
-    """The corpus with the teacher's translations as targets.
+def distil(
+    teacher: TextModel | Translator, corpus: Corpus, original: TextModel | None = None
+) -> Corpus:
+    """The `corpus` with the translations of `teacher` as targets.
 
     Each chunk is cached under a hash of the teacher and its lines, so an interrupted run resumes,
     and a changed teacher or corpus is never answered with stale text. On a CPU, a teacher from
-    `zoo.load` is the faster, since it runs on LiteRT.
+    `zoo.load` is the faster, since it runs on LiteRT; its Keras model, given as
+    `original`, then need not be loaded again for the hash.
     """
     size, counts = len(corpus.pairs), collections.Counter[str]()
     translator = teacher if isinstance(teacher, Translator) else Translator(teacher)
     engine = translator.runtime.choose_engine(RunOptions(), size)  # for the whole, not a chunk
     # Of a copy, since asking for the Keras model moves a translator off LiteRT.
-    fingerprint = _fingerprint(copy.copy(translator).text_model)
+    fingerprint = _fingerprint(translator.stored, (original or copy.copy(translator)).model)
     folder = cache_folder() / "distilled"
     logger.info(f"Distilling {size:,} lines, cached in {folder}")
 
@@ -69,15 +73,15 @@ def distil(teacher: TextModel | Translator, corpus: Corpus) -> Corpus:
     return Corpus(corpus.name, pairs)
 
 
-def _fingerprint(teacher: TextModel) -> str:
+def _fingerprint(teacher: TextModel, model: Any) -> str:
     settings = [
-        teacher.model.architecture(),
+        model.architecture(),
         dataclasses.asdict(teacher.decoding),
         text_settings(teacher),
     ]
     settings += [teacher.processor.lead, teacher.processor.prompt()]
     digest = hashlib.sha256(repr(settings).encode() + teacher.tokenizer.proto)
-    for weight in teacher.model.weights:
+    for weight in model.weights:
         digest.update(weight.numpy().tobytes())
     return digest.hexdigest()
 

@@ -16,40 +16,65 @@ from zoo.inference import TextModel, Transcriber, Translator
 from zoo.pipelines.base import best_outputs
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Search
+from zoo.training import units
+from zoo.training.exams import Exam, Scores, in_order
 
 
-def evaluate(translator: Translator, corpus: Corpus, tokenize: str = "13a") -> dict[str, Any]:
-    """Cased corpus BLEU and chrF, and sacreBLEU's signature.
+def evaluate(translator: Translator, corpus: Corpus, tokenize: str | None = None) -> dict[str, Any]:
+    """Cased corpus BLEU and chrF of `translator` on `corpus`, and sacreBLEU's signature.
 
     `unfinished` counts the outputs, out of `lines`, that the length limit ended. `split` says
-    whether the model got each line whole, or its sentences one at a time.
+    whether the model got each line whole, or its sentences one at a time. `tokenize` is
+    sacreBLEU's: by default `"13a"`, or for a script without spaces `"zh"` or `"char"`.
     """
-    best = [found[0] for found in translator.search(corpus.sources)]
-    outputs, bleu = [translation.text for translation in best], BLEU(tokenize=tokenize, force=True)
-    return {
-        "bleu": bleu.corpus_score(outputs, [corpus.targets]).score,
-        "chrf": CHRF().corpus_score(outputs, [corpus.targets]).score,
-        "lines": len(outputs),
-        "signature": str(bleu.get_signature()),
-        "split": "sentences" if translator.stored.processor.splits else "none",
-        "unfinished": sum(not translation.complete for translation in best),
-    }
+    return translation_exam(translator, corpus, tokenize).run()
+
+
+def translation_exam(translator: Translator, corpus: Corpus, tokenize: str | None) -> Exam:
+    def answer() -> tuple[list[str], Scores]:
+        best = [found[0] for found in translator.search(corpus.sources)]
+        return [translation.text for translation in best], {
+            "split": "sentences" if translator.stored.processor.splits else "none",
+            "unfinished": sum(not translation.complete for translation in best),
+        }
+
+    def score(outputs: Sequence[str]) -> Scores:
+        references = corpus.targets
+        bleu = BLEU(tokenize=tokenize or units.bleu_tokenizer(references), force=True)
+        return {
+            "bleu": bleu.corpus_score(outputs, [references]).score,
+            "chrf": CHRF().corpus_score(outputs, [references]).score,
+            "lines": len(outputs),
+            "signature": str(bleu.get_signature()),
+        }
+
+    return Exam(answer, score, in_order(corpus.pairs))
 
 
 def evaluate_speech(transcriber: Transcriber, clips: Sequence[Clip]) -> dict[str, Any]:
-    """Word and character error rates as percentages, and how the text was normalised for them."""
-    clips = sorted(clips, key=lambda clip: clip.seconds)  # so that batches need little padding
-    return score_transcripts(transcriber([clip.path for clip in clips]), clips)
+    """The word and character error rates of `transcriber` on `clips`, as percentages."""
+    return speech_exam(transcriber, clips).run()
+
+
+def speech_exam(transcriber: Transcriber, clips: Sequence[Clip]) -> Exam:
+    def answer() -> tuple[list[str], Scores]:
+        # By length, so that batches need little padding.
+        order = np.argsort([clip.seconds for clip in clips], kind="stable")
+        texts = transcriber([clips[i].path for i in order])
+        return [texts[place] for place in np.argsort(order)], {}
+
+    return Exam(answer, lambda texts: score_transcripts(texts, clips), in_order(clips))
 
 
 def score_transcripts(texts: Sequence[str], clips: Sequence[Clip]) -> dict[str, Any]:
-    outputs = [plain_words(text) for text in texts]
-    references = [plain_words(clip.text) for clip in clips]
-    if not any(references):
+    sides = [[plain_words(x) for x in side] for side in ([clip.text for clip in clips], texts)]
+    if not any(sides[0]):
         raise ZooError(f"{clips[0].place}: no clip has any text to compare with")
+    words = [[" ".join(units.words(text)) for text in side] for side in sides]
+    characters = [list(map(units.characters, side)) for side in sides]
     return {
-        "wer": 100 * float(jiwer.wer(references, outputs)),
-        "cer": 100 * float(jiwer.cer(references, outputs)),
+        "wer": 100 * float(jiwer.wer(words[0], words[1])),
+        "cer": 100 * float(jiwer.cer(characters[0], characters[1])),
         "clips": len(clips),
         "normalisation": "NFKC, lower case, apostrophes removed, other punctuation made a space",
     }
@@ -64,7 +89,7 @@ def plain_words(text: str) -> str:
 def parallel_diagnostics(text_model: TextModel, corpus: Corpus) -> dict[str, float]:
     """The two ways in which a parallel decoder fails, as percentages, for one unmerged pass.
 
-    They cover the pairs whose source the model takes in one piece.
+    They cover the pairs of `corpus` whose source `text_model` takes in one piece.
     """
     model, encode = text_model.model, text_model.tokenizer.encode
     pairs = [(text_model.processor.encode(x), len(encode(y))) for _, x, y in corpus.pairs]

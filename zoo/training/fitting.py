@@ -15,13 +15,14 @@ import numpy as np
 from zoo import backend, distribution
 from zoo.data import AudioBatches, Batches
 from zoo.errors import ZooError
-from zoo.files import locked, staging
+from zoo.files import write_atomically
 from zoo.progress import progress_bar
 from zoo.store.stored import StoredModel
-from zoo.training.checkpoints import Checkpoints
+from zoo.training.checkpoints import Checkpoints, claimed
 from zoo.training.history import History, Record, Validation
 from zoo.training.optimizer import make_optimizer
-from zoo.training.reporting import report
+from zoo.training.pace import Pace, warn_if_long
+from zoo.training.reporting import report, report_gain, report_start
 from zoo.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
@@ -41,20 +42,35 @@ def train(
     validate: Callable[[], Validation],
     output_dir: Path,
     metric: str = "BLEU",
+    flags: str | None = None,
 ) -> Outcome:
-    """Trains, or goes on with the run in `output_dir`. Leaves the model with its best weights."""
-    run = _Run(stored, batches, settings, validate, output_dir, History(metric))
+    """Trains, or goes on with the run in `output_dir`. Leaves the model with its best weights.
+
+    Args:
+        stored: the model, with its tokenizer.
+        batches: anything with their `batches[n]`, `num_examples` and `per_epoch`.
+        settings: how to optimise.
+        validate: scores the model as it stands.
+        output_dir: for the checkpoints, the logs and the learning curve.
+        metric: the score's name.
+        flags: a text to keep there as `flags.txt`.
+    """
+    run = _Run(stored, batches, settings, validate, Path(output_dir), History(metric))
     with contextlib.ExitStack() as held:
         if distribution.is_first_worker():
-            with staging(output_dir):
-                pass  # A folder that cannot be written should fail now, not at a checkpoint.
-            held.enter_context(locked(output_dir, wait=False))
+            held.enter_context(claimed(run.output_dir))
+        held.enter_context(run.pace.logged())
         run.begin()
+        # Not sooner: a command that is refused must leave the folder's own flags alone.
+        if flags is not None and distribution.is_first_worker():
+            write_atomically(run.output_dir / "flags.txt", flags.encode(errors="surrogateescape"))
         while not run.finished:
             run.advance()
             if run.paused:
                 break
-        return Outcome(run.choose_weights(), run.finished)
+        score = run.choose_weights()
+        report_gain(run.history, score)
+        return Outcome(score, run.finished)
 
 
 class _Run:
@@ -68,7 +84,8 @@ class _Run:
         history: History,
     ) -> None:
         self.stored, self.model = stored, stored.model
-        self.batches, self.settings, self.validate = batches, settings, validate
+        self.batches, self.settings, self._validate = batches, settings, validate
+        self.pace = Pace(0, settings.steps)
         self.output_dir, self.checkpoints = output_dir, Checkpoints(output_dir)
         self.history = history
         self._own_share = distribution.sharer(self.model.config.pad_id)
@@ -84,8 +101,15 @@ class _Run:
         stalled = self.history.since_improvement() >= (self.settings.patience or math.inf)
         return stalled or self.history.step >= self.settings.steps
 
+    def validate(self) -> Validation:
+        _release_memory()
+        self.pace.validating = True
+        found = self._validate()
+        self.pace.validating = False
+        return found
+
     def begin(self) -> None:
-        model, settings, examples = self.model, self.settings, self.batches.num_examples
+        model, settings, history = self.model, self.settings, self.history
         model.compile(
             make_optimizer(settings, model),
             label_smoothing=settings.label_smoothing,
@@ -95,15 +119,41 @@ class _Run:
         )
         model.optimizer.build(model.trainable_variables)
         epochs = settings.steps * settings.accumulate / self.batches.per_epoch
+        learning = sum(math.prod(weight.shape) for weight in model.trainable_weights)
+        frozen = f", of which {learning:,} learn" * (learning < model.count_params())
         logger.info(
-            f"{model.count_params():,} parameters; {examples:,} examples; "
+            f"{model.count_params():,} parameters{frozen}; {self.batches.num_examples:,} examples; "
             f"{settings.steps:,} steps, which is {epochs:.1f} epochs"
         )
+        is_same_data = None
         if self.checkpoints.resumable():
-            self.history.records = self.checkpoints.restore(self.stored, settings, examples)
+            is_same_data = self.checkpoints.restore(self.stored, history, settings, self.batches)
         elif distribution.is_first_worker():
             self.checkpoints.keep_only(())  # A finished run's, which this one replaces.
-        self._check_workers_agree(self.history.step)
+        self._check_workers_agree(history.step)
+        self.pace.step = history.step
+        if backend.gpu_capability() is None:
+            warn_if_long(model, self.batches[0], settings, settings.steps - history.step)
+        if is_same_data is not None:
+            self._rescore(is_same_data)
+        elif settings.validate_first:
+            history.start = (found := self.validate()).score
+            report_start(history, found, settings.steps)
+
+    def _rescore(self, is_same_data: bool) -> None:
+        """A score that comes out otherwise shows that the validation has changed in some way."""
+        history, found = self.history, self.validate()
+        last = history.records[-1]
+        if is_same_data and math.isclose(found.score, last.score, rel_tol=1e-3, abs_tol=1e-3):
+            return
+        what = "validation" if is_same_data else "training data"
+        logger.warning(
+            f"the {what} has changed: step {last.step} "
+            f"had {history.metric} {last.score:.2f} and now has {found.score:.2f}; "
+            "earlier checkpoints no longer compete"
+        )
+        history.records[-1] = last._replace(score=found.score, perplexity=found.perplexity)
+        history.since, history.start = last.step, None
 
     def advance(self) -> None:
         """Trains up to the next checkpoint, or until the time is up."""
@@ -126,17 +176,16 @@ class _Run:
             )
         tokens = sum(self._tokens[number] for number in numbers[: watch.batches])
         speed = tokens / (time.monotonic() - started)
-        if not all(np.isfinite(weight).all() for weight in self.model.get_weights()):
+        if not all(np.isfinite(x.numpy()).all() for x in self.model.trainable_weights):
             raise self.diverged("a weight is not finite", watch.step)
 
-        _release_memory()
         found = self.validate()
         minutes = (history.records[-1].minutes if first else 0) + (time.monotonic() - started) / 60
         history.records.append(
             Record(watch.step, watch.loss, found.score, found.perplexity, speed, minutes)
         )
         if distribution.is_first_worker():
-            self.checkpoints.save(self.stored, history, settings, self.batches.num_examples)
+            self.checkpoints.save(self.stored, history, settings, self.batches)
             best = history.best(max(settings.keep_best, settings.average))
             self.checkpoints.keep_only([history.step, *(record.step for record in best)])
             report(history, found, settings.steps, self.output_dir)
@@ -202,5 +251,6 @@ class _Watch(keras.callbacks.Callback):
             return
         self.step += 1
         self.show(self.step)
+        run.pace.stepped(self.step, self.loss)
         if run.deadline and any(distribution.from_every_worker(time.monotonic() > run.deadline)):
             run.paused = run.model.stop_training = True

@@ -7,7 +7,13 @@ _LOWER_IS_BETTER = ("WER", "CER", "perplexity")
 
 
 class Validation(NamedTuple):
-    """`samples` are a few (input, output) pairs to show."""
+    """What a function that validates returns.
+
+    Attributes:
+        score: chooses among checkpoints. Higher is better, but for WER, CER and perplexity.
+        perplexity: for each target token, if the model has one.
+        samples: a few (input, output) pairs to show.
+    """
 
     score: float
     perplexity: float | None = None
@@ -27,8 +33,21 @@ class Record(NamedTuple):
 
 @dataclass
 class History:
+    """A run's validations.
+
+    Attributes:
+        since: the step from which scores compete. Those before it were of other data.
+        start: the score of the weights that fine-tuning began with.
+    """
+
     metric: str
     records: list[Record] = field(default_factory=list)
+    since: int = 0
+    start: float | None = None
+
+    @property
+    def competing(self) -> list[Record]:
+        return [record for record in self.records if record.step >= self.since]
 
     @property
     def step(self) -> int:
@@ -39,9 +58,9 @@ class History:
 
     def best(self, count: int) -> list[Record]:
         """Best first. On a tie the later wins: early in a run every score may be zero."""
-        return sorted(self.records, key=lambda x: (self.merit(x.score), x.step))[::-1][:count]
+        return sorted(self.competing, key=lambda x: (self.merit(x.score), x.step))[::-1][:count]
 
     def since_improvement(self) -> int:
         """How many validations have passed since the best score was first reached."""
-        merits = [self.merit(record.score) for record in self.records]
+        merits = [self.merit(record.score) for record in self.competing]
         return len(merits) - 1 - merits.index(max(merits)) if merits else 0

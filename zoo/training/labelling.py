@@ -2,19 +2,21 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from zoo.data.examples import Example
-from zoo.data.labelled import Labelled, check_known, every_label
+from zoo.data.labelled import Labelled, every_label
+from zoo.data.labels import Label, known_as
+from zoo.errors import ZooError
 from zoo.inference import LabelModel, Predictor
 from zoo.models import LabellerConfig, Tagger
 from zoo.models.labeller import Labeller
 from zoo.pretrained.backbone import load_backbone
 from zoo.tokenizers.words import WordFeatures
-from zoo.training.history import Validation
+from zoo.training.exams import Exam, Scores, in_order
 
 
 def new_label_model(
@@ -24,7 +26,15 @@ def new_label_model(
     config: LabellerConfig,
     **blocks: Any,
 ) -> LabelModel:
-    """An untrained `Classifier` or `Tagger`, with at most `config.vocabulary_size` features."""
+    """An untrained model.
+
+    Args:
+        kind: `Classifier` or `Tagger`.
+        examples: the training data, from which it learns at most `config.vocabulary_size` features.
+        labels: the names of its outputs.
+        config: its architecture.
+        **blocks: its `encoder_block`.
+    """
     words = (word for example in examples for word in example.words)
     # A tagger's words are given. A classifier's text may have its punctuation attached.
     tokenizer = WordFeatures.learn(words, config.vocabulary_size, not issubclass(kind, Tagger))
@@ -35,7 +45,14 @@ def new_label_model(
 def pretrained_label_model(
     kind: type[Labeller], preset: str, labels: Sequence[str], dropout: float = 0.1, **fields: Any
 ) -> LabelModel:
-    """An untrained head on a KerasHub preset's encoder. `fields` are `LabellerConfig`'s."""
+    """An untrained head on a KerasHub encoder.
+
+    Args:
+        kind: `Classifier` or `Tagger`.
+        preset: the encoder's.
+        labels: the names of its outputs.
+        dropout, **fields: `LabellerConfig`'s.
+    """
     backbone, tokenizer = load_backbone(preset, dropout=dropout)
     most = backbone.max_sequence_length
     config = LabellerConfig(
@@ -51,7 +68,9 @@ def pretrained_label_model(
 
 
 def encode_labelled(label_model: LabelModel, examples: Sequence[Labelled]) -> list[Example]:
-    """An example for each window. A tagger's target has each word's tag at its first position."""
+    """What `label_model` learns for each window of the `examples`. A tagger's target has each
+    word's tag at its first position.
+    """
     number = {name: i for i, name in enumerate(label_model.labels, start=1)}
     encoded = []
     for _, words, labels in examples:
@@ -63,16 +82,41 @@ def encode_labelled(label_model: LabelModel, examples: Sequence[Labelled]) -> li
 
 
 def evaluate_labels(predictor: Predictor, examples: Sequence[Labelled]) -> dict[str, Any]:
-    """Accuracy and F1 as percentages. `confusion[truth][prediction]` is a count.
+    """The accuracy and F1 of `predictor` on `examples`, as percentages.
 
-    `macro_f1` is the mean over the labels that occur in the data or in the predictions.
+    `confusion[truth][prediction]` is a count. `macro_f1` is the mean over the labels that occur
+    in the data or in the predictions.
     """
+    return label_exam(predictor, examples).run()
+
+
+def label_exam(predictor: Predictor, examples: Sequence[Labelled]) -> Exam:
+    """An output is an example's labels, with tabs between them."""
     names = predictor.labels
-    check_known(examples[0].file, every_label(examples), names)
-    found = (x for y in predictor.stream(x.words for x in examples) for x in y.labels)
+    known = known_as(examples[0].file, every_label(examples), names)
+
+    def answer() -> tuple[list[str], Scores]:
+        return ["\t".join(x.labels) for x in predictor.stream(x.words for x in examples)], {}
+
+    def score(outputs: Sequence[str]) -> Scores:
+        found: list[Label] = []
+        for line, (output, example) in enumerate(zip(outputs, examples, strict=True), start=1):
+            wanted = len(example.labels)
+            own = output.strip().split("\t" if "\t" in output or wanted == 1 else None)
+            if len(own) != wanted:
+                raise ZooError(f"--hypotheses:{line}: has {len(own)} labels, not {wanted}")
+            found += [Label(name, line) for name in own]
+        meant = known_as("--hypotheses", found, names)
+        truths = (known[label.name] for label in every_label(examples))
+        return _scores(names, zip(truths, (meant[x.name] for x in found), strict=True))
+
+    return Exam(answer, score, in_order(examples))
+
+
+def _scores(names: Sequence[str], pairs: Iterable[tuple[str, str]]) -> Scores:
     confusion = {name: dict.fromkeys(names, 0) for name in names}
-    for truth, prediction in zip(every_label(examples), found, strict=True):
-        confusion[truth.name][prediction] += 1
+    for truth, prediction in pairs:
+        confusion[truth][prediction] += 1
     counts = np.array([list(row.values()) for row in confusion.values()])
     right, involved = np.diag(counts), counts.sum(axis=0) + counts.sum(axis=1)
     f1 = {name: float(200 * x / n) for name, x, n in zip(names, right, involved, strict=True) if n}
@@ -94,16 +138,3 @@ def confusion_table(scores: dict[str, Any]) -> str:
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(" ".join(map(str.rjust, row, widths)) for row in rows)
-
-
-def label_validator(
-    label_model: LabelModel, examples: Sequence[Labelled]
-) -> Callable[[], Validation]:
-    predictor = Predictor(label_model, batch_size=64)
-
-    def validate() -> Validation:
-        shown = predictor.stream(example.words for example in examples[:2])
-        samples = tuple((" ".join(words), " ".join(labels)) for words, labels, _ in shown)
-        return Validation(evaluate_labels(predictor, examples)["accuracy"], None, samples)
-
-    return validate

@@ -59,4 +59,5 @@ def make_optimizer(settings: TrainingSettings, model: keras.Model) -> keras.opti
     optimizer.exclude_from_weight_decay(
         [weight for weight in model.trainable_weights if weight.name in _NOT_DECAYED]
     )
-    return optimizer
+    needs_scaling = distribution.is_mirrored() and model.dtype_policy.name == "mixed_float16"
+    return distribution.LossScaler(optimizer) if needs_scaling else optimizer

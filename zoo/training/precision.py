@@ -1,6 +1,8 @@
 """The precision that a run trains in."""
 
 import logging
+import os
+import subprocess
 
 import keras
 
@@ -10,7 +12,12 @@ logger = logging.getLogger(__name__)
 
 
 def choose_precision(precision: str = "auto", pretrained: bool = False) -> None:
-    """Sets Keras's dtype policy for the models built next. `"auto"` is mixed on a GPU."""
+    """Sets Keras's dtype policy for the models built next.
+
+    Args:
+        precision: a policy's name, or `"auto"`, which is mixed on a GPU.
+        pretrained: whether the model has weights that may overflow in float16.
+    """
     capability = backend.gpu_capability()
     if precision == "auto" and capability is not None and capability >= 8:
         precision = "mixed_bfloat16"
@@ -20,3 +27,20 @@ def choose_precision(precision: str = "auto", pretrained: bool = False) -> None:
     keras.config.set_dtype_policy(precision)
     devices = f"{distribution.replicas()} {'CPU' if capability is None else 'GPU'} device(s)"
     logger.info(f"Training with {keras.backend.backend()} on {devices}, in {precision}")
+    if capability is None and _has_gpu():
+        extra = "gpu" if backend.ON_TENSORFLOW else "jax-gpu"
+        logger.warning(
+            f"this machine's GPU goes unused; install seq2seq-zoo with the extra [{extra}]"
+        )
+
+
+def _has_gpu() -> bool:
+    """By NVIDIA's own tool, unless the user has hidden the GPUs."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if is_hidden or os.environ.get("JAX_PLATFORMS") == "cpu":
+        return False
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=10, check=False)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return listing.stdout.startswith(b"GPU")

@@ -23,17 +23,40 @@ CURVE = "learning_curve.png"
 def report(history: History, validation: Validation, steps: int, output_dir: Path) -> None:
     """Of the last record."""
     last = history.records[-1]
-    perplexity = f"  perplexity {last.perplexity:.2f}" if last.perplexity else ""
     logger.info(
-        f"step {last.step}/{steps}  loss {last.loss:.3f}  validation {history.metric} "
-        f"{last.score:.2f}{perplexity}  "
+        f"step {last.step}/{steps}  loss {last.loss:.3f}  {_scores(history, validation)}  "
         f"{last.tokens_per_second:,.0f} tokens/s  {last.minutes:.1f} min"
     )
+    samples = _logged_samples(validation)
+    _write_events(history, samples, output_dir / "logs")
+    write_atomically(output_dir / CURVE, _curve(history))
+
+
+def report_start(history: History, validation: Validation, steps: int) -> None:
+    logger.info(f"step 0/{steps}  {_scores(history, validation)}")
+    _logged_samples(validation)
+
+
+def report_gain(history: History, score: float) -> None:
+    if (start := history.start) is None:
+        return
+    change = f"took the validation {history.metric} from {start:.2f} to {score:.2f}"
+    if history.merit(score) < history.merit(start):
+        logger.warning(f"the model is worse than it was: training {change}")
+    else:
+        logger.info(f"Training {change}")
+
+
+def _scores(history: History, validation: Validation) -> str:
+    perplexity = f"  perplexity {validation.perplexity:.2f}" if validation.perplexity else ""
+    return f"validation {history.metric} {validation.score:.2f}{perplexity}"
+
+
+def _logged_samples(validation: Validation) -> list[str]:
     samples = [f"{source!r:.200} -> {output!r:.200}" for source, output in validation.samples]
     for sample in samples:
         logger.info(f"    {sample}")
-    _write_events(history, samples, output_dir / "logs")
-    write_atomically(output_dir / CURVE, _curve(history))
+    return samples
 
 
 def _write_events(history: History, samples: list[str], folder: Path) -> None:
@@ -63,5 +86,8 @@ def _curve(history: History) -> bytes:
         axes.plot(steps, values, marker=".")
         axes.set(xlabel="step", ylabel=label)
         axes.grid(alpha=0.3)
+    if history.start is not None:
+        axes.axhline(history.start, color="grey", linestyle="--", label="before training")
+        axes.legend()
     figure.savefig(picture, format="png", dpi=100)
     return picture.getvalue()

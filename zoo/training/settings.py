@@ -5,6 +5,8 @@ from typing import Any
 
 from zoo.validation import bounded, check_fields, one_of
 
+LORA_RATE = 1e-3  # Adapters start at zero, and are few, so they bear larger steps.
+_TUNING: dict[str, Any] = {"validate_first": True}
 # Those for tiny and small were tuned on Multi30k; base and big follow the 2017 paper's schedule.
 DEFAULTS: dict[str, dict[str, Any]] = {
     "tiny": {"steps": 16_000, "learning_rate": 5e-3, "r_drop": 0.75},
@@ -13,14 +15,14 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "big": {"steps": 300_000, "learning_rate": 5e-4, "warmup_steps": 4000},
     "parallel_tiny": {"steps": 16_000, "learning_rate": 3e-3, "batch_tokens": 9216},
     "parallel_small": {"steps": 5000, "learning_rate": 2e-3, "batch_tokens": 9216},
-    "student": {"steps": 7000, "learning_rate": 2e-3, "batch_tokens": 1536, "warmup_steps": 100},
+    "student": {"steps": 5000, "learning_rate": 2e-3, "batch_tokens": 1536, "warmup_steps": 100},
     "speech": {"steps": 3000, "learning_rate": 2e-3},
-    "speech_fine_tuning": {"steps": 500, "learning_rate": 1e-4, "label_smoothing": 0.0},
+    "speech_fine_tuning": _TUNING | {"steps": 500, "learning_rate": 1e-4, "label_smoothing": 0.0},
     "classification": {"steps": 1500, "learning_rate": 1e-3, "batch_tokens": 1024},
     "tagging": {"steps": 1500, "learning_rate": 4e-3, "batch_tokens": 1024},
     "backbone": {"steps": 500, "learning_rate": 5e-5, "batch_tokens": 512, "label_smoothing": 0.0},
     "text_to_text": {"steps": 3000, "learning_rate": 2e-3, "batch_tokens": 2048},
-    "fine_tuning": {"steps": 1000, "learning_rate": 3e-4, "batch_tokens": 1024},
+    "fine_tuning": _TUNING | {"steps": 1000, "learning_rate": 3e-4, "batch_tokens": 1024},
 }
 
 
@@ -29,6 +31,11 @@ class TrainingSettings:
     """How to optimise.
 
     Attributes:
+        steps: how many updates to make.
+        learning_rate: AdamW's peak rate. `weight_decay` is its decay.
+        label_smoothing, r_drop, ctc_weight: see `Seq2Seq.compile`.
+        validate_first: also validate before the first step, and say in the end what was gained.
+        seed: for the weights, dropout, the held-out data and the order of batches.
         batch_tokens: the slots on either side of a batch, padding included.
         accumulate: batches for each update. `steps` counts updates.
         warmup_steps: by default an eighth of the run, at most 2000. `schedule` follows.
@@ -54,6 +61,7 @@ class TrainingSettings:
     keep_best: int = bounded(3, 1)
     average: int = bounded(1, 1)
     max_minutes: float | None = bounded(None, 0)
+    validate_first: bool = False
     seed: int = bounded(0, 0, 2**31 - 1)
 
     def __post_init__(self) -> None:

@@ -5,6 +5,7 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from zoo import layers
@@ -16,6 +17,7 @@ from zoo.models import ModelConfig, Seq2Seq
 from zoo.pretrained.adapting import reconfigured
 from zoo.pretrained.loading import load_model
 from zoo.store.stored import SpeechModel, with_language
+from zoo.training.vocabularies import read_vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -23,11 +25,30 @@ _UNITS = {"character": "char", "word": "word", "sentencepiece": "bpe"}
 
 
 def new_speech_model(
-    clips: Sequence[Clip], config: ModelConfig, units: str, seed: int = 0, **blocks: Any
+    clips: Sequence[Clip],
+    config: ModelConfig,
+    units: str,
+    seed: int = 0,
+    *,
+    vocabulary: str | Path | None = None,
+    **blocks: Any,
 ) -> SpeechModel:
-    """An untrained recogniser with a CTC head, and a vocabulary of the clips' `units`."""
+    """An untrained recogniser with a CTC head.
+
+    Args:
+        clips: the training clips, from whose texts it learns a vocabulary.
+        config: its architecture.
+        units: `"character"`, `"word"` or `"sentencepiece"`.
+        seed: chooses the sample of many texts that the vocabulary is learnt from.
+        vocabulary: a SentencePiece model's file, to take instead.
+        **blocks: `Seq2Seq`'s `encoder_block` and `decoder_block`.
+    """
     texts = [clip.text for clip in clips]
-    tokenizer = Tokenizer.learn(texts, config.vocabulary_size, seed, _UNITS[units])
+    if vocabulary:
+        tokenizer, fields = read_vocabulary(vocabulary)
+        config = dataclasses.replace(config, **fields)
+    else:
+        tokenizer = Tokenizer.learn(texts, config.vocabulary_size, seed, _UNITS[units])
     lengths = [len(tokenizer.encode(text)) for text in texts]
     # Longer recordings are cut into pieces of a length that the model has met.
     longest = math.ceil(1.5 * max(clip.seconds for clip in clips))
@@ -45,7 +66,7 @@ def new_speech_model(
 
 
 def pretrained_speech_model(name: str, language: str | None, **changes: Any) -> SpeechModel:
-    """Loads a model to fine-tune on speech in `language`, with `changes` to its config."""
+    """Loads the model `name` to fine-tune on speech in `language`, with `changes` to its config."""
     loaded = load_model(name)
     if not isinstance(loaded, SpeechModel):
         raise ZooError(f"{name} is not a speech model")
@@ -58,7 +79,10 @@ def pretrained_speech_model(name: str, language: str | None, **changes: Any) -> 
 def encode_clips(
     speech_model: SpeechModel, clips: Sequence[Clip], fastest: float = 1.0
 ) -> list[tuple[Clip, list[int]]]:
-    """Each clip with its target. Reports those that it must skip."""
+    """Each of the `clips` with its target for `speech_model`. Reports those that it must skip.
+
+    `fastest` is the highest speed that a clip will be played at.
+    """
     config, tokenizer = speech_model.model.config, speech_model.tokenizer
     examples, skipped = [], defaultdict(list)
     for clip in clips:

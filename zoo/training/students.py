@@ -11,7 +11,7 @@ from zoo.data.lines import read_lines
 from zoo.data.splicing import spliced
 from zoo.inference import TextModel
 from zoo.models import ModelConfig
-from zoo.models.weights import named_weights
+from zoo.models.weights import named_weights, plain_weights
 
 logger = logging.getLogger(__name__)
 
@@ -28,10 +28,10 @@ def student_config(teacher: TextModel, **changes: Any) -> ModelConfig:
 
 def start_from(student: TextModel, teacher: TextModel) -> None:
     """Gives the student each of the teacher's weights that has the same name and shape."""
-    own, theirs, copied = named_weights(student.model), named_weights(teacher.model), 0
+    own, theirs, copied = named_weights(student.model), dict(plain_weights(teacher.model)), 0
     for name, weight in own.items():
         if name in theirs and theirs[name].shape == weight.shape:
-            weight.assign(theirs[name].numpy())
+            weight.assign(theirs[name])
             copied += 1
     logger.info(f"{copied} of the student's {len(own)} weights start as the teacher's")
 
@@ -39,7 +39,13 @@ def start_from(student: TextModel, teacher: TextModel) -> None:
 def with_more_sources(
     corpus: Corpus, path: str | None = None, splices: int = 0, seed: int = 0
 ) -> Corpus:
-    """Adds pairs that have no target yet, for `distil`: the lines of a file, and spliced ones."""
+    """Adds pairs that have no target yet, for `distil`.
+
+    Args:
+        corpus: the pairs so far.
+        path: a file with a source on each line.
+        splices, seed: how many more to make by splicing the others, and which.
+    """
     lines = [line for line in read_lines(path) if line.strip()] if path else []
     known = [x.source for x in corpus.sample(_MOST_SPLICED_FROM)] + lines[:_MOST_SPLICED_FROM]
     made = list(spliced(known, splices, seed)) if splices else []

@@ -3,40 +3,60 @@
 import itertools
 import math
 import re
-import string
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
+from types import SimpleNamespace
+
+import regex
 
 from zoo.data import Corpus
-from zoo.data.tasks import NO_LABEL
+from zoo.data.tasks import NO_LABEL, TASKS
 from zoo.data.trees import read_trees
 from zoo.errors import ZooError
 from zoo.inference import TextModel, Translator
+from zoo.training import units
+from zoo.training.exams import Exam, Scores, in_order
 
 # An output, and its right answers.
 Answers = Sequence[tuple[str, Sequence[str]]]
 
 
 def evaluate_task(translator: Translator, corpus: Corpus) -> dict[str, float]:
-    """The scores of `translator`'s task, on a corpus from `read_task`."""
+    """The scores of `translator`'s task, on a `corpus` from `read_task`."""
+    return task_exam(translator, corpus).run()
+
+
+def task_exam(translator: Translator, corpus: Corpus) -> Exam:
     text_model = translator.stored
-    check_lengths(text_model, corpus)
-    if text_model.task == "dialogue":
-        total = sum(translator.score(corpus.sources, corpus.targets, length_penalty=0))
-        tokens = sum(len(text_model.target_ids(target)) for target in corpus.targets)
-        return {"perplexity": math.exp(min(-total / tokens, 700)), "examples": len(corpus.pairs)}
     groups = [
         (source, [pair.target for pair in pairs])
         for (_, source), pairs in itertools.groupby(corpus.pairs, lambda pair: pair[:2])
     ]
-    best = [found[0] for found in translator.search(source for source, _ in groups)]
-    answers = [(x.text, references) for x, (_, references) in zip(best, groups, strict=True)]
-    counts = {"examples": len(best), "unfinished": sum(not x.complete for x in best)}
-    return _SCORES[str(text_model.task)](answers) | counts
+
+    def answer() -> tuple[list[str], Scores]:
+        check_lengths(text_model, corpus)
+        best = [found[0] for found in translator.search(source for source, _ in groups)]
+        return [x.text for x in best], {"unfinished": sum(not x.complete for x in best)}
+
+    def score(outputs: Sequence[str]) -> Scores:
+        answers = [(x, references) for x, (_, references) in zip(outputs, groups, strict=True)]
+        return _SCORES[text_model.task](answers) | {"examples": len(outputs)}
+
+    def perplexity(_: Sequence[str]) -> Scores:
+        check_lengths(text_model, corpus)
+        total = sum(translator.score(corpus.sources, corpus.targets, length_penalty=0))
+        tokens = sum(len(text_model.target_ids(target)) for target in corpus.targets)
+        return {"perplexity": math.exp(min(-total / tokens, 700)), "examples": len(corpus.pairs)}
+
+    if TASKS[text_model.task].metric == "perplexity":
+        return Exam(lambda: ([], {}), perplexity, ())
+    return Exam(answer, score, in_order(groups))
 
 
 def check_lengths(text_model: TextModel, corpus: Corpus) -> None:
+    """Refuses a `corpus` with a source that is too long for `text_model` to be scored on."""
     most = text_model.model.config.max_length
     for line, source, _ in () if text_model.role == "summariser" else corpus.pairs:
         if len(text_model.source_ids(source)) > most:
@@ -49,7 +69,15 @@ def rouge(answers: Answers) -> dict[str, float]:
     from rouge_score.tokenizers import DefaultTokenizer
 
     names = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL"}
-    scorer = RougeScorer(list(names.values()), tokenizer=DefaultTokenizer(use_stemmer=True))
+    stemmed = DefaultTokenizer(use_stemmer=True).tokenize  # It drops all but a to z and digits.
+
+    def tokenize(text: str) -> list[str]:
+        plain = regex.sub(r"[^\p{L}\p{M}\p{N}]", " ", unicodedata.normalize("NFC", text).lower())
+        return [
+            x for word in units.words(plain) for x in (stemmed(word) if word.isascii() else [word])
+        ]
+
+    scorer = RougeScorer(list(names.values()), tokenizer=SimpleNamespace(tokenize=tokenize))
     found = [[scorer.score(x, output) for x in references] for output, references in answers]
     return {
         ours: 100 * fmean(fmean(x[theirs].fmeasure for x in own) for own in found)
@@ -61,8 +89,8 @@ def answer_match(answers: Answers) -> dict[str, float]:
     """SQuAD's exact match and word F1, each against the best reference."""
 
     def words(text: str) -> list[str]:
-        plain = text.lower().translate(str.maketrans("", "", string.punctuation))
-        return re.sub(r"\b(a|an|the)\b", " ", plain).split()
+        plain = regex.sub(r"[\p{P}$+<=>^`|~]", "", unicodedata.normalize("NFC", text).lower())
+        return units.words(re.sub(r"\b(a|an|the)\b", " ", plain))
 
     split = [(words(output), list(map(words, references))) for output, references in answers]
     return {

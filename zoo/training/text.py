@@ -4,14 +4,16 @@ import copy
 import dataclasses
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from zoo.data import Corpus, Tokenizer
-from zoo.data.examples import learn_vocabulary
+from zoo.data.examples import Examples, encode_pairs, learn_vocabulary
 from zoo.decoders.autoregressive import LENGTH_MARGIN
 from zoo.decoding.options import DecodingOptions
+from zoo.errors import ZooError
 from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.seq2seq import DECODERS
@@ -20,6 +22,7 @@ from zoo.pretrained.adapting import reconfigured, with_task
 from zoo.pretrained.loading import load_text_model
 from zoo.tokenizers.languages import starts, with_languages, without_choice
 from zoo.tokenizers.mapped_pieces import target_side
+from zoo.training.vocabularies import read_vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -29,15 +32,26 @@ def new_text_model(
     config: ModelConfig,
     seed: int = 0,
     teacher: TextModel | None = None,
+    *,
+    vocabulary: str | Path | None = None,
     **blocks: Any,
 ) -> TextModel:
-    """An untrained model, with the teacher's vocabulary or with one learnt from `corpus`.
+    """An untrained model.
 
-    A learnt one has at most `config.vocabulary_size` pieces. `blocks` are `Seq2Seq`'s
-    `encoder_block` and `decoder_block`.
+    Args:
+        corpus: the training pairs, from which it learns at most `config.vocabulary_size` pieces.
+        config: its architecture.
+        seed: chooses the sample of a large corpus that the pieces are learnt from.
+        teacher: a model whose vocabulary and prefix it takes instead.
+        vocabulary: a SentencePiece model's file, to take instead.
+        **blocks: `Seq2Seq`'s `encoder_block` and `decoder_block`.
     """
     fields: dict[str, Any]
-    if teacher is None:
+    if vocabulary and teacher:
+        raise ZooError("a teacher settles the vocabulary; leave --vocabulary out")
+    if vocabulary:
+        prefix, (tokenizer, fields) = "", read_vocabulary(vocabulary)
+    elif teacher is None:
         tokenizer = learn_vocabulary(corpus, config.vocabulary_size, seed)
         prefix, fields = "", {"vocabulary_size": tokenizer.size}
     else:
@@ -63,7 +77,14 @@ def pretrained_text_model(
     target_language: str | None = None,
     **changes: Any,
 ) -> TextModel:
-    """Loads a model to fine-tune on `corpus`, with `changes` to its config, such as dropout."""
+    """Loads a model to fine-tune.
+
+    Args:
+        name: a bundled name, a folder or a Hugging Face id.
+        corpus: the training pairs. A decoding default that their targets break is dropped.
+        source_language, target_language: a multilingual model's codes for them.
+        **changes: to its config, such as `dropout`.
+    """
     loaded = load_text_model(name)
     tokenizer = with_languages(loaded.tokenizer, source_language, target_language)
     model = reconfigured(loaded.model, changes)
@@ -78,8 +99,23 @@ def for_task(
     symbols: Sequence[str] = (),
     max_length: int | None = None,
 ) -> TextModel:
-    """Readies a new or a pretrained model to learn a text-to-text task from `corpus`."""
+    """Readies a model to learn a text-to-text task.
+
+    Args:
+        text_model: a new or a pretrained one.
+        task: one of `data.TASKS`.
+        corpus: the training pairs.
+        symbols: the task's labels, each of which gets a token.
+        max_length: the most tokens in a source; by default at least 2048.
+    """
     return _suited(with_task(text_model, task, symbols, max_length), corpus)
+
+
+def encode_text(text_model: TextModel, corpus: Corpus) -> Examples:
+    """The pairs of `corpus` as `text_model` learns them. Reports those that it must skip."""
+    config, fits = text_model.model.config, text_model.model.decoder.fits
+    tokenizer, prefix = text_model.tokenizer, text_model.prefix
+    return encode_pairs(corpus, tokenizer, config.end_id, config.max_length, prefix, fits)
 
 
 def _sample(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, list[list[int]]]:

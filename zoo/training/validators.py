@@ -5,23 +5,36 @@ from collections.abc import Callable, Sequence
 
 from zoo.data import Clip, Corpus
 from zoo.data.audio import read_audio
+from zoo.data.labelled import Labelled
 from zoo.data.tasks import TASKS
-from zoo.inference import SpeechModel, TextModel, Transcriber, Translator
+from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
 from zoo.pipelines.base import Pipeline
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Row, Score
+from zoo.store.stored import StoredModel
 from zoo.training.evaluation import evaluate, score_transcripts
 from zoo.training.history import Validation
+from zoo.training.labelling import evaluate_labels
 from zoo.training.task_scores import check_lengths, evaluate_task
 
 _SAMPLES = 2
 _PERPLEXITY_EXAMPLES = 500
 
 
+def metric_of(stored: StoredModel) -> str:
+    """The name of the score that the validator for a `stored` model gives."""
+    if isinstance(stored, TextModel):
+        return TASKS[stored.task].metric if stored.task else "BLEU"
+    return "WER" if isinstance(stored, SpeechModel) else "accuracy"
+
+
 def text_validator(
-    text_model: TextModel, corpus: Corpus, tokenize: str = "13a"
+    text_model: TextModel, corpus: Corpus, tokenize: str | None = None
 ) -> Callable[[], Validation]:
-    """BLEU, or the metric of the model's task, with greedy search."""
+    """A function that scores the greedy search of `text_model` on `corpus`.
+
+    The score is its task's, or BLEU with sacreBLEU's tokenizer `tokenize`.
+    """
     most, fits = text_model.model.config.max_length, text_model.model.decoder.fits
     greedy, sources = Translator(text_model, beam_size=1, batch_size=64), corpus.sources
     sample = [(x, y) for _, x, y in corpus.sample(_PERPLEXITY_EXAMPLES) if y.strip()]
@@ -43,7 +56,7 @@ def text_validator(
 
 
 def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Callable[[], Validation]:
-    """WER with the model's own search."""
+    """A function that gives the WER of `speech_model` on `clips`, with its own search."""
     transcriber, processor = Transcriber(speech_model, no_vad=True), speech_model.processor
     scored = [
         clip
@@ -73,3 +86,17 @@ def _perplexity(pipeline: Pipeline, rows: Sequence[Row]) -> float | None:
     found = pipeline.runtime.run(Score(length_penalty=0.0), rows, RunOptions(batch_size=8))
     total, tokens = (sum(float(row[name]) for row in found) for name in ("scores", "lengths"))
     return math.exp(min(-total / tokens, 700)) if tokens else None
+
+
+def label_validator(
+    label_model: LabelModel, examples: Sequence[Labelled]
+) -> Callable[[], Validation]:
+    """A function that gives the accuracy of `label_model` on `examples`."""
+    predictor = Predictor(label_model, batch_size=64)
+
+    def validate() -> Validation:
+        shown = predictor.stream(example.words for example in examples[:2])
+        samples = tuple((" ".join(words), " ".join(labels)) for words, labels, _ in shown)
+        return Validation(evaluate_labels(predictor, examples)["accuracy"], None, samples)
+
+    return validate

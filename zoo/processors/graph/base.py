@@ -47,7 +47,7 @@ class GraphProcessor(NamedTuple):
     readers: dict[str, Reader]
     decode: Callable[[tf.RaggedTensor], tf.Tensor]
     tables: Any
-    unknown_ids: tuple[int, int] = (-1, -1)  # the source's, and the one that `decode` marks
+    unknown_ids: tuple[Sequence[int], int] = ((), -1)  # the source's; the one that `decode` marks
 
 
 def string_reader(name: str, read: Callable[..., Rows], as_bytes: Callable = str.encode) -> Reader:

@@ -48,7 +48,7 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
     decode = functools.partial(tokenizer.decode, unknown=UNKNOWN)
     if languages.starts(processor.tokenizer):
         readers["languages"] = _with_languages(readers[base.DEFAULT], processor)
-    unknown_ids = processor.tokenizer.unknown_id, processor.writer.unknown_id
+    unknown_ids = sorted(processor.unread_ids), processor.writer.unknown_id
     return base.GraphProcessor(readers, decode, tokenizer, unknown_ids)
 
 

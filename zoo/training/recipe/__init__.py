@@ -1,15 +1,20 @@
 """The steps that recipes share, driven by their flags."""
 
-from zoo.training.recipe.fitting import fit_label_model, fit_speech_model, fit_text_model
+from zoo.training.recipe.fitting import fit_label_model, fit_speech_model, fit_text_model, score
 from zoo.training.recipe.flags import (
+    define_clean_flag,
     define_clip_flags,
     define_label_flags,
+    define_lora_flag,
     define_parallel_text_flags,
     define_task_flags,
     define_training_flags,
+    define_vocabulary_flags,
+    flagfile,
     given,
+    show_defaults,
 )
-from zoo.training.recipe.program import Results, begin, finish, run
+from zoo.training.recipe.program import Results, begin, claim_folder, finish, run
 from zoo.training.recipe.reading import (
     Splits,
     read_clips,
@@ -22,19 +27,26 @@ __all__ = [
     "Results",
     "Splits",
     "begin",
+    "claim_folder",
+    "define_clean_flag",
     "define_clip_flags",
     "define_label_flags",
+    "define_lora_flag",
     "define_parallel_text_flags",
     "define_task_flags",
     "define_training_flags",
+    "define_vocabulary_flags",
     "finish",
     "fit_label_model",
     "fit_speech_model",
     "fit_text_model",
+    "flagfile",
     "given",
     "read_clips",
     "read_labelled",
     "read_parallel_text",
     "read_task",
     "run",
+    "score",
+    "show_defaults",
 ]

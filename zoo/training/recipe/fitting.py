@@ -1,54 +1,61 @@
-"""Trains each kind of model on its splits, and scores it."""
+"""Scores a trained model. Also batches and trains it, for a recipe that wants no say in that."""
 
 from typing import Any
 
-from zoo import data, distribution
-from zoo.data.tasks import TASKS
-from zoo.files import write_atomically
+from zoo import data
 from zoo.inference import Predictor, Transcriber, Translator
 from zoo.store.stored import LabelModel, SpeechModel, StoredModel, TextModel
 from zoo.training.evaluation import evaluate, evaluate_speech
 from zoo.training.fitting import Outcome, train
-from zoo.training.labelling import (
-    confusion_table,
-    encode_labelled,
-    evaluate_labels,
-    label_validator,
-)
-from zoo.training.recipe.flags import FLAGS, flagfile, output_dir
-from zoo.training.recipe.program import Results
+from zoo.training.labelling import confusion_table, encode_labelled, evaluate_labels
+from zoo.training.recipe.flags import FLAGS, flagfile
+from zoo.training.recipe.program import Results, claim_folder
 from zoo.training.recipe.reading import Splits
 from zoo.training.settings import TrainingSettings
 from zoo.training.speech import encode_clips
 from zoo.training.task_scores import check_lengths, evaluate_task
-from zoo.training.validators import speech_validator, text_validator
+from zoo.training.text import encode_text
+from zoo.training.validators import label_validator, metric_of, speech_validator, text_validator
+
+
+def score(
+    stored: StoredModel, splits: Splits, outcome: Outcome, tokenize: str | None = None
+) -> Results:
+    """The validation score and, if the run has finished, the scores on any test data.
+
+    Args:
+        stored: the trained model.
+        splits: its data.
+        outcome: what `train` returned.
+        tokenize: sacreBLEU's tokenizer, for a translator.
+    """
+    metric, test = metric_of(stored), splits.test if outcome.finished else None
+    is_greedy = isinstance(stored, TextModel) and metric != "perplexity"
+    scores = {f"validation {metric}" + ", greedy" * is_greedy: outcome.score}
+    if isinstance(stored, LabelModel):
+        found = evaluate_labels(Predictor(stored), test or splits.valid)
+        scores |= _test_scores(found) if test else {"validation macro_f1": found["macro_f1"]}
+        return Results(scores, outcome.finished, confusion_table(found))
+    if test and isinstance(stored, SpeechModel):
+        scores["test WER"] = evaluate_speech(Transcriber(stored), test)["wer"]
+    elif test and isinstance(stored, TextModel):
+        final = Translator(stored, progress=True)
+        if stored.task:
+            scores |= _test_scores(evaluate_task(final, test))
+        else:
+            scores["test BLEU"] = evaluate(final, test, tokenize)["bleu"]
+    return Results(scores, outcome.finished)
 
 
 def fit_text_model(text_model: TextModel, splits: Splits, settings: TrainingSettings) -> Results:
-    """Tokenises, batches and trains, choosing weights by validation BLEU or the task's metric."""
-    config, fits = text_model.model.config, text_model.model.decoder.fits
-    examples = data.encode_pairs(
-        splits.train,
-        text_model.tokenizer,
-        config.end_id,
-        config.max_length,
-        text_model.prefix,
-        fits,
-    )
-    batches = data.Batches(examples, settings.batch_tokens, config.pad_id, settings.seed)
-    validate = text_validator(text_model, splits.valid, getattr(FLAGS, "tokenize", "13a"))
-    metric = TASKS[text_model.task].metric if text_model.task else "BLEU"
+    """Batches `splits`, trains `text_model` with `settings`, and scores it."""
+    examples, tokenize = encode_text(text_model, splits.train), getattr(FLAGS, "tokenize", None)
+    pad_id = text_model.model.config.pad_id
+    batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
+    validate = text_validator(text_model, splits.valid, tokenize)
     if splits.test and text_model.task:
         check_lengths(text_model, splits.test)
-    score, finished = _train(text_model, batches, settings, validate, metric)
-    scores = {f"validation {metric}" + ", greedy" * (metric != "perplexity"): score}
-    if splits.test and finished:
-        final = Translator(text_model, progress=True)
-        if text_model.task:
-            scores |= _test_scores(evaluate_task(final, splits.test))
-        else:
-            scores["test BLEU"] = evaluate(final, splits.test, FLAGS.tokenize)["bleu"]
-    return Results(scores, finished)
+    return score(text_model, splits, _train(text_model, batches, settings, validate), tokenize)
 
 
 def fit_speech_model(
@@ -58,43 +65,30 @@ def fit_speech_model(
     batch_seconds: float,
     speeds: tuple[float, ...],
 ) -> Results:
-    """Batches and trains, choosing weights by validation WER."""
+    """Batches `splits`, trains `recogniser` with `settings`, and scores it.
+
+    `batch_seconds` and `speeds` are those of `AudioBatches`.
+    """
     config, examples = recogniser.model.config, encode_clips(recogniser, splits.train, max(speeds))
     batches = data.AudioBatches(
         examples, batch_seconds, config.max_samples, config.pad_id, speeds, settings.seed
     )
     validate = speech_validator(recogniser, splits.valid)
-    score, finished = _train(recogniser, batches, settings, validate, "WER")
-    scores = {"validation WER": score}
-    if splits.test and finished:
-        scores["test WER"] = evaluate_speech(Transcriber(recogniser), splits.test)["wer"]
-    return Results(scores, finished)
+    return score(recogniser, splits, _train(recogniser, batches, settings, validate))
 
 
 def fit_label_model(label_model: LabelModel, splits: Splits, settings: TrainingSettings) -> Results:
-    """Batches and trains, choosing weights by validation accuracy."""
+    """Batches `splits`, trains `label_model` with `settings`, and scores it."""
     examples, pad_id = encode_labelled(label_model, splits.train), label_model.model.config.pad_id
     batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
     validate = label_validator(label_model, splits.valid)
-    score, finished = _train(label_model, batches, settings, validate, "accuracy")
-    scores, is_test = {"validation accuracy": score}, bool(splits.test and finished)
-    found = evaluate_labels(Predictor(label_model), splits.test if is_test else splits.valid)
-    scores |= _test_scores(found) if is_test else {"validation macro_f1": found["macro_f1"]}
-    return Results(scores, finished, confusion_table(found))
+    return score(label_model, splits, _train(label_model, batches, settings, validate))
 
 
 def _test_scores(found: dict[str, Any]) -> dict[str, float]:
     return {f"test {name}": value for name, value in found.items() if isinstance(value, float)}
 
 
-def _train(
-    stored: StoredModel, batches: Any, settings: TrainingSettings, validate: Any, metric: str
-) -> Outcome:
-    def validate_and_note_flags() -> Any:
-        # Not sooner: a command that is refused must leave the folder's own flags alone.
-        if distribution.is_first_worker():
-            content = flagfile(settings).encode(errors="surrogateescape")
-            write_atomically(output_dir() / "flags.txt", content)
-        return validate()
-
-    return train(stored, batches, settings, validate_and_note_flags, output_dir(), metric)
+def _train(stored: StoredModel, batches: Any, settings: TrainingSettings, validate: Any) -> Outcome:
+    folder, metric = claim_folder(), metric_of(stored)
+    return train(stored, batches, settings, validate, folder, metric, flagfile(settings))

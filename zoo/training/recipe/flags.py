@@ -1,14 +1,18 @@
 """The flags that recipes share, and the flagfile that repeats a run."""
 
+import collections
 import dataclasses
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from absl import flags
 
+from zoo import user_modules
 from zoo.decoders.config import SIZES
 from zoo.errors import ZooError
-from zoo.training.settings import TrainingSettings
+from zoo.training.settings import DEFAULTS, LORA_RATE, TrainingSettings
 
 FLAGS = flags.FLAGS
 flags.disclaim_key_flags()  # so that `--help` lists these flags as the recipe's own
@@ -18,24 +22,36 @@ _NOT_REPEATED = ("overwrite", "max_minutes", "coordinator", "num_workers", "work
 
 
 def define_training_flags() -> None:
-    """Flags left unset take the defaults for the model's size, which docs/training.md lists."""
+    """Defines the flags of every recipe. Those left unset take the defaults that `begin` names."""
     flags.DEFINE_string("output_dir", None, "Where to leave the model folder.", required=True)
     flags.DEFINE_bool("overwrite", False, "Replace a model that is already there.")
     flags.DEFINE_enum("size", None, list(SIZES), "The architecture (default: tiny).")
     flags.DEFINE_float("dropout", None, "The dropout rate.")
     flags.DEFINE_integer("steps", None, "How many updates to make.")
     flags.DEFINE_float("learning_rate", None, "The peak rate.")
-    flags.DEFINE_integer("warmup_steps", None, "Steps to reach the peak rate.")
-    flags.DEFINE_enum("schedule", None, ["cosine", "inverse_sqrt"], "The decay (default: cosine).")
+    flags.DEFINE_integer(
+        "warmup_steps",
+        None,
+        "Steps to reach the peak rate; unless set, an eighth of the run, at most 2000.",
+    )
+    flags.DEFINE_enum("schedule", None, ["cosine", "inverse_sqrt"], "The decay.")
     flags.DEFINE_integer("accumulate", None, "Batches for each update.")
     flags.DEFINE_float("weight_decay", None, "AdamW's weight decay.")
     flags.DEFINE_float("label_smoothing", None, "The share of a label spread over all tokens.")
     flags.DEFINE_float("r_drop", None, "R-Drop's weight; 0 turns it off and halves the work.")
-    flags.DEFINE_integer("checkpoint_every", None, "Steps between validations.")
-    flags.DEFINE_integer("keep_best", None, "Checkpoints to keep, besides the last (default: 3).")
+    flags.DEFINE_integer(
+        "checkpoint_every",
+        None,
+        "Steps between validations (default: a tenth of the run, at most 2000).",
+    )
+    flags.DEFINE_integer("keep_best", None, "Checkpoints to keep, besides the last.")
     flags.DEFINE_integer("average", None, "End with the mean of this many best checkpoints.")
-    flags.DEFINE_integer("patience", None, "Stop after this many validations with no new best.")
-    flags.DEFINE_float("max_minutes", None, "Pause after this long; the same command goes on.")
+    flags.DEFINE_integer(
+        "patience", None, "Stop after this many validations with no new best (default: never)."
+    )
+    flags.DEFINE_float(
+        "max_minutes", None, "Pause after this long; the same command goes on (default: never)."
+    )
     flags.DEFINE_integer("seed", 0, "Seeds the weights, dropout and the order of the data.")
     precisions = ["auto", "float32", "mixed_bfloat16", "mixed_float16"]
     flags.DEFINE_enum("precision", "auto", precisions, "auto is mixed on a GPU.")
@@ -46,31 +62,83 @@ def define_training_flags() -> None:
 
 
 def define_parallel_text_flags() -> None:
+    """Defines the flags that `read_parallel_text` reads."""
     _define_splits("SOURCE,TARGET, or one TSV, CSV or JSONL file; gzip is fine", required=False)
     _define_text_flags()
     flags.DEFINE_enum("dataset", None, ["multi30k"], "Download this, in place of --train.")
     flags.DEFINE_list("languages", "en,de", "The source and target language of --dataset.")
     flags.DEFINE_string("dataset_url", None, "A mirror to download --dataset from.")
     tokenizers = ["13a", "none", "intl", "char", "zh"]
-    flags.DEFINE_enum("tokenize", "13a", tokenizers, "sacreBLEU's; none suits tokenised text.")
+    about = (
+        "sacreBLEU's; none suits tokenised text (default: 13a; zh or char if there are no spaces)."
+    )
+    flags.DEFINE_enum("tokenize", None, tokenizers, about)
 
 
 def define_task_flags() -> None:
+    """Defines the flags that `read_task` reads."""
     _define_splits("a table, SQuAD's JSON, or trees, as docs/tasks.md lists for each task")
     _define_text_flags()
 
 
 def define_clip_flags() -> None:
+    """Defines the flags that `read_clips` reads."""
     _define_splits("a TSV, CSV or JSONL manifest, or a LibriSpeech folder")
     flags.DEFINE_list("columns", None, "The names of a manifest's audio and text columns.")
     flags.DEFINE_bool("lowercase", False, "Lower-case the transcripts.")
 
 
 def define_label_flags(form: str) -> None:
-    """`form` says what the data looks like."""
+    """Defines the flags that `read_labelled` reads. `form` says what the data looks like."""
     _define_splits(form)
     _define_sizes("word features")
     flags.DEFINE_string("backbone", None, "A KerasHub BERT-style preset, in place of our encoder.")
+
+
+def define_lora_flag() -> None:
+    """Defines `--lora_rank`."""
+    about = (
+        f"Fine-tune only adapters of this rank, at a rate of {LORA_RATE} (default: all weights)."
+    )
+    flags.DEFINE_integer("lora_rank", None, about, 1, 1024)
+
+
+def define_clean_flag() -> None:
+    """Defines `--clean`."""
+    flags.DEFINE_bool("clean", False, "Drop the repeated and suspect examples that are reported.")
+
+
+def define_vocabulary_flags() -> None:
+    """Defines `--vocabulary` and `--add_characters`."""
+    flags.DEFINE_string("vocabulary", None, "A SentencePiece .model file (default: learn one).")
+    flags.DEFINE_bool(
+        "add_characters", False, "Add those of the targets that the vocabulary lacks."
+    )
+
+
+def define_import_flag() -> None:
+    if "import" not in FLAGS:
+        flags.DEFINE_multi_string("import", None, user_modules.HELP, module_name=sys.argv[0])
+
+
+def show_defaults(cases: Mapping[str, tuple[str, Mapping[str, Any]]]) -> None:
+    """Has `--help` give the defaults that depend on other flags.
+
+    Args:
+        cases: for each, by how it is chosen, the name to give `begin` and the model's own values.
+    """
+    plain = dataclasses.asdict(TrainingSettings())
+    values = {case: plain | DEFAULTS[name] | dict(model) for case, (name, model) in cases.items()}
+    for name in (x for x in FLAGS if FLAGS[x].default is None and "(default" not in FLAGS[x].help):
+        having = collections.defaultdict(list)
+        for case, own in values.items():
+            if own.get(name) is not None:
+                having[own[name]].append(case)
+        parts = [f"{x} {', '.join(y) * (len(y) < len(cases))}".strip() for x, y in having.items()]
+        if parts:
+            FLAGS[
+                name
+            ].help = f"{FLAGS[name].help.removesuffix('.')} (default: {'; '.join(parts)})."
 
 
 def _define_splits(form: str, required: bool = True) -> None:
@@ -96,12 +164,12 @@ def output_dir() -> Path:
 
 
 def given(*names: str) -> dict[str, Any]:
-    """Those of these flags that have a value."""
+    """Those of the flags with these `names` that have a value."""
     return {name: FLAGS[name].value for name in names if FLAGS[name].value is not None}
 
 
 def flagfile(settings: TrainingSettings) -> str:
-    """The flags that were given, and the settings that the rest came to, for `--flagfile`."""
+    """The flags that were given, and the `settings` that the rest came to, for `--flagfile`."""
     values = {name: FLAGS[name].value for name in FLAGS if FLAGS[name].present}
     values |= {name: x for name, x in dataclasses.asdict(settings).items() if name in FLAGS}
     lines = []

@@ -1,10 +1,12 @@
 """A recipe as a program: how it starts and ends."""
 
+import contextlib
 import dataclasses
 import logging
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import absl.logging
 import keras
@@ -13,25 +15,44 @@ from absl import app, flags
 from zoo import distribution
 from zoo.errors import ZooError, reported, silenced
 from zoo.store.stored import StoredModel, check_free
-from zoo.training.checkpoints import Checkpoints
-from zoo.training.recipe.flags import FLAGS, flagfile, given, output_dir
-from zoo.training.settings import DEFAULTS, TrainingSettings
+from zoo.training.checkpoints import Checkpoints, claimed, prepare_as_before
+from zoo.training.recipe.flags import FLAGS, define_import_flag, flagfile, given, output_dir
+from zoo.training.settings import DEFAULTS, LORA_RATE, TrainingSettings
+from zoo.user_modules import import_modules
 
 logger = logging.getLogger(__name__)
 
 
+_HELD = contextlib.ExitStack()  # the claim on the folder, from `claim_folder` to `finish`
+
+
 class Results(NamedTuple):
+    """What a run came to.
+
+    Attributes:
+        scores: by name, for the card and to print.
+        finished: False if `--max_minutes` paused the run.
+        details: to print above the scores.
+    """
+
     scores: dict[str, float]
-    finished: bool  # False if `--max_minutes` paused the run
-    details: str = ""  # to print above the scores
+    finished: bool
+    details: str = ""
 
 
-def begin(defaults: str) -> TrainingSettings:
-    """The settings. Checks them and the output folder before slow work, and sets up the devices."""
+def begin(defaults: str, lora: bool = False) -> TrainingSettings:
+    """The settings. Checks them and the output folder before slow work, and sets up the devices.
+
+    Args:
+        defaults: the name of those that hold where no flag is given, such as `"fine_tuning"`.
+        lora: take the default rate for LoRA.
+    """
     names = [field.name for field in dataclasses.fields(TrainingSettings) if field.name in FLAGS]
-    settings = TrainingSettings(**(DEFAULTS[defaults] | given(*names)))
+    usual: dict[str, Any] = DEFAULTS[defaults] | ({"learning_rate": LORA_RATE} if lora else {})
+    settings = TrainingSettings(**(usual | given(*names)))
     flagfile(settings)
     check_free(output_dir(), _may_overwrite())
+    prepare_as_before(output_dir())
     several = FLAGS.num_workers > 1
     if several != bool(re.fullmatch(r".+:\d+", FLAGS.coordinator or "")):
         raise ZooError("several machines need both --num_workers and --coordinator HOST:PORT")
@@ -46,15 +67,27 @@ def begin(defaults: str) -> TrainingSettings:
     return settings
 
 
+def claim_folder() -> Path:
+    """`--output_dir`, which no other run can have from now until `finish`.
+
+    It is checked again, since another run may have finished there while this one read its data.
+    """
+    if distribution.is_first_worker():
+        _HELD.enter_context(claimed(output_dir()))
+        check_free(output_dir(), _may_overwrite())
+    return output_dir()
+
+
 def finish(stored: StoredModel, results: Results) -> None:
-    """Writes the model folder and prints the scores."""
+    """Writes the folder of the `stored` model, and prints the `results`."""
     distribution.from_every_worker(0)  # Nobody leaves while another still computes.
     if not distribution.is_first_worker():
         return
-    stored.save(output_dir(), _may_overwrite())
-    if results.finished:
-        Checkpoints(output_dir()).mark_finished()
-    else:
+    with _HELD:
+        stored.save(claim_folder(), _may_overwrite())
+        if results.finished:
+            Checkpoints(output_dir()).mark_finished()
+    if not results.finished:
         logger.info("Paused at --max_minutes, with the best model so far; the same command goes on")
     if results.details:
         print(results.details)
@@ -74,9 +107,11 @@ def run(main: Callable[[], None]) -> None:
         if stray:
             raise ZooError(f"unexpected argument {stray[0]!r}; join two files as SOURCE,TARGET")
         absl.logging.set_verbosity("warning")  # At INFO, JAX narrates its start-up.
+        import_modules(x for names in FLAGS["import"].value or () for x in names.split(","))
         return [program]
 
-    with reported():
+    define_import_flag()
+    with reported(), _HELD:
         app.run(lambda _: main(), flags_parser=parse)
 
 

@@ -1,27 +1,38 @@
 """Reads the data that `--train`, `--valid` and `--test` name."""
 
+import itertools
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from zoo import data
-from zoo.data import labelled, manifests, multi30k, splitting, tasks
+from zoo.data import labelled, labels, manifests, multi30k, screening, splitting, tasks
 from zoo.errors import ZooError
+from zoo.preparation import is_first_way
 from zoo.training.recipe.flags import FLAGS
 
 logger = logging.getLogger(__name__)
 
 
 class Splits(NamedTuple):
-    """Each is a `Corpus`, or a list of clips or of labelled texts. `test` may be None."""
+    """A run's data.
+
+    Attributes:
+        train, valid, test: each a `Corpus`, or a list of clips or of labelled texts. `test` may
+            be None.
+        credit: where the data came from, for the model card.
+    """
 
     train: Any
     valid: Any
     test: Any
-    credit: str  # where the data came from, for the model card
+    credit: str
 
 
-def read_parallel_text() -> Splits:
+def read_parallel_text(clean: bool = False) -> Splits:
+    """The pairs of `--train` or `--dataset`. With `clean`, without those that `screen` finds."""
     if bool(FLAGS.train) == bool(FLAGS.dataset):
         raise ZooError("give either --train or --dataset")
 
@@ -29,13 +40,17 @@ def read_parallel_text() -> Splits:
         return data.read_pairs(files, FLAGS.columns)
 
     if FLAGS.train:
-        return _splits("pairs", read, lambda train: train.hold_out(FLAGS.seed), read(FLAGS.train))
+        train = data.screen(read(FLAGS.train), clean)
+        return _splits("pairs", read, lambda train: train.hold_out(FLAGS.seed), train)
     train, valid, test = data.download_multi30k(FLAGS.languages, FLAGS.dataset_url)
+    train = data.screen(train, clean)
     splits = _splits("pairs", read, lambda _: (train, valid), train, test)
     return splits._replace(credit=multi30k.CREDIT)
 
 
 def read_clips() -> Splits:
+    """The clips of `--train`. What is held out is whole speakers, if there are many."""
+
     def read(source: str) -> list[data.Clip]:
         clips = data.read_clips(source, FLAGS.columns)
         return [x._replace(text=x.text.lower()) for x in clips] if FLAGS.lowercase else clips
@@ -43,35 +58,62 @@ def read_clips() -> Splits:
     return _splits("clips", read, lambda x: manifests.hold_out(x, FLAGS.seed), read(FLAGS.train))
 
 
-def read_labelled(reader: Callable[[str], list[labelled.Labelled]]) -> tuple[Splits, list[str]]:
-    """The splits, and the labels of the training data. The others may have no further ones."""
-    train = reader(FLAGS.train)
-    names = labelled.label_names(FLAGS.train, labelled.every_label(train))
+def read_labelled(
+    reader: Callable[[str], list[labelled.Labelled]], clean: bool = False
+) -> tuple[Splits, list[str]]:
+    """The splits, and the labels of the training data. The others may have no further ones.
+
+    Args:
+        reader: reads one file, as `data.read_classified` does.
+        clean: drop the examples that repeat an earlier one.
+    """
+    every = reader(FLAGS.train)
+    names = labels.label_names(FLAGS.train, labelled.every_label(every))
     if len(names) < 2:
         raise ZooError(f"{FLAGS.train}: every label is {names[0]!r}, so there is nothing to learn")
+    answers = splitting.content_keys("|".join(x.name for x in y.labels) for y in every)
+    faults = {screening.REPEAT: screening.repeats(_input_keys(every), answers)}
+    kept = screening.reported(faults, lambda i: f"{FLAGS.train}:{every[i].labels[0].line}", clean)
 
     def read(path: str) -> list[labelled.Labelled]:
         examples = reader(path)
-        labelled.check_known(path, labelled.every_label(examples), names)
+        labels.known_as(path, labelled.every_label(examples), names)
         return examples
 
     def hold_out(examples: Sequence[Any]) -> Any:
-        return splitting.hold_out(examples, range(len(examples)), FLAGS.seed, FLAGS.train)
+        groups = np.arange(len(examples)) if is_first_way() else _input_keys(examples)
+        return splitting.hold_out(examples, groups, FLAGS.seed, FLAGS.train)
 
-    return _splits("examples", read, hold_out, train), names
+    return _splits("examples", read, hold_out, list(itertools.compress(every, kept))), names
 
 
-def read_task(task: str, label_file: str | None = None) -> tuple[Splits, list[str]]:
-    """The splits, and the task's symbols: those in `label_file`, then the training data's."""
+def read_task(
+    task: str, label_file: str | None = None, clean: bool = False
+) -> tuple[Splits, list[str]]:
+    """The splits, and the task's symbols: those in `label_file`, then the training data's.
+
+    Args:
+        task: one of `data.TASKS`.
+        label_file: names the labels 0, 1 and so on, one on each line.
+        clean: drop the pairs that repeat an earlier one.
+    """
     if label_file and task != "multi_label":
         raise ZooError("--labels applies only to --task multi_label")
     listed = tasks.read_label_list(label_file) if label_file else []
     train = data.read_task(task, FLAGS.train, FLAGS.columns, listed)
+    train = data.screen(train, clean, translations=False)
     symbols = list(dict.fromkeys(listed + tasks.symbols_in(task, train)))
 
     def hold_out(corpus: data.Corpus) -> Any:
         # Questions on one paragraph stay together, as do the pairs made of one row.
-        groups = [x.source.partition(" context: ")[2] or str(x.line) for x in corpus.pairs]
+        first: dict[int, str] = {}
+        rows = (
+            str(line) if is_first_way() else first.setdefault(line, source)
+            for line, source, _ in corpus.pairs
+        )
+        contexts = (pair.source.partition(" context: ")[2] for pair in corpus.pairs)
+        texts = [context or row for context, row in zip(contexts, rows, strict=True)]
+        groups = np.array(texts, object) if is_first_way() else splitting.content_keys(texts)
         parts = splitting.hold_out(corpus.pairs, groups, FLAGS.seed, corpus.name)
         return [data.Corpus(corpus.name, part) for part in parts]
 
@@ -93,5 +135,17 @@ def _splits(
         f"Read {sizes[0]:,} {what} for training from {FLAGS.train or FLAGS.dataset}, "
         f"{sizes[1]:,} for validation{held}, and {sizes[2]:,} for the test"
     )
+    for name, part in ((FLAGS.valid, valid), (FLAGS.test, test)):
+        if name:
+            screening.report_overlap(_input_keys(train), _input_keys(part), name)
     credit = f"{sizes[0]:,} {what} from {FLAGS.train}. That data's terms apply to this model."
     return Splits(train, valid, test, credit)
+
+
+def _input_keys(part: Any) -> np.ndarray:
+    if isinstance(part, data.Corpus):
+        return part.source_keys
+    texts = (
+        ascii(x.path.resolve()) if isinstance(x, data.Clip) else " ".join(x.words) for x in part
+    )
+    return splitting.content_keys(texts)

@@ -1,0 +1,134 @@
+"""A run that goes on, or that meets another in its folder, must lose and confuse nothing."""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import zoo
+from tests.support import FORMATS, ROOT, python
+from tests.training.test_fitting import EXAMPLES, run, text_model
+from tests.training.test_labelling import SENTENCES, tagger
+from zoo import training
+from zoo.data import Batches
+from zoo.models.weights import adapters, plain_weights
+from zoo.preparation import LATEST, PREPARATION
+from zoo.training import pace, precision
+from zoo.training.checkpoints import Checkpoints
+
+SHORT = {"steps": 4, "checkpoint_every": 1}
+
+
+@pytest.fixture(autouse=True)
+def quick_steps(monkeypatch):
+    """XLA would take longer to compile these steps than they take without it."""
+    compile_ = zoo.models.base.Model.compile
+
+    def eagerly(model, *args, **kwargs):
+        compile_(model, *args, **kwargs | {"jit_compile": False, "run_eagerly": True})
+
+    monkeypatch.setattr(zoo.models.base.Model, "compile", eagerly)
+
+
+def test_changed_labels_are_refused(tmp_path):
+    def go(stored):
+        batches = Batches(training.encode_labelled(stored, SENTENCES), 64, 0)
+        settings = training.TrainingSettings(max_minutes=0, **SHORT)
+        training.train(stored, batches, settings, lambda: training.Validation(100.0), tmp_path)
+
+    go(first := tagger())
+    with pytest.raises(zoo.ZooError, match=r"its labels was \['DET'.* is now \['VERB'"):
+        go(dataclasses.replace(first, labels=first.labels[::-1]))
+
+
+@pytest.mark.parametrize(
+    ("examples", "again", "warning", "best"),
+    [
+        (EXAMPLES, 90.0, None, 90.0),
+        (EXAMPLES, 10.0, "the validation has changed", 30.0),
+        (EXAMPLES[::-1], 10.0, "the training data has changed", 30.0),
+    ],
+)
+def test_scores_of_other_data_do_not_compete(tmp_path, caplog, examples, again, warning, best):
+    run(text_model(), tmp_path, [99.0 if warning else 0.0, 90.0], steps=2, checkpoint_every=1)
+    outcome, _ = run(text_model(), tmp_path, [again, 30.0, 20.0], examples, **SHORT)
+    assert outcome.score == best
+    assert warning in caplog.text if warning else "compete" not in caplog.text
+
+
+def test_lora_goes_on_exactly_and_ends_as_a_plain_folder(tmp_path, caplog):
+    def adapted():
+        (stored := text_model()).model.enable_lora(2)
+        return stored
+
+    settings = SHORT | {"learning_rate": 0.1, "validate_first": True}
+    before = dict(plain_weights(text_model().model))
+    run(unbroken := adapted(), tmp_path / "a", [5.0, 1.0, 2.0, 3.0, 4.0], **settings)
+    assert "step 0/4  validation BLEU 5.00" in caplog.text
+    assert "worse than it was: training took the validation BLEU from 5.00 to 4.00" in caplog.text
+    run(adapted(), tmp_path / "b", max_minutes=0, **settings)
+    run(resumed := adapted(), tmp_path / "b", **settings)
+    resumed.save(tmp_path / "b")
+    loaded = zoo.load(tmp_path / "b").model
+    after = dict(plain_weights(loaded))
+    assert not adapters(loaded)
+    assert all(np.array_equal(x, after[name]) for name, x in plain_weights(unbroken.model))
+    changed = {x.split(".")[-2] for x in before if not np.array_equal(before[x], after[x])}
+    assert changed == {"query", "value"}
+
+
+def test_a_run_of_format_1_goes_on_with_its_own_way_of_preparing_data(tmp_path):
+    training.prepare_as_before(FORMATS / "version-1/run")
+    earlier = PREPARATION.get()
+    training.prepare_as_before(tmp_path)
+    assert (earlier, PREPARATION.get()) == (1, LATEST)
+
+
+def test_a_piped_run_says_where_it_stands_and_how_long_it_will_take(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(pace, "EVERY", 0.01)
+    run(text_model(), tmp_path, steps=10**9, max_minutes=0)
+    assert "with no GPU this run may take around" in caplog.text
+    assert "at step 0 of 1,000,000,000: compiling" in caplog.text
+
+    clock = iter([0, 100, 102, 104, 106, 150])  # The first step compiles, and the last validates.
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    measured = pace.Pace(0, 9005)
+    for step in range(1, 6):
+        measured.stepped(step, 1.0)
+    monkeypatch.undo()
+    assert str(measured).endswith("about 5 hours of training left")
+
+
+def test_an_unused_gpu_gets_a_warning(tmp_path, caplog, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Tesla T4'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(precision.backend, "gpu_capability", lambda: None)
+    training.choose_precision()
+    assert "GPU goes unused" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_run_that_finishes_while_another_reads_is_left_alone(tmp_path):
+    table = "text\tlabel\n" + "".join(f"{i} good\tup\n{i} bad\tdown\n" for i in range(9))
+    (tmp_path / "a.tsv").write_text(table)
+    os.mkfifo(tmp_path / "b.tsv")
+    flags = ["recipes/classification.py", "--steps=1", f"--output_dir={tmp_path / 'model'}"]
+    command = [sys.executable, *flags, f"--train={tmp_path / 'b.tsv'}"]
+    environment = os.environ | {"KERAS_BACKEND": "jax"}
+    with subprocess.Popen(command, cwd=ROOT, env=environment, stderr=subprocess.PIPE) as late:
+        with (tmp_path / "b.tsv").open("w") as pipe:  # It opens once that run is reading.
+            first = python(*flags, f"--train={tmp_path / 'a.tsv'}", KERAS_BACKEND="jax")
+            weights = (tmp_path / "model/model.safetensors").read_bytes()
+            pipe.write(table.replace("up", "high"))
+        assert b"use --overwrite" in late.communicate()[1]
+    assert (first.returncode, late.returncode) == (0, 1)
+    assert (tmp_path / "model/model.safetensors").read_bytes() == weights
+    assert Checkpoints(tmp_path / "model").steps() == [1]
+    assert json.loads((tmp_path / "model/config.json").read_text())["labels"] == ["down", "up"]

@@ -1,0 +1,39 @@
+"""A series of vectors, `[steps, num_features]`, as a `Seq2Seq` reads it."""
+
+from typing import Any
+
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.processors.base import Processor, Units
+from zoo.runtime.program import Input, Row
+
+
+class FeatureProcessor(Processor):
+    def __init__(self, tokenizer: Any, config: Any) -> None:
+        super().__init__(tokenizer, config)
+        source = Input((None, config.num_features), "float32", longest=config.max_length)
+        self.inputs = {"source": source, "lengths": Input(())}
+
+    def encode(self, item: Any) -> Row:
+        values, most, width = np.asarray(item), self.config.max_length, self.config.num_features
+        if values.ndim != 2 or values.shape[1] != width or not 0 < len(values) <= most:
+            raise ZooError(f"its shape is {values.shape}, not (1 to {most}, {width})")
+        if values.dtype.kind not in "biuf" or not np.isfinite(values.astype("float32")).all():
+            raise ZooError("it holds what is not a finite number")
+        return {"source": values, "lengths": len(values)}
+
+    def source(self, inputs: Row) -> Any:
+        return inputs["source"], inputs["lengths"]
+
+    def units(self, item: Any) -> Units:
+        raise ZooError("a model of features cannot be explained")
+
+    def sample(self, above: int, width: int) -> np.ndarray:
+        shape = (min(above + 16, width), self.config.num_features)
+        return np.random.default_rng(0).normal(size=shape).astype("float32")
+
+    def in_graph(self) -> Any:
+        from zoo.processors.graph.features import in_graph
+
+        return in_graph(self)

@@ -1,0 +1,83 @@
+"""Says how long a run will take: roughly before it starts, and then by its own steps."""
+
+import collections
+import contextlib
+import logging
+import math
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from keras import tree
+
+from zoo.runtime.base import cpu_threads
+from zoo.training.settings import TrainingSettings
+
+logger = logging.getLogger(__name__)
+
+EVERY = 60.0  # seconds
+_FLOPS_A_CORE = 2e10  # what XLA gets from one, within a factor of three
+_LONG = 3600  # seconds
+
+
+def warn_if_long(model: Any, batch: dict[str, Any], settings: TrainingSettings, steps: int) -> None:
+    """For a CPU. The first steps cannot tell so soon, since compiling them takes minutes."""
+    config, source = model.config, batch["source"]
+    read = math.prod(tree.flatten(source)[0].shape[:2])
+    if getattr(config, "source", None) == "audio":
+        rows, samples = source[0].shape
+        read = rows * config.frames(config.max_samples if config.pad_audio else samples)
+    slots = (read + batch["target"].size) / 2  # Each half of the model sees one side.
+    passes = steps * settings.accumulate * (2 if settings.r_drop else 1)
+    seconds = 6 * model.count_params() * slots * passes / (_FLOPS_A_CORE * cpu_threads())
+    if seconds > _LONG:
+        logger.warning(
+            f"with no GPU this run may take around {spelt(seconds)}; "
+            "--steps shortens it, and --max_minutes pauses it"
+        )
+
+
+class Pace:
+    """Where a run stands. The median step leaves compiling and validating out."""
+
+    def __init__(self, step: int, steps: int) -> None:
+        self.step, self.steps, self.loss, self.validating = step, steps, math.nan, False
+        self._last = time.monotonic()
+        self._seconds = collections.deque[float](maxlen=101)
+
+    def stepped(self, step: int, loss: float) -> None:
+        now = time.monotonic()
+        self._seconds.append(now - self._last)
+        self.step, self.loss, self._last = step, loss, now
+
+    def __str__(self) -> str:
+        where, seconds = f"at step {self.step:,} of {self.steps:,}", list(self._seconds)
+        if self.validating or len(seconds) < 3:
+            return f"{where}: {'validating' if self.validating else 'compiling the first steps'}"
+        left = statistics.median_low(seconds) * (self.steps - self.step)
+        return f"{where}: loss {self.loss:.3f}, about {spelt(left)} of training left"
+
+    @contextlib.contextmanager
+    def logged(self) -> Iterator[None]:
+        """Each minute, unless a terminal shows a bar. From a thread, as a step may take longer."""
+        done = threading.Event()
+
+        def log() -> None:
+            while not (done.wait(EVERY) or sys.stderr.isatty()):
+                logger.info(self)
+
+        threading.Thread(target=log, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+
+def spelt(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"

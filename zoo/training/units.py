@@ -1,0 +1,27 @@
+"""The words that scores count, in any script."""
+
+from collections.abc import Sequence
+
+import regex
+
+# These scripts put no spaces between words, so each character counts as one.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
+_NEEDLESS_SPACE = regex.compile(rf"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def characters(text: str) -> str:
+    return _NEEDLESS_SPACE.sub("", text)
+
+
+def bleu_tokenizer(references: Sequence[str]) -> str:
+    """sacreBLEU's usual one would take a whole Chinese or Japanese clause for a word."""
+    text = "".join(references[:1000])
+    unspaced = len(regex.findall(f"[{_UNSPACED}]", text))
+    if 3 * unspaced <= len(text):
+        return "13a"
+    return "zh" if len(regex.findall(r"\p{Han}", text)) > 0.95 * unspaced else "char"

@@ -1,0 +1,64 @@
+"""A vocabulary that was not learnt from the data at hand, and the characters that it lacks."""
+
+import dataclasses
+import logging
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from zoo.errors import ZooError
+from zoo.pretrained.adapting import reconfigured
+from zoo.store.stored import StoredModel, TextModel
+from zoo.tokenizers.mapped_pieces import target_side
+from zoo.tokenizers.sentence_pieces import Tokenizer
+
+logger = logging.getLogger(__name__)
+
+Stored = TypeVar("Stored", bound=StoredModel)
+
+_MOST_SHOWN = 60
+
+
+def read_vocabulary(path: str | Path) -> tuple[Tokenizer, dict[str, Any]]:
+    """A user's SentencePiece model, and the fields of a `ModelConfig` that follow from it."""
+    file = Path(path).expanduser()
+    try:
+        own = Tokenizer.load(file / Tokenizer.file_name if file.is_dir() else file)
+    except ZooError as error:
+        raise ZooError(f"{error}; give the .model file that spm_train wrote") from None
+    tokenizer, ids = own.with_special_tokens()
+    return tokenizer, ids | {"vocabulary_size": tokenizer.size}
+
+
+def check_characters(stored: Stored, targets: Iterable[str], add: bool = False) -> Stored:
+    """Names the characters that a model cannot write, or would write as others.
+
+    Args:
+        stored: a text or a speech model.
+        targets: the texts that it is to learn.
+        add: return a model with a new token for each, in place of `stored`.
+    """
+    writer, seen = target_side(stored.tokenizer), set[str]()
+    for text in targets:
+        seen.update(unicodedata.normalize("NFC", text))
+    # A recogniser may drop case and punctuation on purpose.
+    exactly = isinstance(stored, TextModel)
+    lacking = [x for x in sorted(seen) if not x.isspace() and not _writes(writer, x, exactly)]
+    if not lacking or writer.has_whole_words:
+        return stored
+    shown = " ".join(x if x.isprintable() else f"U+{ord(x):04X}" for x in lacking[:_MOST_SHOWN])
+    shown += f" and {len(lacking) - _MOST_SHOWN:,} more" * (len(lacking) > _MOST_SHOWN)
+    if not add:
+        logger.warning(f"the model cannot write {shown}; --add_characters adds them")
+        return stored
+    logger.info(f"Adding the characters {shown}")
+    tokenizer = stored.tokenizer.with_characters(lacking)
+    size = max(target_side(tokenizer).size, stored.model.config.vocabulary_size)
+    model = reconfigured(stored.model, {"vocabulary_size": size})
+    return dataclasses.replace(stored, model=model, tokenizer=tokenizer)
+
+
+def _writes(writer: Any, character: str, exactly: bool) -> bool:
+    ids = writer.encode(character)
+    return writer.unknown_id not in ids and (not exactly or character in writer.decode(ids))
