@@ -114,6 +114,14 @@ def while_loop(
     return ops.while_loop(keep_going, body, (state,))[0]
 
 
+def call_python(function: Callable[..., None], *values: Tensor) -> None:
+    """Calls it on their arrays whenever a graph gets here. TensorFlow's XLA cannot."""
+    if ON_TENSORFLOW:
+        tf.numpy_function(function, values, [])
+    else:
+        jax.debug.callback(function, *values, ordered=True)
+
+
 def with_gradient(function: Callable[[Tensor], Tensor], at: Tensor) -> tuple[Tensor, Tensor]:
     """`function(at)`, and the gradient of its sum."""
     if not ON_TENSORFLOW:

@@ -1,14 +1,20 @@
-"""Strings or audio in, strings out: the public names of the pipelines and the stored models."""
+"""The public names of the pipelines and the stored models."""
 
+from zoo.pipelines.chat import Chat
 from zoo.pipelines.describer import Describer
+from zoo.pipelines.detector import Detection, Detector
 from zoo.pipelines.predictor import Prediction, Predictor
 from zoo.pipelines.transcriber import Transcriber
 from zoo.pipelines.transcript import Segment, Transcript, Word
 from zoo.pipelines.translator import Translation, Translator
-from zoo.store.stored import FeatureModel, LabelModel, SpeechModel, TextModel
+from zoo.store.stored import DetectorModel, FeatureModel, LabelModel, SpeechModel, TextModel
 
 __all__ = [
+    "Chat",
     "Describer",
+    "Detection",
+    "Detector",
+    "DetectorModel",
     "FeatureModel",
     "LabelModel",
     "Prediction",

@@ -38,6 +38,14 @@ def attention_dropout(layer: keras.layers.MultiHeadAttention) -> keras.layers.Dr
     return layer._dropout_layer
 
 
+def give_attention_parts(layer: keras.layers.MultiHeadAttention, **parts: Any) -> None:
+    """In place of its `build`: the projections, by our names for them, and the dropout."""
+    for attribute, name in PART_NAMES.items():
+        if name in parts:
+            setattr(layer, attribute, parts[name])
+    layer._dropout_layer = keras.layers.Dropout(layer.dropout, dtype=layer.dtype_policy)
+
+
 def int8_scale(layer: Any) -> Any:
     """What a quantised layer's table must be divided by, as an array that broadcasts to it."""
     if hasattr(layer, "embeddings_scale"):

@@ -13,6 +13,8 @@ from zoo.decoding.options import DecodingOptions
 from zoo.errors import UnavailableError, ZooError
 from zoo.inference import (
     Describer,
+    Detector,
+    DetectorModel,
     FeatureModel,
     LabelModel,
     Predictor,
@@ -33,6 +35,11 @@ logger = logging.getLogger(__name__)
 
 Name = str | Path
 Models = dict[str, Any]  # the "model", and any "draft" or "rerank"
+_UNHELPED: dict[type, Any] = {
+    LabelModel: Predictor,
+    FeatureModel: Describer,
+    DetectorModel: Detector,
+}
 
 
 def load(
@@ -43,8 +50,8 @@ def load(
     precision: str | None = None,
     **options: Any,
 ) -> Any:
-    """Opens a bundled name, a folder or a Hugging Face id as a `Translator`, a `Transcriber` or
-    a `Predictor`.
+    """Opens a bundled name, a folder or a Hugging Face id as the pipeline for its kind of model:
+    a `Translator` (for any text model), `Transcriber`, `Predictor`, `Detector` or `Describer`.
 
     Args:
         draft: `"source"`, or a cheaper model, for `model` to check. The result is its greedy one.
@@ -120,10 +127,8 @@ class _Request:
             helpers["draft"] = SOURCE
         if isinstance(main, SpeechModel) and not (self.copies or "rerank" in helpers):
             return Transcriber(main, **helpers, **options)
-        if isinstance(main, LabelModel) and not helpers:
-            return Predictor(main, **options)
-        if isinstance(main, FeatureModel) and not helpers:
-            return Describer(main, **options)
+        if type(main) in _UNHELPED and not helpers:
+            return _UNHELPED[type(main)](main, **options)
         if not isinstance(main, TextModel):
             raise ZooError("that draft or reranker applies only to models from text to text")
         if (task := options.pop("task", None)) and task != main.task:

@@ -119,6 +119,10 @@ def while_loop(keep_going: Callable[[Any], Any], advance: Callable[[Any], Any], 
     return state
 
 
+def call_python(function: Callable[..., None], *values: Array) -> None:
+    function(*values)
+
+
 def accumulate(update: Callable[[Array, Array], Array], initial: Array, inputs: Array) -> Array:
     return np.stack(list(itertools.accumulate(inputs, update, initial=initial))[1:])
 

@@ -24,6 +24,9 @@ USES = {
     "feed_forward": lambda x: layers.FeedForward(8, "gelu_tanh", gated=True)(x),
     "encoder": lambda x: layers.EncoderBlock(num_heads=2, intermediate_dim=8, norm="rms")(x),
     "decoder": lambda x: layers.DecoderBlock(2, 8, norm_first=False)(x, x, use_causal_mask=False),
+    "rotary": lambda x: layers.RotaryPositionEncoding()(x),
+    "grouped": lambda x: layers.GroupedQueryAttention(4, 2, 2)(x),
+    "decoder_only": lambda x: layers.DecoderOnlyBlock(4, 8, num_key_value_heads=2, rotary=100.0)(x),
     "custom_score": lambda x: layers.EncoderBlock(2, 8, score=SharpAttention(4.0))(x),
     "custom_encoder": lambda x: AdaptedBlock(2, 8, strength=2.0)(x),
     "custom_decoder": lambda x: SharpBlock(2, 8)(x, x),
@@ -61,7 +64,7 @@ def test_mixed_precision_follows_float32(policy):
     mixed.set_weights(exact.get_weights())
     logits = mixed(IDS)
     assert keras.backend.standardize_dtype(logits.dtype) == "float32"
-    # bfloat16 has 8 bits of precision, and this model is 13 layers deep.
+    # bfloat16 has 8 bits of precision, and this model is 16 layers deep.
     assert_allclose(logits, exact(IDS), atol=0.1 * np.abs(exact(IDS)).max())
 
 

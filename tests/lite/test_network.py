@@ -29,12 +29,16 @@ WAVEFORM = AUDIO | {
     "decoder": "none",
     "num_decoder_layers": 0,
 }
+LANGUAGE_MODEL = {"decoder": "language_model", "num_encoder_layers": 0}
 CONFORMER = {"blocks": {"encoder_block": ConvolutionalEncoderBlock}}
 DESIGNS = {name: x for name, x in FAMILIES.items() if name != "additive"} | {
     "own tables": {"source_vocabulary_size": 14, "scale_output": True, "activation": "silu"},
     "other waves": {"sinusoids": "halves_inclusive", "first_position": 2},
     "parallel": {"decoder": "parallel"},
     "ctc": {"decoder": "ctc", "positions": "relative", "upsample": 3},
+    "language model": LANGUAGE_MODEL | {"positions": "learned", "pad_id": -1},
+    "grouped": LANGUAGE_MODEL
+    | {"positions": "rotary", "rotary_wavelength": 50.0, "num_heads": 4, "num_key_value_heads": 2},
     "text conformer": CONFORMER,
     "conformer": AUDIO | CONFORMER | {"positions": "relative", "ctc_head": True},
     "padded audio": AUDIO
@@ -53,7 +57,7 @@ DESIGNS = {name: x for name, x in FAMILIES.items() if name != "additive"} | {
 OTHERS = {
     *("vocabulary_size", "max_length", "pad_id", "end_id", "length_range", "spec_augment"),
     *("num_encoder_layers", "hidden_dim", "intermediate_dim", "norm_epsilon", "dropout"),
-    *("attention_dropout", "relative_buckets", "relative_max_distance"),
+    *("attention_dropout", "num_features", "relative_buckets", "relative_max_distance"),
 }
 
 

@@ -4,7 +4,17 @@ import argparse
 from collections.abc import Sequence
 from typing import NoReturn
 
-from zoo.cli import evaluate, explain, export, list_models, predict, train, transcribe, translate
+from zoo.cli import (
+    detect,
+    evaluate,
+    explain,
+    export,
+    list_models,
+    predict,
+    train,
+    transcribe,
+    translate,
+)
 from zoo.errors import reported
 from zoo.user_modules import HELP, import_modules
 
@@ -13,6 +23,7 @@ _VERBS = {
     "translate": translate,
     "transcribe": transcribe,
     "predict": predict,
+    "detect": detect,
     "evaluate": evaluate,
     "explain": explain,
     "train": train,

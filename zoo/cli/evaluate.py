@@ -1,12 +1,14 @@
-"""Score a model, or a file of outputs: BLEU, WER, accuracy, or its task's own score."""
+"""Score a model, or a file of outputs: BLEU, WER, accuracy, perplexity, or its task's own score."""
 
 import argparse
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from zoo import data
 from zoo.cli.options import add_model_options, load_model
+from zoo.data.lines import read_lines
 from zoo.data.pairs import read_aligned
 from zoo.errors import ZooError
 from zoo.files import staging
@@ -77,6 +79,8 @@ def _exam(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace
 
     path, columns = arguments.data, arguments.columns and arguments.columns.split(",")
     if loaded.verb == "translate" and loaded.task is None:
+        if loaded.stored.model.config.continues and not loaded.stored.translates:
+            return _perplexity(loaded, corpus, arguments)
         corpus = corpus or data.read_pairs(path, columns)
         return evaluation.translation_exam(loaded, corpus, arguments.tokenize)
     if corpus and not (loaded.verb == "translate" and loaded.task == "summarisation"):
@@ -88,7 +92,23 @@ def _exam(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace
         return labelling.label_exam(loaded, read(path, columns))
     if loaded.verb != "translate":
         raise ZooError(f"{arguments.model} is of a kind that `zoo evaluate` has no score for")
-    if loaded.task == "dialogue" and (arguments.output or arguments.hypotheses):
-        raise ZooError("this model is scored by perplexity, which has no outputs")
+    if loaded.task == "dialogue":
+        _check_no_outputs(arguments)
     corpus = corpus or data.read_task(loaded.task, path, columns, loaded.stored.symbols)
     return task_scores.task_exam(loaded, corpus)
+
+
+def _perplexity(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace) -> Any:
+    from zoo.training import evaluate_perplexity
+    from zoo.training.exams import Exam
+
+    _check_no_outputs(arguments)
+    path, columns = arguments.data, arguments.columns and arguments.columns.split(",")
+    is_table = columns or re.search(r"\.(tsv|csv|jsonl|ndjson)(\.gz)?$", str(path), re.IGNORECASE)
+    texts = corpus or (data.read_pairs(path, columns) if is_table else list(read_lines(path)))
+    return Exam(lambda: ([], {}), lambda _: evaluate_perplexity(loaded, texts), ())
+
+
+def _check_no_outputs(arguments: argparse.Namespace) -> None:
+    if arguments.output or arguments.hypotheses:
+        raise ZooError("this model is scored by perplexity, which has no outputs")

@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
 from zoo.errors import ZooError
 from zoo.progress import progress_bar
+from zoo.store.catalogue import DEFAULT_DETECTOR, DEFAULT_TRANSLATOR
 
 _PAIRS_TO_CHOOSE_ON = 20
 
@@ -18,7 +20,7 @@ Item = tuple[str, str, str | None]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", nargs="?", metavar="TEXT|AUDIO")
+    parser.add_argument("source", nargs="?", metavar="TEXT|AUDIO|IMAGE")
     parser.add_argument("--target", metavar="TEXT", help="explain this output, not the model's own")
     job = parser.add_mutually_exclusive_group(required=True)
     job.add_argument(
@@ -42,12 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--gold", metavar="FILE", help="--align: print error rates against these links"
     )
     parser.add_argument("--gold_from", type=int, choices=[0, 1], default=0, help="their first word")
-    add_model_options(parser, ["search", "text", "parallel", "speech"])
+    add_model_options(parser, ["search", "text", "parallel", "speech", "detection"])
 
 
 def run(arguments: argparse.Namespace) -> None:
     if (arguments.source is None) == (arguments.input is None):
-        raise ZooError("give either TEXT or AUDIO, or --input")
+        raise ZooError("give either TEXT, AUDIO or IMAGE, or --input")
     if arguments.input and (arguments.output or arguments.target):
         raise ZooError("--output and --target are for one input, not for --input")
     if (arguments.gold and not arguments.align) or (arguments.method and arguments.align):
@@ -59,6 +61,9 @@ def run(arguments: argparse.Namespace) -> None:
     )
     gold = _read_gold(arguments.gold, arguments.gold_from, items) if arguments.gold else []
 
+    if arguments.model == DEFAULT_TRANSLATOR and _is_picture(arguments.source or ""):
+        arguments.model = DEFAULT_DETECTOR
+
     from zoo.explain import Explainer, explanation
 
     methods = arguments.method.split(",") if arguments.method else []
@@ -67,8 +72,14 @@ def run(arguments: argparse.Namespace) -> None:
         explanation.check_choice(method, **choices)
     if arguments.output and explanation.check_format(arguments.output) != ".html" and methods[1:]:
         raise ZooError("only a .html page takes several methods")
-    explainer = Explainer(load_model(arguments, engine="graph"), progress=bool(arguments.output))
-    if arguments.output:
+    loaded = load_model(arguments, engine="graph")
+    explainer = Explainer(loaded, progress=bool(arguments.output))
+    if loaded.verb == "detect":
+        if not arguments.output or methods or arguments.tokens or choices.pop("kind") != "cross":
+            raise ZooError("a detector is explained with --output, and any --layer and --head")
+        explainer(arguments.source, arguments.target).save(arguments.output, **choices)
+        print(arguments.output)
+    elif arguments.output:
         found = explainer(arguments.source, arguments.target)
         for method in methods[1:]:
             found.map(method)
@@ -78,6 +89,10 @@ def run(arguments: argparse.Namespace) -> None:
         _print_ranking(filter(None, _explained(explainer, items)), methods)
     else:
         _print_links(_explained(explainer, items), gold, arguments)
+
+
+def _is_picture(source: str) -> bool:
+    return source.lower().endswith((".jpg", ".jpeg", ".png", ".webp")) and os.path.isfile(source)  # noqa: PTH113
 
 
 def _read(path: str) -> Iterator[Item]:

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--precision", choices=["int8", "float32"], help="for litert (default: int8)"
     )
-    add_model_options(parser, ["search", "text", "parallel", "speech"])
+    add_model_options(parser, ["search", "text", "parallel", "speech", "detection"])
 
 
 def run(arguments: argparse.Namespace) -> None:

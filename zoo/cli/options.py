@@ -10,8 +10,8 @@ from typing import Any
 from zoo.data.lines import read_groups
 from zoo.decoding.options import DecodingOptions
 from zoo.errors import ZooError
+from zoo.pipelines.detector import DetectionOptions
 from zoo.pipelines.subtitles import Layout
-from zoo.runtime.base import RunOptions
 from zoo.store.catalogue import DEFAULT_TRANSLATOR
 
 _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
@@ -53,6 +53,7 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "prompt": (str, "Whisper: names and terms to expect, spelt as they should be"),
         "ctc_weight": (float, "the CTC head's say in the search: 0 is none, 1 is all"),
     },
+    "detection": {"threshold": (float, "the least score of an object that counts")},
     "voice": {"no_vad": (bool, "decode all the sound, not only what is detected as speech")},
     "running": {
         "engine": (str, "auto (the fastest in float32), litert (int8 by default), xla or graph"),
@@ -85,8 +86,8 @@ def add_model_options(
 
 
 def _default(name: str) -> str:
-    if name in vars(RunOptions()):
-        return f" (default: {getattr(RunOptions, name)})"
+    if name in vars(DetectionOptions()):  # They include those of any run.
+        return f" (default: {getattr(DetectionOptions, name)})"
     if (plain := vars(DecodingOptions()).get(name)) is not None:
         return f" (default: the model's own, or {plain})"
     return ""

@@ -10,6 +10,7 @@ from zoo.cli.options import add_layout_options, add_model_options, given_layout,
 from zoo.errors import ZooError
 from zoo.files import write_atomically
 from zoo.pipelines import subtitles
+from zoo.pipelines.speaking import DEFAULT_VOICE, speaker_for
 from zoo.pipelines.subtitles import Layout
 from zoo.pipelines.transcript import Segment, text_pieces
 from zoo.store.catalogue import DEFAULT_TRANSCRIBER
@@ -34,7 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="refuse a model whose word times, in JSON, are only estimates",
     )
     parser.add_argument("--output_dir", type=Path, help="write a file for each recording here")
-    parser.add_argument("--overwrite", action="store_true", help="replace files in --output_dir")
+    parser.add_argument("--overwrite", action="store_true", help="replace files that are there")
+    parser.add_argument("--speak", type=Path, metavar="OUT.wav", help="also speak the text here")
+    parser.add_argument("--voice", help=f"a Piper voice's name or file (default: {DEFAULT_VOICE})")
     add_layout_options(parser, "max_line_width", "max_lines", "max_cue_seconds")
     groups = ["speech", "voice", "search", "parallel", "running"]
     add_model_options(parser, groups, DEFAULT_TRANSCRIBER)
@@ -50,12 +53,17 @@ def run(arguments: argparse.Namespace) -> None:
         what = "subtitles" if has_cues else "separate channels"
         raise ZooError(f"{what} for several recordings need --output_dir")
     destinations = _destinations(arguments)
+    speaker = None
+    if arguments.speak or arguments.voice:
+        speaker = speaker_for(arguments.audio, arguments.speak, arguments.voice)
+        if arguments.speak.exists() and not arguments.overwrite:
+            raise ZooError(f"{arguments.speak} exists; name another file, or use --overwrite")
     as_it_comes = not destinations and form != "json"
     results = load_model(arguments, "transcribe").stream(
         arguments.audio,
         with_segments=as_it_comes,
         channels=arguments.channels,
-        timestamps=form != "text",
+        timestamps=form != "text" or bool(speaker),
         word_timestamps=arguments.word_timestamps,
         progress=not (as_it_comes and sys.stdout.isatty()),
     )
@@ -78,6 +86,8 @@ def run(arguments: argparse.Namespace) -> None:
         elif not has_cues:
             print("" if as_it_comes else _content(result, path, form, layout).rstrip())
     results.close()
+    if speaker and not failed:
+        speaker.speak(result, arguments.task == "translate")
     if failed:
         sys.exit(1)
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from zoo.cli import chat
 from zoo.cli.options import (
     add_layout_options,
     add_model_options,
@@ -34,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print JSON objects, with scores")
     parser.add_argument("--n_best", type=int, metavar="N", help="list this many outputs, as JSON")
+    parser.add_argument("--chat", action="store_true", help="talk: each line is your next turn")
+    parser.add_argument("--system", metavar="TEXT", help="a chat's system message")
     add_layout_options(parser, "max_line_width", "max_lines")
     add_model_options(parser, ["search", "text", "terminology", "parallel", "running"])
 
@@ -41,6 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     has_cues = is_subtitles(arguments.input)
     layout, groups = given_layout(arguments, has_cues), read_text_input(arguments)
+    if arguments.chat:
+        chat.run(arguments, groups)
+        return
+    if arguments.system:
+        raise ZooError("--system applies only to --chat")
     if has_cues:
         _translate_subtitles(arguments, layout)
         return

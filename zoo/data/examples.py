@@ -35,15 +35,17 @@ class Example(NamedTuple):
 class Examples(Sequence[Example]):
     """Examples that are read from `ids` on demand. `lengths` is `[examples, 2]`.
 
-    Each side starts with its tokens in `leads`.
+    Each side starts with its tokens in `leads`, and ends with those in `tails`.
     """
 
     def __init__(
-        self, ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray, leads: Example, end_id: int
+        self, ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray, leads: Example, tails: Example
     ) -> None:
         self._ids, self._starts, self._sizes = ids, starts, sizes
-        self._leads, self._end_id = leads, end_id
-        self.lengths = sizes + np.array([len(lead) + 1 for lead in leads], "int32")
+        self._leads, self._tails = leads, tails
+        self.lengths = sizes + np.array(
+            [len(x) + len(y) for x, y in zip(leads, tails, strict=True)], "int32"
+        )
 
     @property
     def digest(self) -> str:
@@ -58,8 +60,8 @@ class Examples(Sequence[Example]):
     def __getitem__(self, index: Any) -> Any:
         start, (source, target) = self._starts[index], self._sizes[index]
         both = self._ids[start : start + source + target].tolist()
-        sides = zip(self._leads, (both[:source], both[source:]), strict=True)
-        return Example(*([*lead, *own, self._end_id] for lead, own in sides))
+        sides = zip(self._leads, (both[:source], both[source:]), self._tails, strict=True)
+        return Example(*([*lead, *own, *tail] for lead, own, tail in sides))
 
 
 def learn_vocabulary(corpus: Corpus, size: int, seed: int) -> Tokenizer:
@@ -77,6 +79,8 @@ def encode_pairs(
     max_length: int,
     prefix: str = "",
     fits: Callable[[list[int], list[int]], bool] | None = None,
+    *,
+    misfit: str = "a target too long for the canvas (see --upsample)",
 ) -> Examples:
     """Tokenises the pairs, and reports those that it must skip.
 
@@ -85,7 +89,7 @@ def encode_pairs(
         end_id: ends each side.
         max_length: the most tokens in a side.
         prefix: goes before each source.
-        fits: the decoder's say on a source and its target.
+        fits, misfit: the decoder's say on a source and its target, and the reason to report.
     """
     check_chosen(tokenizer)
     prefix = prefix.rstrip()
@@ -93,7 +97,8 @@ def encode_pairs(
     lines, sizes, unwritable = table[:, 0], table[:, 1:3], table[:, 3] > 0
     totals = sizes.sum(axis=1, dtype="int64")
     leads = Example([*tokenizer.source_start, *tokenizer.encode(prefix)], [*tokenizer.target_start])
-    every = Examples(ids, starts := np.cumsum(totals) - totals, sizes, leads, end_id)
+    tails = Example([*getattr(tokenizer, "source_end", ())] or [end_id], [end_id])
+    every = Examples(ids, starts := np.cumsum(totals) - totals, sizes, leads, tails)
     keep = np.ones(len(every), bool)
 
     def report(hit: np.ndarray, what: str) -> None:
@@ -111,11 +116,11 @@ def encode_pairs(
     skip(too_long, f"more than {max_length} tokens (see --max_length)")
     if fits is not None:
         misfits = np.fromiter((not fits(*example) for example in every), bool)
-        skip(misfits, "a target too long for the canvas (see --upsample)")
+        skip(misfits, misfit)
     report(keep & unwritable, "the target has a character that the model cannot write")
     if not keep.any():
         raise ZooError(f"{corpus.name}: no pair is left that the model can take")
-    return Examples(ids, starts[keep], sizes[keep], leads, end_id)
+    return Examples(ids, starts[keep], sizes[keep], leads, tails)
 
 
 def _tokenised(corpus: Corpus, tokenizer: Tokenizer, joint: str) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """Writing from left to right."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from zoo.compute import Tensor, backend, ops
 from zoo.decoders.base import Decoding, Memory
@@ -34,7 +34,7 @@ class LeftToRight(Decoding):
         *("beam_size", "n_best", "length_penalty", "temperature", "top_k", "top_p"),
         *("min_length", "max_length", "max_length_ratio", "no_repeat_ngram", "early_stopping"),
     )
-    takes = ("prompt", "prefix", "rules", "scorers", "drafter")
+    takes: ClassVar[tuple[str, ...]] = ("prompt", "prefix", "rules", "scorers", "drafter")
 
     def default_options(self) -> DecodingOptions:
         if self.config.ctc_head:
@@ -74,7 +74,14 @@ class LeftToRight(Decoding):
         return pick(log_probs, tokens), ops.cast(weights, "float32")
 
     def scored(self, target: Tensor) -> Tensor:
-        return ops.not_equal(target, self.config.pad_id)
+        real = ops.not_equal(target, self.config.pad_id)
+        if self.config.pad_id != self.config.end_id:
+            return real
+        # The first padding is then the end token, but in a spare row, which has nothing else.
+        return real | ops.pad(real, [[0, 0], [1, 0]])[:, :-1]
+
+    def never_written(self) -> list[int]:
+        return sorted({self.config.pad_id, self.config.begin_id} - {self.config.end_id})
 
     def generate(
         self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
@@ -104,8 +111,7 @@ class LeftToRight(Decoding):
     ) -> Constraints:
         config, prefix = self.config, request.prefix
         begin = config.begin_id if request.prompt is None else request.prompt[:, -1]
-        never = sorted({config.pad_id, config.begin_id} - {config.end_id})
-        active: list[Any] = [rules.suppress(never)]
+        active: list[Any] = [rules.suppress(self.never_written())]
         if options.min_length:
             active.append(rules.min_length(options.min_length, config.end_id))
         if options.no_repeat_ngram:

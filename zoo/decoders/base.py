@@ -60,6 +60,7 @@ class Decoding:
     has_slot_per_token: ClassVar[bool] = True  # in its logits, as against CTC's blanks
     # `fits(source, target)`, in a decoder that cannot write just any target for a source.
     fits: Any = None
+    misfit: ClassVar[str] = "a target too long for the canvas (see --upsample)"
 
     @classmethod
     def suited(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
@@ -127,3 +128,9 @@ class Decoding:
     def cross_attention(self, run: Callable[[], Any]) -> list[Tensor]:
         """Each block's weights `[rows, heads, slots, source]`, in the one pass that `run` makes."""
         raise NotImplementedError
+
+    def by_kind(
+        self, attention: dict[str, list[Tensor]], memory: Memory
+    ) -> dict[str, list[Tensor]]:
+        """What `capture` caught of one pass, as `"encoder"`, `"decoder"` and `"cross"`."""
+        return attention

@@ -53,15 +53,19 @@ class ModelConfig:
         relative_buckets, relative_max_distance: those of `RelativePositionBias`.
         begin_id, end_id: what the decoder reads first, and what ends a text.
         max_length: the most tokens in a source or a target, with its end token.
-        pad_id: fills a batch's shorter rows. It never occurs in real text.
+        pad_id: fills a batch's shorter rows. It never occurs in real text, but may be `end_id`,
+            or -1 if no token can be spared.
         source: `"text"`, `"audio"`, or `"features"`: up to `max_length` steps of `num_features`.
         max_seconds: the longest audio that the encoder takes at once.
         num_mels, audio_norm: those of `LogMel`. `spec_augment` adds that layer.
         first_stride: that of the first of two convolutions; the second's is 2.
         pad_audio: extend every clip to `max_seconds` with silence, which the model then hears.
         ctc_head: also predict the target from the encoder's states alone.
-        decoder: `"autoregressive"`, `"parallel"` (with a length head), `"ctc"`, or `"none"`: CTC
-            over the encoder's own states.
+        decoder: `"autoregressive"`, `"parallel"` (with a length head), `"ctc"`, `"none"` (CTC
+            over the encoder's own states), or `"language_model"`, which has no encoder, and goes on
+            from the source. Its source has no end token, and shares `max_length` with the target.
+        num_key_value_heads, rotary_wavelength: those of a language model's blocks. The second is
+            for `positions="rotary"`.
         length_range: how far from the source's length a parallel decoder's output can be.
         upsample: a CTC decoder's slots for each source token.
         embedding_norm: normalise each stack's input, once it has its positions.
@@ -77,11 +81,11 @@ class ModelConfig:
     vocabulary_size: int = bounded(MISSING, 2, 2**20)
     source_vocabulary_size: int | None = bounded(None, 2, 2**20)
     max_length: int = bounded(256, 2, 4096)
-    pad_id: int = bounded(0, 0)
+    pad_id: int = bounded(0, -1)
     begin_id: int = bounded(1, 0)
     end_id: int = bounded(2, 0)
 
-    decoder: str = one_of("autoregressive", "parallel", "ctc", "none")
+    decoder: str = one_of("autoregressive", "parallel", "ctc", "none", "language_model")
     length_range: int = bounded(32, MAX_BEAMS // 2, 4096)
     upsample: int = bounded(2, 1, 8)
 
@@ -98,11 +102,12 @@ class ModelConfig:
     convolution_norm: str = one_of("group", "layer")
     convolution_bias: bool = False
 
-    num_encoder_layers: int = bounded(4, 1, 128)
+    num_encoder_layers: int = bounded(4, 0, 128)
     num_decoder_layers: int = bounded(4, 0, 128)
     hidden_dim: int = bounded(128, 1, 2**15)
     intermediate_dim: int = bounded(256, 1, 2**17)
     num_heads: int = bounded(4, 1, 256)
+    num_key_value_heads: int | None = bounded(None, 1, 256)
     head_dim: int | None = bounded(None, 1, 1024)
     score: str = one_of("scaled_dot", "dot", "general", "additive")
     activation: str = one_of("relu", "gelu", "gelu_tanh", "silu")
@@ -114,7 +119,8 @@ class ModelConfig:
     dropout: float = bounded(0.1, 0, 0.99)
     attention_dropout: float = bounded(0.0, 0, 0.99)
 
-    positions: str = one_of("sinusoid", "learned", "relative", "convolution")
+    positions: str = one_of("sinusoid", "learned", "relative", "convolution", "rotary")
+    rotary_wavelength: float = bounded(10_000.0, 1)
     sinusoids: str = one_of(*SINUSOIDS)
     first_position: int = bounded(0, 0, 16)
     position_kernel: int = bounded(128, 1, 1024)
@@ -146,6 +152,20 @@ class ModelConfig:
             raise ZooError('num_decoder_layers is 0 for decoder="none", and for no other')
         if self.head_dim is None and self.hidden_dim % self.num_heads:
             raise ZooError(f"{self.num_heads} heads do not divide hidden_dim={self.hidden_dim}")
+        if self.pad_id < 0 and (self.ctc_head or self.decoder in ("ctc", "none")):
+            raise ZooError("CTC's blank is pad_id, so that must be a token")
+        self._check_language_model()
+
+    def _check_language_model(self) -> None:
+        if self.continues != (self.num_encoder_layers == 0):
+            raise ZooError('num_encoder_layers is 0 for decoder="language_model", and for no other')
+        if not self.continues and (self.positions == "rotary" or self.num_key_value_heads):
+            raise ZooError("rotary positions and num_key_value_heads are for a language model")
+        odd = self.source != "text" or self.source_vocabulary_size or self.ctc_head
+        if self.continues and (odd or self.positions == "relative"):
+            raise ZooError("a language model has one vocabulary, no CTC head and no relative bias")
+        if self.num_heads % (self.num_key_value_heads or 1):
+            raise ZooError(f"num_key_value_heads does not divide {self.num_heads} heads")
 
     @classmethod
     def from_size(cls, size: str, **fields: Any) -> "ModelConfig":
@@ -171,9 +191,18 @@ class ModelConfig:
         """Whether each token comes from one of the encoder's states."""
         return self.decoder == "none"
 
+    @property
+    def continues(self) -> bool:
+        """Whether it is a language model."""
+        return self.decoder == "language_model"
+
     def block_options(self) -> dict[str, Any]:
         """The arguments for each encoder and decoder block."""
-        return {name: getattr(self, name) for name in _BLOCK_OPTIONS}
+        options = {name: getattr(self, name) for name in _BLOCK_OPTIONS}
+        if self.continues:
+            options["num_key_value_heads"] = self.num_key_value_heads
+            options["rotary"] = self.rotary_wavelength if self.positions == "rotary" else None
+        return options
 
 
 def _are_layers(layers: Any) -> bool:
@@ -202,7 +231,12 @@ class Design(NamedTuple):
         """Whether `zoo.lite` can write it. A user's block is code, which that cannot read."""
         ours = self.convolutional or self.encoder_block == _ENCODER_BLOCK
         is_dot = self.config.score in ("scaled_dot", "dot")
-        return ours and self.decoder_block == _DECODER_BLOCK and is_dot and not self.front_end
+        return (
+            ours
+            and self.decoder_block in (_DECODER_BLOCK, "zoo>DecoderOnlyBlock")
+            and is_dot
+            and not self.front_end
+        )
 
     def architecture(self) -> dict[str, Any]:
         return {name: x for name, x in self._asdict().items() if x} | {

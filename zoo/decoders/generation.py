@@ -8,6 +8,7 @@ from zoo.compute import ops
 from zoo.decoders.autoregressive import LeftToRight
 from zoo.decoders.base import Decoding, Memory
 from zoo.decoders.ctc import FromFrames, WithBlanks
+from zoo.decoders.language_model import Continuing
 from zoo.decoders.parallel import LengthFirst
 from zoo.decoding.ctc_prefix import with_ctc
 from zoo.decoding.options import DecodingOptions
@@ -21,6 +22,7 @@ KINDS: dict[str, type[Decoding]] = {
     "parallel": LengthFirst,
     "ctc": WithBlanks,
     "none": FromFrames,
+    "language_model": Continuing,
 }
 
 

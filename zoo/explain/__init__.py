@@ -6,11 +6,13 @@ from zoo.explain.attention import attention_maps
 from zoo.explain.explainer import Explainer
 from zoo.explain.explanation import Explanation, Map
 from zoo.explain.metrics import faithfulness
+from zoo.explain.pictures import PictureExplanation
 
 __all__ = [
     "Explainer",
     "Explanation",
     "Map",
+    "PictureExplanation",
     "Reading",
     "align",
     "alignment_error_rate",

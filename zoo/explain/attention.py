@@ -40,3 +40,13 @@ def rollout(attention: dict[str, np.ndarray], kind: str) -> np.ndarray:
         flow = (mixing(own) @ flow + cross.mean(axis=0)) / 2
     flow = flow @ rollout(attention, "encoder")
     return flow / flow.sum(axis=1, keepdims=True)
+
+
+def joint_rollout(attention: dict[str, np.ndarray]) -> np.ndarray:
+    """From a language model's prompt to its output, through the one attention that they share."""
+    prompt, cross, own = (attention[kind] for kind in ("encoder", "cross", "decoder"))
+    size, later = prompt.shape[-1], own[..., 1:, 1:]
+    nothing = np.zeros((*prompt.shape[:-1], later.shape[-1]))
+    whole = np.block([[prompt, nothing], [cross[..., 1:, :], later]])
+    flow = rollout({"decoder": whole}, "decoder")[size - 1 :, :size]
+    return flow / flow.sum(axis=1, keepdims=True)

@@ -11,7 +11,7 @@ from zoo.errors import ZooError
 from zoo.explain.explanation import Explanation
 from zoo.explain.labels import LabelExplainer
 from zoo.explain.passes import Case, Passes
-from zoo.inference import Predictor, Transcriber, Translator
+from zoo.explain.pictures import PictureExplainer
 from zoo.pipelines.base import Pipeline, best_outputs, need_keras
 from zoo.processors.axes import BEGIN, END, Axis, from_ids, from_text, pooling
 from zoo.processors.base import Units
@@ -26,21 +26,21 @@ class Explainer:
     """Explains what `zoo.load` returned: `Explainer(zoo.load())("A dog runs.").save("a.html")`.
 
     Args:
-        loaded: a translator, a transcriber, a classifier or a tagger.
+        loaded: a translator, a transcriber, a classifier, a tagger or a detector.
         progress: show a bar while saliency is worked out.
     """
 
-    def __init__(
-        self, loaded: Translator | Transcriber | Predictor, progress: bool = False
-    ) -> None:
+    def __init__(self, loaded: Pipeline, progress: bool = False) -> None:
         need_keras(loaded, "explain")
-        kind: Any = LabelExplainer if isinstance(loaded, Predictor) else _SequenceExplainer
+        others = {"predict": LabelExplainer, "detect": PictureExplainer}
+        kind: Any = others.get(loaded.verb, _SequenceExplainer)
         self._explain = kind(loaded, progress)
 
-    def __call__(self, source: str | Audio, target: str | None = None) -> Explanation:
-        """`source` is a text or a recording. Without a `target`, the model's own is explained.
+    def __call__(self, source: Any, target: str | None = None) -> Any:
+        """An `Explanation` of a `source` that is a text or a recording, or a `PictureExplanation`.
 
-        A classifier's target is a label, and a tagger's is a tag for each word, joined by spaces.
+        Without a `target`, the model's own is explained. A classifier's target is a label, and a
+        tagger's is a tag for each word, joined by spaces.
         """
         return self._explain(source, target)
 
@@ -73,7 +73,7 @@ class _SequenceExplainer:
         if len(whole) > config.max_length:
             raise ZooError(f"the target has over the model's {config.max_length - 1} tokens")
         if decoder.fits and not decoder.fits(given.row["source"], whole):
-            raise ZooError("the target is too long for this model's canvas")
+            raise ZooError(f"this model cannot take {decoder.misfit}")
 
         states, baseline = map(self._passes.states, (given.row, given.removed))
         unit_of = np.minimum(np.arange(len(states)) // given.stride, len(given.removable) - 1)
@@ -94,6 +94,7 @@ class _SequenceExplainer:
             canvases=self._canvases(given) if target is None else [],
             audio=given.audio,
             progress=self._progress,
+            continues=config.continues,
         )
 
     def _canvases(self, given: Units) -> list[list[tuple[str, bool]]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from zoo.errors import ZooError
 from zoo.explain import saliency
-from zoo.explain.attention import KINDS, rollout
+from zoo.explain.attention import KINDS, joint_rollout, rollout
 from zoo.explain.heatmap import draw
 from zoo.explain.page import page
 from zoo.explain.passes import Case, Passes
@@ -44,6 +44,7 @@ class Explanation:
         case, passes, saliencies: what saliency is worked out from, and what has been so far.
         prefix_words: how many of the source's words are the model's prefix.
         progress: show a bar for that work.
+        continues: it is a language model, whose one attention is cut up into the three kinds.
     """
 
     attention: dict[str, np.ndarray]
@@ -58,6 +59,7 @@ class Explanation:
     readout: np.ndarray | None = None
     progress: bool = False
     saliencies: dict[str, np.ndarray] = field(default_factory=dict)
+    continues: bool = False
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -95,6 +97,8 @@ class Explanation:
             weights = self.merged(self.saliencies[method], kind, words, mean=False)
         elif method == "rollout" and kind == "cross" and self.readout is not None:
             weights = self.merged(self.readout @ rollout(self.attention, "encoder"), kind, words)
+        elif method == "rollout" and kind == "cross" and self.continues:
+            weights = self.merged(joint_rollout(self.attention), kind, words)
         elif method == "rollout":
             weights = self.merged(rollout(self.attention, kind), kind, words)
         else:

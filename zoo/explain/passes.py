@@ -92,7 +92,9 @@ class Passes:
             memories.append(self._memory(states))
             decoder.logits(memories[0], target)
 
-        return capture(self.model, run), decoder.writes(memories[0], target)
+        return decoder.by_kind(capture(self.model, run), memories[0]), decoder.writes(
+            memories[0], target
+        )
 
     def _logits(self, states: Tensor, target: Tensor) -> Tensor:
         return self.model.decoder.logits(self._memory(states), target)

@@ -19,8 +19,8 @@ from zoo.store import baked
 def write_baked(folder: Path, loaded: Pipeline, precision: str) -> None:
     if not (isinstance(loaded, Translator) and "prefix" in loaded.model.decoder.takes):
         raise ZooError(
-            "LiteRT takes no classifier or tagger; and with blocks or a score of your own, "
-            "only an autoregressive text model"
+            "LiteRT takes no classifier, tagger or detector; and with blocks or a score of your "
+            "own, only an autoregressive text model"
         )
     if precision != "int8":
         raise ZooError("with blocks or a score of your own, LiteRT takes only int8")

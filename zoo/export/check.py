@@ -50,7 +50,9 @@ def check(folder: Path, probes: Sequence[Probe], xla: bool) -> None:
     for probe, reply in zip(probes, replies, strict=True):
         for output, expected in probe.expected.items():
             for ours, theirs in zip(expected, reply[output], strict=True):
-                close = output == "score" and np.isclose(theirs, ours, rtol=1e-3, atol=1e-3)
+                close = output.startswith("score") and np.allclose(
+                    theirs, ours, rtol=1e-3, atol=1e-3
+                )
                 if not close and theirs != ours:
                     raise ZooError(
                         f"the export's signature {probe.signature} gives the {output} "

@@ -8,7 +8,7 @@ from zoo.errors import ZooError
 from zoo.export.baked import write_baked
 from zoo.export.saved_model import check_exportable
 from zoo.files import new_folder
-from zoo.inference import Predictor, Transcriber, Translator
+from zoo.inference import Detector, Predictor, Transcriber, Translator
 from zoo.models.weights import plain_weights
 from zoo.pretrained.converting import check_precision, write_export
 from zoo.pretrained.reading import Checkpoint
@@ -27,8 +27,8 @@ def export_litert(
     check_precision(precision)
     check_exportable(translator)
     stored, output = translator.stored, Path(output).expanduser()
-    if isinstance(translator, Predictor):
-        raise ZooError("LiteRT is not for classifiers or taggers")
+    if isinstance(translator, Predictor | Detector):
+        raise ZooError("LiteRT is not for classifiers or taggers, nor for detectors")
     if translator.helped:
         raise ZooError("export the model alone, and name its draft or reranker when you run it")
     if output.exists() and (output.is_file() or any(output.iterdir())):

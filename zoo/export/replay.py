@@ -124,11 +124,12 @@ class Session:
         if dtype != tf.string:
             content = ctypes.string_at(data, api.TF_TensorByteSize(tensor))
             return np.frombuffer(content, dtype.as_numpy_dtype).reshape(shape).tolist()
-        strings = (_Pointer(data.value + i * _STRING_SIZE) for i in range(shape[0]))
-        return [
+        places = (_Pointer(data.value + i * _STRING_SIZE) for i in range(int(np.prod(shape))))
+        strings = [
             ctypes.string_at(api.TF_StringGetDataPointer(x), api.TF_StringGetSize(x)).decode()
-            for x in strings
+            for x in places
         ]
+        return np.array(strings, object).reshape(shape).tolist()
 
 
 def _check_ops(graph: Any, xla: bool) -> None:

@@ -2,17 +2,19 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
 from zoo import backend
 from zoo.errors import ZooError, first_line
 from zoo.export.check import check, predict_request, write_requests
+from zoo.export.detection import DetectionService
 from zoo.export.probes import make_probes
 from zoo.export.publishing import publish, unfinished_version
 from zoo.export.replay import WARM_UP
 from zoo.export.service import Service
-from zoo.inference import Predictor, Transcriber, Translator
+from zoo.inference import Detector
 from zoo.pipelines.base import Pipeline, need_keras
 from zoo.validation import check_text
 
@@ -21,9 +23,7 @@ logger = logging.getLogger(__name__)
 XLA_FLAGS = "--xla_cpu_compilation_enabled=true (on a GPU, --xla_gpu_compilation_enabled=true)"
 
 
-def export_saved_model(
-    loaded: Translator | Transcriber | Predictor, output: str | Path, *, xla: bool = False
-) -> Path:
+def export_saved_model(loaded: Any, output: str | Path, *, xla: bool = False) -> Path:
     """Exports what `zoo.load` returned, with its options baked in. Returns `output/VERSION`.
 
     It also keeps `models.config` and `batching.config`, beside `output`, up to date. An export
@@ -39,17 +39,17 @@ def export_saved_model(
     if output.name in ("", ".."):
         raise ZooError(f"{output} gives the model no name; try saved_models/NAME")
     check_text(str(output), "the output folder's name")
-    service = Service(loaded, xla)
+    service: Any = (DetectionService if isinstance(loaded, Detector) else Service)(loaded, xla)
     with unfinished_version(output) as scratch:
         logger.info(f"Tracing the signatures {', '.join(service.signatures)}")
-        probes = list(make_probes(service))
+        probes = list(service.probes() if isinstance(loaded, Detector) else make_probes(service))
         requests = [predict_request(output.name, x.signature, x.inputs) for x in probes]
         try:
             tf.saved_model.save(service.root, str(scratch), service.functions())
             write_requests(scratch / WARM_UP, requests)
         except tf.errors.OpError as error:
             raise ZooError(f"cannot write to {output}: {first_line(error)}") from None
-        (scratch / "README.md").write_bytes(_card(service).encode(errors="replace"))
+        (scratch / "README.md").write_bytes(_card(service, xla).encode(errors="replace"))
         logger.info(f"Checking its {len(probes)} warm-up requests as the server will run them")
         try:
             check(scratch, probes, xla)
@@ -72,14 +72,9 @@ def check_tensorflow() -> None:
         raise ZooError("exporting needs KERAS_BACKEND=tensorflow; any model folder loads there")
 
 
-def _card(service: Service) -> str:
+def _card(service: Service | DetectionService, xla: bool) -> str:
     """The model's card, and what this export does."""
-    rows = [
-        f"| `{name}` | {', '.join(spec.name for spec in reader.inputs)} | "
-        f"{', '.join(f'{key}={value}' for key, value in options.changed().items())} |"
-        for name, (reader, options) in service.signatures.items()
-    ]
-    table = "\n".join(["| Signature | Inputs | Decoding options |", "|---|---|---|", *rows])
-    needs = XLA_FLAGS if service.shapes else "no flag"
+    table = "\n".join(["| Signature | Inputs | Options |", "|---|---|---|", *service.rows()])
+    needs = XLA_FLAGS if xla else "no flag"
     card = service.pipeline.stored.card
     return f"{card}\n## This export\n\nThe server needs {needs}.\n\n{table}\n".lstrip()

@@ -87,6 +87,14 @@ class Service:
 
         return {name: function(name, *signature) for name, signature in self.signatures.items()}
 
+    def rows(self) -> list[str]:
+        """For the card's table: each signature, its inputs and its options."""
+        return [
+            f"| `{name}` | {', '.join(spec.name for spec in reader.inputs)} | "
+            f"{', '.join(f'{key}={value}' for key, value in options.changed().items())} |"
+            for name, (reader, options) in self.signatures.items()
+        ]
+
     def _searcher(self, options: DecodingOptions) -> Searcher:
         prompted = Search(options, prompt_length=len(self.pipeline.prompt))
         program, width = self._programs.build(prompted), self.width

@@ -58,7 +58,9 @@ class Family(NamedTuple):
     def read_weights(self, folder: Folder, tied: bool, shared: bool) -> tuple[Arrays, bool]:
         """Their arrays, each once; and whether the output table is indeed tied. Unless `shared`,
         the encoder has a table of its own."""
-        arrays = {name.removeprefix("model."): x for name, x in folder.weights().items()}
+        arrays = {
+            re.sub(r"^(model|transformer)\.", "", name): x for name, x in folder.weights().items()
+        }
         table, output = map(self.their_name, ("embedding.table", "embedding.output_table"))
         for name in (*(x for x in _TIED if shared or "encoder" not in x), *[output] * tied):
             is_copy = name in arrays and name != table

@@ -24,6 +24,13 @@ def sinusoids(positions: Tensor, width: int, layout: str, max_wavelength: float 
     return ops.where(dims % 2 == 0, ops.sin(angles), ops.cos(angles))
 
 
+def rotary_waves(positions: Tensor, width: int, max_wavelength: float) -> tuple[Tensor, Tensor]:
+    """To turn a vector: the factors `[..., width]` for it, and for it with its halves swapped."""
+    waves = sinusoids(positions, width, "halves", max_wavelength)
+    sines, cosines = waves[..., : width // 2], waves[..., width // 2 :]
+    return ops.concatenate([cosines, cosines], -1), ops.concatenate([-sines, sines], -1)
+
+
 def relative_bias(table: Tensor, buckets: np.ndarray, queries: Tensor, keys: Tensor) -> Tensor:
     """`[rows, heads, queries, keys]`, from the positions of the `queries` `[rows, queries]`."""
     reach = len(buckets) // 2

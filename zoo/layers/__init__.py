@@ -12,14 +12,16 @@ from zoo.layers.attention import (
     ScaledDotProductAttention,
 )
 from zoo.layers.audio import ConvolutionStem, LogMel, SpecAugment
-from zoo.layers.blocks import DecoderBlock, EncoderBlock
+from zoo.layers.blocks import DecoderBlock, DecoderOnlyBlock, EncoderBlock
 from zoo.layers.convolution import ConvolutionalEncoderBlock
 from zoo.layers.embedding import TokenEmbedding
 from zoo.layers.feed_forward import FeedForward
+from zoo.layers.grouped_query_attention import GroupedQueryAttention
 from zoo.layers.multi_head_attention import MultiHeadAttention
 from zoo.layers.positions import (
     LearnedPositionEncoding,
     RelativePositionBias,
+    RotaryPositionEncoding,
     SinusoidalPositionEncoding,
 )
 
@@ -29,13 +31,16 @@ __all__ = [
     "ConvolutionStem",
     "ConvolutionalEncoderBlock",
     "DecoderBlock",
+    "DecoderOnlyBlock",
     "EncoderBlock",
     "FeedForward",
+    "GroupedQueryAttention",
     "LearnedPositionEncoding",
     "LogMel",
     "MultiHeadAttention",
     "MultiplicativeAttention",
     "RelativePositionBias",
+    "RotaryPositionEncoding",
     "ScaledDotProductAttention",
     "SinusoidalPositionEncoding",
     "SpecAugment",

@@ -1,4 +1,4 @@
-"""The encoder's and the decoder's block (Vaswani et al. 2017, section 3.1)."""
+"""The blocks of an encoder, a decoder and a language model (Vaswani et al. 2017, section 3.1)."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +11,7 @@ from zoo.backend import Shape, Tensor, resolve_mask
 from zoo.layers.attention import Attention
 from zoo.layers.base import Layer, register
 from zoo.layers.feed_forward import FeedForward
+from zoo.layers.grouped_query_attention import GroupedQueryAttention
 from zoo.layers.multi_head_attention import KeyValue, MultiHeadAttention
 
 NORMS = {"layer": keras.layers.LayerNormalization, "rms": keras.layers.RMSNormalization}
@@ -109,6 +110,7 @@ class EncoderBlock(Block):
         inputs: `[batch, length, dim]`, which is also the shape of the result.
         padding_mask: `[batch, length]`, False at padding.
         attention_bias: added to the scores; broadcasts to `[batch, heads, length, length]`.
+        positions: added to the queries and the keys, but not the values; broadcasts to `inputs`.
     """
 
     def call(
@@ -117,9 +119,10 @@ class EncoderBlock(Block):
         padding_mask: Tensor | None = None,
         attention_bias: Tensor | None = None,
         training: bool | None = None,
+        positions: Tensor | None = None,
     ) -> Tensor:
         update = self.self_attention(
-            self._enter(self.self_attention_norm, inputs),
+            *_placed(self._enter(self.self_attention_norm, inputs), positions),
             value_mask=resolve_mask(padding_mask, inputs),
             attention_bias=attention_bias,
         )
@@ -131,7 +134,8 @@ class DecoderBlock(Block):
     """Self-attention, attention to `memory`, then a feed-forward network. See `Block`.
 
     Call arguments:
-        inputs, padding_mask, attention_bias: as for `EncoderBlock`.
+        inputs, padding_mask, attention_bias, positions: as for `EncoderBlock`.
+        memory_positions: added to the keys of `memory`.
         memory, memory_mask: the encoder's states `[batch, memory_length, dim]`, and their mask.
         use_causal_mask: hide later positions from earlier ones.
         cache, cache_index: for self-attention; see `MultiHeadAttention`. With them the block
@@ -159,9 +163,11 @@ class DecoderBlock(Block):
         cache_index: Tensor | None = None,
         memory_cache: KeyValue | None = None,
         training: bool | None = None,
+        positions: Tensor | None = None,
+        memory_positions: Tensor | None = None,
     ) -> Any:
         update = self.self_attention(
-            self._enter(self.self_attention_norm, inputs),
+            *_placed(self._enter(self.self_attention_norm, inputs), positions),
             value_mask=resolve_mask(padding_mask, inputs),
             attention_bias=attention_bias,
             use_causal_mask=use_causal_mask,
@@ -173,12 +179,74 @@ class DecoderBlock(Block):
         states = self._leave(self.self_attention_norm, inputs, update)
 
         # Rows that share a memory fold into its query axis, so the memory is never tiled.
-        queries = self._enter(self.cross_attention_norm, states)
+        queries, *_ = _placed(self._enter(self.cross_attention_norm, states), positions)
         queries = ops.reshape(queries, (ops.shape(memory)[0], -1, states.shape[-1]))
-        update = self.cross_attention(queries, memory, value_mask=memory_mask, cache=memory_cache)
+        seen = _placed(memory, memory_positions)[-2:]
+        update = self.cross_attention(queries, *seen, value_mask=memory_mask, cache=memory_cache)
         update = ops.reshape(update, ops.shape(states))
         states = self._feed_forward(self._leave(self.cross_attention_norm, states, update))
         return states if cache is None else (states, cache)
+
+
+@register
+class DecoderOnlyBlock(Block):
+    """Causal self-attention, then a feed-forward network: a language model's block. See `Block`.
+
+    Args:
+        num_key_value_heads: fewer than `num_heads` makes it `GroupedQueryAttention`.
+        rotary: see `MultiHeadAttention`.
+
+    Call arguments:
+        inputs: `[batch, length, dim]`, which is also the shape of the result.
+        padding_mask: `[batch, keys]`, False at padding.
+        attention_bias, cache, cache_index, start: see `MultiHeadAttention`. With a cache the block
+            returns `(outputs, new_cache)`.
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        intermediate_dim: int,
+        *,
+        num_key_value_heads: int | None = None,
+        rotary: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_heads, intermediate_dim, **kwargs)
+        options: dict[str, Any] = self._new_attention.keywords | {"rotary": rotary}
+        self._new_attention = partial(MultiHeadAttention, **options)
+        if num_key_value_heads not in (None, num_heads):
+            options["num_key_value_heads"] = num_key_value_heads
+            self._new_attention = partial(GroupedQueryAttention, **options)
+
+    def call(
+        self,
+        inputs: Tensor,
+        padding_mask: Tensor | None = None,
+        attention_bias: Tensor | None = None,
+        cache: KeyValue | None = None,
+        cache_index: Tensor | None = None,
+        start: Tensor | None = None,
+        training: bool | None = None,
+    ) -> Any:
+        update = self.self_attention(
+            self._enter(self.self_attention_norm, inputs),
+            value_mask=resolve_mask(padding_mask, inputs),
+            attention_bias=attention_bias,
+            use_causal_mask=True,
+            cache=cache,
+            cache_index=cache_index,
+            start=start,
+        )
+        if cache is not None:
+            update, cache = update
+        states = self._feed_forward(self._leave(self.self_attention_norm, inputs, update))
+        return states if cache is None else (states, cache)
+
+
+def _placed(states: Tensor, positions: Tensor | None) -> tuple[Tensor, ...]:
+    """Attention's query; and with `positions`, its value and its key."""
+    return (states,) if positions is None else (states + positions, states, states + positions)
 
 
 def built(layer: keras.layers.Layer, shape: Shape) -> keras.layers.Layer:

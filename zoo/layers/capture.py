@@ -7,7 +7,7 @@ import keras
 
 from zoo.backend import Tensor
 from zoo.internals import layers_in
-from zoo.layers.blocks import DecoderBlock, EncoderBlock
+from zoo.layers.blocks import DecoderBlock, DecoderOnlyBlock, EncoderBlock
 from zoo.layers.multi_head_attention import CAPTURER
 
 
@@ -19,6 +19,8 @@ def capture(model: keras.layers.Layer, run: Callable[[], Any]) -> dict[str, list
             kinds[id(block.self_attention)] = "encoder"
         elif isinstance(block, DecoderBlock) and block.built:
             kinds |= {id(block.self_attention): "decoder", id(block.cross_attention): "cross"}
+        elif isinstance(block, DecoderOnlyBlock) and block.built:
+            kinds[id(block.self_attention)] = "decoder"
     found: dict[str, list[Tensor]] = {}
 
     def keep(layer: Any, weights: Tensor) -> None:

@@ -14,6 +14,7 @@ from zoo.formulas.positions import positions_from
 from zoo.internals import attention_dropout
 from zoo.layers.attention import Attention, combine_masks, make_attention
 from zoo.layers.base import Layer, register
+from zoo.layers.positions import rotated
 
 # Projected keys and values, each [batch, heads, length, head_dim].
 KeyValue: TypeAlias = tuple[Tensor, Tensor]
@@ -30,6 +31,8 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         num_heads, key_dim: how many heads, and the size of each.
         score: `"scaled_dot"`, `"dot"`, `"general"`, `"additive"`, or an `Attention` layer to
             copy. The heads share the score's weights, if it has any.
+        rotary: the `max_wavelength` with which to turn queries and keys, as
+            `RotaryPositionEncoding` does. It is for self-attention.
         **kwargs: as in Keras, without `attention_axes`, `use_gate`, `sliding_window` and
             `flash_attention`.
 
@@ -42,19 +45,27 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         cache: keys and values from `empty_cache` or `project`, to attend to.
         cache_index: where in the cache to write the projection of `value` first: a scalar, or
             one for each row. Without it the cache is only read, and `value` may be omitted.
+        start: for `rotary`, the first query's position, if that is not `cache_index` or 0.
 
     Returns:
         The output; then the weights, if asked for; then the new cache, if it was written.
     """
 
     def __init__(
-        self, num_heads: int, key_dim: int, *, score: str | Attention = "scaled_dot", **kwargs: Any
+        self,
+        num_heads: int,
+        key_dim: int,
+        *,
+        score: str | Attention = "scaled_dot",
+        rotary: float | None = None,
+        **kwargs: Any,
     ) -> None:
         for option in ("attention_axes", "use_gate", "sliding_window", "flash_attention"):
             if kwargs.get(option):
                 raise ValueError(f"{option} is not supported: use keras.layers.MultiHeadAttention")
         super().__init__(num_heads, key_dim, flash_attention=False, **kwargs)
         self.score = make_attention(score, key_dim, self.dtype_policy)
+        self.rotary, self.num_key_value_heads = rotary, num_heads
 
     def build(
         self, query_shape: Shape, value_shape: Shape | None = None, key_shape: Shape | None = None
@@ -78,16 +89,24 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         attention_bias: Tensor | None = None,
         cache: KeyValue | None = None,
         cache_index: Tensor | None = None,
+        start: Tensor | None = None,
     ) -> Any:
+        if start is None:
+            start = 0 if cache_index is None else cache_index
+
+        def turned(heads: Tensor) -> Tensor:
+            return rotated(heads, start, self.rotary) if self.rotary else heads
+
         if cache is None:
             keys, values = self.project(query if value is None else value, key)
+            keys = turned(keys)
             if value is None:
                 value_mask = backend.resolve_mask(value_mask, query)
         elif cache_index is None:
             keys, values = cache
         else:
             new_keys, new_values = self.project(query if value is None else value, key)
-            keys = _write(cache[0], new_keys, cache_index)
+            keys = _write(cache[0], turned(new_keys), cache_index)
             values = _write(cache[1], new_values, cache_index)
 
         if attention_mask is not None and len(attention_mask.shape) == 3:
@@ -96,8 +115,9 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
             here = positions_from(0 if cache_index is None else cache_index, ops.shape(query)[1])
             causal = ops.arange(ops.shape(keys)[2], dtype="int32") <= here[:, None, :, None]
             attention_mask = combine_masks(attention_mask, causal)
+        written, (keys, values) = (keys, values), map(self._for_each_head, (keys, values))
         context, weights = self.score(
-            self._split_heads(self.query_dense, query),
+            turned(self._split_heads(self.query_dense, query)),
             keys,
             values,
             key_mask=combine_masks(key_mask, value_mask),
@@ -113,7 +133,7 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         if return_attention_scores:
             outputs.append(weights)
         if cache_index is not None:
-            outputs.append((keys, values))
+            outputs.append(written)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def project(self, value: Tensor, key: Tensor | None = None) -> KeyValue:
@@ -126,13 +146,16 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
 
         Outside XLA, a write at a scalar index extends it if need be. Others must stay within it.
         """
-        shape = (batch_size, self.num_heads, length)
+        shape = (batch_size, self.num_key_value_heads, length)
         keys = ops.zeros((*shape, self.key_dim), self.compute_dtype)
         return keys, ops.zeros((*shape, self.value_dim), self.compute_dtype)
 
     # The parent's versions know nothing of caches; Keras's default traces `call` instead.
     compute_output_shape = keras.layers.Layer.compute_output_shape
     compute_output_spec = keras.layers.Layer.compute_output_spec
+
+    def _for_each_head(self, shared: Tensor) -> Tensor:
+        return shared
 
     def _split_heads(self, dense: keras.layers.EinsumDense, inputs: Tensor) -> Tensor:
         return ops.transpose(self._apply(dense, inputs), (0, 2, 1, 3))

@@ -1,4 +1,4 @@
-"""Three ways to tell attention where each token stands."""
+"""Four ways to tell attention where each token stands."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from zoo.formulas.positions import (
     distance_buckets,
     positions_from,
     relative_bias,
+    rotary_waves,
     sinusoids,
 )
 from zoo.layers.base import Layer, register
@@ -68,12 +69,43 @@ class LearnedPositionEncoding(Layer):
         positions = positions_from(start, length)
         if not isinstance(start, int):
             # A search that checks a draft looks past its last position, and ignores what it finds.
-            positions = ops.minimum(positions, self.max_length - 1)
+            positions = ops.clip(positions, 0, self.max_length - 1)
         vectors = ops.take(self.table, positions, axis=0)
         return ops.cast(ops.cast(inputs, "float32") + vectors, self.compute_dtype)
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:
         return inputs_shape
+
+
+@register
+class RotaryPositionEncoding(Layer):
+    """Turns queries or keys by their positions, so that a score depends on the distance alone.
+
+    From Su et al. 2021. Dimensions i and i + dim / 2 turn together, by the angle
+    `position / max_wavelength ** (2i / dim)`.
+
+    Call arguments:
+        inputs: `[batch, length, dim]` or `[batch, heads, length, dim]`, with an even `dim`.
+        start: the position of the first input: a scalar, or `[batch]`.
+    """
+
+    def __init__(self, max_wavelength: float = 10_000.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.max_wavelength = max_wavelength
+
+    def call(self, inputs: Tensor, start: Tensor = 0) -> Tensor:
+        return rotated(inputs, start, self.max_wavelength)
+
+
+def rotated(inputs: Tensor, start: Tensor, max_wavelength: float) -> Tensor:
+    if (width := inputs.shape[-1]) % 2:
+        raise ValueError(f"rotary positions need an even width, not {width}")
+    positions = positions_from(start, ops.shape(inputs)[-2])
+    positions = positions[:, None] if len(inputs.shape) == 4 else positions
+    cosines, sines = rotary_waves(positions, width, max_wavelength)
+    values = ops.cast(inputs, "float32")
+    swapped = ops.concatenate([values[..., width // 2 :], values[..., : width // 2]], -1)
+    return ops.cast(values * cosines + swapped * sines, inputs.dtype)
 
 
 @register

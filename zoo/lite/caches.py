@@ -16,8 +16,11 @@ class Cache:
         inputs: the graph's, by name.
     """
 
-    def __init__(self, parts: int, rows: int, heads: int, head_dim: int) -> None:
-        self._filled = 0
+    def __init__(
+        self, parts: int, rows: int, heads: int, head_dim: int, grouped: bool = False
+    ) -> None:
+        """If `grouped`, the graph wants an axis of size 1 after the heads."""
+        self._filled, self._grouped = 0, grouped
         self._hold(aligned((parts, rows, heads, _ROOM, head_dim)))
 
     @property
@@ -51,7 +54,8 @@ class Cache:
 
     def _hold(self, array: np.ndarray) -> None:
         self._array = array
-        self.inputs = {f"cache_{i}": Buffer(x) for i, x in enumerate(array) if x.size}
+        parts = array[:, :, :, None] if self._grouped else array
+        self.inputs = {f"cache_{i}": Buffer(x) for i, x in enumerate(parts) if x.size}
 
 
 class Projection:

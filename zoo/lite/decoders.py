@@ -30,9 +30,9 @@ class Embedding:
     def __call__(self, inputs: Array, reverse: bool = False) -> Array:
         if reverse:
             return self.output_projection()(inputs)
-        return self._session.apply(
-            self._graph, "states", (*inputs.shape, self._config.hidden_dim), ids=inputs.ravel()
-        )
+        ids = inputs.ravel().clip(0)  # Padding may be -1.
+        shape = (*inputs.shape, self._config.hidden_dim)
+        return self._session.apply(self._graph, "states", shape, ids=ids)
 
     def output_projection(self) -> Callable[[Array], Array]:
         return dense(self._session, "logits", self._config.vocabulary_size)

@@ -64,6 +64,9 @@ class Layers:
     def swap(self, values: Value, one: int = 1, other: int = 2) -> Value:
         order = list(range(len(values.shape)))
         order[one], order[other] = other, one
+        return self.permute(values, order)
+
+    def permute(self, values: Value, order: list[int]) -> Value:
         return self.graph.op("TRANSPOSE", [values, order], [values.shape[axis] for axis in order])
 
     def part(self, values: Value, axis: int, start: int, size: int) -> Value:
@@ -172,11 +175,12 @@ class Layers:
             strideH=1,
         )
 
-    def layout(self, like: Value) -> Value:
+    def layout(self, like: Value, *heads: int) -> Value:
         """The shape `[rows, length, heads, head_dim]`, for states `[rows, length, width]`."""
+        last = list(heads or (self.heads, self.head_dim))
         shape = self.graph.op("SHAPE", [like], (3,), "int32", outType=schema.TensorType.INT32)
         sizes = self.graph.op("GATHER", [shape, [0, 1]], (2,), "int32")
-        return self.graph.op("CONCATENATION", [sizes, [self.heads, self.head_dim]], (4,), "int32")
+        return self.graph.op("CONCATENATION", [sizes, last], (2 + len(last),), "int32")
 
     def split_heads(self, name: str, states: Value, layout: Value) -> Value:
         """A projection, as `[rows, heads, length, head_dim]`."""
@@ -222,8 +226,9 @@ class Layers:
             old, new = (self.each("ROUND", self.each("MUL", x, 2.0**14)) for x in (old, new))
         # A matrix product adds its terms in turn, so a second can go on from the first's sums.
         identity = self.each("MINIMUM", self.each("ADD", new, 1.0), identity)
-        so_far = self.join([self.matmul(old, parts[0][1]), parts[1][1]], 2)
-        sums = self.matmul(self.join([identity, new], 3), so_far)
+        last = len(query.shape) - 1
+        so_far = self.join([self.matmul(old, parts[0][1]), parts[1][1]], last - 1)
+        sums = self.matmul(self.join([identity, new], last), so_far)
         return self.each(
             "DIV", sums, self.each("ADD", self.reduce("SUM", old), self.reduce("SUM", new))
         )
@@ -242,3 +247,14 @@ class Layers:
         norm, first = functools.partial(self.norm, f"{name}_norm"), self.config.norm_first
         states = self.each("ADD", states, layer(name, norm(states) if first else states))
         return states if first else norm(states)
+
+    def stack(
+        self, name: str, inputs: Value, depth: int, block: Callable[[str, Value], Value]
+    ) -> Value:
+        """`block` does all of each block that comes before its feed-forward network."""
+        states = self.reshape(inputs, ANY, self.width)
+        if self.config.embedding_norm:
+            states = self.norm(f"{name}.embedding_norm", states)
+        for own in (f"{name}.blocks.{number}" for number in range(depth)):
+            states = self.residual(f"{own}.feed_forward", block(own, states), self.feed_forward)
+        return self.norm(f"{name}.final_norm", states) if self.config.norm_first else states

@@ -10,6 +10,7 @@ from zoo.decoders.base import Memory
 from zoo.decoders.config import Design
 from zoo.formulas.spectrogram import clip_features, log_mel, mel_filters
 from zoo.lite.decoders import DECODERS, Embedding, dense
+from zoo.lite.language_model import LiteLanguageModel
 from zoo.lite.positions import Positions
 from zoo.lite.session import Session
 
@@ -27,9 +28,12 @@ class LiteModel:
         self.embedding = self._source_embedding = Embedding(session, config)
         if config.source_vocabulary_size:
             self._source_embedding = Embedding(session, config, "embed_source")
-        self.decoder: Any = DECODERS[config.decoder](session, config)
         self.ctc_head = dense(session, "ctc_head", config.vocabulary_size)
-        self._positions = Positions(session, config, "encoder", causal=False)
+        if config.continues:
+            self.decoder: Any = LiteLanguageModel(session, config, self.embedding)
+        else:
+            self.decoder = DECODERS[config.decoder](session, config)
+            self._positions = Positions(session, config, "encoder", causal=False)
 
     def with_room(self, max_length: int) -> Self:
         """Only a table of positions limits the length."""
@@ -49,6 +53,8 @@ class LiteModel:
             rows = [self._from_audio(x[:length]) for x, length in zip(*source, strict=True)]
         else:
             states, mask = self._source_embedding(source), source != self.config.pad_id
+            if self.config.continues:
+                return Memory(states, mask)
             if not self.design.convolutional:
                 return Memory(self._encode(states, mask), mask)
             rows = [x[real] for x, real in zip(states, mask, strict=True)]

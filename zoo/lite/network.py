@@ -16,6 +16,7 @@ from zoo.decoders.config import Design
 from zoo.decoders.generation import KINDS
 from zoo.decoders.parallel import LengthFirst
 from zoo.formulas.spectrogram import SAMPLE_RATE
+from zoo.lite import language_model
 from zoo.lite.flatbuffer import ANY, Constant, ModelFile, Value
 from zoo.lite.layers import Layers, Read, Weights
 from zoo.lite.positions import position_table
@@ -30,13 +31,16 @@ def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
     graphs: dict[str, Callable[[Layers], dict[str, Value]]] = {
         "embed": functools.partial(_embed, "embedding", config.vocabulary_size),
         "logits": _logits,
-        "encode": functools.partial(_encode, design.convolutional),
     }
+    if config.continues:
+        graphs["decode"] = language_model.decode_graph
+    else:
+        graphs["encode"] = functools.partial(_encode, design.convolutional)
     if size := config.source_vocabulary_size:
         graphs["embed_source"] = functools.partial(_embed, "source_embedding", size)
     if config.source == "audio":
         graphs["front_end"] = _from_waveform if config.convolutions else _from_features
-    if not config.writes_frames:
+    if not (config.writes_frames or config.continues):
         graphs |= {"project": _project, "decode": _decode}
         graphs["attend"] = functools.partial(_decode, shows_attention=True)
     if config.ctc_head:
@@ -45,7 +49,7 @@ def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
         graphs["length_head"] = functools.partial(
             _head, "decoder.length_head", 2 * config.length_range
         )
-    for stack in ("encoder", "decoder"):
+    for stack in ("decoder",) if config.continues else ("encoder", "decoder"):
         if config.positions in ("learned", "relative"):
             graphs[f"{stack}_positions"] = functools.partial(_positions, stack)
     with tempfile.TemporaryFile(dir=path.parent) as spool:
@@ -128,17 +132,6 @@ def _from_waveform(net: Layers) -> dict[str, Value]:
     return {"states": net.each("ADD", states, net.activate("gelu", mixed))}
 
 
-def _stack(
-    net: Layers, name: str, inputs: Value, depth: int, block: Callable[[str, Value], Value]
-) -> Value:
-    states = net.reshape(inputs, ANY, net.width)
-    if net.config.embedding_norm:
-        states = net.norm(f"{name}.embedding_norm", states)
-    for own in (f"{name}.blocks.{number}" for number in range(depth)):
-        states = net.residual(f"{own}.feed_forward", block(own, states), net.feed_forward)
-    return net.norm(f"{name}.final_norm", states) if net.config.norm_first else states
-
-
 def _queries_keys_values(net: Layers, name: str, states: Value, layout: Value) -> list[Value]:
     return [net.split_heads(f"{name}.{x}", states, layout) for x in ("query", "key", "value")]
 
@@ -167,7 +160,7 @@ def _encode(convolutional: bool, net: Layers) -> dict[str, Value]:
             states = net.residual(f"{name}.convolution", states, lambda _, x: _mix(net, name, x))
         return net.residual(f"{name}.self_attention", states, attend)
 
-    return {"encoded": _stack(net, "encoder", inputs, config.num_encoder_layers, block)}
+    return {"encoded": net.stack("encoder", inputs, config.num_encoder_layers, block)}
 
 
 def _mix(net: Layers, name: str, states: Value) -> Value:
@@ -243,5 +236,5 @@ def _decode(net: Layers, shows_attention: bool = False) -> dict[str, Value]:
         states = net.residual(f"{name}.self_attention", states, attend_to_output)
         return net.residual(f"{name}.cross_attention", states, attend_to_memory)
 
-    outputs["decoded"] = _stack(net, "decoder", inputs, net.config.num_decoder_layers, block)
+    outputs["decoded"] = net.stack("decoder", inputs, net.config.num_decoder_layers, block)
     return outputs | ({"new": net.join(new, 1)} if causal else {})

@@ -2,9 +2,20 @@
 
 from zoo import startup  # noqa: F401
 from zoo.decoders.config import ModelConfig
+from zoo.decoders.detector_config import DetectorConfig
 from zoo.models.feature_front_end import FeatureFrontEnd
 from zoo.models.labeller import Classifier, Tagger
 from zoo.models.labeller_config import LabellerConfig
 from zoo.models.seq2seq import Seq2Seq
+from zoo.models.set_predictor import SetPredictor
 
-__all__ = ["Classifier", "FeatureFrontEnd", "LabellerConfig", "ModelConfig", "Seq2Seq", "Tagger"]
+__all__ = [
+    "Classifier",
+    "DetectorConfig",
+    "FeatureFrontEnd",
+    "LabellerConfig",
+    "ModelConfig",
+    "Seq2Seq",
+    "SetPredictor",
+    "Tagger",
+]

@@ -7,6 +7,7 @@ from zoo import layers
 from zoo.backend import Tensor
 from zoo.decoders.base import Decoding, Memory
 from zoo.decoders.config import ModelConfig
+from zoo.layers.blocks import Block
 from zoo.layers.capture import capture
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.losses import Objective
@@ -20,7 +21,7 @@ class Decoder(Decoding, Stack):
         self,
         config: ModelConfig,
         embedding: layers.TokenEmbedding,
-        block: type[layers.DecoderBlock],
+        block: type[Block],
         **kwargs: Any,
     ) -> None:
         super().__init__(

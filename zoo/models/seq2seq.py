@@ -12,6 +12,7 @@ from zoo.decoders.config import Design, ModelConfig
 from zoo.decoding.search import Hypotheses, Rule
 from zoo.errors import ZooError
 from zoo.layers.base import register
+from zoo.layers.blocks import Block
 from zoo.models.audio_front_end import AudioFrontEnd
 from zoo.models.autoregressive import AutoregressiveDecoder
 from zoo.models.base import Model, find_block, is_ours
@@ -20,6 +21,7 @@ from zoo.models.decoder import Decoder
 from zoo.models.encoder import Encoder, TextFrontEnd
 from zoo.models.feature_front_end import FeatureFrontEnd
 from zoo.models.generator import Generator
+from zoo.models.language_model import LanguageModelDecoder, NoEncoder
 from zoo.models.lora import add_adapters
 from zoo.models.losses import Objective, ctc_loss
 from zoo.models.parallel import ParallelDecoder
@@ -29,7 +31,7 @@ from zoo.validation import check_names
 
 _PARTS = {
     "encoder_block": layers.EncoderBlock,
-    "decoder_block": layers.DecoderBlock,
+    "decoder_block": Block,
     "front_end": FeatureFrontEnd,
 }
 DECODERS: dict[str, type[Decoder]] = {
@@ -37,6 +39,7 @@ DECODERS: dict[str, type[Decoder]] = {
     "parallel": ParallelDecoder,
     "ctc": CTCDecoder,
     "none": NoDecoder,
+    "language_model": LanguageModelDecoder,
 }
 
 
@@ -68,12 +71,17 @@ class Seq2Seq(Model):
         config: ModelConfig,
         *,
         encoder_block: type[layers.EncoderBlock] = layers.EncoderBlock,
-        decoder_block: type[layers.DecoderBlock] = layers.DecoderBlock,
+        decoder_block: type[Block] = layers.DecoderBlock,
         front_end: type[FeatureFrontEnd] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(config, **kwargs)
-        dtype, self._decoder_block = self.dtype_policy, decoder_block
+        if config.continues and decoder_block is layers.DecoderBlock:
+            decoder_block = layers.DecoderOnlyBlock
+        base = layers.DecoderOnlyBlock if config.continues else layers.DecoderBlock
+        if not issubclass(decoder_block, base):
+            raise ZooError(f"this model's decoder_block must be a subclass of {base.__name__}")
+        dtype, self._blocks = self.dtype_policy, (encoder_block, decoder_block)
         self.embedding = layers.TokenEmbedding(
             config.vocabulary_size,
             config.hidden_dim,
@@ -100,7 +108,11 @@ class Seq2Seq(Model):
             reader = TextFrontEnd(self.source_embedding, config.pad_id, dtype=dtype)
         else:
             reader = TextFrontEnd(self.embedding, config.pad_id, dtype=dtype)
-        self.encoder = Encoder(config, reader, encoder_block, dtype=dtype, name="encoder")
+        self.encoder: Any = (
+            NoEncoder(reader, config.hidden_dim, dtype=dtype, name="encoder")
+            if config.continues
+            else Encoder(config, reader, encoder_block, dtype=dtype, name="encoder")
+        )
         self.decoder: Any = DECODERS[config.decoder](
             config, self.embedding, decoder_block, dtype=dtype, name="decoder"
         )
@@ -115,7 +127,7 @@ class Seq2Seq(Model):
             return
         for part in (self.embedding, self.encoder, self.decoder):
             part.build()
-        blocks = (self.encoder.blocks[0], *self.decoder.blocks[:1])
+        blocks = (*self.encoder.blocks[:1], *self.decoder.blocks[:1])
         has_features = self.config.source == "features"
         if has_features or not all(is_ours(type(block)) for block in blocks):
             source = ids = ops.full((1, 2), self.config.end_id, "int32")
@@ -157,7 +169,7 @@ class Seq2Seq(Model):
     def _predicted(self, target: Tensor) -> tuple[Tensor, Tensor]:
         if not self.decoder.has_slot_per_token:
             raise ZooError(f"{self.decoder.description} has no logits for each token to measure")
-        return target, self.decoder.scored(target)
+        return ops.maximum(target, 0), self.decoder.scored(target)
 
     def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         memory = self.encoder(source)
@@ -170,7 +182,7 @@ class Seq2Seq(Model):
         return loss, logits
 
     def architecture(self) -> dict[str, Any]:
-        kinds = [type(self.encoder.blocks[0]), self._decoder_block]
+        kinds = [*self._blocks]
         kinds += [type(self.encoder.front_end)] * (self.config.source == "features")
         return Design(self.config, *map(keras.saving.get_registered_name, kinds)).architecture()
 

@@ -30,7 +30,7 @@ class Pipeline:
         self.original: Callable[[], Pipeline] | None = None
         self._run: Any = run
         self.stored, self._run = self._settle(options)
-        self.tokenizer = self.stored.tokenizer
+        self.tokenizer, self.run_options = self.stored.tokenizer, self._run
         self.prompt = self.stored.processor.prompt()  # for an input that is taken in one piece
 
     @property

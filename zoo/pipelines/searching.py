@@ -1,7 +1,7 @@
 """Runs a text model's search on pieces of text that it takes whole."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,13 +54,15 @@ class Found(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Searcher:
-    """`banned` matches what no output may hold. `helper` drafts through its text."""
+    """`banned` matches what no output may hold. `helper` drafts through its text. `watcher`
+    is told of the first request's tokens so far, where no later step can take them back."""
 
     runtime: Runtime
     decoding: Any
     run: Any
     banned: regex.Pattern | None
     helper: Pipeline | None = None
+    watcher: Callable[[list[int]], None] | None = None
 
     def __call__(self, requests: Sequence[Request]) -> list[list[Found]]:
         """Each request's outputs, best first.
@@ -76,13 +78,19 @@ class Searcher:
         )
         results: list[list[Found]] = [[] for _ in rows]
         waiting = list(range(len(rows)))
+        if is_watched := bool(self.watcher and self.decoding.paths == 1 and not self.banned):
+            self.runtime.programs.watcher = self.watcher
         for attempt in range(_MOST_BANS):
             if not waiting:
                 break
             own = [rows[i] for i in waiting]
             unseeded = dataclasses.replace(self.decoding, seed=None)  # It must not compile anew.
             search = Search(
-                unseeded, any(x["prefix"] for x in own), banning=bool(attempt), drafted=is_drafted
+                unseeded,
+                any(x["prefix"] for x in own),
+                banning=bool(attempt),
+                drafted=is_drafted,
+                watched=is_watched,
             )
             for i, row in zip(waiting, self.runtime.run(search, own, self.run), strict=True):
                 results[i] = _read(requests[i].processor, row)
@@ -97,7 +105,7 @@ class Searcher:
         Some layers look hardest at a word's source a step after writing it (Chen et al. 2020), so
         each layer gives two readings.
         """
-        if not (pairs and self.runtime.shows_attention):
+        if not (pairs and self.runtime.shows_attention) or pairs[0][0].processor.config.continues:
             return [None] * len(pairs)
         rows = [x.processor.row(x.ids) | {"target": x.processor.framed(y.tokens)} for x, y in pairs]
         results: list[np.ndarray | None] = []

@@ -20,6 +20,7 @@ from zoo.pipelines.base import Pipeline, on_keras
 from zoo.pipelines.drafts import Pace, greedy
 from zoo.pipelines.recognition import Recogniser
 from zoo.pipelines.recording import Recording
+from zoo.pipelines.speaking import speaker_for
 from zoo.pipelines.transcript import Segment, Transcript
 from zoo.pipelines.voice import FRAME, frames_in
 from zoo.pipelines.windows import LONG_PAUSE, Cutter, Window
@@ -94,17 +95,31 @@ class Transcriber(Pipeline):
         return texts[0] if single else texts
 
     def transcribe(
-        self, audio: Audio | Iterable[Audio], sample_rate: int | None = None, **options: Any
+        self,
+        audio: Audio | Iterable[Audio],
+        sample_rate: int | None = None,
+        *,
+        speak: str | Path | None = None,
+        voice: str | Path | None = None,
+        **options: Any,
     ) -> list[Transcript]:
         """A `Transcript` for each recording. Raises `ZooError` at one that cannot be read.
 
-        `audio`, `sample_rate` and `options` are as for a call.
+        Args:
+            audio, sample_rate, **options: as for a call.
+            speak: a `.wav` file in which to speak one recording's text, each segment at its time.
+            voice: the name of a Piper voice for that, or its `.onnx` file.
         """
+        recordings, speaker = _recordings(audio, sample_rate)[0], None
+        if speak or voice:
+            speaker, options = speaker_for(recordings, speak, voice), {"timestamps": True} | options
         transcripts = []
-        for result in self.stream(_recordings(audio, sample_rate)[0], **options):
+        for result in self.stream(recordings, **options):
             if isinstance(result, ZooError):
                 raise result
             transcripts.append(result)
+        if speaker:
+            speaker.speak(transcripts[0], self._settle(options)[1].task == "translate")
         return transcripts
 
     def segments(

@@ -5,7 +5,7 @@ import functools
 import itertools
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, overload
 
 from zoo.errors import ZooError
@@ -68,20 +68,20 @@ class Translator(Pipeline):
         rerank: TextModel | None = None,
         **options: Any,
     ) -> None:
-        self.task, self._helper = text_model.task, None
+        self.task, self.helper = text_model.task, None
         self._is_beam_asked = (options.get("beam_size") or 1) > 1
         if draft:
             text_model = greedy(text_model)
         if isinstance(draft, TextModel) and not reads_alike(text_model, draft):
             # One that must be told what to do is told the same.
             prefix = None if draft.role else options.get("prefix") or text_model.prefix
-            self._helper, draft = Translator(greedy(draft), prefix=prefix), None
-            check_chosen(self._helper.tokenizer)
+            self.helper, draft = Translator(greedy(draft), prefix=prefix), None
+            check_chosen(self.helper.tokenizer)
         run = TextOptions(prefix=text_model.prefix, split=text_model.split)
         drafter = greedy(draft) if isinstance(draft, TextModel) else draft
         super().__init__(text_model, run, options, drafter=drafter, reranker=rerank)
         self.unexported = [name for name in ("glossary", "ban") if getattr(self._run, name)]
-        if self._helper:
+        if self.helper:
             self.runtime.programs.check_drafting(self.stored.decoding)
             self.unexported.append("draft by a model with another vocabulary")
 
@@ -137,7 +137,7 @@ class Translator(Pipeline):
             draft_file: a draft for each text, or a file with one a line. The search is greedy.
             target_prefix, **options: as for `search`.
         """
-        if draft_file is not None and self._helper:
+        if draft_file is not None and self.helper:
             raise ZooError("give either a draft or a draft_file, not both")
         if draft_file is not None and not self._is_beam_asked:
             options = {"beam_size": 1} | options
@@ -154,7 +154,7 @@ class Translator(Pipeline):
             texts = list(texts)
             each = read_drafts(draft_file, len(texts))
         lines = zip(itertools.count(first_line), texts, prefixes, each)
-        search = Searcher(self.runtime, stored.decoding, run, banning(run.ban), self._helper)
+        search = Searcher(self.runtime, stored.decoding, run, banning(run.ban), self.helper)
         while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
             yield from _answers(chunk, stored, search, keep_going)
 
@@ -170,7 +170,10 @@ class Translator(Pipeline):
         rows, most = [], self.stored.model.config.max_length
         for number, (source, target) in enumerate(zip(sources, targets, strict=True), start=1):
             rows.append({"source": stored.source_ids(source), "target": stored.target_ids(target)})
-            if max(map(len, rows[-1].values())) > most:
+            if not rows[-1]["source"]:
+                raise ZooError(f"pair {number} has no source for the model to go on from")
+            is_over = stored.model.config.continues and not stored.model.decoder.fits(**rows[-1])
+            if is_over or max(map(len, rows[-1].values())) > most:
                 raise ZooError(f"pair {number} has more than the model's {most} tokens")
         found = self.runtime.run(Score(stored.decoding.length_penalty), rows, run)
         return [float(row["scores"]) for row in found]
@@ -214,7 +217,8 @@ def _answers(
         return own
 
     orders = _TARGET if "target" in starts(stored.tokenizer) else _NOTHING
-    orders = orders if stored.role or stored.prefix or stored.task else _ORDER
+    is_told = stored.role or stored.prefix or stored.task or stored.model.config.continues
+    orders = orders if is_told else _ORDER
     plans: list[Document | Line | ZooError] = []
     for number, text, target_prefix, draft in lines:
         forced, order = _forced_ids(stored, target_prefix), orders.match(str(text))
@@ -282,3 +286,11 @@ def _forced_ids(stored: TextModel, target_prefix: str) -> list[int]:
     if stored.processor.writer.unknown_id in ids:
         raise ZooError(f"the model cannot write a character in {target_prefix!r:.40}")
     return ids
+
+
+def searcher(translator: Translator, watcher: Callable[[list[int]], None]) -> Searcher:
+    """For one request at a time, with the translator's own options."""
+    run, helper = translator.run_options, translator.helper
+    return Searcher(
+        translator.runtime, translator.stored.decoding, run, banning(run.ban), helper, watcher
+    )

@@ -9,6 +9,8 @@ import numpy as np
 from zoo.data import tasks
 from zoo.errors import ZooError
 from zoo.lite.model import LiteModel
+from zoo.processors.chat_template import single_turn
+from zoo.processors.text import framed
 from zoo.store.stored import TextModel
 
 # A task's input cannot be split as a translation's can. Only learned positions set a real limit.
@@ -40,14 +42,25 @@ def reconfigured(model: Any, changes: dict[str, Any]) -> Any:
     return changed
 
 
+def answering(text_model: TextModel) -> TextModel:
+    """A language model that is told where a source ends: by its chat template, or by a new line."""
+    config, tokenizer = text_model.model.config, text_model.tokenizer
+    if not config.continues or getattr(tokenizer, "source_end", None):
+        return text_model
+    frame = [tokenizer.source_start, tokenizer.encode("\n") or [config.end_id]]
+    if text_model.chat_template:
+        frame = single_turn(text_model.chat_template, tokenizer, config)
+    return dataclasses.replace(text_model, tokenizer=framed(tokenizer, *frame))
+
+
 def with_task(
     text_model: TextModel, task: str, symbols: Sequence[str] = (), max_length: int | None = None
 ) -> TextModel:
     """The model with that task's prefix, room for long input, and a token for each symbol."""
     tasks.check_task(task)
-    model, tokenizer = text_model.model, text_model.tokenizer
     if task == text_model.task and not symbols:
         return text_model
+    model, tokenizer = text_model.model, answering(text_model).tokenizer
     if "rules" not in model.decoder.takes:
         raise ZooError("the text-to-text tasks need an autoregressive model")
     if task in ("parsing", "multi_label") and not symbols:

@@ -13,6 +13,7 @@ from zoo.lite.session import Session
 from zoo.pretrained.reading import (
     Checkpoint,
     check_version,
+    is_detector,
     is_labeller,
     read_checkpoint,
     read_design,
@@ -54,7 +55,9 @@ def converted(folder: Folder, precision: str, most_bytes: float = math.inf) -> F
     if found := cache.find(key):
         return Folder(found)
     config = folder.fields()
-    if is_labeller(config) or not (checkpoint := read_checkpoint(folder, config)).design.converts:
+    if is_labeller(config) or is_detector(config):
+        return None
+    if not (checkpoint := read_checkpoint(folder, config)).design.converts:
         return None
     count = sum(array.size for array in checkpoint.arrays.values())
     if 2 * (size := count * PRECISIONS[precision]) > most_bytes:
@@ -88,6 +91,7 @@ def write_export(folder: Path, checkpoint: Checkpoint, precision: str) -> None:
     description = {"format_version": FORMAT_VERSION, "precision": precision}
     needs = _NEEDS + _SPEECH_NEEDS * (design.config.source == "audio")
     needs += (_TOKENIZERS,) * stored.tokenizer.file_name.startswith("tokenizer")
+    needs += ("jinja2>=3.1.6",) * design.config.continues
     files = contents(stored, LITE_CONFIG, description)
     files["requirements.txt"] = "".join(f"{name}\n" for name in sorted(needs)).encode()
     for name, content in files.items():

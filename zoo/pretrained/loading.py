@@ -3,16 +3,18 @@
 import functools
 from pathlib import Path
 
+from zoo import families
 from zoo.errors import ZooError
 from zoo.fields import Fields
 from zoo.internals import without_values
-from zoo.models import Classifier, LabellerConfig, Seq2Seq, Tagger
+from zoo.models import Classifier, DetectorConfig, LabellerConfig, Seq2Seq, SetPredictor, Tagger
 from zoo.models.base import find_block, is_ours
 from zoo.models.weights import assign_weights, named_weights
 from zoo.pretrained.reading import (
     blamed,
     check_holds,
     check_version,
+    is_detector,
     is_labeller,
     read_card,
     read_checkpoint,
@@ -22,6 +24,7 @@ from zoo.store.catalogue import locate
 from zoo.store.folder import CONFIG, Folder
 from zoo.store.stored import (
     FORMAT_VERSION,
+    DetectorModel,
     LabelModel,
     StoredModel,
     TextModel,
@@ -40,6 +43,8 @@ def load_folder(name: str | Path, folder: Folder) -> StoredModel:
         raise ZooError(f"{name} is not a model folder: it has no {CONFIG}")
     with blamed(name):
         config = folder.fields()
+        if is_detector(config):
+            return _detector(folder, config)
         return _labeller(folder, config) if is_labeller(config) else _seq2seq(folder, config)
 
 
@@ -87,3 +92,20 @@ def _labeller(folder: Folder, config: Fields) -> LabelModel:
     tokenizer_file.check(tokenizer, model.config, config, by_hand=not card)
     assign_weights(model, arrays)
     return LabelModel(model, tokenizer, card=card, labels=labels)
+
+
+def _detector(folder: Folder, config: Fields) -> DetectorModel:
+    if family := "format_version" not in config.values and families.family(
+        config.need("model_type", str)
+    ):
+        fields, parts = family.config(folder, config), family.parts(folder, config)
+        arrays, _ = family.read_weights(folder, tied=False, shared=False)
+    else:
+        check_version(config, FORMAT_VERSION)
+        fields, arrays = config.section("architecture").need("config", dict), folder.weights()
+        parts = {"labels": tuple(config.need("labels", list[str])), "card": read_card(folder)}
+    own = record(DetectorConfig, fields)
+    model = without_values(lambda: SetPredictor(own))
+    shapes = {name: tuple(weight.shape) for name, weight in named_weights(model).items()}
+    assign_weights(model, family.renamed(arrays, shapes) if family else arrays)
+    return DetectorModel(model, **parts)

@@ -61,6 +61,11 @@ def is_labeller(config: Fields) -> bool:
     return {"format_version", "kind"} <= config.values.keys()
 
 
+def is_detector(config: Fields) -> bool:
+    kind = config.values.get("kind" if "format_version" in config.values else "model_type")
+    return kind in ("detector", *families.DETECTORS)
+
+
 def read_checkpoint(folder: Folder, config: Fields) -> Checkpoint:
     if "format_version" not in config.values:
         return _import(folder, config)
@@ -112,7 +117,7 @@ def check_holds(arrays: Arrays, weights: int) -> None:
 
 def _import(folder: Folder, theirs: Fields) -> Checkpoint:
     if (kind := theirs.get("model_type", "nameless")) not in families.NAMES:
-        known = ", ".join(families.NAMES)
+        known = ", ".join(families.NAMES + families.DETECTORS)
         raise UnsupportedError(f"it is a {kind!r} model; those that load are {known}")
     family = families.family(kind)
     fields = family.config(folder, theirs)

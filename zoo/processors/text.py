@@ -1,5 +1,6 @@
 """Text as a `Seq2Seq` reads it: start tokens, a prefix, its own tokens, and the end token."""
 
+import copy
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from zoo.errors import ZooError
 from zoo.processors.axes import END, Axis, from_text
 from zoo.processors.base import Processor, Units
 from zoo.runtime.program import Row
+from zoo.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.tokenizers.languages import chosen
 from zoo.validation import check_text
 
@@ -27,8 +29,8 @@ UNKNOWN = "\u2047"  # shows where a model wrote its unknown token, as in Sentenc
 
 
 class TextProcessor(Processor):
-    """`lead` is the tokens before each text's own, of which there is `room` for so many. If it
-    `splits`, the model is to get one sentence at a time."""
+    """`lead` is the tokens before each text's own, of which there is `room` for so many, and
+    `tail` those after. If it `splits`, the model is to get one sentence at a time."""
 
     def __init__(
         self, tokenizer: Any, config: Any, prefix: str, task: str | None, splits: bool = False
@@ -37,7 +39,13 @@ class TextProcessor(Processor):
         self.prefix, self.task, self.splits = prefix.rstrip(), task, splits
         self.lead = [*tokenizer.source_start, *tokenizer.encode(self.prefix)]
         self.joint = tokenizer.space if self.prefix else ""
+        self.tail, self.strips = [config.end_id], True
         self.room = config.max_length - len(self.lead) - 1
+        if config.continues:
+            self.tail = list(getattr(tokenizer, "source_end", ()))
+            # What goes on from a text starts with the space that parts them.
+            self.strips = bool(self.tail) or not isinstance(tokenizer, BytePairTokenizer)
+            self.room -= len(self.tail) + (config.max_length // 4 if task else 0)
         # Bytes stand for a character that the model has never met. A parser only copies them.
         self.unread_ids = {tokenizer.unknown_id} if task == "parsing" else tokenizer.unseen_ids
 
@@ -62,14 +70,18 @@ class TextProcessor(Processor):
         return _CODES.get(named[1].lower()[:3], "en") if named else "en"
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.writer.decode(ids, unknown=UNKNOWN)
+        return (
+            self.writer.decode(ids, UNKNOWN)
+            if self.strips
+            else self.writer.decode(ids, strip=False)
+        )
 
     def prompt(self, **settings: Any) -> list[int]:
         start = self.tokenizer.target_start
         return [self.config.begin_id, *start] if start else []
 
     def row(self, ids: Sequence[int]) -> Row:
-        source = [*self.lead, *ids, self.config.end_id]
+        source = [*self.lead, *ids, *self.tail]
         return {"source": source, "prompt": self.prompt(), "prefix": [], "banned": []}
 
     def encode(self, item: str) -> Row:
@@ -86,11 +98,13 @@ class TextProcessor(Processor):
             raise ZooError(
                 f"the source has {len(ids)} tokens, over the model's {self.room}; split it"
             )
+        after = map(self.tokenizer.piece, self.tail) if self.config.continues else [END]
+        absent = self.tokenizer.unknown_id if self.tokenizer.unknown_id >= 0 else self.config.end_id
         return Units(
             self.row(ids),
-            self.row([self.tokenizer.unknown_id] * len(ids)),
-            before.then(own).then(Axis.of(END)),
-            np.repeat([False, True, False], [len(self.lead), len(ids), 1]),
+            self.row([absent] * len(ids)),
+            before.then(own).then(Axis.of(*after)),
+            np.repeat([False, True, False], [len(self.lead), len(ids), len(self.tail)]),
             prefix_words=len(before.words),
         )
 
@@ -98,3 +112,10 @@ class TextProcessor(Processor):
         from zoo.processors.graph.text import in_graph
 
         return in_graph(self)
+
+
+def framed(tokenizer: Any, start: Sequence[int], end: Sequence[int]) -> Any:
+    """The tokenizer of a language model that reads these tokens around each source."""
+    changed = copy.copy(tokenizer)
+    changed.source_start, changed.source_end = start, end
+    return changed

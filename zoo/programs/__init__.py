@@ -2,18 +2,27 @@
 
 from zoo.lite.model import LiteModel
 from zoo.lite.runtime import LiteRuntime
+from zoo.programs.detection import DetectionPrograms
 from zoo.programs.labels import LabelPrograms
 from zoo.programs.sequence import SequencePrograms
 from zoo.programs.speech import SpeechPrograms
 from zoo.programs.text import TextPrograms
 from zoo.runtime.base import Runtime
-from zoo.store.stored import FeatureModel, LabelModel, SpeechModel, StoredModel, TextModel
+from zoo.store.stored import (
+    DetectorModel,
+    FeatureModel,
+    LabelModel,
+    SpeechModel,
+    StoredModel,
+    TextModel,
+)
 
 _PROGRAMS = {
     TextModel: TextPrograms,
     SpeechModel: SpeechPrograms,
     LabelModel: LabelPrograms,
     FeatureModel: SequencePrograms,
+    DetectorModel: DetectionPrograms,
 }
 
 

@@ -1,9 +1,10 @@
 """The programs of any `Seq2Seq`: searching and scoring."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
-from zoo.compute import ops
+from zoo.compute import Tensor, backend, ops
 from zoo.decoders.base import Memory
 from zoo.decoders.generation import check_options, generate
 from zoo.decoding.options import DecodingOptions
@@ -22,6 +23,7 @@ class SequencePrograms:
     def __init__(self, stored: StoredModel) -> None:
         self.stored, self.model, self.processor = stored, stored.model, stored.processor
         self.models = [stored.model]
+        self.watcher: Callable[[list[int]], None] | None = None
 
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
         options = defaults.override(self.model.decoder.beam_option, **changes)
@@ -73,7 +75,19 @@ class SequencePrograms:
             )
         if name.drafted:
             request = request.plus(drafter=follow(inputs["draft"]))
+        if name.watched:
+            request = request.plus(rules=[self._watch])
         return self._decode(name, inputs, self._memory(inputs), request)
+
+    def _watch(self, log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
+        """A rule that changes nothing."""
+
+        def tell(tokens: Any, count: Any) -> None:
+            if self.watcher:
+                self.watcher(tokens[: int(count)].tolist())
+
+        backend.call_python(tell, tokens[0, 0], ops.min(index))
+        return log_probs
 
     def _decode(self, name: Search, inputs: Row, memory: Memory, request: DecodeRequest) -> Row:
         return generate(self.model, memory, name.options, request)._asdict()

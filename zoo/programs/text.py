@@ -15,7 +15,7 @@ from zoo.programs.sequence import SequencePrograms
 from zoo.runtime.program import Row, Search
 from zoo.store.stored import TextModel
 
-_SHARED_FIELDS = ("vocabulary_size", "pad_id", "end_id")
+_SHARED_FIELDS = ("vocabulary_size", "pad_id", "end_id", "continues")
 SOURCE = "source"  # as a drafter
 
 
@@ -78,7 +78,7 @@ class TextPrograms(SequencePrograms):
         model = self._drafter.model
         takes = model.decoder.takes
         own = DecodeRequest(**{x: getattr(request, x) for x in ("prompt", "prefix") if x in takes})
-        options = self._drafter.decoding if "prompt" in takes else DecodingOptions()
+        options = self._drafter.decoding if "prefix" in takes else DecodingOptions()
         return self._as_target(model.decoder.generate(model.encoder(source), options, own))[:, 0]
 
     def _as_target(self, found: Hypotheses) -> Tensor:

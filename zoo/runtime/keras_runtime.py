@@ -65,7 +65,11 @@ class KerasRuntime(Runtime):
             return program._replace(function=function)
         from zoo.runtime import traces
 
-        if self._identity and engine == "graph":
+        if getattr(
+            name, "watched", False
+        ):  # A graph that calls Python is neither kept nor compiled.
+            run = traces.traced(program, xla=False)
+        elif self._identity and engine == "graph":
             run = traces.remembered(program, f"{self._identity}{name}")
         else:
             run = traces.traced(program, xla=engine == "xla")

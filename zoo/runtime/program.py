@@ -45,6 +45,7 @@ class Search:
         detailed: also give what the model knows of its best hypothesis's tokens.
         detecting: also give the language of each stretch of the audio.
         drafted: takes each row's `draft`, and gives the `passes` that it took.
+        watched: tells the programs' `watcher` of the first row's tokens, as they are chosen.
         banning: takes each row's `banned` tokens, padded with -1.
         prompt_length: by default that of the processor's own prompt.
     """
@@ -56,6 +57,7 @@ class Search:
     banning: bool = False
     detecting: bool = False
     drafted: bool = False
+    watched: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,5 +78,11 @@ class Labels:
     """Gives a classifier's or a tagger's `log_probs` `[slots, labels]`."""
 
 
+@dataclass(frozen=True)
+class Detect:
+    """Gives a detector's `slots`, surest first, with their `scores`, `labels` and `boxes`: left,
+    top, right and bottom, as shares of the picture."""
+
+
 # A name settles a model's program without building it, so it is the key of every cache.
-Name: TypeAlias = Search | Score | Attend | Labels
+Name: TypeAlias = Search | Score | Attend | Labels | Detect

@@ -8,6 +8,8 @@ from zoo.store.folder import CONFIG, Folder
 
 DEFAULT_TRANSLATOR = "multi30k-en-de"
 DEFAULT_TRANSCRIBER = "openai/whisper-base"
+DEFAULT_CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 BUNDLED = Path(__file__).parents[1] / "pretrained" / "bundled"
 _MULTI30K, _APACHE, _MIT = "non-commercial", "Apache-2.0", "MIT"
 # Each name's licence, and what it is.
@@ -30,6 +32,9 @@ CATALOGUE = {
     "openai/whisper-small": (_APACHE, "970 MB; speech in 99 languages"),
     "openai/whisper-large-v3-turbo": (_MIT, "1.6 GB; the most exact on speech; does not translate"),
     "facebook/wav2vec2-base-960h": (_APACHE, "380 MB; English speech in one pass, as capitals"),
+    "openai-community/gpt2": (_MIT, "550 MB; goes on from a text, in English"),
+    DEFAULT_CHAT: (_APACHE, "270 MB; chats, in English"),
+    DEFAULT_DETECTOR: (_APACHE, "170 MB; finds 80 kinds of object in pictures"),
 }
 
 

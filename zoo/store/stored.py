@@ -83,6 +83,7 @@ class TextModel(StoredModel):
         symbols: that task's labels, for parsing and multi-label. The search is held to them.
         translates: it does so unasked. Any other model does what its prefix or its input says.
         split: see `TextOptions`.
+        chat_template: a language model's, in Jinja.
     """
 
     prefix: str = ""
@@ -90,6 +91,7 @@ class TextModel(StoredModel):
     symbols: Sequence[str] = ()
     translates: bool = True
     split: str = "auto"
+    chat_template: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -109,6 +111,8 @@ class TextModel(StoredModel):
         """`"translator"`, `"summariser"`, or None for a model that answers or follows orders."""
         if self.split == "sentences":
             return "translator"
+        if self.model.config.continues and not getattr(self.tokenizer, "source_end", ()):
+            return None  # It goes on from whatever it is given.
         if self.task == "summarisation" or re.match(r"\s*summari[sz]e\b", self.prefix, re.I):
             return "summariser"
         told = re.match(r"\s*translate\b", self.prefix, re.I)
@@ -121,7 +125,7 @@ class TextModel(StoredModel):
 
 def text_settings(stored: TextModel) -> dict[str, Any]:
     """What a folder records of a text model, besides its weights, tokenizer and decoding."""
-    names = ("prefix", "task", "symbols", "translates", "split")
+    names = ("prefix", "task", "symbols", "translates", "split", "chat_template")
     return {name: getattr(stored, name) for name in names}
 
 
@@ -133,6 +137,7 @@ def read_text_settings(config: Fields, end_id: int) -> dict[str, Any]:
         # Format version 1 does not say. The one family that then followed orders ends in token 1.
         "translates": config.get("translates", end_id != 1),
         "split": config.get("split", "auto"),
+        "chat_template": config.get("chat_template", ""),
     }
 
 
@@ -167,10 +172,7 @@ class LabelModel(StoredModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for label in self.labels:
-            check_text(label, "a label")
-        if len(self.labels) != self.model.config.num_labels:
-            raise ZooError(f"the model has {self.model.config.num_labels} labels to name")
+        _check_labels(self.labels, self.model)
 
     @property
     def tags_words(self) -> bool:
@@ -180,11 +182,34 @@ class LabelModel(StoredModel):
         return WordProcessor(self.tokenizer, self.model.config, self.labels)
 
 
+@dataclass(frozen=True)
+class DetectorModel(StoredModel):
+    """An object detector. It has no tokenizer, and `labels` names its classes, in order."""
+
+    tokenizer: None = None
+    labels: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        _check_labels(self.labels, self.model)
+
+    def _processor(self) -> Any:
+        from zoo.processors.picture import PictureProcessor  # Only pictures need Pillow.
+
+        return PictureProcessor(self.model.config)
+
+
+def _check_labels(labels: Sequence[str], model: Any) -> None:
+    for label in labels:
+        check_text(label, "a label")
+    if len(labels) != model.config.num_labels:
+        raise ZooError(f"the model has {model.config.num_labels} labels to name")
+
+
 def contents(stored: StoredModel, config_name: str, header: dict[str, Any]) -> dict[str, bytes]:
     """A folder's files besides its weights, with the config last."""
     config = header | {
         "architecture": stored.model.architecture(),
-        "tokenizer": tokenizer_file.describe(stored.tokenizer),
+        "tokenizer": stored.tokenizer and tokenizer_file.describe(stored.tokenizer),
         "decoding": stored.decoding.changed(),
     }
     if isinstance(stored, TextModel):
@@ -193,8 +218,9 @@ def contents(stored: StoredModel, config_name: str, header: dict[str, Any]) -> d
         config["whisper"] = stored.whisper and asdict(stored.whisper)
     elif isinstance(stored, LabelModel):
         config |= {"kind": "tagger" if stored.tags_words else "classifier", "labels": stored.labels}
-    return {
-        stored.tokenizer.file_name: stored.tokenizer.proto,
+    elif isinstance(stored, DetectorModel):
+        config |= {"kind": "detector", "labels": stored.labels}
+    return ({stored.tokenizer.file_name: stored.tokenizer.proto} if stored.tokenizer else {}) | {
         CARD: stored.card.encode(errors="replace"),
         config_name: (json.dumps(config, indent=2, default=np.generic.item) + "\n").encode(),
     }

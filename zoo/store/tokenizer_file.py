@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 _KINDS = (Tokenizer, BytePairTokenizer, MappedPieces, WordFeatures, WordPieces)
 TOKENIZERS = {x.file_name: x for x in _KINDS}
-_STARTS = ("source_start", "target_start")
+_STARTS = ("source_start", "source_end", "target_start")
 
 
 def describe(tokenizer: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from zoo.errors import UnsupportedError, ZooError
 from zoo.fields import Fields
@@ -22,6 +22,7 @@ class BytePairTokenizer:
     file_name, space = "tokenizer.json", " "
     has_whole_words, unseen_ids = False, frozenset[int]()
     source_start: Sequence[int] = ()
+    source_end: Sequence[int] = ()  # what a language model reads before it answers
     target_start: Sequence[int] = ()
 
     def __init__(self, proto: bytes, added_words: bool = True) -> None:
@@ -36,12 +37,16 @@ class BytePairTokenizer:
             self.special = {x["content"]: x["id"] for x in added if x not in words}
         except Exception:  # The library raises nothing narrower.
             raise ZooError(f"{self.file_name} is not a tokenizer") from None
-        if not isinstance(self.pieces.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel):
+        if not isinstance(self.pieces.decoder, tokenizers.decoders.ByteLevel):
             raise UnsupportedError(f"{self.file_name} is not a byte-level BPE tokenizer")
         self._names = {token: name for name, token in self.special.items()}
         self.size = max(set(self.pieces.get_vocab().values()) - set(self._names), default=0) + 1
         # Any text can be spelt in bytes, so the unknown token only stands in for a removed one.
         self.unknown_id, self.end_id = (self.special.get(x, -1) for x in ("<unk>", "</s>"))
+
+    @classmethod
+    def of(cls, described: Fields) -> "BytePairTokenizer":
+        return cls(json.dumps(described.values).encode())
 
     def encode(self, text: str) -> list[int]:
         return self.pieces.encode(text).ids
@@ -52,8 +57,9 @@ class BytePairTokenizer:
     def with_pieces(self, *_: object, **__: object) -> NoReturn:
         raise ZooError("trees and label sets need a model with a SentencePiece vocabulary")
 
-    def decode(self, ids: Sequence[int], unknown: str = "") -> str:
-        return self.pieces.decode([int(i) for i in ids if i not in self._names]).strip(" \n")
+    def decode(self, ids: Sequence[int], unknown: str = "", strip: bool = True) -> str:
+        text = self.pieces.decode([int(i) for i in ids if i not in self._names])
+        return text.strip(" \n") if strip else text
 
     def piece(self, token: int) -> str:
         return self._names.get(token) or self.pieces.decode([token]).replace(" ", "▁")
@@ -72,3 +78,16 @@ class BytePairTokenizer:
             bytes(map(byte_of.__getitem__, x)) if set(x) <= byte_of.keys() else x.encode()
             for x in names
         ]
+
+
+def described_in(folder: Any, special: Sequence[str]) -> Fields:
+    """A checkpoint's `tokenizer.json`. Many have only the two files that came before it."""
+    older = ("vocab.json", "merges.txt")
+    if folder.has("tokenizer.json") or not all(map(folder.has, older)):
+        return folder.fields("tokenizer.json")
+    try:
+        made = tokenizers.ByteLevelBPETokenizer(*(str(folder.path / name) for name in older))
+    except Exception:  # The library raises nothing narrower.
+        raise ZooError("vocab.json and merges.txt do not make a tokenizer") from None
+    made.add_special_tokens([tokenizers.AddedToken(x, lstrip=x == "<mask>") for x in special])
+    return Fields.parse(made.to_str().encode(), "vocab.json")

@@ -14,6 +14,7 @@ from zoo.training.labelling import (
     new_label_model,
     pretrained_label_model,
 )
+from zoo.training.perplexity import evaluate_perplexity
 from zoo.training.precision import choose_precision
 from zoo.training.settings import TrainingSettings
 from zoo.training.speech import encode_clips, new_speech_model, pretrained_speech_model
@@ -35,6 +36,7 @@ __all__ = [
     "encode_text",
     "evaluate",
     "evaluate_labels",
+    "evaluate_perplexity",
     "evaluate_speech",
     "evaluate_task",
     "for_task",

@@ -9,6 +9,7 @@ from zoo.data import Corpus
 from zoo.data.corpus import Pair, PairFile
 from zoo.data.lines import read_lines
 from zoo.data.splicing import spliced
+from zoo.errors import ZooError
 from zoo.inference import TextModel
 from zoo.models import ModelConfig
 from zoo.models.weights import named_weights, plain_weights
@@ -21,6 +22,8 @@ _MOST_SPLICED_FROM = 200_000  # sentences
 def student_config(teacher: TextModel, **changes: Any) -> ModelConfig:
     """The teacher's own, with `changes`. A student sees its data too few times to need dropout."""
     config, fields = teacher.model.config, {"dropout": 0.0} | changes
+    if config.continues:
+        raise ZooError("a teacher needs an encoder, and a language model has none")
     if config.positions == "learned" and changes.get("decoder") == "ctc":
         fields["positions"] = "sinusoid"  # A canvas would outgrow the table.
     return dataclasses.replace(config, **fields)

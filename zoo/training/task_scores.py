@@ -1,7 +1,6 @@
 """The usual score of each text-to-text task. All but perplexity and counts are percentages."""
 
 import itertools
-import math
 import re
 import unicodedata
 from collections import Counter
@@ -18,6 +17,7 @@ from zoo.errors import ZooError
 from zoo.inference import TextModel, Translator
 from zoo.training import units
 from zoo.training.exams import Exam, Scores, in_order
+from zoo.training.perplexity import evaluate_perplexity
 
 # An output, and its right answers.
 Answers = Sequence[tuple[str, Sequence[str]]]
@@ -46,9 +46,8 @@ def task_exam(translator: Translator, corpus: Corpus) -> Exam:
 
     def perplexity(_: Sequence[str]) -> Scores:
         check_lengths(text_model, corpus)
-        total = sum(translator.score(corpus.sources, corpus.targets, length_penalty=0))
-        tokens = sum(len(text_model.target_ids(target)) for target in corpus.targets)
-        return {"perplexity": math.exp(min(-total / tokens, 700)), "examples": len(corpus.pairs)}
+        found = evaluate_perplexity(translator, corpus)
+        return {"perplexity": found["perplexity"], "examples": len(corpus.pairs)}
 
     if TASKS[text_model.task].metric == "perplexity":
         return Exam(lambda: ([], {}), perplexity, ())

@@ -18,7 +18,7 @@ from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.seq2seq import DECODERS
 from zoo.pipelines.sentences import sentence_spans
-from zoo.pretrained.adapting import reconfigured, with_task
+from zoo.pretrained.adapting import answering, reconfigured, with_task
 from zoo.pretrained.loading import load_text_model
 from zoo.tokenizers.languages import starts, with_languages, without_choice
 from zoo.tokenizers.mapped_pieces import target_side
@@ -67,7 +67,7 @@ def new_text_model(
     config = DECODERS[config.decoder].suited(dataclasses.replace(config, **fields), int(gap))
     model = Seq2Seq(config, **blocks)
     decoding = model.decoder.default_options()
-    return _suited(TextModel(model, tokenizer, decoding, prefix=prefix), corpus)
+    return _suited(answering(TextModel(model, tokenizer, decoding, prefix=prefix)), corpus)
 
 
 def pretrained_text_model(
@@ -89,7 +89,7 @@ def pretrained_text_model(
     tokenizer = with_languages(loaded.tokenizer, source_language, target_language)
     model = reconfigured(loaded.model, changes)
     loaded = dataclasses.replace(loaded, model=model, tokenizer=tokenizer)
-    return _suited(loaded, corpus)
+    return _suited(answering(loaded), corpus)
 
 
 def for_task(
@@ -113,9 +113,9 @@ def for_task(
 
 def encode_text(text_model: TextModel, corpus: Corpus) -> Examples:
     """The pairs of `corpus` as `text_model` learns them. Reports those that it must skip."""
-    config, fits = text_model.model.config, text_model.model.decoder.fits
-    tokenizer, prefix = text_model.tokenizer, text_model.prefix
-    return encode_pairs(corpus, tokenizer, config.end_id, config.max_length, prefix, fits)
+    config, decoder = text_model.model.config, text_model.model.decoder
+    usual = (corpus, text_model.tokenizer, config.end_id, config.max_length, text_model.prefix)
+    return encode_pairs(*usual, decoder.fits, misfit=decoder.misfit)
 
 
 def _sample(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, list[list[int]]]:

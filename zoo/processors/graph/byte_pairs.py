@@ -20,11 +20,11 @@ class GraphBytePairDecoder(tf.Module):
         self._spellings = tf.Variable([*tokenizer.spellings, b""], trainable=False)
         self._size = tokenizer.size
 
-    def decode(self, ids: tf.RaggedTensor, unknown: str = "") -> tf.Tensor:
+    def decode(self, ids: tf.RaggedTensor, unknown: str = "", strip: bool = True) -> tf.Tensor:
         spelt = tf.strings.reduce_join(tf.gather(self._spellings, tf.minimum(ids, self._size)), 1)
         # The server writes strings into JSON unchecked, and a token may be half a character.
         text = tf.strings.unicode_transcode(spelt, "UTF-8", "UTF-8")
-        return tf.strings.regex_replace(text, r"^[ \n]+|[ \n]+$", "")
+        return tf.strings.regex_replace(text, r"^[ \n]+|[ \n]+$", "") if strip else text
 
 
 class GraphBytePairs(GraphBytePairDecoder):
@@ -35,13 +35,22 @@ class GraphBytePairs(GraphBytePairDecoder):
     def __init__(self, tokenizer: BytePairTokenizer) -> None:
         super().__init__(tokenizer)
         described = json.loads(tokenizer.pieces.to_str())
-        model, splitter = described["model"], described["pre_tokenizer"]
+        model, splitter = described["model"], described["pre_tokenizer"] or {}
+        *others, splitter = splitter.get("pretokenizers") or [splitter]
         self._added = sorted(described["added_tokens"], key=lambda x: -len(x["content"]))
-        unusual = [described["normalizer"], splitter["add_prefix_space"], not splitter["use_regex"]]
-        if any([*unusual, model["ignore_merges"], *(x["single_word"] for x in self._added)]):
+        self._parts_digits = others == [{"type": "Digits", "individual_digits": True}]
+        unusual = [
+            described["normalizer"]
+            or model["ignore_merges"]
+            or (others and not self._parts_digits),
+            splitter.get("add_prefix_space") or not splitter.get("use_regex"),
+        ]
+        if any([*unusual, *(x["single_word"] for x in self._added)]):
             raise ZooError("an export can tokenise only as plain byte-level BPE does")
         vocabulary, size = model["vocab"], self._size
-        self._byte_ids = [tokenizer.spellings.index(bytes([byte])) for byte in range(256)]
+        # A vocabulary may lack some control characters, which its own tokenizer then passes over.
+        singles = {x[0]: i for i, x in enumerate(tokenizer.spellings) if len(x) == 1}
+        self._byte_ids = [singles.get(byte, -1) for byte in range(256)]
         # Each pair's rank and the token that it becomes, as one number: the least merges first.
         merges = {
             vocabulary[left] * size + vocabulary[right]: rank * size + vocabulary[left + right]
@@ -61,7 +70,7 @@ class GraphBytePairs(GraphBytePairDecoder):
         word_of = letters.value_rowids()
         added = tf.gather(added, word_of)
         ids = tf.where(added < 0, tf.gather(self._byte_ids, tf.cast(codes, tf.int32)), added)
-        ids, word_of = self._merged(tf.cast(ids, tf.int64), word_of)
+        ids, word_of = self._merged(tf.cast(ids[ids >= 0], tf.int64), word_of[ids >= 0])
         rows = tf.gather(words.value_rowids(), word_of)
         return tf.RaggedTensor.from_value_rowids(tf.cast(ids, tf.int32), rows, words.nrows())
 
@@ -71,6 +80,8 @@ class GraphBytePairs(GraphBytePairDecoder):
         for token, name in zip(self._added, names, strict=True):
             before, after = (f"[{_SPACES}]*" * token[side] for side in ("lstrip", "rstrip"))
             text = tf.strings.regex_replace(text, f"{before}({name}){after}", _CUT + rb"\1" + _CUT)
+        if self._parts_digits:
+            text = tf.strings.regex_replace(text, r"\pN", _CUT + rb"\0" + _CUT)
         # The last of several spaces is not theirs, but the next word's.
         spaces = f"([{_SPACES}])([{_SPACES}][^{_SPACES}])"
         text = tf.strings.regex_replace(text, spaces, rb"\1" + _CUT + rb"\2")

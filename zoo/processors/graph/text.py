@@ -15,7 +15,7 @@ from zoo.tokenizers import languages
 
 def in_graph(processor: TextProcessor) -> base.GraphProcessor:
     tokenizer, config = subwords.in_graph(processor.tokenizer), processor.config
-    frame = (processor.lead, [config.end_id], processor.room, config.pad_id)
+    frame = (processor.lead, processor.tail, processor.room, config.pad_id)
 
     def read_text(text: tf.Tensor) -> base.Rows:
         text, troubles = base.readable(text, processor.room, tokenizer.most_bytes)
@@ -28,8 +28,8 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
         # Other tokenizers add the start and end tokens themselves.
         places = tf.range(tf.shape(ids)[1])
         left = length[:, None] - places
-        real = (left > 1) | ((left == 1) & (ids != config.end_id))
-        for place, token in enumerate(processor.tokenizer.source_start):
+        real = (left > 1) | ((left == 1) & ((ids != config.end_id) | config.continues))
+        for place, token in enumerate(processor.tokenizer.source_start[:1]):
             real &= (places != place) | (ids != token)
         foreign = (
             (ids < 0)
@@ -45,7 +45,8 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
         base.DEFAULT: base.string_reader("text", read_text)._replace(split=split),
         base.TOKEN_IDS: base.padded_reader("ids", "int32", read_ids, processor.ids),
     }
-    decode = functools.partial(tokenizer.decode, unknown=UNKNOWN)
+    how = {"unknown": UNKNOWN} if processor.strips else {"strip": False}
+    decode = functools.partial(tokenizer.decode, **how)
     if languages.starts(processor.tokenizer):
         readers["languages"] = _with_languages(readers[base.DEFAULT], processor)
     unknown_ids = sorted(processor.unread_ids), processor.writer.unknown_id

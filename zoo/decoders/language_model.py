@@ -1,0 +1,111 @@
+"""Going on from the source, with no encoder."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from zoo.compute import Tensor, backend, ops, tree
+from zoo.decoders.autoregressive import LeftToRight
+from zoo.decoders.base import Memory
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.request import DecodeRequest
+from zoo.decoding.search import Constraints, RowStep, Step
+
+
+class Continuing(LeftToRight):
+    """Its memory is the source's embeddings, which it reads as the start of its own sequence.
+
+    Sources are moved to the right, so that every row's output starts in the same slot. The source's
+    last token stands in for the begin token.
+    """
+
+    description = "a language model"
+    takes = ("prefix", "rules", "scorers", "drafter")
+    misfit = "too many tokens in the source and the target together"
+
+    def fits(self, source: Sequence[int], target: Sequence[int]) -> bool:
+        return len(source) + len(target) - 1 <= self.config.max_length
+
+    def default_options(self) -> DecodingOptions:
+        return DecodingOptions()
+
+    def read_on(
+        self, states: Tensor, first: Tensor, cache: Any, slot: Tensor
+    ) -> tuple[Tensor, Any]:
+        """One pass over `states` from this `slot` on. Each row's text starts in its slot `first`.
+
+        With a `cache`, it also returns the new one.
+        """
+        raise NotImplementedError
+
+    def empty_cache(self, rows: Tensor, length: Tensor) -> Any:
+        raise NotImplementedError
+
+    def read(self, tokens: Tensor, memory: Memory) -> Tensor:
+        source = _Source.of(memory)
+        states = ops.concatenate([source.states, self.embedding(tokens)[:, 1:]], axis=1)
+        return self.read_on(states, source.first, None, 0)[0][:, source.last_slot :]
+
+    def start(self, memory: Memory, paths: int, length: Tensor) -> tuple[RowStep, Any]:
+        source, to_logits = _Source.of(memory), self.embedding.output_projection()
+        count, width = ops.shape(memory.mask)
+        _, cache = self.read_on(
+            source.states, source.first, self.empty_cache(count, width + length), 0
+        )
+        if paths > 1:
+            copies = ops.repeat(ops.arange(count, dtype="int32"), paths)
+            cache = tree.map_structure(lambda x: backend.take_rows(x, copies), cache)
+
+        def for_rows(rows: Tensor | None) -> Step:
+            own = ops.arange(count, dtype="int32") if rows is None else rows
+            first, last = (
+                backend.take_rows(x, ops.repeat(own, paths))
+                for x in (source.first, source.states[:, -1:])
+            )
+
+            def step(tokens: Tensor, cache: Any, index: Tensor) -> tuple[Tensor, Any]:
+                places = ops.reshape(index, (-1, 1)) + ops.arange(
+                    ops.shape(tokens)[1], dtype="int32"
+                )
+                states = ops.where(ops.equal(places, 0)[..., None], last, self.embedding(tokens))
+                states, cache = self.read_on(states, first, cache, index + source.last_slot)
+                return to_logits(states), cache
+
+            return step
+
+        return RowStep(for_rows), cache
+
+    def never_written(self) -> list[int]:
+        return sorted({self.config.pad_id} - {self.config.end_id})
+
+    def constraints(
+        self, memory: Memory, options: DecodingOptions, request: DecodeRequest
+    ) -> Constraints:
+        usual = super().constraints(memory, options, request)
+        room = self.config.max_length - memory.lengths
+        return dataclasses.replace(usual, limits=ops.minimum(usual.limits, room))
+
+    def by_kind(
+        self, attention: dict[str, list[Tensor]], memory: Memory
+    ) -> dict[str, list[Tensor]]:
+        """Its one attention, cut up as an encoder and a decoder would have it."""
+        whole, size = attention["decoder"], ops.shape(memory.mask)[1]
+        margins = [[0, 0], [0, 0], [0, 0], [1, 0]]  # for the begin token, which it does not read
+        return {
+            "encoder": [x[:, :, :size, :size] for x in whole],
+            "cross": [x[:, :, size - 1 :, :size] for x in whole],
+            "decoder": [ops.pad(x[:, :, size - 1 :, size:], margins) for x in whole],
+        }
+
+
+class _Source(NamedTuple):
+    states: Tensor  # [batch, width, hidden_dim], with the padding first
+    first: Tensor  # [batch]
+    last_slot: Tensor
+
+    @classmethod
+    def of(cls, memory: Memory) -> "_Source":
+        width = ops.shape(memory.mask)[1]
+        first = width - memory.lengths
+        places = ops.maximum(ops.arange(width, dtype="int32") - first[:, None], 0)
+        return cls(backend.gather_rows(memory.states, places), first, width - 1)

@@ -1,0 +1,136 @@
+"""Shows, over a picture, where each detected object's slot looks."""
+
+import base64
+import dataclasses
+import html
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from keras import ops
+from PIL import Image
+
+from zoo import backend
+from zoo.backend import Tensor
+from zoo.errors import ZooError
+from zoo.explain.explanation import chosen_heads
+from zoo.files import write_atomically
+from zoo.inference import Detection, Detector
+from zoo.layers.capture import capture
+from zoo.pipelines import drawing
+from zoo.pipelines.detector import look
+
+_PANEL = 640  # pixels on the longer side
+_DIMMEST = 0.2
+_PAGE = """<!doctype html>
+<html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<link rel="icon" href="data:,"><title>Where the model looks</title>
+<style>body {{ font: 15px/1.4 system-ui, sans-serif; margin: 1.2em }} img {{ width: 100% }}
+figure {{ display: inline-block; margin: .4em; width: min(26em, 95%) }}</style>
+<h1>Where the model looks</h1><p>{caption}</p>{figures}</html>
+"""
+
+
+@dataclasses.dataclass
+class PictureExplanation:
+    """What `Explainer` returns for a detector. In a notebook it shows as a page.
+
+    Attributes:
+        image, size: the upright picture, and the width and height in which its boxes are given.
+        objects: what was detected.
+        attention: `[layers, heads, objects, rows, columns]`, over a grid that covers the picture.
+    """
+
+    image: Image.Image
+    size: tuple[int, int]
+    objects: list[Detection]
+    attention: np.ndarray
+
+    def map(self, layer: int | None = None, head: int | None = None) -> np.ndarray:
+        """`[objects, rows, columns]`, in one `layer` (the last) and one `head` (their mean)."""
+        layer = len(self.attention) - 1 if layer is None else layer
+        return chosen_heads(self.attention, layer, head).mean(axis=(0, 1))
+
+    def save(self, path: str | Path, **choices: int | None) -> None:
+        """Writes a `path` in `.html`, `.png` or `.json`. `choices` are the arguments of `map`."""
+        path = Path(path)
+        if (form := path.suffix.lower()) == ".html":
+            content = self.to_html(**choices).encode()
+        elif form == ".json":
+            maps = zip(self.objects, self.map(**choices).astype(float).round(6), strict=True)
+            content = json.dumps([x._asdict() | {"weights": y.tolist()} for x, y in maps]).encode()
+        elif form == ".png":
+            content = drawing.encoded(_side_by_side(self._panels(choices)), form)
+        else:
+            raise ZooError(f"{path}: for a picture, the name must end in .html, .png or .json")
+        write_atomically(path, content)
+
+    def to_html(self, **choices: int | None) -> str:
+        """One page that needs no network. `choices` are the arguments of `map`."""
+        figures = []
+        for found, panel in zip(self.objects, self._panels(choices), strict=True):
+            name = html.escape(f"{found.label} {found.score:.2f}")
+            source = base64.b64encode(drawing.encoded(panel, ".jpg")).decode()
+            picture = f'<img alt="{name}" src="data:image/jpeg;base64,{source}">'
+            figures.append(f"<figure>{picture}<figcaption>{name}</figcaption></figure>")
+        layer, head = choices.get("layer"), choices.get("head")
+        caption = (
+            "Each object has a slot in the decoder. The picture is bright where that slot attends, "
+            f"in {'the last layer' if layer is None else f'layer {layer}'} and "
+            f"{'the mean of its heads' if head is None else f'head {head}'}."
+        )
+        return _PAGE.format(caption=caption, figures="".join(figures))
+
+    def _repr_html_(self) -> str:
+        frame = 'sandbox style="width: 100%; height: 44em; border: 0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self.to_html())}"></iframe>'
+
+    def _panels(self, choices: dict[str, int | None]) -> list[Image.Image]:
+        (small := self.image.copy()).thumbnail((_PANEL, _PANEL))
+        panels = []
+        for found, weights in zip(self.objects, self.map(**choices), strict=True):
+            shares = Image.fromarray(np.sqrt(weights / weights.max()).astype("float32"))
+            light = np.asarray(shares.resize(small.size, Image.Resampling.BILINEAR))[..., None]
+            lit = np.asarray(small) * (_DIMMEST + (1 - _DIMMEST) * light)
+            panels.append(
+                drawing.with_boxes(Image.fromarray(lit.astype("uint8")), self.size, [found])
+            )
+        return panels
+
+
+class PictureExplainer:
+    def __init__(self, detector: Detector, progress: bool) -> None:
+        self._detector, model = detector, detector.model
+
+        def attend(pixels: Tensor) -> Tensor:
+            pixels = ops.reshape(pixels, (1, *ops.shape(pixels)[1:3], 3))
+            return ops.concatenate(capture(model, lambda: model(pixels))["cross"])
+
+        self._attend = backend.compile_function(attend, model.variables, xla=False)
+
+    def __call__(self, picture: Any, target: str | None) -> PictureExplanation:
+        detector, run = self._detector, self._detector.run_options
+        if target is not None:
+            raise ZooError("a detector takes no target")
+        image, size, pixels, objects, slots = look(detector, picture, run)
+        if not objects:
+            raise ZooError(f"no object scores {run.threshold} or more, so there is none to explain")
+        weights = self._attend(pixels[None])[:, :, slots]
+        # The stem halves each side twice, and every stage but the first once.
+        rows = math.ceil(len(pixels) / 2 ** (len(detector.model.config.stages) + 1))
+        return PictureExplanation(
+            image, size, objects, weights.reshape(*weights.shape[:3], rows, -1)
+        )
+
+
+def _side_by_side(panels: list[Image.Image]) -> Image.Image:
+    across, (width, height) = math.ceil(len(panels) ** 0.5), panels[0].size
+    sheet = Image.new("RGB", (across * width, math.ceil(len(panels) / across) * height), "white")
+    for number, panel in enumerate(panels):
+        sheet.paste(panel, (number % across * width, number // across * height))
+    return sheet

@@ -1,0 +1,78 @@
+"""GPT-2 (Radford et al. 2019), as Hugging Face stores it."""
+
+import functools
+import re
+from typing import Any
+
+import numpy as np
+
+from zoo.errors import UnsupportedError
+from zoo.families import causal
+from zoo.families.base import Family, activation
+from zoo.fields import Fields
+from zoo.store.folder import Arrays, Folder
+from zoo.store.weight_files import Unread
+
+NAMES = (
+    ("embedding.table", "wte.weight"),
+    ("embedding.output_table", "lm_head.weight"),
+    ("decoder.positions.table", "wpe.weight"),
+    ("decoder.final_norm", "ln_f"),
+    ("decoder.blocks", "h"),
+    ("self_attention_norm", "ln_1"),
+    ("feed_forward_norm", "ln_2"),
+    ("self_attention.output", "attn.c_proj"),
+    ("self_attention", "attn"),
+    ("feed_forward.inner", "mlp.c_fc"),
+    ("feed_forward.outer", "mlp.c_proj"),
+    ("(kernel|gamma)$", "weight"),
+    ("beta$", "bias"),
+)
+
+
+def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
+    for name in ("scale_attn_by_inverse_layer_idx", "add_cross_attention"):
+        if theirs.get(name, False):
+            raise UnsupportedError(f"it sets {name}")
+    return causal.config(theirs, theirs.need("n_positions")) | {
+        "num_decoder_layers": theirs.need("n_layer"),
+        "hidden_dim": theirs.need("n_embd"),
+        "intermediate_dim": theirs.get("n_inner", 4 * theirs.need("n_embd")),
+        "num_heads": theirs.need("n_head"),
+        "score": "scaled_dot" if theirs.get("scale_attn_weights", True) else "dot",
+        "activation": activation(theirs.get("activation_function", "gelu_new")),
+        "norm_epsilon": theirs.get("layer_norm_epsilon", 1e-5),
+        "dropout": theirs.get("resid_pdrop", 0.1),
+        "attention_dropout": theirs.get("attn_pdrop", 0.1),
+        "positions": "learned",
+        "tie_output": theirs.get("tie_word_embeddings", True),
+    }
+
+
+def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
+    return causal.parts("GPT-2", folder, theirs, theirs.need("n_positions"))
+
+
+def _tidy(arrays: Arrays) -> None:
+    """Its kernels run as ours do, not as PyTorch's, and one holds queries, keys and values."""
+
+    def part(array: Any, number: int, count: int) -> Unread:
+        shape = (array.shape[-1] // count, *array.shape[:-1])
+        return Unread(shape, functools.partial(_part, array, number, count))
+
+    for name in list(arrays):
+        if re.search(r"\.attn\.(masked_)?bias$", name):
+            del arrays[name]  # the causal mask
+        elif ".c_attn." in name:
+            fused = arrays.pop(name)
+            for number, own in enumerate(("query", "key", "value")):
+                arrays[name.replace("c_attn", own)] = part(fused, number, 3)
+        elif re.search(r"\.c_(proj|fc)\.weight$", name):
+            arrays[name] = part(arrays[name], 0, 1)
+
+
+def _part(array: Any, number: int, count: int) -> np.ndarray:
+    return np.array_split(np.asarray(array), count, axis=-1)[number].T
+
+
+FAMILY = Family(_config, _parts, NAMES, _tidy)

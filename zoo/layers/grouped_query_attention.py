@@ -1,0 +1,54 @@
+"""Attention whose heads share keys and values (Ainslie et al. 2023)."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo import internals
+from zoo.backend import Shape, Tensor
+from zoo.layers.base import register
+from zoo.layers.multi_head_attention import MultiHeadAttention
+
+
+@register
+class GroupedQueryAttention(MultiHeadAttention):
+    """`MultiHeadAttention` with fewer heads of keys and values, and so a smaller cache.
+
+    Args:
+        num_key_value_heads: each serves a run of neighbouring query heads.
+    """
+
+    def __init__(
+        self, num_heads: int, key_dim: int, num_key_value_heads: int, **kwargs: Any
+    ) -> None:
+        if num_key_value_heads < 1 or num_heads % num_key_value_heads:
+            raise ValueError(f"{num_key_value_heads} does not divide {num_heads} heads")
+        super().__init__(num_heads, key_dim, **kwargs)
+        self.num_key_value_heads = num_key_value_heads
+
+    def build(
+        self, query_shape: Shape, value_shape: Shape | None = None, key_shape: Shape | None = None
+    ) -> None:
+        def dense(name: str, equation: str, inputs: Shape, *outputs: int) -> keras.layers.Layer:
+            bias_axes = equation.partition("->ab")[2] if self.use_bias else None
+            layer = keras.layers.EinsumDense(
+                equation, (None, *outputs), bias_axes=bias_axes, dtype=self.dtype_policy, name=name
+            )
+            layer.build(inputs)
+            return layer
+
+        heads, shared, values = self.num_heads, self.num_key_value_heads, value_shape or query_shape
+        context = (None, None, heads, self.value_dim)
+        internals.give_attention_parts(
+            self,
+            query=dense("query", "abc,cde->abde", query_shape, heads, self.key_dim),
+            key=dense("key", "abc,cde->abde", key_shape or values, shared, self.key_dim),
+            value=dense("value", "abc,cde->abde", values, shared, self.value_dim),
+            output=dense("output", "abcd,cde->abe", context, query_shape[-1]),
+        )
+        self.score.build(*[(None, heads, None, self.key_dim)] * 2)
+
+    def _for_each_head(self, shared: Tensor) -> Tensor:
+        group = self.num_heads // self.num_key_value_heads
+        return ops.take(shared, [head // group for head in range(self.num_heads)], axis=1)

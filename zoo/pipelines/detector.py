@@ -1,0 +1,87 @@
+"""A loaded object detector, to call on pictures."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.imports import later
+from zoo.pipelines.base import Pipeline
+from zoo.runtime.base import RunOptions
+from zoo.runtime.program import Detect
+from zoo.store.stored import DetectorModel
+from zoo.validation import bounded
+
+pictures, drawing = later("zoo.data.pictures"), later("zoo.pipelines.drawing")
+
+
+@dataclasses.dataclass(frozen=True)
+class DetectionOptions(RunOptions):
+    threshold: float = bounded(0.5, 0, 1)
+
+
+class Detection(NamedTuple):
+    """An object's `label`, its `score` from 0 to 1, and its `box` in the upright picture's pixels:
+    left, top, right, bottom."""
+
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+
+
+class Detector(Pipeline):
+    """Finds the objects in pictures, each at its own size, so that none depends on another.
+
+    A picture is the path, the bytes or the open file of a JPEG, PNG or WebP; Pillow's image; or an
+    array of uint8.
+
+    Args:
+        detector_model: the model and its labels.
+        **options: `threshold`, the least score that counts, and `engine`.
+    """
+
+    verb = "detect"
+
+    def __init__(self, detector_model: DetectorModel, **options: Any) -> None:
+        super().__init__(detector_model, DetectionOptions(), options)
+
+    def __call__(self, picture: Any, output: str | Path | None = None, **options: Any) -> Any:
+        """The `Detection`s in a `picture`, surest first; or for several in a list, a list for each.
+
+        Args:
+            output: a `.png`, `.jpg` or `.webp` file in which to draw one picture with its boxes.
+            **options: hold for this call.
+        """
+        if isinstance(picture, list | tuple):
+            if output:
+                raise ZooError("output takes one picture, not a list")
+            return [self(one, **options) for one in picture]
+        _, run = self._settle(options)
+        if output:
+            drawing.check_output(Path(output), picture)
+        seen = look(self, picture, run)
+        if output:
+            drawing.save(drawing.with_boxes(seen.image, seen.size, seen.objects), Path(output))
+        return seen.objects
+
+
+class Seen(NamedTuple):
+    image: Any  # upright, and perhaps smaller than its whole `size`
+    size: tuple[int, int]
+    pixels: np.ndarray  # what the model got
+    objects: list[Detection]
+    slots: np.ndarray  # each object's
+
+
+def look(detector: Detector, picture: Any, run: DetectionOptions) -> Seen:
+    stored, runtime = detector.stored, detector.runtime
+    image, size = pictures.read_picture(picture, 2 * stored.model.config.long_side)
+    program = runtime.compile(Detect(), runtime.choose_engine(run, workload=1))
+    pixels = stored.processor.encode(image, size)
+    found = {name: x[0] for name, x in program.function({"source": pixels[None]}).items()}
+    boxes = (found["boxes"] * np.tile(size, 2)).tolist()
+    rows = zip(found["labels"], found["scores"].tolist(), boxes, strict=True)
+    objects = [Detection(stored.labels[x], y, tuple(z)) for x, y, z in rows if y >= run.threshold]
+    return Seen(image, size, pixels, objects, found["slots"][: len(objects)])

@@ -1,0 +1,49 @@
+"""Draws objects' boxes on their picture."""
+
+import colorsys
+import io
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, ImageDraw, ImageFont
+
+from zoo.errors import ZooError
+from zoo.files import write_atomically
+
+_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+
+
+def check_output(output: Path, picture: Any) -> None:
+    if output.suffix.lower() not in _FORMATS:
+        raise ZooError(f"{output}: the name must end in one of {', '.join(_FORMATS)}")
+    if isinstance(picture, str | Path) and output.resolve() == Path(picture).resolve():
+        raise ZooError(f"{output} is the picture itself; name another output")
+
+
+def with_boxes(image: Image.Image, size: tuple[int, int], objects: Sequence[Any]) -> Image.Image:
+    """Boxes are in the pixels of a picture of this `size`, which `image` may be a fraction of."""
+    image, scale = image.copy(), image.width / size[0]
+    pen, height = ImageDraw.Draw(image), max(max(image.size) // 50, 11)
+    font = ImageFont.load_default(height)
+    for label, score, box in reversed(objects):  # The surest go on top.
+        left, top, right, bottom = (x * scale for x in box)
+        hue = zlib.crc32(label.encode()) % 360 / 360
+        colour = tuple(round(255 * x) for x in colorsys.hsv_to_rgb(hue, 0.9, 0.7))
+        pen.rectangle((left, top, right, bottom), outline=colour, width=height // 5)
+        text = f" {' '.join(label.split())} {score:.2f} "
+        corner = (max(min(left, image.width - font.getlength(text)), 0), max(top - 1.2 * height, 0))
+        ends = (corner[0] + font.getlength(text), corner[1] + 1.2 * height)
+        pen.rectangle((corner, ends), fill=colour)
+        pen.text(corner, text, fill="white", font=font)
+    return image
+
+
+def encoded(image: Image.Image, suffix: str) -> bytes:
+    image.save(content := io.BytesIO(), _FORMATS[suffix.lower()], quality=90, icc_profile=None)
+    return content.getvalue()
+
+
+def save(image: Image.Image, output: Path) -> None:
+    write_atomically(output, encoded(image, output.suffix))

@@ -1,0 +1,73 @@
+"""A conversation as tokens, through a model's own Jinja template."""
+
+import datetime
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from zoo.errors import ZooError, first_line
+from zoo.imports import later
+
+sandbox = later("jinja2.sandbox")
+
+Message = Mapping[str, str]  # a "role" and its "content"
+
+
+def conversation_ids(
+    template: str, messages: Sequence[Message], tokenizer: Any, config: Any
+) -> list[int]:
+    """All that the model reads before its next reply. Only the template writes special tokens."""
+    special, mark = _special(tokenizer), _new_mark()
+
+    def as_text(content: str) -> str:
+        return special.sub(lambda found: found[0][0] + mark + found[0][1:], content)
+
+    guarded = [{"role": x["role"], "content": as_text(x["content"])} for x in messages]
+    return _ids(_rendered(template, guarded, tokenizer, config), tokenizer, mark)
+
+
+def single_turn(template: str, tokenizer: Any, config: Any) -> list[list[int]]:
+    """The tokens before and after the text of a conversation's first message."""
+    message = {"role": "user", "content": (mark := _new_mark())}
+    sides = _rendered(template, [message], tokenizer, config).split(mark)
+    if len(sides) != 2:
+        raise ZooError("the model's chat template does not hold the user's text once")
+    return [_ids(side, tokenizer, mark) for side in sides]
+
+
+def _special(tokenizer: Any) -> re.Pattern:
+    names = sorted(tokenizer.special, key=len, reverse=True)
+    return re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
+
+
+def _ids(text: str, tokenizer: Any, mark: str) -> list[int]:
+    ids: list[int] = []
+    for number, part in enumerate(_special(tokenizer).split(text)):
+        ids += [tokenizer.special[part]] if number % 2 else tokenizer.encode(part.replace(mark, ""))
+    return ids
+
+
+def _rendered(template: str, messages: Sequence[Message], tokenizer: Any, config: Any) -> str:
+    def refuse(message: str) -> NoReturn:
+        raise ValueError(message)
+
+    environment = sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    try:
+        return environment.from_string(template).render(
+            messages=messages,
+            add_generation_prompt=True,
+            bos_token=tokenizer.piece(config.begin_id),
+            eos_token=tokenizer.piece(config.end_id),
+            raise_exception=refuse,
+            strftime_now=datetime.datetime.now().strftime,
+        )
+    except Exception as error:  # A template is a program, and can raise anything.
+        raise ZooError(f"the model's chat template fails: {first_line(error):.200}") from None
+
+
+def _new_mark() -> str:
+    """Digits, which no filter of a template changes, and which no user can know."""
+    return str(secrets.randbits(128))

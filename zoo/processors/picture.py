@@ -1,0 +1,34 @@
+"""A picture as a `SetPredictor` reads it."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from zoo.compute import Tensor
+from zoo.runtime.program import Input
+
+
+class PictureProcessor:
+    def __init__(self, config: Any) -> None:
+        self.config, self.inputs = config, {"source": Input((None, None, 3), "uint8")}
+
+    def encode(self, image: Image.Image, size: tuple[int, int]) -> np.ndarray:
+        """`[height, width, 3]`, for a picture whose whole width and height are `size`."""
+        scaled = scaled_size(np.array(size, "float64"), self.config, np)
+        width, height = scaled.astype(int).tolist()
+        return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+
+    def prompt(self) -> list[int]:
+        return []
+
+
+def scaled_size(size: Tensor, config: Any, ops: Any) -> Tensor:
+    """For two sides in float64, in the `ops` of NumPy or of TensorFlow's NumPy.
+
+    The short side is rounded, and the long one rounded down, as in the published processor.
+    """
+    short, long = ops.min(size), ops.max(size)
+    wanted = ops.minimum(ops.float64(config.short_side), config.long_side * short / long)
+    sides = ops.where(size == short, ops.round(wanted), ops.floor(wanted * long / short + 1e-9))
+    return ops.maximum(sides, 1.0)
