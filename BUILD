@@ -58,6 +58,7 @@ py_library(
         {test.split("/")[1]: test.rpartition("/")[0] for test in glob(["tests/*/test_*.py"])},
         docs = "tests/test_docs.py",
         layout = "tests/test_layout.py",
+        platforms = "tests/test_platforms.py",
         reference = "tests/test_reference.py",
         surface = "tests/test_surface.py",
     ).items()

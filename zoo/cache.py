@@ -50,7 +50,7 @@ def limit() -> int:
 def _make_room(size: int) -> None:
     """The latest stays, since it may be what the new one is made from. A process that has a
     removed file open goes on reading it."""
-    for unfinished in root().glob(".*"):  # We hold the lock, so its process was killed.
+    for unfinished in root().glob(".staging-*"):  # We hold the lock, so its process was killed.
         shutil.rmtree(unfinished, ignore_errors=True)
     for rank, folder in enumerate(sorted(root().glob("[!.]*"), key=lambda x: -x.stat().st_mtime)):
         size += sum(x.stat().st_size for x in folder.iterdir())

@@ -1,14 +1,19 @@
 """Where files are kept, and writing them so that a crash never leaves half of one."""
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from zoo.errors import ZooError
+
+try:
+    import fcntl
+except ImportError:  # on Windows
+    fcntl = None  # type: ignore[assignment]
 
 
 @contextlib.contextmanager
@@ -42,21 +47,47 @@ def write_atomically(path: Path, content: bytes) -> None:
 def flush_folder(folder: Path) -> None:
     """Call it before renaming a folder into place, or a power cut could keep only the new name."""
     for path in folder.rglob("*"):
-        with _opened(path) as descriptor:
-            os.fsync(descriptor)
+        if fcntl or path.is_file():  # Windows cannot open a folder, nor flush what it only reads.
+            with _opened(path, os.O_RDONLY if fcntl else os.O_RDWR) as descriptor:
+                os.fsync(descriptor)
 
 
 @contextlib.contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[None]:
     """Keeps other processes of ours out. The lock leaves no file, and ends with its process."""
-    with _opened(folder) as descriptor:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            raise ZooError(f"another run is writing to {folder}; wait, or name another") from None
-        except OSError:
-            pass  # Some network file systems have no locks.
+    try:
+        with contextlib.ExitStack() as held:
+            (_lock_folder if fcntl else _lock_by_file)(folder, wait, held)
+            release = held.pop_all()
+    except (BlockingIOError, FileExistsError):
+        raise ZooError(f"another run is writing to {folder}; wait, or name another") from None
+    with release:
         yield
+
+
+def _lock_folder(folder: Path, wait: bool, held: contextlib.ExitStack) -> None:
+    descriptor = held.enter_context(_opened(folder, os.O_RDONLY))
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        raise
+    except OSError:
+        pass  # Some network file systems have no locks.
+
+
+def _lock_by_file(folder: Path, wait: bool, held: contextlib.ExitStack) -> None:
+    """Windows deletes a temporary file when its process ends, however that happens."""
+    path, flags = folder / ".lock", os.O_CREAT | os.O_EXCL | getattr(os, "O_TEMPORARY", 0)
+    while True:
+        try:
+            held.enter_context(_opened(path, flags))
+            if not hasattr(os, "O_TEMPORARY"):
+                held.callback(path.unlink)
+            return
+        except FileExistsError:
+            if not wait:
+                raise
+            time.sleep(0.1)
 
 
 def cache_folder() -> Path:
@@ -76,8 +107,8 @@ def fingerprint(paths: Iterable[Path]) -> str:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
+def _opened(path: Path, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags)
     try:
         yield descriptor
     finally:

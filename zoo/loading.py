@@ -98,6 +98,11 @@ class _Request:
             raise ZooError("int8 runs only on the engine litert")
 
     def load(self, unchanging: bool) -> Any:
+        loaded, folder = self._load(unchanging), self.folders["model"]
+        loaded.name = folder.repository or folder.path.resolve().name
+        return loaded
+
+    def _load(self, unchanging: bool) -> Any:
         if self.engine == "litert" or self.precision == "int8":
             return self._pipeline(self._for_litert(self.precision or "int8"))
         if any(map(_is_export, self.folders.values())):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import grpc
 import numpy as np
-import pytest
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
@@ -25,8 +24,8 @@ def strings(*rows):
     return np.array([row if isinstance(row, bytes) else row.encode() for row in rows], object)
 
 
-def serve(export, *requests, xla=False, python=sys.executable):
-    """The reply to each `(signature, inputs)`."""
+def serve(export, *requests, xla=False, python=sys.executable, samples=False):
+    """The reply to each `(signature, inputs)`. If it `samples`, a server's are its own."""
     messages = [predict_request(export.parent.name, *request) for request in requests]
     with tempfile.TemporaryDirectory() as scratch:
         write_requests(Path(scratch, "requests"), messages)
@@ -36,13 +35,19 @@ def serve(export, *requests, xla=False, python=sys.executable):
     if SERVER:
         with real_server(export, xla) as (stub, _, _):
             real = [stub.Predict(message, timeout=300).outputs for message in messages]
+        real = [{name: _as_list(x) for name, x in outputs.items()} for outputs in real]
+        if samples:
+            return real
         for outputs, reply in zip(real, replies, strict=True):
-            assert_same({name: _as_list(x) for name, x in outputs.items()}, reply)
+            assert_same(outputs, reply)
     return replies
 
 
 def assert_same(reply, expected):
-    assert reply == expected | {"score": pytest.approx(expected["score"], abs=1e-3)}
+    assert reply.keys() == expected.keys()
+    for name, values in expected.items():
+        is_float = name in ("score", "scores", "boxes")
+        assert np.allclose(reply[name], values, atol=1e-3) if is_float else reply[name] == values
 
 
 def older_python():
@@ -80,4 +85,4 @@ def real_server(export, xla=False):
 
 def _as_list(tensor):
     array = tf.make_ndarray(tensor)
-    return [x.decode() for x in array] if array.dtype == object else array.tolist()
+    return (np.char.decode(array.astype(bytes)) if array.dtype == object else array).tolist()

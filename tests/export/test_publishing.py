@@ -33,7 +33,14 @@ def test_versions_count_up_and_the_configs_follow(tmp_path):
     assert [export(tmp_path / name).name for name in ("first", "first", odd)] == ["8", "9", "1"]
     paths = {name: model.base_path for name, model in listed(tmp_path).items()}
     assert paths == {"first": "/models/first", odd: f"/models/{odd}"}
-    assert "pad_variable_length_inputs: true" in (tmp_path / "batching.config").read_text()
+    assert "pad_variable_length_inputs" not in (tmp_path / "batching.config").read_text()
+
+
+@pytest.mark.parametrize(("start", "warns"), [("", True), ("# ", False)])
+def test_padding_in_an_existing_batching_config_gets_a_warning(start, warns, tmp_path, caplog):
+    (tmp_path / "batching.config").write_text(f"{start}pad_variable_length_inputs: true\r\n")
+    export(tmp_path / "model")
+    assert ("aborts the server" in caplog.text) == warns
 
 
 def test_a_users_settings_stay_and_deleted_models_go(tmp_path):

@@ -168,6 +168,8 @@ def test_a_sampling_export_varies_and_takes_no_seed(tmp_path):
     with pytest.raises(zoo.ZooError, match="no seed"):
         export_saved_model(toy_translator({"top_p": 0.9, "seed": 1}), tmp_path / "a")
     export = export_saved_model(toy_translator({"top_p": 0.9}), tmp_path / "a")
-    first, second = serve(export, *[("serving_default", {"text": strings(*"a" * 20)})] * 2)
+    first, second = serve(
+        export, *[("serving_default", {"text": strings(*"a" * 20)})] * 2, samples=True
+    )
     assert len(set(first["score"])) > 1
     assert first != second

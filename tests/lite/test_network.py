@@ -55,8 +55,8 @@ DESIGNS = {name: x for name, x in FAMILIES.items() if name != "additive"} | {
 }
 # These change only sizes, training, or the search.
 OTHERS = {
-    *("vocabulary_size", "max_length", "pad_id", "end_id", "length_range", "spec_augment"),
-    *("num_encoder_layers", "hidden_dim", "intermediate_dim", "norm_epsilon", "dropout"),
+    *("vocabulary_size", "max_length", "end_id", "length_range", "spec_augment"),
+    *("hidden_dim", "intermediate_dim", "norm_epsilon", "dropout"),
     *("attention_dropout", "num_features", "relative_buckets", "relative_max_distance"),
 }
 
@@ -100,7 +100,7 @@ def test_states_scores_and_attention_are_those_of_keras(name, tmp_path):
         found = [states, decoder.score(memory, target, 1.0)]
         if model.config.ctc_head:
             found.append(model.ctc_head(states[None]))
-        if model.config.num_decoder_layers:
+        if model.config.num_decoder_layers and not model.config.continues:
             found += decoder.cross_attention(lambda: decoder.logits(memory, target))
         return found
 

@@ -17,6 +17,7 @@ from zoo.explain import Explainer
 from zoo.export import export_saved_model
 from zoo.inference import Predictor
 from zoo.models import Classifier, LabellerConfig, Tagger
+from zoo.tokenizers.words import WordPieces
 from zoo.training.labelling import encode_labelled
 
 TAGS = ["DET", "NOUN", "PRON", "VERB"]
@@ -25,7 +26,13 @@ SENTENCES = [
     for who, verb, noun in itertools.product(("I", "We"), ("saw", "had"), ("saw", "dog"))
 ]
 # What an export must split and look up just as Python does.
-AWKWARD = ["I saw a saw", " We\u00a0had\ta DOG's café! ", "İ ΟΔΟΣ 12ab 犬が走る", "\u200b عربى 😀"]
+AWKWARD = [
+    "I saw a saw",
+    " We\u00a0had\ta DOG's café! ",
+    "İ ΟΔΟΣ 12ab 犬が走る",
+    "\u200b عربى 😀",
+    "saw… Cafe\u0301 dog\ue000 sß",
+]
 
 
 def tagger(**fields):
@@ -134,6 +141,25 @@ def test_a_backbone_gives_keras_hubs_states_and_reloads(preset, tmp_path):
     assert Explainer(loaded)("I saw", "yes").map().source == ["[CLS]", "I", "saw", "[SEP]"]
 
 
+def test_words_are_split_as_berts_own_tokenizer_does():
+    vocabulary = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "straße",
+        "strasse",
+        "m",
+        "##²",
+        "m2",
+        "…",
+        ".",
+    ]
+    tokenizer = WordPieces(json.dumps({"lowercase": True, "vocabulary": vocabulary}).encode())
+    found = [[piece.text for piece in tokenizer.split(word)] for word in ("Straße…", "m²")]
+    assert found == [["straße", "…"], ["m", "##²"]]
+
+
 @pytest.mark.parametrize(
     ("kind", "encoder", "xla"),
     [
@@ -154,14 +180,14 @@ def test_an_export_gives_the_python_models_labels(kind, encoder, xla, preset, tm
             LabellerConfig(num_labels=4, vocabulary_size=999, max_length=24, num_layers=1),
         )
     predictor = Predictor(label_model)
-    export = export_saved_model(predictor, tmp_path / "model", xla=xla)
+    export = export_saved_model(predictor, tmp_path / "proj [v2]/model", xla=xla)
     request = {"text": strings(*AWKWARD, " ", "a " * 99, b"\xff")}
     (reply,) = serve(export, ("serving_default", request), xla=xla)
     expected = list(predictor.stream(AWKWARD))
     assert reply["text"] == [" ".join(x.labels) for x in expected] + [""] * 3
     scores = [np.log(x.probabilities.max(axis=1)).mean() for x in expected]
-    assert reply["score"][:4] == pytest.approx(scores, abs=1e-4)
-    assert [x[:8] for x in reply["status"][3:]] == ["ok", "empty", "too long", "not UTF-"]
+    assert reply["score"][:5] == pytest.approx(scores, abs=1e-4)
+    assert [x[:8] for x in reply["status"][4:]] == ["ok", "empty", "too long", "not UTF-"]
 
 
 @pytest.mark.parametrize(

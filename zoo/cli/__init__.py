@@ -37,9 +37,18 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # slow to import
+
+        print(f"seq2seq-zoo {version('seq2seq-zoo')}")
+        parser.exit()
+
+
 def make_parser() -> argparse.ArgumentParser:
     # Abbreviated flags would stop working when a later release adds a flag that starts alike.
     parser = _Parser(prog="zoo", description="Sequence-to-sequence models.", allow_abbrev=False)
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the release, and exit")
     verbs = parser.add_subparsers(metavar="VERB", required=True)
     for name, verb in _VERBS.items():
         about = verb.__doc__

@@ -4,9 +4,9 @@ import array
 import functools
 import hashlib
 import itertools
-import os
 import random
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class PairFile(Sequence[Pair]):
             self._lines.append(line)
             for text in sides:
                 self._ends.append(self._ends[-1] + self._file.write(text.encode()))
-        self._file.flush()
+        self._reading = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -45,7 +45,9 @@ class PairFile(Sequence[Pair]):
         if isinstance(row, range):
             return [self[i] for i in row]
         start, middle, end = self._ends[2 * row : 2 * row + 3]
-        both = os.pread(self._file.fileno(), end - start, start)
+        with self._reading:
+            self._file.seek(start)
+            both = self._file.read(end - start)
         return Pair(
             self._lines[row], both[: middle - start].decode(), both[middle - start :].decode()
         )

@@ -7,7 +7,7 @@ import itertools
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 Wanted: TypeAlias = Sequence[Sequence[str]]
 # A line number, and the cells that start on that line.
 Row: TypeAlias = tuple[int, list[str]]
+Say: TypeAlias = Callable[[str], None]
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 10  # rows; what stands above a header is a title
@@ -36,20 +37,25 @@ class MissingColumnsError(ZooError):
 
 
 def read_table(
-    path: Path, wanted: Wanted, header_required: bool = False, any_value: bool = False
+    path: Path,
+    wanted: Wanted,
+    header_required: bool = False,
+    any_value: bool = False,
+    quiet: bool = False,
 ) -> Iterator[Row]:
     """The wanted cells of each row that is not empty. The file is read as they are taken.
 
     Names match in any letter case, and only one column may fit each. A file with just as many
     columns as are wanted needs no header. Nor does one whose columns are wanted by number, from 1.
-    With `any_value`, a JSON number or list is read as a table's cell would have it.
+    With `any_value`, a JSON number or list is read as a table's cell would have it. Unless `quiet`,
+    it says which columns it read.
     """
-    kind = _kind(path)
+    kind, say = _kind(path), logger.debug if quiet else logger.info
     lines, ahead = itertools.tee(read_lines(path))
     if not any(line.strip() for line in copy.copy(ahead)):
         raise ZooError(f"{path}: the file is empty")
     if holds_records(path):
-        return _texts(path, _records(path, lines, wanted), wanted, any_value)
+        return _texts(path, _records(path, lines, wanted, say), wanted, any_value)
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     filled = ((i, line) for i, line in enumerate(ahead) if line.strip(_SEPARATORS + " "))
@@ -61,9 +67,9 @@ def read_table(
             header = _cells(line, separator)
             if columns := _find(f"{path}:{index + 1}", header, wanted):
                 if skipped:
-                    logger.info(f"{path}: the header is on line {index + 1}; skipped what is above")
+                    say(f"{path}: the header is on line {index + 1}; skipped what is above")
                 rows = _split(path, lines, index + 1, separator, all_quoted=line.startswith('"'))
-                return _under_header(path, rows, header, columns)
+                return _under_header(path, rows, header, columns, say)
 
     # No header has the names. Take the first separator that gives the right number of columns.
     index, line = start[0] if start else (0, "")
@@ -73,7 +79,7 @@ def read_table(
         if len(first) == len(wanted) and not (header_required or half_a_header):
             if all(_LANGUAGE.fullmatch(_name(cell)) for cell in first):
                 rows = _split(path, lines, index + 1, separator, all_quoted=False)
-                return _under_header(path, rows, first, range(len(wanted)))
+                return _under_header(path, rows, first, range(len(wanted)), say)
             logger.info(f"{path}: no known header, so line {index + 1} is read as data")
             rows = _split(path, lines, index, separator, all_quoted=False)
             return _select(path, rows, range(len(wanted)), len(wanted))
@@ -84,7 +90,10 @@ def optional_column(path: Path, names: Sequence[str], beside: Wanted) -> dict[in
     """The cell on each line, under the first of `names` that is in the header with `beside`."""
     for name in () if _numbers(beside) else names:
         with contextlib.suppress(MissingColumnsError):
-            return {line: x[-1] for line, x in read_table(path, [*beside, [name]], True, True)}
+            rows = read_table(path, [*beside, [name]], True, any_value=True, quiet=True)
+            cells = {line: cells[-1] for line, cells in rows}
+            logger.info(f"{path}: read the column {name!r}")
+            return cells
     return {}
 
 
@@ -98,7 +107,7 @@ def holds_records(path: Path) -> bool:
 
 def read_records(path: Path, wanted: Wanted) -> Iterator[tuple[int, list[Any]]]:
     """The wanted values of each line of JSONL, whatever their types."""
-    return _records(path, read_lines(path), wanted)
+    return _records(path, read_lines(path), wanted, logger.info)
 
 
 def _kind(path: Path) -> str:
@@ -168,7 +177,7 @@ def _select(path: Path, rows: Iterable[Row], columns: Sequence[int], width: int)
 
 
 def _under_header(
-    path: Path, rows: Iterator[Row], header: list[str], columns: Sequence[int]
+    path: Path, rows: Iterator[Row], header: list[str], columns: Sequence[int], say: Say
 ) -> Iterator[Row]:
     """Joined files repeat the header, not always in the same order."""
     names, taken, repeats = _names(header), [header[i] for i in columns], []
@@ -178,14 +187,14 @@ def _under_header(
             repeats.append(row[0])
         else:
             yield from _select(path, [row], columns, len(header))
-    _say_taken(path, taken)
+    say(_taken(path, taken))
     if repeats:
-        logger.info(
-            f"{path}:{repeats[0]}: skipped the header, which comes {len(repeats)} more times"
-        )
+        say(f"{path}:{repeats[0]}: skipped the header, which comes {len(repeats)} more times")
 
 
-def _records(path: Path, lines: Iterator[str], wanted: Wanted) -> Iterator[tuple[int, list[Any]]]:
+def _records(
+    path: Path, lines: Iterator[str], wanted: Wanted, say: Say
+) -> Iterator[tuple[int, list[Any]]]:
     taken: dict[str, None] = {}
     for number, line in enumerate(lines, start=1):
         if not line.strip():
@@ -203,7 +212,7 @@ def _records(path: Path, lines: Iterator[str], wanted: Wanted) -> Iterator[tuple
             raise _missing(f"{path}:{number}", wanted, names)
         taken |= dict.fromkeys(names[column] for column in columns)
         yield number, [record[names[column]] for column in columns]
-    _say_taken(path, taken)
+    say(_taken(path, taken))
 
 
 def _texts(
@@ -254,8 +263,8 @@ def _find(place: str, header: Sequence[str], wanted: Wanted) -> list[int] | None
     return [column for (column,) in found]
 
 
-def _say_taken(path: Path, names: Iterable[str]) -> None:
-    logger.info(f"{path}: read the columns {', '.join(f'{name!r:.30}' for name in names)}")
+def _taken(path: Path, names: Iterable[str]) -> str:
+    return f"{path}: read the columns {', '.join(f'{name!r:.30}' for name in names)}"
 
 
 def _missing(place: str, wanted: Wanted, found: Sequence[str]) -> ZooError:

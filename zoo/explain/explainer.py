@@ -34,7 +34,7 @@ class Explainer:
         need_keras(loaded, "explain")
         others = {"predict": LabelExplainer, "detect": PictureExplainer}
         kind: Any = others.get(loaded.verb, _SequenceExplainer)
-        self._explain = kind(loaded, progress)
+        self._explain, self._name = kind(loaded, progress), loaded.name
 
     def __call__(self, source: Any, target: str | None = None) -> Any:
         """An `Explanation` of a `source` that is a text or a recording, or a `PictureExplanation`.
@@ -42,7 +42,7 @@ class Explainer:
         Without a `target`, the model's own is explained. A classifier's target is a label, and a
         tagger's is a tag for each word, joined by spaces.
         """
-        return self._explain(source, target)
+        return dataclasses.replace(self._explain(source, target), model_name=self._name)
 
 
 class _SequenceExplainer:

@@ -44,6 +44,7 @@ class Explanation:
         case, passes, saliencies: what saliency is worked out from, and what has been so far.
         prefix_words: how many of the source's words are the model's prefix.
         progress: show a bar for that work.
+        model_name: for the page to show.
         continues: it is a language model, whose one attention is cut up into the three kinds.
     """
 
@@ -60,6 +61,7 @@ class Explanation:
     progress: bool = False
     saliencies: dict[str, np.ndarray] = field(default_factory=dict)
     continues: bool = False
+    model_name: str = ""
 
     @property
     def methods(self) -> tuple[str, ...]:

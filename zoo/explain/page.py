@@ -45,12 +45,14 @@ def page(
             "shape": weights.shape,
             # A byte for each weight's square root keeps the page small, and small weights apart.
             "roots": _base64(np.round(255 * np.sqrt(weights.clip(0, 1))).astype("uint8").tobytes()),
-            "maps": {name: x.weights.astype(float).round(4).tolist() for name, x in maps.items()},
+            "maps": {name: x.weights.astype(float).round(6).tolist() for name, x in maps.items()},
         }
     data = {
         "kinds": kinds,
         "start": {"kind": kind, "method": method, "layer": layer, "head": head},
+        "model": explanation.model_name,
         "canvases": explanation.canvases,
+        "merged": _merged(explanation),
         "speech": None
         if explanation.audio is None
         else _speech(explanation, explanation.audio, words),
@@ -60,6 +62,17 @@ def page(
     # With no "<" in it, no text can close the script element.
     packed = json.dumps(data).replace("<", "\\u003c")
     return f"{before}const data = {packed};\n{(files / 'page.js').read_text('utf-8')}{after}"
+
+
+def _merged(explanation: "Explanation") -> list[int]:
+    """The slots of a parallel model's last pass that its output lacks."""
+    left, merged = explanation.target.tokens[::-1], []
+    for slot, (token, _) in enumerate(explanation.canvases[-1] if explanation.canvases else ()):
+        if left[-1:] == [token]:
+            left.pop()
+        else:
+            merged.append(slot)
+    return merged
 
 
 def _speech(explanation: "Explanation", samples: np.ndarray, words: bool) -> dict[str, Any]:
@@ -77,6 +90,7 @@ def _speech(explanation: "Explanation", samples: np.ndarray, words: bool) -> dic
         "audio": f"data:audio/wav;base64,{_base64(sound.getvalue())}",
         "spectrogram": f"data:image/png;base64,{_base64(picture.getvalue())}",
         "units": units,
+        "unit": float(explanation.source.tokens[1]) if units > 1 else len(samples) / SAMPLE_RATE,
         "starts": warp(-weights).tolist(),
     }
 

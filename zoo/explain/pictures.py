@@ -43,6 +43,7 @@ class PictureExplanation:
     Attributes:
         image, size: the upright picture, and the width and height in which its boxes are given.
         objects: what was detected.
+        model_name: for the page to show.
         attention: `[layers, heads, objects, rows, columns]`, over a grid that covers the picture.
     """
 
@@ -50,6 +51,7 @@ class PictureExplanation:
     size: tuple[int, int]
     objects: list[Detection]
     attention: np.ndarray
+    model_name: str = ""
 
     def map(self, layer: int | None = None, head: int | None = None) -> np.ndarray:
         """`[objects, rows, columns]`, in one `layer` (the last) and one `head` (their mean)."""
@@ -84,7 +86,8 @@ class PictureExplanation:
             f"in {'the last layer' if layer is None else f'layer {layer}'} and "
             f"{'the mean of its heads' if head is None else f'head {head}'}."
         )
-        return _PAGE.format(caption=caption, figures="".join(figures))
+        model = f"Model: {html.escape(self.model_name)}. " * bool(self.model_name)
+        return _PAGE.format(caption=model + caption, figures="".join(figures))
 
     def _repr_html_(self) -> str:
         frame = 'sandbox style="width: 100%; height: 44em; border: 0"'

@@ -1,6 +1,7 @@
 """The warm-up file, and the check that an export passes before it is published."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -31,11 +32,17 @@ def write_requests(path: Path, requests: Iterable[PredictRequest]) -> None:
             file.write(PredictionLog(predict_log={"request": request}).SerializeToString())
 
 
-def run_replay(*arguments: str | Path, python: str = sys.executable) -> list[dict[str, list[Any]]]:
-    """The replies that `replay.py` gets with these arguments, in a new process."""
+def run_replay(
+    folder: Path, *arguments: str | Path, python: str = sys.executable
+) -> list[dict[str, list[Any]]]:
+    """The replies that `replay.py` gets from an export with these arguments, in a new process."""
     # -P keeps this package's modules off the path, where they would hide others of their names.
     result = subprocess.run(
-        [python, "-P", replay.__file__, *arguments], capture_output=True, check=False
+        [python, "-P", replay.__file__, ".", *arguments],
+        cwd=folder,  # TensorFlow would take brackets in the folder's path for a pattern.
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": "-1"},  # This process holds the GPU's memory.
+        capture_output=True,
+        check=False,
     )
     if result.returncode:
         *_, cause = ["", *result.stderr.decode(errors="replace").strip().splitlines()]

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,10 +19,12 @@ MOUNT = "/models/"  # where the server sees the folder that holds the configs
 _HEADER = "# `zoo export` adds models here. It keeps settings that you add, but not comments.\n"
 _BATCHING = """\
 # Yours to tune: `zoo export` writes this file only where there is none.
-max_batch_size { value: 64 }
+# A request may have up to 1024 rows, which run 64 at a time.
+max_batch_size { value: 1024 }
+enable_large_batch_splitting { value: true }
+max_execution_batch_size { value: 64 }
 batch_timeout_micros { value: 2000 }
 max_enqueued_batches { value: 100 }
-pad_variable_length_inputs: true
 """
 
 
@@ -51,8 +54,15 @@ def publish(scratch: Path) -> Path:
     version = scratch.rename(folder / str(max(versions, default=0) + 1))
     with locked(folder.parent):
         _list_model(folder.parent, folder.name)
-        if not (folder.parent / "batching.config").exists():
-            write_atomically(folder.parent / "batching.config", _BATCHING.encode())
+        if not (batching := folder.parent / "batching.config").exists():
+            write_atomically(batching, _BATCHING.encode())
+        elif re.search(
+            rb"(?mi)^[^#\n]*pad_variable_length_inputs\s*:\s*[t1]", batching.read_bytes()
+        ):
+            logger.warning(
+                f"{batching} sets pad_variable_length_inputs, with which one mis-shaped request "
+                "aborts the server; remove that line unless you trust every client"
+            )
     return version
 
 

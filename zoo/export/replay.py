@@ -27,10 +27,11 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 WARM_UP = "assets.extra/tf_serving_warmup_requests"
-# The server links core TensorFlow and these ops of tensorflow-text, and has no Python.
+# The server links core TensorFlow and these ops of tensorflow-text, and has no Python. It links
+# NormalizeUTF8 and CaseFoldUTF8 too, but its official build lacks the data that they need.
 _TEXT_OPS = re.compile(
     r"Sentencepiece\w+|TFText>Fast(Sentencepiece|Wordpiece)\w+|FastWordpiece\w+"
-    r"|RegexSplitWithOffsets|NormalizeUTF8|CaseFoldUTF8"
+    r"|RegexSplitWithOffsets"
 )
 _STRING_SIZE = 24  # bytes in a TF_TString
 _POINTER_RESULTS = (

@@ -1,5 +1,6 @@
 """Writes a SavedModel, checks it, and publishes it in a folder that TF Serving watches."""
 
+import importlib.util
 import logging
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,8 @@ def export_saved_model(loaded: Any, output: str | Path, *, xla: bool = False) ->
     """
     check_exportable(loaded)
     check_tensorflow()
+    if not importlib.util.find_spec("tensorflow_text"):
+        raise ZooError("a SavedModel needs tensorflow-text; on Windows, export under WSL")
     output = Path(output).expanduser()
     if output.name in ("", ".."):
         raise ZooError(f"{output} gives the model no name; try saved_models/NAME")

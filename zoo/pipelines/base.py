@@ -22,6 +22,7 @@ class Pipeline:
     """
 
     verb: ClassVar[str]
+    name = ""  # what it was loaded by; of a path, only the last part
     unexported: Sequence[str] = ()  # options that are set, and that no export could honour
 
     def __init__(self, stored: Any, run: RunOptions, options: dict, **helpers: Any) -> None:

@@ -11,6 +11,9 @@ import regex
 
 from zoo.errors import ZooError
 from zoo.fields import Fields
+from zoo.imports import later
+
+tokenizers = later("tokenizers")
 
 # An export applies these patterns too, so they must mean the same to RE2.
 SHAPE_RULES = (
@@ -95,31 +98,29 @@ class WordFeatures(WordTokenizer):
 
 
 class WordPieces(WordTokenizer):
-    """KerasHub's tokenizer, given as its vocabulary and settings in JSON. It is `layer`."""
+    """BERT's tokenizer, given as its `vocabulary` and settings in JSON."""
 
     file_name = "wordpieces.json"
 
     def __init__(self, proto: bytes) -> None:
-        import keras_hub  # slow to import
-
         super().__init__()
         description = Fields.parse(proto, self.file_name)
-        self._vocabulary = description.need("vocabulary", list[str])
-        if self._vocabulary[:1] != ["[PAD]"] or {"[CLS]", "[SEP]", "[UNK]"} - set(self._vocabulary):
+        self.vocabulary = description.need("vocabulary", list[str])
+        if self.vocabulary[:1] != ["[PAD]"] or {"[CLS]", "[SEP]", "[UNK]"} - set(self.vocabulary):
             raise ZooError("the vocabulary must start with [PAD], and have [CLS], [SEP] and [UNK]")
-        # Uncased models learnt from text without accents, which KerasHub would leave in.
+        ids = {piece: i for i, piece in enumerate(self.vocabulary)}
+        self.bert = tokenizers.Tokenizer(tokenizers.models.WordPiece(ids, unk_token="[UNK]"))
         uncased = description.need("lowercase", bool)
-        self.layer = keras_hub.tokenizers.WordPieceTokenizer(
-            self._vocabulary, lowercase=uncased, strip_accents=uncased
-        )
-        self.proto, self.size = proto, len(self._vocabulary)
+        self.bert.normalizer = tokenizers.normalizers.BertNormalizer(lowercase=uncased)
+        self.bert.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+        self.proto, self.size = proto, len(self.vocabulary)
         start, end, self.unknown = (
-            Piece(name, (self._vocabulary.index(name),)) for name in ("[CLS]", "[SEP]", "[UNK]")
+            Piece(name, (self.vocabulary.index(name),)) for name in ("[CLS]", "[SEP]", "[UNK]")
         )
         self.before, self.after = (start,), (end,)
 
     def split(self, word: str) -> list[Piece]:
-        return [Piece(self._vocabulary[i], (i,)) for i in map(int, self.layer.tokenize(word))]
+        return [Piece(self.vocabulary[i], (i,)) for i in self.bert.encode(word).ids]
 
 
 def _parts(word: str, splits_punctuation: bool) -> list[str]:

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import logging
 import math
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -230,7 +231,7 @@ class _Run:
 
 def _release_memory() -> None:
     """glibc keeps the heap that preparing data and compiling have freed, unless asked."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
 

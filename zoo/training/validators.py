@@ -8,9 +8,9 @@ from zoo.data.audio import read_audio
 from zoo.data.labelled import Labelled
 from zoo.data.tasks import TASKS
 from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
-from zoo.pipelines.base import Pipeline
+from zoo.pipelines.base import Pipeline, best_outputs
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Row, Score
+from zoo.runtime.program import Row, Score, Search
 from zoo.store.stored import StoredModel
 from zoo.training.evaluation import evaluate, score_transcripts
 from zoo.training.history import Validation
@@ -18,6 +18,7 @@ from zoo.training.labelling import evaluate_labels
 from zoo.training.task_scores import check_lengths, evaluate_task
 
 _SAMPLES = 2
+_CLIPS_AT_ONCE = 64
 _PERPLEXITY_EXAMPLES = 500
 
 
@@ -56,21 +57,44 @@ def text_validator(
 
 
 def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Callable[[], Validation]:
-    """A function that gives the WER of `speech_model` on `clips`, with its own search."""
+    """A function that gives the WER of `speech_model` on `clips`, with its own search.
+
+    A clip that fits one window is decoded once, to at most twice the longest reference. Early on a
+    model may loop on every clip, and second tries would then take longer than the training.
+    """
     transcriber, processor = Transcriber(speech_model, no_vad=True), speech_model.processor
+    config, options = processor.config, speech_model.decoding
     scored = [
         clip
         for clip in clips[:_PERPLEXITY_EXAMPLES]
-        if 0 < clip.seconds <= processor.config.max_seconds
-        and len(processor.target(clip.text)) <= processor.config.max_length
+        if 0 < clip.seconds <= config.max_seconds
+        and len(processor.target(clip.text)) <= config.max_length
     ]
     clips = sorted(clips, key=lambda clip: clip.seconds)  # so that batches need little padding
+    whole = [clip for clip in clips if 0 < clip.seconds <= config.max_seconds]
+    others = [clip for clip in clips if not 0 < clip.seconds <= config.max_seconds]
+    clips = whole + others
+    if "max_length" in speech_model.model.decoder.options:
+        longest = 2 * max((len(processor.target(clip.text)) for clip in whole), default=1)
+        options = options.override(max_length=min(longest, config.max_length - 1))
+
+    def decoded(some: Sequence[Clip]) -> list[str]:
+        rows = [processor.encode(read_audio(clip.path)[: config.max_samples]) for clip in some]
+        found = best_outputs(
+            transcriber, Search(options), rows, transcriber.run_options, retry=False
+        )
+        return [output.text for output in found]
 
     def validate() -> Validation:
-        outputs = transcriber([clip.path for clip in clips])
+        outputs = [
+            x
+            for i in range(0, len(whole), _CLIPS_AT_ONCE)
+            for x in decoded(whole[i : i + _CLIPS_AT_ONCE])
+        ]
+        outputs += transcriber([clip.path for clip in others])
         samples = [(clip.text, output) for clip, output in zip(clips, outputs, strict=True)]
         shown = tuple(samples[len(samples) // 2 :][:_SAMPLES])
-        windows = (read_audio(clip.path)[: processor.config.max_samples] for clip in scored)
+        windows = (read_audio(clip.path)[: config.max_samples] for clip in scored)
         rows = [
             processor.encode(window) | {"target": processor.target(clip.text)}
             for clip, window in zip(scored, windows, strict=True)

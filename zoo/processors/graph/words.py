@@ -1,27 +1,35 @@
 """Reads `text` for a classifier or a tagger. Its reply's text is the labels, joined by spaces."""
 
+import sys
+import unicodedata
+from typing import Any
+
 import tensorflow as tf
+import tensorflow_text
 
 from zoo.processors.graph import base
 from zoo.processors.words import WordProcessor
 from zoo.tokenizers import words
 
+_LONGEST_WORD = 100  # characters; BERT takes a longer one for unknown
+
 
 def in_graph(processor: WordProcessor) -> base.GraphProcessor:
-    tokenizer, table = processor.tokenizer, None
-    if isinstance(tokenizer, words.WordFeatures):
-        entries = tf.lookup.KeyValueTensorInitializer(
-            list(tokenizer.ids), list(tokenizer.ids.values())
-        )
-        table = tf.lookup.StaticHashTable(entries, processor.config.unknown_id)
+    tokenizer = processor.tokenizer
+    has_features = isinstance(tokenizer, words.WordFeatures)
+    table = (
+        _table(tokenizer.ids, processor.config.unknown_id)
+        if has_features
+        else _WordPieces(tokenizer)
+    )
 
     def read(text: tf.Tensor) -> base.Rows:
         text, troubles = base.readable(text, processor.room)
         split = tf.strings.split(tf.strings.regex_replace(text, base.SPACE, " "))
-        if table is None:
-            pieces = _word_pieces(tokenizer, split.values)  # [words, (pieces), ids]
-        else:
-            pieces = _features(tokenizer, table, split.values)
+        # [words, (pieces), ids]
+        pieces = (
+            _features(tokenizer, table, split.values) if has_features else table.split(split.values)
+        )
         starts = tf.ragged.range(pieces.row_lengths()).values == 0
         marked = tf.concat([pieces.values, tf.cast(starts, tf.int32)[:, None]], axis=1)
         rows = split.with_values(pieces.with_values(marked)).merge_dims(1, 2)
@@ -34,12 +42,53 @@ def in_graph(processor: WordProcessor) -> base.GraphProcessor:
     return base.GraphProcessor({base.DEFAULT: base.string_reader("text", read)}, decode, table)
 
 
-def _word_pieces(tokenizer: words.WordPieces, every_word: tf.Tensor) -> tf.RaggedTensor:
-    ids = tokenizer.layer.tokenize(every_word)
-    nothing = tf.cast(ids.row_lengths() == 0, tf.int64)
-    unknowns = tf.fill([tf.reduce_sum(nothing)], tokenizer.unknown.ids[0])
-    ids = tf.concat([ids, tf.RaggedTensor.from_row_lengths(unknowns, nothing)], axis=1)
-    return ids.with_values(ids.values[:, None])
+def _table(entries: dict[str, Any], default: Any) -> tf.lookup.StaticHashTable:
+    pairs = tf.lookup.KeyValueTensorInitializer(list(entries), list(entries.values()))
+    return tf.lookup.StaticHashTable(pairs, default)
+
+
+class _WordPieces(tf.Module):
+    """The server cannot normalise Unicode, so a table has what BERT makes of each character."""
+
+    def __init__(self, tokenizer: words.WordPieces) -> None:
+        self._unknown_id, self._changes = (
+            tokenizer.unknown.ids[0],
+            _table(_changes(tokenizer.bert), "?"),
+        )
+        self._pieces = tensorflow_text.FastWordpieceTokenizer(
+            tokenizer.vocabulary,
+            max_bytes_per_word=400,
+            token_out_type=tf.int32,
+            no_pretokenization=True,
+        )
+
+    def split(self, every_word: tf.Tensor) -> tf.RaggedTensor:
+        letters = tf.strings.unicode_split(
+            tf.strings.regex_replace(every_word, r"\p{Co}", ""), "UTF-8"
+        )
+        changed = self._changes.lookup(letters.values)
+        letters = letters.with_values(tf.where(changed == "?", letters.values, changed))
+        parts = tf.strings.split(tf.strings.reduce_join(letters, axis=1))
+        is_long = tf.strings.length(parts.values, "UTF8_CHAR") > _LONGEST_WORD
+        pieces = self._pieces.tokenize(tf.where(is_long, "\0", parts.values))  # NUL is in no piece.
+        ids = parts.with_values(pieces).merge_dims(1, 2)
+        nothing = tf.cast(ids.row_lengths() == 0, tf.int64)
+        unknowns = tf.fill([tf.reduce_sum(nothing)], self._unknown_id)
+        ids = tf.concat([ids, tf.RaggedTensor.from_row_lengths(unknowns, nothing)], axis=1)
+        return ids.with_values(ids.values[:, None])
+
+
+def _changes(bert: Any) -> dict[str, str]:
+    """Each character that it changes, drops or sets apart. It drops all those for private use."""
+    changes = {}
+    for letter in map(chr, range(sys.maxunicode + 1)):
+        if unicodedata.category(letter) not in ("Cs", "Co", "Cn"):
+            parts = bert.pre_tokenizer.pre_tokenize_str(
+                bert.normalizer.normalize_str(f"a{letter}a")
+            )
+            if (changed := " ".join(part for part, _ in parts)[1:-1]) != letter:
+                changes[letter] = changed
+    return changes
 
 
 def _features(
