@@ -95,3 +95,10 @@ def python(*arguments, stdin=None, cwd=ROOT, **environment):
         env=os.environ | environment,
         check=False,
     )
+
+
+def recipe(script, *flags, backend="jax"):
+    """Runs it in a new process, where a tiny model is shallow. It must succeed."""
+    result = python("-m", "tests.shallow", script, *flags, KERAS_BACKEND=backend)
+    assert result.returncode == 0, result.stderr
+    return result

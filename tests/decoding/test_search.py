@@ -2,6 +2,7 @@
 
 import itertools
 
+import keras
 import numpy as np
 import pytest
 from keras import ops
@@ -66,6 +67,46 @@ def test_a_wide_beam_equals_brute_force_for_each_rows_own_limit(seed, penalty):
         assert_allclose(found.scores[row], [score(table, x, penalty) for x in best], atol=1e-5)
         assert sequences(found, row) == best
         assert list(found.at_limit[row]) == [len(x) == limit for x in best]
+
+
+def plain_beam(table, limit, size, penalty, early_stopping):
+    """The documented search, on lists: its best sequences, and the step at which it stopped."""
+    live, ended = [((), 0.0)], []
+    for length in range(1, limit + 2):
+        grown = [
+            ((*tokens, x), total + table[(1, 1, *tokens)[-2:]][x])
+            for tokens, total in live
+            for x in (range(SIZE) if length <= limit else [END])
+        ]
+        grown = sorted(grown, key=lambda x: -x[1])[: 2 * size]
+        counted = grown[:size] if early_stopping else grown
+        ended += [(x[:-1], total / length**penalty) for x, total in counted if x[-1] == END]
+        ended = sorted(ended, key=lambda x: -x[1])[:size]
+        live = [x for x in grown if x[0][-1] != END][:size]
+        if not live or (
+            len(ended) == size and (early_stopping or live[0][1] / length**penalty <= ended[-1][1])
+        ):
+            break
+    return [tokens for tokens, _ in ended], length
+
+
+@pytest.mark.parametrize("early_stopping", [False, True])
+def test_a_narrow_beam_stops_when_its_rule_says(early_stopping):
+    early = 0
+    for seed in range(12):
+        table, calls = chain(seed), []
+
+        def step(tokens, before, index, table=table, calls=calls):
+            calls.append(index)
+            return ops.take(table.reshape(-1, SIZE), before * SIZE + tokens, axis=0), tokens
+
+        constraints = Constraints(1, END, np.array([9], "int32"), 10)
+        found = beam_search(step, ops.ones((2, 1), "int32"), constraints, 2, 2, 1.0, early_stopping)
+        assert (sequences(keras.tree.map_structure(np.array, found)), len(calls)) == (
+            expected := plain_beam(table, 9, 2, 1.0, early_stopping)
+        )
+        early += expected[1] < 10
+    assert early >= 4
 
 
 @pytest.mark.parametrize("size", [1, 2, 3])

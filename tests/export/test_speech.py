@@ -100,7 +100,6 @@ def test_serves_what_it_transcribes(an4):
     assert transcriber.tokenizer.decode(as_ids["ids"][0][: as_ids["length"][0]]) == text
 
 
-@pytest.mark.slow
 def test_runs_under_an_older_tensorflow(an4):
     yes = wav_bytes(*soundfile.read(shared("data/speech/an4/train/an251-fash-b.flac")))
     request = ("serving_default", {"audio": strings(yes)})
@@ -108,7 +107,7 @@ def test_runs_under_an_older_tensorflow(an4):
     assert reply["text"] == ["yes"]
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_a_compiled_parallel_recogniser_passes_the_check(tmp_path):
     fields = {"source": "audio", "decoder": "parallel", "max_seconds": 2, "num_decoder_layers": 1}
     model = SpeechModel(toy_model(**fields), Tokenizer.learn(["a b c"], 12))
@@ -118,7 +117,7 @@ def test_a_compiled_parallel_recogniser_passes_the_check(tmp_path):
     assert "--xla_cpu_compilation_enabled" in (export / "README.md").read_text()
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_whisper_passes_the_check_and_stores_its_weights_once(tmp_path):
     transcriber = zoo.load("openai/whisper-tiny", max_length=20)
     export = export_saved_model(transcriber, tmp_path / "whisper")

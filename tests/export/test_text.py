@@ -106,7 +106,6 @@ def test_weights_are_stored_once_beside_the_card(export, translator):
     assert (export / "README.md").read_text("utf-8").startswith(translator.text_model.card)
 
 
-@pytest.mark.slow
 def test_runs_under_an_older_tensorflow(export, translator):
     (reply,) = serve(export, ("beam", {"text": strings(*SENTENCES)}), python=serving.older_python())
     assert_agrees(reply, translator, SENTENCES)
@@ -121,7 +120,7 @@ def test_the_clients_in_the_docs(export, capsys):
     assert capsys.readouterr().out == "Ein Hund rennt.\n" * 2
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
     translator = zoo.load("multi30k-en-de-nat")
     export = export_saved_model(translator, tmp_path / "nat")
@@ -135,7 +134,7 @@ def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
 
 
 @pytest.mark.parametrize("role", ["draft", "rerank", "ctc"])
-@pytest.mark.further
+@pytest.mark.slow
 def test_helpers_and_ctc_pass_the_check(tmp_path, role):
     left_to_right, parallel = (
         toy_translator(decoder=decoder).text_model for decoder in ("autoregressive", "parallel")
@@ -149,7 +148,7 @@ def test_helpers_and_ctc_pass_the_check(tmp_path, role):
     assert ("`one_pass`" in (export / "README.md").read_text()) == (role != "draft")
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_a_compiled_t5_shaped_model_serves_any_batch_with_its_options(tmp_path, caplog):
     options = {"prefix": "c:", "min_length": 3, "max_length": 9, "no_repeat_ngram": 2}
     # It has more rows than the tokenizer has pieces, as T5 does.
@@ -163,7 +162,7 @@ def test_a_compiled_t5_shaped_model_serves_any_batch_with_its_options(tmp_path, 
         run_replay(export)
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_a_sampling_export_varies_and_takes_no_seed(tmp_path):
     with pytest.raises(zoo.ZooError, match="no seed"):
         export_saved_model(toy_translator({"top_p": 0.9, "seed": 1}), tmp_path / "a")

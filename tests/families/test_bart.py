@@ -108,7 +108,7 @@ def test_an_export_tokenises_inside_its_graph(tmp_path):
     assert as_ids["ids"][0][: as_ids["length"][0]] == THEIRS[0]["greedy_ids"][2:-1]
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_it_converts_for_litert(tmp_path):
     lite = zoo.load(export_litert(zoo.load(FOLDER, beam_size=1), tmp_path / "lite"))
     assert lite(TEXTS[3]) == GREEDY[3]

@@ -72,6 +72,7 @@ def test_junk_in_a_config_gets_no_traceback(tmp_path):
     assert refused > 50
 
 
+@pytest.mark.slow
 def test_a_published_model_refuses_another_vocabulary(tmp_path):
     for name in ("config.json", "generation_config.json", "model.safetensors"):
         (tmp_path / name).symlink_to(hf_hub_download("openai/whisper-tiny", name))

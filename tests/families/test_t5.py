@@ -13,11 +13,10 @@ from zoo.data import Tokenizer
     ("model", "outputs"),
     [
         ("google-t5/t5-small", "t5-small.newstest2014-first200.de"),
-        pytest.param(
-            "google/flan-t5-small", "flan-t5-small.newstest2014-first50.de", marks=pytest.mark.slow
-        ),
+        ("google/flan-t5-small", "flan-t5-small.newstest2014-first50.de"),
     ],
 )
+@pytest.mark.slow
 def test_greedy_output_equals_that_of_transformers(model, outputs):
     expected = lines(f"data/expected/{outputs}")[:50]
     translator = zoo.load(model, prefix="translate English to German: ", max_length=128)

@@ -136,7 +136,7 @@ def test_a_multilingual_export_takes_each_rows_languages(tmp_path):
     assert (reply["text"], reply["status"][2]) == ([*expected, ""], "unknown target_language")
 
 
-@pytest.mark.further
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["marian", "marian_separate", "m2m100", "mbart50", "mt5"])
 def test_each_exports_and_converts(name, tmp_path):
     export_saved_model(ours(name), tmp_path / "a")  # It checks itself against the Python model.
@@ -145,10 +145,7 @@ def test_each_exports_and_converts(name, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    ["nllb", *(pytest.param(x, marks=pytest.mark.further) for x in ("marian_separate", "mbart50"))],
-)
+@pytest.mark.parametrize("name", ["nllb", "marian_separate", "mbart50"])
 def test_the_recipe_fine_tunes_it(name, tmp_path):
     (tmp_path / "a.tsv").write_text("source\ttarget\nA dog runs\tEin Hund läuft\n")
     flags = [f"--{x}={tmp_path / 'a.tsv'}" for x in ("train", "valid")]

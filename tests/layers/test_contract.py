@@ -68,7 +68,7 @@ def test_mixed_precision_follows_float32(policy):
     assert_allclose(logits, exact(IDS), atol=0.1 * np.abs(exact(IDS)).max())
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_a_model_of_every_layer_trains_and_reloads_in_a_new_process(tmp_path):
     model = model_of(*USES.values())
     model.compile(keras.optimizers.Adam(0.003), keras.losses.SparseCategoricalCrossentropy(True))

@@ -56,6 +56,7 @@ def test_int8_speech_is_within_half_a_point_of_float32():
     assert int8["wer"] < float32["wer"] + 0.5 < 7
 
 
+@pytest.mark.slow
 def test_whisper_gives_the_words_and_times_that_it_gives_on_keras():
     clips = [shared(f"data/speech/ljspeech/audio/LJ001-000{i}.flac") for i in (2, 8, 4)]
     found = []

@@ -69,7 +69,7 @@ def test_r_drop_compares_two_different_dropouts():
 
 
 @pytest.mark.parametrize("decoder", ["autoregressive", "parallel", "ctc"])
-@pytest.mark.further
+@pytest.mark.slow
 def test_learns_to_copy_with_plain_fit(decoder):
     model = toy_model(hidden_dim=32, intermediate_dim=64, num_decoder_layers=1, decoder=decoder)
     ids = toy_ids(4096, 6)
@@ -94,7 +94,7 @@ def test_base_has_the_papers_shape():
     assert (config.num_heads, config.norm_first) == (8, False)
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_a_model_with_subclassed_blocks_reloads_in_a_new_process(tmp_path):
     model = toy_model(blocks={"encoder_block": AdaptedBlock, "decoder_block": SharpBlock})
     model.compile("adam", label_smoothing=0.2)

@@ -48,6 +48,7 @@ def test_the_source_and_any_model_draft_for_real_sentences(precision):
     assert paces["multi30k-en-de"] > paces["multi30k-en-de-nat"] > 2 > paces["source"]
 
 
+@pytest.mark.slow
 def test_a_model_with_another_vocabulary_drafts_through_its_text():
     t5 = {"model": "google-t5/t5-small", "prefix": "translate English to German:"}
     (found,) = zoo.load(**t5, draft="multi30k-en-de").search(TEXTS[0])[0]
@@ -55,6 +56,7 @@ def test_a_model_with_another_vocabulary_drafts_through_its_text():
     assert found.tokens_per_pass > 1.5
 
 
+@pytest.mark.slow
 def test_a_smaller_whisper_drafts_with_the_same_words_and_times(command):
     clip = shared("data/speech/ljspeech/audio/LJ001-0004.flac")
     flags = ["--format", "json", "--precision", "int8", "--prompt", "Gutenberg", clip]

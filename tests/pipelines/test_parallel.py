@@ -40,7 +40,7 @@ def test_a_draft_gives_the_greedy_output_on_the_test_set(draft):
     assert zoo.load(draft=draft)(sources[::4]) == expected[::4]
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_results_depend_on_neither_batch_size_nor_engine(nat):
     # Stretched, the longer source outgrows XLA's usual canvas, and the shorter ones do not.
     texts = ["A dog runs.", "Dog", "", SENTENCE]

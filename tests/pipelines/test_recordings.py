@@ -23,7 +23,7 @@ from zoo.training.evaluation import plain_words
 RATE = 16_000
 
 
-@pytest.fixture(scope="module", params=["tiny", pytest.param("base", marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=["tiny", "base"])
 def model(request, whisper):
     return whisper if request.param == "tiny" else zoo.load("openai/whisper-base")
 

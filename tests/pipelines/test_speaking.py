@@ -8,6 +8,8 @@ import zoo
 from zoo.inference import Segment, Transcript
 from zoo.pipelines.speaking import Speaker
 
+pytestmark = pytest.mark.slow  # The voice is a download.
+
 
 @pytest.fixture(scope="module")
 def speaker(tmp_path_factory):

@@ -50,7 +50,7 @@ def test_label_sets_have_known_labels_once_each(tmp_path):
         labeller(["dog", "the dog runs. " * 60])
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_an_export_keeps_the_grammar(tmp_path):
     parser, texts = Translator(model_for("parsing", ["S", "NP"])), sentences(6)
     export = export_saved_model(parser, tmp_path / "parser")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.support import lines, shared, toy_model
+from tests.support import ROOT, lines, shared, toy_model
 from zoo.data import Tokenizer, read_clips
 from zoo.data.audio import read_audio
 from zoo.inference import SpeechModel, Transcriber
@@ -63,14 +63,14 @@ def test_detects_french_and_translates_it(whisper):
     assert "your" in whisper(path, task="translate").lower().split()
 
 
-@pytest.mark.parametrize("name", ["whisper", "an4"])
+@pytest.mark.parametrize("name", [pytest.param("whisper", marks=pytest.mark.slow), "an4"])
 def test_silence_and_nothing_give_no_text(name, request, tmp_path):
     (tmp_path / "empty.wav").touch()
     transcriber = request.getfixturevalue(name)
     assert transcriber([*SILENCES, tmp_path / "empty.wav"], sample_rate=16_000) == [""] * 6
 
 
-@pytest.mark.parametrize("name", ["whisper", "an4"])
+@pytest.mark.parametrize("name", [pytest.param("whisper", marks=pytest.mark.slow), "an4"])
 def test_a_short_clip_ignores_a_long_batch_mate(name, request):
     transcriber = request.getfixturevalue(name)
     short = shared("data/speech/an4/train/an251-fash-b.flac")  # 1 s
@@ -86,7 +86,9 @@ def test_the_bundled_model_reaches_12_percent(an4):
 
 def test_xla_hears_the_same(an4):
     paths = [clip.path for clip in read_clips(shared("data/speech/an4/test.tsv"))[:3]]
-    assert an4(paths, engine="xla") == an4(paths, engine="graph")
+    texts = an4(paths, engine="graph")
+    assert all(texts)
+    assert an4(paths, engine="xla") == texts
 
 
 def test_long_audio_is_cut_at_pauses(an4):
@@ -109,9 +111,12 @@ def test_long_audio_is_cut_at_pauses(an4):
         ("an4", {"prefix": "a"}, "no option 'prefix'"),
     ],
 )
-def test_options_that_do_not_apply_are_refused(name, options, message, request):
+def test_options_that_do_not_apply_are_refused(name, options, message):
+    transcriber = zoo.load(
+        ROOT / "tests/families/checkpoints/whisper" if name == "whisper" else name
+    )
     with pytest.raises(zoo.ZooError, match=message):
-        request.getfixturevalue(name)(NOISE / 9, **({"sample_rate": 16_000} | options))
+        transcriber(NOISE / 9, **({"sample_rate": 16_000} | options))
 
 
 def test_a_model_of_ours_that_pads_its_audio_decodes_as_under_xla():

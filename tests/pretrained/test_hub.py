@@ -49,6 +49,7 @@ def test_revisions_tokens_and_refusals(tmp_path):
         def ask(token, *names):
             places = {
                 "HF_HOME": str(tmp_path),
+                "HF_HUB_OFFLINE": "0",
                 "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             }
             return python("-c", SCRIPT, *names, HF_TOKEN=token, **places).stdout.splitlines()

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import zoo
-from tests.support import FORMATS, SOUND, python
+from tests.support import FORMATS, SOUND, recipe
 from zoo.decoding.options import DecodingOptions
 
 RUNNING = {"engine": "graph", "batch_size": 2, "progress": False}
@@ -25,7 +25,11 @@ SAMPLING = {"temperature": 0.9, "top_k": 5, "top_p": 0.9}
         ("multi30k-en-de-nat", {"iterations": 2, "length_beam": 2, "length_scale": 2.0}),
         ("multi30k-en-de-nat", {"length": 3, "keep_repeats": True}),
         ("an4", {"ctc_weight": 0.5, "task": "transcribe", "timestamps": True, **LEFT_TO_RIGHT}),
-        ("openai/whisper-tiny", {"language": "fr", "task": "translate", "word_timestamps": True}),
+        pytest.param(
+            "openai/whisper-tiny",
+            {"language": "fr", "task": "translate", "word_timestamps": True},
+            marks=pytest.mark.slow,
+        ),
         (FORMATS / "version-1/tagger", {}),
     ],
 )
@@ -56,7 +60,7 @@ def test_a_translators_model_encodes_scores_and_generates(translator):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "table", "flags"),
+    ("name", "table", "flags"),
     [
         ("translation", "source\ttarget\na dog\tein Hund\n", []),
         ("parallel_translation", "source\ttarget\na dog\tein Hund\n", []),
@@ -67,13 +71,12 @@ def test_a_translators_model_encodes_scores_and_generates(translator):
     ],
 )
 @pytest.mark.slow
-def test_a_copy_of_a_released_recipe_writes_a_model(recipe, table, flags, tmp_path):
+def test_a_copy_of_a_released_recipe_writes_a_model(name, table, flags, tmp_path):
     soundfile.write(tmp_path / "a.wav", *SOUND)
     (tmp_path / "a.tsv").write_text(table)
     splits = [f"--{split}={tmp_path / 'a.tsv'}" for split in ("train", "valid", "test")]
-    script = Path(__file__).parent / "recipes" / f"{recipe}.py"
-    result = python(script, *splits, *flags, "--steps=1", f"--output_dir={tmp_path / 'model'}")
-    assert result.returncode == 0, result.stderr
+    script = Path(__file__).parent / "recipes" / f"{name}.py"
+    result = recipe(script, *splits, *flags, "--steps=1", f"--output_dir={tmp_path / 'model'}")
     assert "\ntest " in result.stdout
-    assert f"zoo train {recipe}" in (tmp_path / "model/README.md").read_text()
+    assert f"zoo train {name}" in (tmp_path / "model/README.md").read_text()
     assert zoo.load(tmp_path / "model").model.count_params() > 0

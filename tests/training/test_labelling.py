@@ -165,7 +165,7 @@ def test_words_are_split_as_berts_own_tokenizer_does():
     [
         (Tagger, "backbone", False),
         (Classifier, "ours", False),
-        pytest.param(Tagger, "ours", True, marks=pytest.mark.further),
+        pytest.param(Tagger, "ours", True, marks=pytest.mark.slow),
     ],
 )
 def test_an_export_gives_the_python_models_labels(kind, encoder, xla, preset, tmp_path):
@@ -194,10 +194,8 @@ def test_an_export_gives_the_python_models_labels(kind, encoder, xla, preset, tm
     ("recipe", "flags", "score"),
     [
         ("classification", [], "accuracy"),
-        pytest.param("tagging", [], "accuracy", marks=pytest.mark.further),
-        pytest.param(
-            "text_to_text", ["--task", "multi_label"], "micro_f1", marks=pytest.mark.further
-        ),
+        pytest.param("tagging", [], "accuracy", marks=pytest.mark.slow),
+        pytest.param("text_to_text", ["--task", "multi_label"], "micro_f1", marks=pytest.mark.slow),
     ],
 )
 def test_the_recipe_learns(recipe, flags, score, tmp_path, command):

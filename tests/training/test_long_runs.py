@@ -84,7 +84,7 @@ def one_device(flags, tmp_path_factory):
     return pytest.approx(losses(folder), rel=2e-3)
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_two_jax_devices_follow_one(flags, one_device, tmp_path):
     two = "--xla_force_host_platform_device_count=2"
     result = succeed(RECIPE, *flags, "--distribute", "--output_dir", tmp_path, XLA_FLAGS=two)
@@ -92,7 +92,7 @@ def test_two_jax_devices_follow_one(flags, one_device, tmp_path):
     assert losses(tmp_path) == one_device
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_two_tensorflow_devices_follow_one(flags, one_device, tmp_path):
     command = ["-c", TWO_TENSORFLOW_DEVICES, "train", "translation", *flags, "--distribute"]
     result = succeed(*command, "--output_dir", tmp_path, KERAS_BACKEND="tensorflow")
@@ -100,7 +100,7 @@ def test_two_tensorflow_devices_follow_one(flags, one_device, tmp_path):
     assert losses(tmp_path) == one_device
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_two_jax_processes_follow_one(flags, one_device, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         cluster = ["--num_workers", 2, "--coordinator", f"127.0.0.1:{spare.getsockname()[1]}"]

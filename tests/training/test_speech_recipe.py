@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 import zoo
-from tests.support import python, toy_model
+from tests.support import python, recipe, toy_model
 from zoo.data import Clip, Tokenizer
 from zoo.inference import SpeechModel
 from zoo.training import encode_clips, pretrained_speech_model
@@ -27,14 +27,11 @@ def flags(tmp_path):
     return ["--train", manifest, "--valid", manifest, "--output_dir", tmp_path / "model"]
 
 
-@pytest.mark.parametrize(
-    "decoder", ["autoregressive", pytest.param("parallel", marks=pytest.mark.further)]
-)
+@pytest.mark.parametrize("decoder", ["autoregressive", "parallel"])
 @pytest.mark.slow
 def test_learns_to_name_notes(flags, tmp_path, decoder):
     options = ["--decoder", decoder, "--units", "word", "--steps", 120, "--checkpoint_every", 120]
-    result = python("recipes/speech_recognition.py", *flags, *options, KERAS_BACKEND="jax")
-    assert result.returncode == 0, result.stderr
+    result = recipe("recipes/speech_recognition.py", *flags, *options)
     assert "validation WER: 0.00" in result.stdout
     paths = [tmp_path / f"{i}.wav" for i in range(len(TUNES))]
     assert zoo.load(tmp_path / "model")(paths, ctc_weight=1) == [" ".join(tune) for tune in TUNES]
@@ -55,6 +52,7 @@ def test_a_frozen_encoder_stays_as_it_was(flags, tmp_path):
     assert not all(map(np.array_equal, tuned.decoder.get_weights(), parent.decoder.get_weights()))
 
 
+@pytest.mark.slow
 def test_whisper_learns_from_prompted_targets_and_saves_its_prompts(tmp_path):
     with pytest.raises(zoo.ZooError, match="--language en"):
         pretrained_speech_model("openai/whisper-tiny", None)

@@ -4,7 +4,7 @@ import re
 import pytest
 
 import zoo
-from tests.support import FAMILIES, python, toy_model
+from tests.support import FAMILIES, python, recipe, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel
 
@@ -14,7 +14,11 @@ PAIRS = [
     (f"A {colour} {animal} runs .", f"Ein {COLOURS[colour]} {ANIMALS[animal]} rennt .")
     for colour, animal in itertools.product(COLOURS, ANIMALS)
 ]
-WITHOUT_TENSORFLOW = "import sys; sys.modules['tensorflow'] = None; import zoo.cli; zoo.cli.main()"
+WITHOUT_TENSORFLOW = (
+    "import sys; sys.modules['tensorflow'] = None; from zoo.decoders.config import SIZES; "
+    "SIZES['tiny'] |= {'num_encoder_layers': 1, 'num_decoder_layers': 1}; "
+    "import zoo.cli; zoo.cli.main()"
+)
 
 
 @pytest.fixture
@@ -25,16 +29,7 @@ def flags(tmp_path):
 
 
 def test_trains_on_jax_without_tensorflow_and_loads_on_tensorflow(flags, tmp_path):
-    options = [
-        "--steps",
-        150,
-        "--learning_rate",
-        0.002,
-        "--dropout",
-        0.05,
-        "--checkpoint_every",
-        80,
-    ]
+    options = ["--steps=150", "--learning_rate=0.002", "--dropout=0.05", "--checkpoint_every=80"]
     command = ["-c", WITHOUT_TENSORFLOW, "train", "translation", *flags, *options]
     result = python(*command, KERAS_BACKEND="jax")
     assert result.returncode == 0, result.stderr
@@ -48,7 +43,7 @@ def test_trains_on_jax_without_tensorflow_and_loads_on_tensorflow(flags, tmp_pat
     assert zoo.load(tmp_path / "model")([x for x, _ in PAIRS]) == [x for _, x in PAIRS]
 
 
-@pytest.mark.further
+@pytest.mark.slow
 def test_fine_tunes_a_t5_shaped_model_in_mixed_precision(flags, tmp_path):
     tokenizer = Tokenizer.learn([*itertools.chain(*PAIRS), "say:"], 100)
     model = toy_model(**FAMILIES["flan_t5"], vocabulary_size=100, num_decoder_layers=1)
@@ -72,26 +67,14 @@ def test_never_overwrites_a_model_unasked(flags, tmp_path):
     assert (tmp_path / "model" / "config.json").read_text() == "precious"
 
 
-@pytest.mark.parametrize("decoder", [pytest.param("parallel", marks=pytest.mark.further), "ctc"])
+@pytest.mark.parametrize("decoder", ["parallel", "ctc"])
 @pytest.mark.slow
 def test_the_parallel_recipe_learns(flags, tmp_path, decoder):
     with flags[1].open("a") as table:
         table.write("A\tHund Hund Hund\n" if decoder == "ctc" else "")  # 5 slots, but only 4 exist
-    teacher = ["--teacher", "multi30k-en-de"] if decoder == "parallel" else []
-    options = [
-        "--decoder",
-        decoder,
-        *teacher,
-        "--steps",
-        150,
-        "--dropout",
-        0,
-        "--learning_rate",
-        0.002,
-    ]
-    environment = {"KERAS_BACKEND": "jax", "XDG_CACHE_HOME": str(tmp_path)}
-    result = python("recipes/parallel_translation.py", *flags, *options, **environment)
-    assert result.returncode == 0, result.stderr
+    teacher = ["--teacher", "multi30k-en-de", "--size", "tiny"] if decoder == "parallel" else []
+    options = ["--decoder", decoder, "--steps", 150, "--dropout", 0, "--learning_rate", 0.002]
+    result = recipe("recipes/parallel_translation.py", *flags, *teacher, *options)
     assert "repeated tokens, %: 0.00" in result.stdout
 
     sources, targets = map(list, zip(*PAIRS, strict=True))

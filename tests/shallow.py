@@ -1,0 +1,10 @@
+"""Runs a recipe with fewer blocks in a tiny model, since each takes seconds to compile."""
+
+import runpy
+import sys
+
+from zoo.decoders.config import SIZES
+
+SIZES["tiny"] |= {"num_encoder_layers": 2, "num_decoder_layers": 1}
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
