@@ -1,6 +1,6 @@
 """BLEU against latency for each way of decoding the bundled translators.
 
-    python benchmarks/latency.py --source test2016.en --reference test2016.de --output latency.svg
+    python benchmarks/latency.py --source test2016.en --reference test2016.de --student runs/shallow
 
 Latency is the whole call, from string to string, after compiling. The methods take turns on the
 same sentences, so that a busy machine slows them all alike.
@@ -43,8 +43,8 @@ def time_in_turns(translators, groups, engine):
 
 def draw(bleu, latency, engine, output):
     figure, axes = plt.subplots(figsize=(7.5, 4.2), layout="constrained")
-    for name, (model, _) in METHODS.items():
-        colour = "tab:blue" if model == AUTOREGRESSIVE else "tab:orange"
+    for name in bleu:
+        colour = "tab:orange" if name.startswith(("CTC", "NAT")) else "tab:blue"
         point, below = (latency[name], bleu[name]), "," in name
         axes.plot(*point, "o", color=colour)
         offset, side = ((5, -10), "left") if below else ((-4, 5), "right")
@@ -64,10 +64,14 @@ def main():
     parser.add_argument("--output", type=Path, default="latency.png", help="the picture")
     parser.add_argument("--engine", choices=["auto", "xla", "graph"], default="auto")
     parser.add_argument("--sentences", type=int, default=128, help="how many to time")
+    parser.add_argument("--student", help="an autoregressive model with a one-layer decoder")
     arguments = parser.parse_args()
+    methods = dict(METHODS)
+    if arguments.student:
+        methods["one-layer decoder, greedy"] = (arguments.student, {"beam_size": 1})
 
     corpus = read_aligned(arguments.source, arguments.reference)
-    translators = {name: zoo.load(model, **options) for name, (model, options) in METHODS.items()}
+    translators = {name: zoo.load(model, **options) for name, (model, options) in methods.items()}
     bleu = {name: evaluate(translator, corpus)["bleu"] for name, translator in translators.items()}
     sources = corpus.sources[: arguments.sentences]
     alone, batched = (
@@ -81,7 +85,7 @@ def main():
     print(
         "| Method | BLEU | ms, batch 1 | Speed-up | ms, batch 64 | Speed-up |\n" + "|---" * 6 + "|"
     )
-    for name in METHODS:
+    for name in methods:
         cells = [f"{ms[name]:.1f} | {ms['greedy'] / ms[name]:.2f}" for ms in (alone, batched)]
         print(f"| {name} | {bleu[name]:.2f} | {' | '.join(cells)} |")
     draw(bleu, alone, arguments.engine, arguments.output)

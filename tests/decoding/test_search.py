@@ -102,10 +102,9 @@ def test_a_narrow_beam_stops_when_its_rule_says(early_stopping):
 
         constraints = Constraints(1, END, np.array([9], "int32"), 10)
         found = beam_search(step, ops.ones((2, 1), "int32"), constraints, 2, 2, 1.0, early_stopping)
-        assert (sequences(keras.tree.map_structure(np.array, found)), len(calls)) == (
-            expected := plain_beam(table, 9, 2, 1.0, early_stopping)
-        )
-        early += expected[1] < 10
+        best, steps = plain_beam(table, 9, 2, 1.0, early_stopping)
+        assert (sequences(keras.tree.map_structure(np.array, found)), len(calls)) == (best, steps)
+        early += steps < 10
     assert early >= 4
 
 

@@ -14,7 +14,7 @@ import zoo
 from tests.support import FORMATS, ROOT, python
 from tests.training.test_fitting import EXAMPLES, run, text_model
 from tests.training.test_labelling import SENTENCES, tagger
-from zoo import training
+from zoo import progress, training
 from zoo.data import Batches
 from zoo.models.weights import adapters, plain_weights
 from zoo.preparation import LATEST, PREPARATION
@@ -90,7 +90,7 @@ def test_a_run_of_format_1_goes_on_with_its_own_way_of_preparing_data(tmp_path):
 
 
 def test_a_piped_run_says_where_it_stands_and_how_long_it_will_take(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(pace, "EVERY", 0.01)
+    monkeypatch.setattr(progress, "EVERY", 0.01)
     run(text_model(), tmp_path, steps=10**9, max_minutes=0)
     assert "with no GPU this run may take around" in caplog.text
     assert "at step 0 of 1,000,000,000: compiling" in caplog.text
@@ -102,6 +102,14 @@ def test_a_piped_run_says_where_it_stands_and_how_long_it_will_take(tmp_path, ca
         measured.stepped(step, 1.0)
     monkeypatch.undo()
     assert str(measured).endswith("about 5 hours of training left")
+
+
+def test_preparing_data_in_a_pipe_says_where_it_stands(caplog, monkeypatch):
+    monkeypatch.setattr(progress, "EVERY", 0.01)
+    for item in progress.tracked("abc", 3, "Distilling"):
+        for _ in range(1000):
+            time.sleep(0.01 * (item == "c" and "2 of 3" not in caplog.text))
+    assert "Distilling: 2 of 3, about" in caplog.text
 
 
 def test_an_unused_gpu_gets_a_warning(tmp_path, caplog, monkeypatch):

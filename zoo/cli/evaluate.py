@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     source = arguments.source or (arguments.reference and arguments.hypotheses)
     if (bool(source), bool(arguments.reference)) != (not arguments.data,) * 2:
-        raise ZooError("give either --source (or --hypotheses) and --reference, or --data")
+        raise ZooError("give --source and --reference, or --hypotheses and --reference, or --data")
     corpus = None if arguments.data else read_aligned(source, arguments.reference)
     if arguments.output:
         _check_output(arguments.output, source, arguments.reference, arguments.data)

@@ -14,7 +14,7 @@ from zoo.data.corpus import Corpus
 from zoo.errors import ZooError
 from zoo.files import cache_folder, new_folder, write_atomically
 from zoo.preparation import PREPARATION
-from zoo.progress import progress_bar
+from zoo.progress import tracked
 from zoo.tokenizers.languages import check_chosen
 from zoo.tokenizers.mapped_pieces import target_side
 from zoo.tokenizers.sentence_pieces import Tokenizer
@@ -141,9 +141,9 @@ def _tokenised(corpus: Corpus, tokenizer: Tokenizer, joint: str) -> tuple[np.nda
 
 def _tokenise(corpus: Corpus, tokenizer: Tokenizer, joint: str, folder: Path, dtype: Any) -> None:
     table = array.array("i")
-    with (folder / "ids").open("wb") as file, progress_bar() as bar:
-        task = bar.add_task("Tokenising", total=len(corpus.pairs))
-        for chunk in corpus.chunks(_CHUNK):
+    with (folder / "ids").open("wb") as file:
+        chunks = -(-len(corpus.pairs) // _CHUNK)
+        for chunk in tracked(corpus.chunks(_CHUNK), chunks, "Tokenising, in chunks"):
             texts = [text for _, source, target in chunk for text in (joint + source, target)]
             ids = tokenizer.encode_all(texts := [text if text.strip() else "" for text in texts])
             if (writer := target_side(tokenizer)) is not tokenizer:
@@ -151,7 +151,6 @@ def _tokenise(corpus: Corpus, tokenizer: Tokenizer, joint: str, folder: Path, dt
             file.write(np.fromiter(itertools.chain.from_iterable(ids), dtype).tobytes())
             for pair, source, target in zip(chunk, ids[::2], ids[1::2], strict=True):
                 table.extend((pair.line, len(source), len(target), writer.unknown_id in target))
-            bar.advance(task, len(chunk))
     np.save(folder / "pairs.npy", np.array(table).reshape(-1, 4))
 
 

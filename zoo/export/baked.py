@@ -17,10 +17,11 @@ from zoo.store import baked
 
 
 def write_baked(folder: Path, loaded: Pipeline, precision: str) -> None:
-    if not (isinstance(loaded, Translator) and "prefix" in loaded.model.decoder.takes):
+    takes_prefix = isinstance(loaded, Translator) and "prefix" in loaded.model.decoder.takes
+    if not takes_prefix or loaded.model.config.continues:
         raise ZooError(
-            "LiteRT takes no classifier, tagger or detector; and with blocks or a score of your "
-            "own, only an autoregressive text model"
+            "with blocks or a score of your own, LiteRT takes only an autoregressive text model "
+            "that has an encoder"
         )
     if precision != "int8":
         raise ZooError("with blocks or a score of your own, LiteRT takes only int8")

@@ -21,6 +21,10 @@ class BakedConfig(NamedTuple):
     begin_id: int
     end_id: int
 
+    @property
+    def continues(self) -> bool:
+        return False
+
 
 class BakedRuntime(Runtime):
     """It also stands in for the model, which is not there."""

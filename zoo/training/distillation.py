@@ -18,7 +18,7 @@ from typing import Any
 from zoo.data.corpus import Corpus, Pair, PairFile
 from zoo.files import cache_folder, write_atomically
 from zoo.inference import TextModel, Translator
-from zoo.progress import progress_bar
+from zoo.progress import tracked
 from zoo.runtime.base import RunOptions
 from zoo.store.stored import text_settings
 
@@ -62,10 +62,8 @@ def distil(
             for pair, output in zip(chunk, outputs, strict=True)
         ]
 
-    with progress_bar() as bar:
-        every = itertools.chain.from_iterable(map(distilled, corpus.chunks(CHUNK_LINES)))
-        tracked = bar.track(every, size, description="Distilling")
-        pairs = PairFile(pair for pair in tracked if pair.target)
+    every = itertools.chain.from_iterable(map(distilled, corpus.chunks(CHUNK_LINES)))
+    pairs = PairFile(pair for pair in tracked(every, size, "Distilling") if pair.target)
     logger.info(
         f"{counts['reused']:,} lines came from the cache; "
         f"{counts['cut']:,} that the teacher did not finish keep their targets, if they have any"

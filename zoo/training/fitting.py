@@ -17,7 +17,7 @@ from zoo import backend, distribution
 from zoo.data import AudioBatches, Batches
 from zoo.errors import ZooError
 from zoo.files import write_atomically
-from zoo.progress import progress_bar
+from zoo.progress import each_minute, progress_bar
 from zoo.store.stored import StoredModel
 from zoo.training.checkpoints import Checkpoints, claimed
 from zoo.training.history import History, Record, Validation
@@ -60,7 +60,7 @@ def train(
     with contextlib.ExitStack() as held:
         if distribution.is_first_worker():
             held.enter_context(claimed(run.output_dir))
-        held.enter_context(run.pace.logged())
+        held.enter_context(each_minute(run.pace.__str__))
         run.begin()
         # Not sooner: a command that is refused must leave the folder's own flags alone.
         if flags is not None and distribution.is_first_worker():

@@ -1,24 +1,20 @@
 """Says how long a run will take: roughly before it starts, and then by its own steps."""
 
 import collections
-import contextlib
 import logging
 import math
 import statistics
-import sys
-import threading
 import time
-from collections.abc import Iterator
 from typing import Any
 
 from keras import tree
 
+from zoo.progress import spelt
 from zoo.runtime.base import cpu_threads
 from zoo.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
 
-EVERY = 60.0  # seconds
 _FLOPS_A_CORE = 2e10  # what XLA gets from one, within a factor of three
 _LONG = 3600  # seconds
 
@@ -59,25 +55,3 @@ class Pace:
             return f"{where}: {'validating' if self.validating else 'compiling the first steps'}"
         left = statistics.median_low(seconds) * (self.steps - self.step)
         return f"{where}: loss {self.loss:.3f}, about {spelt(left)} of training left"
-
-    @contextlib.contextmanager
-    def logged(self) -> Iterator[None]:
-        """Each minute, unless a terminal shows a bar. From a thread, as a step may take longer."""
-        done = threading.Event()
-
-        def log() -> None:
-            while not (done.wait(EVERY) or sys.stderr.isatty()):
-                logger.info(self)
-
-        threading.Thread(target=log, daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()
-
-
-def spelt(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.0f} {unit}"
-    return f"{seconds:.0f} seconds"
