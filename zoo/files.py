@@ -44,6 +44,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         (scratch / path.name).replace(path)
 
 
+def is_same_file(output: str | Path, source: object) -> bool:
+    """Whether writing `output` would replace `source`, which need not be a path."""
+    with contextlib.suppress(OSError, RuntimeError, ValueError):
+        if isinstance(source, str | Path):
+            return Path(output).expanduser().samefile(Path(source).expanduser())
+    return False
+
+
 def flush_folder(folder: Path) -> None:
     """Call it before renaming a folder into place, or a power cut could keep only the new name."""
     for path in folder.rglob("*"):

@@ -118,3 +118,20 @@ def test_no_network_gets_one_line(tmp_path):
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1
     assert "check the name and the network" in line
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["explain", "--output", "~/a.png", "a.png"],
+        ["transcribe", "--overwrite", "--speak", "~/a.wav", "a.wav"],
+        ["evaluate", "--source", "a.wav", "--reference", "a.wav", "--output", "~/a.wav"],
+    ],
+)
+def test_an_output_never_replaces_its_input(arguments, command, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.png", "a.wav"):
+        (tmp_path / name).write_text("precious")
+    with pytest.raises(SystemExit, match="name another"):
+        command(*arguments)

@@ -12,6 +12,7 @@ from zoo import ZooError, data
 from zoo.data.corpus import Corpus, Pair
 from zoo.data.labelled import every_label
 from zoo.data.labels import known_as
+from zoo.data.splitting import held_rows
 
 
 @pytest.fixture
@@ -128,3 +129,48 @@ def test_suspect_pairs_are_counted_and_dropped_only_if_asked(caplog):
         f"a.tsv:{line}: 1 of 6" for line in (4, 5, 6)
     ]
     assert [pair[1:] for pair in data.screen(corpus, drop=True).pairs] == good
+
+
+@pytest.mark.parametrize(
+    ("first", "count"), [("AI,KI", 2), ("No,No", 2), ("ok,ok", 2), ("EN,DE", 1), ("sw,yo", 1)]
+)
+def test_a_first_row_of_short_words_is_no_header_of_languages(file, first, count):
+    assert len(data.read_pairs(file("a.csv", f"{first}\ndog,Hund\n")).pairs) == count
+
+
+def test_rows_above_what_seems_a_header_get_a_warning(file, caplog):
+    data.read_pairs(file("a.tsv", "file\tDatei\nInput\tOutput\nopen\töffnen\n"))
+    assert [x.levelname for x in caplog.records if "looks like data" in x.message] == ["WARNING"]
+
+
+def test_a_number_does_not_stand_for_another_number(file):
+    with pytest.raises(ZooError, match="the label '0'"):
+        data.read_task("multi_label", file("a.tsv", "text\tlabel\na\t0\n"), symbols=["1", "5"])
+
+
+def test_a_list_of_labels_keeps_its_items(file):
+    pandas = file("a.csv", """text,labels\na,"['x', 'so sad']"\nb,[]\nc,"[1, 2]"\n""")
+    assert data.read_task("multi_label", pandas).targets == ["so_sad x", "-", "1 2"]
+    records = file("a.jsonl", json.dumps({"text": "a", "labels": ["Arts, crafts", "x"]}))
+    assert data.read_task("multi_label", records).targets == ["Arts,_crafts x"]
+
+
+def test_trees_without_parts_of_speech_keep_their_phrases(file):
+    trees = ["(S (NP The dog) (VP runs) .)", "(S (NP Dogs) (VP run))"]
+    assert data.read_task("parsing", file("a.mrg", "\n".join(trees))).targets == trees
+
+
+def test_a_key_that_only_some_records_have_is_read(file):
+    records = [{"text": "a", "summary": "b"}, {"text": "c", "summary": "d", "summary2": "e"}]
+    path = file("a.jsonl", "\n".join(map(json.dumps, records)))
+    assert data.read_task("summarisation", path).targets == ["b", "d", "e"]
+
+
+def test_an_empty_word_is_refused(file):
+    with pytest.raises(ZooError, match=r"a\.csv:3: the word is empty"):
+        data.read_tagged(file("a.csv", "word,tag\na,X\n,Y\n"))
+
+
+def test_one_large_group_is_never_held_out():
+    groups = [*range(100), *[100] * 3000]
+    assert all(0 < held_rows(groups, seed, "a").sum() <= 5 for seed in range(60))

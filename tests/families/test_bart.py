@@ -87,6 +87,13 @@ def test_fine_tuning_drops_the_defaults_that_its_data_breaks():
     assert (decoding.min_length, decoding.no_repeat_ngram, decoding.max_length) == (0, 0, 27)
 
 
+def test_perplexity_counts_only_the_tokens_that_are_scored():
+    bart = zoo.load(FOLDER)
+    found = training.evaluate_perplexity(bart, Corpus("a", [Pair(1, "A dog", "A dog runs")]))
+    (mean,) = bart.score(["A dog"], ["A dog runs"], length_penalty=1)
+    assert np.log(found["perplexity"]) == pytest.approx(-mean)
+
+
 def test_a_line_in_is_a_line_out(command):
     flags = ("generate", "--model", FOLDER, "--target_prefix", "a\n\nthe", "--beam_size", 1)
     assert json.loads(command(*flags, "--json", "A dog"))["text"].startswith("a\n\nthe")

@@ -22,7 +22,7 @@ def with_config(folder, **changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "gpt2"}, "is not supported: it is a 'gpt2' model; those that load are t5"),
+        ({"model_type": "led"}, "is not supported: it is a 'led' model; those that load are t5"),
         ({"feed_forward_proj": "gated-silu"}, "is not supported: feed_forward_proj"),
         ({"n_positions": 100_000}, "is not supported: max_length"),
         ({"d_model": "wide"}, "is damaged: d_model in config.json cannot be 'wide'"),

@@ -11,7 +11,7 @@ from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
 from zoo.data.pairs import read_aligned
 from zoo.errors import ZooError
-from zoo.files import staging
+from zoo.files import is_same_file, staging
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _check_output(output: Path, *inputs: Path | str | None) -> None:
     """Now, not after the model's work."""
     names = [part for x in inputs if x for part in (x, *str(x).split(","))]
-    if output.is_dir() or output.resolve() in [Path(x).expanduser().resolve() for x in names]:
+    if output.is_dir() or any(is_same_file(output, x) for x in names):
         raise ZooError(f"{output} is a folder or an input; name another --output")
     with staging(output.parent):
         pass

@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
     speaker = None
     if arguments.speak or arguments.voice:
         speaker = speaker_for(arguments.audio, arguments.speak, arguments.voice)
-        if arguments.speak.exists() and not arguments.overwrite:
+        if arguments.speak.expanduser().exists() and not arguments.overwrite:
             raise ZooError(f"{arguments.speak} exists; name another file, or use --overwrite")
     as_it_comes = not destinations and form != "json"
     results = load_model(arguments, "transcribe").stream(

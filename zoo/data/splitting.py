@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from zoo.errors import ZooError
+from zoo.preparation import is_first_way
 
 Item = TypeVar("Item")
 
@@ -22,12 +23,17 @@ def content_keys(texts: Iterable[str]) -> np.ndarray:
 
 
 def held_rows(groups: Sequence[Any] | np.ndarray, seed: int, file: str) -> np.ndarray:
-    """Marks about a twentieth of the rows, at most 1000. Those of one group stay together."""
-    names, group_of = np.unique(groups, return_inverse=True)
+    """Marks about a twentieth of the rows, up to about 1000. Those of one group stay together."""
+    names, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     if len(names) < 2:
         raise ZooError(f"{file}: too few different examples to hold some out; give --valid")
-    count = max(round(len(names) * min(1 / 20, 1000 / len(groups))), 1)
-    return np.isin(group_of, random.Random(seed).sample(range(len(names)), count))
+    share = min(1 / 20, 1000 / len(groups))
+    chosen = random.Random(seed).sample(range(len(names)), max(round(len(names) * share), 1))
+    if not is_first_way():  # One large group must not take most of the data with it.
+        chosen.sort(key=lambda x: sizes[x])
+        fitting = np.cumsum(sizes[chosen]) <= 3 * share * len(groups)
+        chosen = chosen[: fitting.sum()] or [min(chosen[0], int(sizes.argmin()), key=sizes.item)]
+    return np.isin(group_of, chosen)
 
 
 def hold_out(

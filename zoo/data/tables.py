@@ -27,8 +27,10 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 10  # rows; what stands above a header is a title
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _LANGUAGE = re.compile(
-    r"[a-z]{2}([-_][a-z]{2,4})?|arabic|chinese|czech|dutch|english|french|german|hindi|italian"
-    r"|japanese|korean|polish|portuguese|romanian|russian|spanish|swedish|turkish|ukrainian"
+    # With capitals, two letters are more often a word or an acronym, so only common codes count.
+    r"[a-z]{2}|(?i:[a-z]{2}[-_][a-z]{2,4}|ar|cs|da|de|el|en|es|fi|fr|hu|it|ja|ko|nl|pl|pt|ro|ru|sv"
+    r"|tr|uk|vi|zh|arabic|chinese|czech|dutch|english|french|german|hindi|italian|japanese|korean"
+    r"|polish|portuguese|romanian|russian|spanish|swedish|turkish|ukrainian)"
 )
 
 
@@ -67,7 +69,12 @@ def read_table(
             header = _cells(line, separator)
             if columns := _find(f"{path}:{index + 1}", header, wanted):
                 if skipped:
-                    say(f"{path}: the header is on line {index + 1}; skipped what is above")
+                    above = _cells(start[0][1], separator)
+                    like_data = len(above) == len(header) and all(map(str.strip, above))
+                    (logger.warning if like_data and not quiet else say)(
+                        f"{path}: the header is on line {index + 1}; skipped what is above"
+                        + f", though it looks like data ({start[0][1]!r:.40})" * like_data
+                    )
                 rows = _split(path, lines, index + 1, separator, all_quoted=line.startswith('"'))
                 return _under_header(path, rows, header, columns, say)
 
@@ -77,7 +84,8 @@ def read_table(
         first = _cells(line, separator)
         half_a_header = any(_fitting(first, aliases) for aliases in wanted)
         if len(first) == len(wanted) and not (header_required or half_a_header):
-            if all(_LANGUAGE.fullmatch(_name(cell)) for cell in first):
+            differ = len(set(_names(first))) == len(first)
+            if differ and all(_LANGUAGE.fullmatch(cell.strip()) for cell in first):
                 rows = _split(path, lines, index + 1, separator, all_quoted=False)
                 return _under_header(path, rows, first, range(len(wanted)), say)
             logger.info(f"{path}: no known header, so line {index + 1} is read as data")
@@ -90,10 +98,14 @@ def optional_column(path: Path, names: Sequence[str], beside: Wanted) -> dict[in
     """The cell on each line, under the first of `names` that is in the header with `beside`."""
     for name in () if _numbers(beside) else names:
         with contextlib.suppress(MissingColumnsError):
-            rows = read_table(path, [*beside, [name]], True, any_value=True, quiet=True)
-            cells = {line: cells[-1] for line, cells in rows}
-            logger.info(f"{path}: read the column {name!r}")
-            return cells
+            if holds_records(path):  # Only some of them may have it.
+                records = _records(path, read_lines(path), [[name]], logger.debug, optional=True)
+                rows = _texts(path, records, [[name]], any_value=True)
+            else:
+                rows = read_table(path, [*beside, [name]], True, any_value=True, quiet=True)
+            if cells := {line: cells[-1] for line, cells in rows}:
+                logger.info(f"{path}: read the column {name!r}")
+                return cells
     return {}
 
 
@@ -121,6 +133,7 @@ def _by_number(
         raise ZooError("--columns takes either names or numbers")
     for separator in _SEPARATORS if kind == ".csv" else "\t":
         if (width := len(_cells(first, separator))) > max(columns):
+            logger.info(f"{path}: columns are numbered, so {first!r:.40} is data, not a header")
             return _select(path, _split(path, lines, 0, separator, False), columns, width)
     raise ZooError(f"{path}:1: has fewer than {max(columns) + 1} columns")
 
@@ -193,7 +206,7 @@ def _under_header(
 
 
 def _records(
-    path: Path, lines: Iterator[str], wanted: Wanted, say: Say
+    path: Path, lines: Iterator[str], wanted: Wanted, say: Say, optional: bool = False
 ) -> Iterator[tuple[int, list[Any]]]:
     taken: dict[str, None] = {}
     for number, line in enumerate(lines, start=1):
@@ -209,6 +222,8 @@ def _records(
             record |= record.pop("translation")
         names = list(record)
         if not (columns := _find(f"{path}:{number}", names, wanted)):
+            if optional:
+                continue
             raise _missing(f"{path}:{number}", wanted, names)
         taken |= dict.fromkeys(names[column] for column in columns)
         yield number, [record[names[column]] for column in columns]
@@ -230,7 +245,8 @@ def as_cell(value: Any) -> Any:
     if value is None:
         return ""
     if isinstance(value, list) and all(isinstance(x, str | int) for x in value):
-        return ",".join(map(str, value))
+        plain = not re.search("[,;|]", "".join(map(str, value)))
+        return ",".join(map(str, value)) if plain else repr(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return json.dumps(value) if isinstance(value, int | float) else value

@@ -55,7 +55,7 @@ def read_tagged(path: str | Path, columns: Sequence[str] | None = None) -> list[
         sentences = list(_listed(file, columns))
     else:
         numbers = optional_column(file, _SENTENCE, _wanted(columns))
-        sentences = list(_grouped(_word_rows(file, lines, columns), numbers))
+        sentences = list(_grouped(file, _word_rows(file, lines, columns), numbers))
     if len(sentences) == 1 and len(sentences[0]) > _NO_SENTENCE:
         logger.warning(
             f"{path}: all its {len(sentences[0]):,} words are one sentence; "
@@ -77,11 +77,13 @@ def _listed(file: Path, columns: Sequence[str] | None) -> Iterator[Sentence]:
         yield [(word.strip(), Label(tag, line)) for word, tag in zip(words, tags, strict=True)]
 
 
-def _grouped(rows: list[Row], numbers: dict[int, str]) -> Iterator[Sentence]:
+def _grouped(file: Path, rows: list[Row], numbers: dict[int, str]) -> Iterator[Sentence]:
     """A sentence ends at a blank line, or where a column numbers the next one."""
     sentence: Sentence = []
     current, before = "", 0
     for line, (word, tag) in rows:
+        if not word.strip():
+            raise ZooError(f"{file}:{line}: the word is empty")
         number = numbers.get(line, "").strip() or current  # Often only the first word has it.
         if sentence and (number != current or line > before + 1):
             yield sentence

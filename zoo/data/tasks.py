@@ -23,6 +23,7 @@ Columns = Sequence[str] | None
 NO_LABEL = "-"
 ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
 _TURNS_OF_CONTEXT = 4
+_LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^][,'"\s][^][,]*)""")
 
 
 class Task(NamedTuple):
@@ -45,7 +46,9 @@ def read_task(
     if not pairs:
         raise ZooError(f"{path}: holds no examples")
     if task == "multi_label" and symbols:
-        by_number = {str(i): name for i, name in enumerate(symbols)} | {x: x for x in symbols}
+        are_numbers = all(x.isdecimal() or x == NO_LABEL for x in symbols)
+        numbered = enumerate(() if are_numbers else symbols)
+        by_number = {str(i): name for i, name in numbered} | {x: x for x in symbols}
         rows = [[Label(by_number.get(x, x), line) for x in y.split()] for line, _, y in pairs]
         known = known_as(path, itertools.chain(*rows), [*symbols, NO_LABEL])
         targets = (" ".join(dict.fromkeys(known[x.name] for x in row)) for row in rows)
@@ -118,21 +121,29 @@ def _replies(path: Path, columns: Columns) -> Iterator[Pair]:
 def _trees(path: Path, columns: Columns) -> Iterator[Pair]:
     if columns:
         raise ZooError("--columns does not apply to trees")
-    for line, whole in read_trees(read_lines(path), str(path)):
-        if not (tree := whole.simplified()).words:
+    trees = list(read_trees(read_lines(path), str(path)))
+    # Most words of a treebank have a part of speech. Without those, "(VP runs)" is a phrase.
+    tagged = sum(len(x.leaves()) for _, x in trees) > 0.9 * sum(len(x.words) for _, x in trees)
+    for line, whole in trees:
+        if not (tree := whole.simplified(tagged)).words:
             raise ZooError(f"{path}:{line}: this tree has only empty elements")
         yield Pair(line, " ".join(tree.words), str(tree))
 
 
 def _label_sets(path: Path, columns: Columns) -> Iterator[Pair]:
-    rows = [
-        (line, text, [name.strip() for name in re.split("[,;|]", cell) if name.strip()])
-        for line, (text, cell) in read_label_table(path, columns)
-    ]
+    rows = [(line, text, _listed(cell)) for line, (text, cell) in read_label_table(path, columns)]
     spelt = spellings(path, (Label(name, line) for line, _, names in rows for name in names))
     for line, text, names in rows:
         # A set has no order, so it is always written in the same one.
         yield Pair(line, text, " ".join(sorted({_one_word(spelt[x]) for x in names})) or NO_LABEL)
+
+
+def _listed(cell: str) -> list[str]:
+    """The labels of a cell. pandas writes a list as Python does."""
+    names = re.split("[,;|]", cell)
+    if re.fullmatch(r"\s*\[.*\]\s*", cell):
+        names = ["".join(found) for found in _LIST_ITEM.findall(cell)]
+    return [name.strip() for name in names if name.strip()]
 
 
 def _one_word(label: str) -> str:

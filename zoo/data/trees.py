@@ -31,15 +31,19 @@ class Tree(NamedTuple):
             parts[end - 1] += ")"
         return " ".join(parts)
 
-    def simplified(self) -> "Tree":
-        """A treebank's tree without what bracket F1 leaves out: parts of speech, function tags,
-        empty elements, and a wrapper at the top."""
+    def leaves(self) -> dict[int, Bracket]:
+        """The innermost bracket of each word that has one to itself, by its place in `brackets`."""
         inner = [*self.brackets[1:], None]
-        tags = {
+        return {
             place: bracket
             for place, (bracket, after) in enumerate(zip(self.brackets, inner, strict=True))
             if bracket.end - bracket.start == 1 and (after is None or after.start >= bracket.end)
         }
+
+    def simplified(self, tagged: bool) -> "Tree":
+        """A treebank's tree without what bracket F1 leaves out: parts of speech if it is `tagged`,
+        function tags, empty elements, and a wrapper at the top."""
+        tags = {place: x for place, x in self.leaves().items() if tagged or x.label == "-NONE-"}
         empty = {bracket.start for bracket in tags.values() if bracket.label == "-NONE-"}
         words, moved = [], [0]
         for place, word in enumerate(self.words):

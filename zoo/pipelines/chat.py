@@ -54,11 +54,14 @@ class Chat:
 
         self._turns += 1
         bare = TextProcessor(framed(stored.tokenizer, (), ()), stored.model.config, "", None)
-        ((found, *_),) = searcher(self._loaded, watch)([Request(bare, ids, [], (self._turns, 0))])
+        search = searcher(self._loaded, watch)
+        ((found, *_),) = search([Request(bare, ids, [], (self._turns, 0))])
         show(reply := stored.tokenizer.decode(found.tokens))
         self.messages = [*messages, {"role": "assistant", "content": reply}]
         if not found.complete:
             warnings.append("the reply stops at the length limit; see max_length")
+        if search.banned and (word := search.banned.search(reply)):
+            warnings.append(f"the reply still holds {word[0]!r}")
         translation = Translation(reply, found.score, found.complete)
         translation.warnings = tuple(warnings)
         return translation

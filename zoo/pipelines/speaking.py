@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooError, first_line
-from zoo.files import staging
+from zoo.files import is_same_file, staging
 from zoo.pipelines.transcript import Segment, Transcript
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 _VOICES = "rhasspy/piper-voices"
+_ISO_CODES = {"cmn": "zh", "nb": "no"}  # where eSpeak has others
 _FASTEST = 1.25  # times the voice's own speed
 _NOTICEABLY_LATE = 2.0  # seconds
 
@@ -39,10 +40,8 @@ class Speaker:
 
     def speak(self, transcript: Transcript, translated: bool) -> None:
         """A segment that would run into the next is sped up a little; then the next waits."""
-        own, rate = (
-            self._voice.config.espeak_voice.partition("-")[0],
-            self._voice.config.sample_rate,
-        )
+        rate, own = self._voice.config.sample_rate, self._voice.config.espeak_voice.split("-")[0]
+        own = _ISO_CODES.get(own, own)
         if (language := "en" if translated else transcript.language) not in (None, own):
             raise ZooError(f"the text is in {language}, the voice in {own}; see --task and --voice")
         segments, latest = [x for x in transcript.segments if x.text.strip()], 0.0
@@ -73,10 +72,7 @@ class Speaker:
 def speaker_for(recordings: Sequence[Any], output: Any, voice: Any) -> Speaker:
     if not output or len(recordings) != 1:
         raise ZooError("--speak takes one recording, and --voice applies only with it")
-    if (
-        isinstance(recordings[0], str | Path)
-        and Path(recordings[0]).resolve() == Path(output).resolve()
-    ):
+    if is_same_file(output, recordings[0]):
         raise ZooError(f"{output} is the recording itself; name another file to speak in")
     return Speaker(output, voice)
 

@@ -175,7 +175,7 @@ class Transcriber(Pipeline):
 
     @property
     def request(self) -> Request:
-        return Request(self.stored.decoding, self._run.task)
+        return Request(self.stored.decoding, self._run.task, self._run.timestamps)
 
     def _settle(self, changes: dict[str, Any]) -> tuple[SpeechModel, SpeechOptions]:
         stored, run = super()._settle(changes)

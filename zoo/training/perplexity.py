@@ -22,7 +22,8 @@ def evaluate_perplexity(loaded: Translator, texts: Iterable[str] | Corpus) -> di
     stored = loaded.stored
     if isinstance(texts, Corpus):
         total = sum(loaded.score(texts.sources, texts.targets, length_penalty=0))
-        tokens = sum(len(stored.target_ids(target)) for target in texts.targets)
+        given = len(stored.processor.prompt()[1:])  # These are forced, and not scored.
+        tokens = sum(len(stored.target_ids(target)) - given for target in texts.targets)
     else:
         start, most = list(stored.tokenizer.source_start), stored.model.config.max_length
         each = (start + stored.tokenizer.encode(text) for text in texts if text.strip())
