@@ -16,6 +16,12 @@ BATCH = {"source": toy_ids(4, 6), "target": toy_ids(4, 5, seed=1)}
 TOKENIZER = Tokenizer.learn(["a b c"], 12)
 
 
+@pytest.fixture(autouse=True)
+def no_collecting(monkeypatch):
+    """Keras collects garbage after it quantises each layer, which is slow in a large process."""
+    monkeypatch.setattr("gc.collect", lambda: 0)
+
+
 def adapt(model):
     model.enable_lora(4)
     for factor in adapters(model):

@@ -88,7 +88,7 @@ def test_a_later_format_asks_for_an_upgrade(folder):
 
 def test_a_folder_cannot_name_code_to_import(folder):
     edit_config(folder, lambda config: config["architecture"].update(encoder_block="os.system"))
-    with pytest.raises(zoo.ZooError, match="import it before loading"):
+    with pytest.raises(zoo.ZooError, match="import it first"):
         zoo.load(folder)
 
 

@@ -39,7 +39,7 @@ def test_trains_on_jax_without_tensorflow_and_loads_on_tensorflow(flags, tmp_pat
     assert "'A red dog runs .' -> 'Ein roter Hund rennt .'" in result.stderr
     assert 1 < float(re.findall(r"perplexity (\S+)", result.stderr)[-1]) < 1.5
     assert (tmp_path / "model" / "learning_curve.png").read_bytes().startswith(b"\x89PNG")
-    assert "--steps 150" in (tmp_path / "model" / "README.md").read_text()
+    assert "--steps=150" in (tmp_path / "model" / "README.md").read_text()
     assert zoo.load(tmp_path / "model")([x for x, _ in PAIRS]) == [x for _, x in PAIRS]
 
 
