@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import grpc
 import numpy as np
@@ -15,13 +16,27 @@ import tensorflow as tf
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 from tests.support import missing
+from zoo.export import export_saved_model
 from zoo.export.check import predict_request, run_replay, write_requests
+from zoo.export.service import Service
 
 SERVER = shutil.which("tensorflow_model_server")
 
 
 def strings(*rows):
     return np.array([row if isinstance(row, bytes) else row.encode() for row in rows], object)
+
+
+def export_with(signatures, loaded, folder, xla=False):
+    """An export that has only these signatures, since each takes seconds to trace and to check."""
+
+    class Fewer(Service):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.signatures = {name: self.signatures[name] for name in signatures.split()}
+
+    with mock.patch("zoo.export.saved_model.Service", Fewer):
+        return export_saved_model(loaded, folder, xla=xla)
 
 
 def serve(export, *requests, xla=False, python=sys.executable, samples=False):

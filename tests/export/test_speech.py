@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import zoo
 from tests.export import serving
-from tests.export.serving import serve, strings
+from tests.export.serving import export_with, serve, strings
 from tests.support import shared, toy_model
 from zoo.data import Tokenizer
 from zoo.data.audio import read_audio
@@ -111,8 +111,8 @@ def test_runs_under_an_older_tensorflow(an4):
 def test_a_compiled_parallel_recogniser_passes_the_check(tmp_path):
     fields = {"source": "audio", "decoder": "parallel", "max_seconds": 2, "num_decoder_layers": 1}
     model = SpeechModel(toy_model(**fields), Tokenizer.learn(["a b c"], 12))
-    export = export_saved_model(
-        Transcriber(model, iterations=2, length_beam=2), tmp_path / "a", xla=True
+    export = export_with(
+        "serving_default", Transcriber(model, iterations=2, length_beam=2), tmp_path / "a", xla=True
     )
     assert "--xla_cpu_compilation_enabled" in (export / "README.md").read_text()
 
@@ -120,6 +120,6 @@ def test_a_compiled_parallel_recogniser_passes_the_check(tmp_path):
 @pytest.mark.slow
 def test_whisper_passes_the_check_and_stores_its_weights_once(tmp_path):
     transcriber = zoo.load("openai/whisper-tiny", max_length=20)
-    export = export_saved_model(transcriber, tmp_path / "whisper")
+    export = export_with("serving_default token_ids", transcriber, tmp_path / "whisper")
     size = sum(path.stat().st_size for path in export.glob("variables/*"))
     assert size < 1.15 * 4 * transcriber.model.count_params()

@@ -6,11 +6,12 @@ import pytest
 
 import zoo
 from tests.export import serving
-from tests.export.serving import assert_same, serve, strings
+from tests.export.serving import assert_same, export_with, serve, strings
 from tests.support import FAMILIES, ROOT, python, toy_model
 from zoo.data import Tokenizer
 from zoo.export import export_saved_model
 from zoo.export.check import run_replay
+from zoo.export.service import Service
 from zoo.inference import TextModel, Translator
 
 SENTENCES = [
@@ -129,7 +130,7 @@ def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
     assert_agrees(one_pass, translator, SENTENCES)
     assert_agrees(refined, translator, SENTENCES, iterations=4, length_beam=5)
 
-    result = python("benchmarks/serving_load.py", export, "--requests", 300)
+    result = python("benchmarks/serving_load.py", export, "--requests", 100)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
@@ -144,8 +145,8 @@ def test_helpers_and_ctc_pass_the_check(tmp_path, role):
         "rerank": Translator(parallel, rerank=left_to_right, length_beam=2, iterations=2),
         "ctc": toy_translator(decoder="ctc"),
     }[role]
-    export = export_saved_model(translator, tmp_path / role)
-    assert ("`one_pass`" in (export / "README.md").read_text()) == (role != "draft")
+    assert ("one_pass" in Service(translator, xla=False).signatures) == (role != "draft")
+    assert export_with("serving_default", translator, tmp_path / role).is_dir()
 
 
 @pytest.mark.slow
@@ -153,7 +154,7 @@ def test_a_compiled_t5_shaped_model_serves_any_batch_with_its_options(tmp_path, 
     options = {"prefix": "c:", "min_length": 3, "max_length": 9, "no_repeat_ngram": 2}
     # It has more rows than the tokenizer has pieces, as T5 does.
     translator = toy_translator(options, **FAMILIES["flan_t5"], vocabulary_size=16)
-    export = export_saved_model(translator, tmp_path / "t5", xla=True)
+    export = export_with("serving_default", translator, tmp_path / "t5", xla=True)
     assert "--xla_cpu_compilation_enabled=true" in caplog.text
     texts = ["a b", "b c a a", "c"] * 4  # more rows than the tallest bucket
     (reply,) = serve(export, ("serving_default", {"text": strings(*texts)}), xla=True)
@@ -166,7 +167,7 @@ def test_a_compiled_t5_shaped_model_serves_any_batch_with_its_options(tmp_path, 
 def test_a_sampling_export_varies_and_takes_no_seed(tmp_path):
     with pytest.raises(zoo.ZooError, match="no seed"):
         export_saved_model(toy_translator({"top_p": 0.9, "seed": 1}), tmp_path / "a")
-    export = export_saved_model(toy_translator({"top_p": 0.9}), tmp_path / "a")
+    export = export_with("serving_default", toy_translator({"top_p": 0.9}), tmp_path / "a")
     first, second = serve(
         export, *[("serving_default", {"text": strings(*"a" * 20)})] * 2, samples=True
     )

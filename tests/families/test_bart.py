@@ -9,13 +9,13 @@ import safetensors.numpy
 import tokenizers
 
 import zoo
-from tests.export.serving import serve, strings
+from tests.export.serving import export_with, serve, strings
 from tests.support import ROOT, python
 from zoo import training
 from zoo.data import Corpus, encode_pairs
 from zoo.data.corpus import Pair
 from zoo.explain import Explainer
-from zoo.export import export_litert, export_saved_model
+from zoo.export import export_litert
 
 FOLDER = ROOT / "tests/families/bart"
 THEIRS = [json.loads(line) for line in (FOLDER / "outputs.jsonl").read_text().splitlines()]
@@ -103,7 +103,9 @@ def test_a_line_in_is_a_line_out(command):
 
 @pytest.mark.slow
 def test_an_export_tokenises_inside_its_graph(tmp_path):
-    export = export_saved_model(zoo.load(FOLDER, beam_size=1), tmp_path / "bart")
+    export = export_with(
+        "serving_default token_ids", zoo.load(FOLDER, beam_size=1), tmp_path / "bart"
+    )
     ids = np.array([THEIRS[0]["ids"]], "int32")
     texts, as_ids = serve(
         export,

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.export.serving import serve, strings
+from tests.export.serving import export_with, serve, strings
 from tests.support import ROOT, toy_model
 from zoo import training
 from zoo.data import Batches, Corpus
 from zoo.data.corpus import Pair
 from zoo.explain import Explainer
-from zoo.export import export_saved_model
 from zoo.inference import Chat
 from zoo.processors.chat_template import conversation_ids
 from zoo.runtime.program import Score, Search
@@ -153,6 +152,6 @@ def test_the_end_token_is_learnt_where_it_is_also_the_padding():
 def test_an_export_tokenises_and_continues_as_python_does(tmp_path):
     loaded = zoo.load(LLAMA, max_length=8)
     prompts = [*expected(loaded, "llama")[0], "a  12 x\t3", "<|im_end|>"]
-    export = export_saved_model(loaded, tmp_path / "model")
+    export = export_with("serving_default token_ids", loaded, tmp_path / "model")
     (reply,) = serve(export, ("serving_default", {"text": strings(*prompts, "")}))
     assert reply["text"] == [*loaded(prompts), ""]

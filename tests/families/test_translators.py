@@ -11,13 +11,13 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import zoo
-from tests.export.serving import serve, strings
+from tests.export.serving import export_with, serve, strings
 from tests.families.inputs import TARGET, TEXTS, digest, mixed_lines
 from tests.support import ROOT, python
 from zoo.data import Corpus, encode_pairs
 from zoo.data.corpus import Pair
 from zoo.explain import Explainer
-from zoo.export import export_litert, export_saved_model
+from zoo.export import export_litert
 from zoo.pipelines.base import best_outputs
 from zoo.processors.graph import subwords
 from zoo.runtime.base import RunOptions
@@ -131,7 +131,7 @@ def test_a_multilingual_export_takes_each_rows_languages(tmp_path):
     columns = zip(*rows, ("A dog", "eng_Latn", "xx"), strict=True)
     names = ("text", "source_language", "target_language")
     request = {name: strings(*column) for name, column in zip(names, columns, strict=True)}
-    (reply,) = serve(export_saved_model(translator, tmp_path / "a"), ("languages", request))
+    (reply,) = serve(export_with("languages", translator, tmp_path / "a"), ("languages", request))
     expected = [translator(x, source_language=y, target_language=z) for x, y, z in rows]
     assert (reply["text"], reply["status"][2]) == ([*expected, ""], "unknown target_language")
 
@@ -139,7 +139,9 @@ def test_a_multilingual_export_takes_each_rows_languages(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["marian", "marian_separate", "m2m100", "mbart50", "mt5"])
 def test_each_exports_and_converts(name, tmp_path):
-    export_saved_model(ours(name), tmp_path / "a")  # It checks itself against the Python model.
+    export_with(
+        "serving_default", ours(name), tmp_path / "a"
+    )  # It checks itself against the Python model.
     lite = zoo.load(export_litert(ours(name), tmp_path / "lite"))
     assert lite(TEXTS[0])[:2] == ours(name)(TEXTS[0])[:2] != ""  # Random weights suffer from int8.
 

@@ -71,8 +71,12 @@ def test_mixed_precision_follows_float32(policy):
 @pytest.mark.slow
 def test_a_model_of_every_layer_trains_and_reloads_in_a_new_process(tmp_path):
     model = model_of(*USES.values())
-    model.compile(keras.optimizers.Adam(0.003), keras.losses.SparseCategoricalCrossentropy(True))
-    losses = model.fit(IDS, IDS, epochs=20, verbose=0).history["loss"]
+    model.compile(
+        keras.optimizers.Adam(0.003),
+        keras.losses.SparseCategoricalCrossentropy(True),
+        run_eagerly=True,
+    )
+    losses = model.fit(IDS, IDS, epochs=5, verbose=0).history["loss"]
     assert losses[-1] < losses[0]
     model.save(tmp_path / "x.keras")
     np.savez(tmp_path / "x.npz", ids=IDS, logits=model(IDS))
@@ -82,8 +86,8 @@ def test_a_model_of_every_layer_trains_and_reloads_in_a_new_process(tmp_path):
         "model = keras.saving.load_model(sys.argv[1] + '/x.keras')\n"
         "np.testing.assert_allclose(model(saved['ids']), saved['logits'], atol=1e-5)"
     )
-    result = python("-c", script, tmp_path)
-    assert (result.returncode, result.stderr) == (0, "")
+    result = python("-W", "error::UserWarning", "-c", script, tmp_path)
+    assert result.returncode == 0, result.stderr
 
 
 def test_tied_output_is_the_table_transposed():

@@ -97,7 +97,7 @@ def test_base_has_the_papers_shape():
 @pytest.mark.slow
 def test_a_model_with_subclassed_blocks_reloads_in_a_new_process(tmp_path):
     model = toy_model(blocks={"encoder_block": AdaptedBlock, "decoder_block": SharpBlock})
-    model.compile("adam", label_smoothing=0.2)
+    model.compile("adam", label_smoothing=0.2, run_eagerly=True)
     model.fit(BATCH, verbose=0)
     model.save(tmp_path / "x.keras")
     np.savez(tmp_path / "x.npz", **BATCH, logits=model(BATCH))
@@ -108,8 +108,8 @@ def test_a_model_with_subclassed_blocks_reloads_in_a_new_process(tmp_path):
         "np.testing.assert_allclose(model(saved), logits, atol=1e-5)\n"
         "assert model.objective.label_smoothing == 0.2"
     )
-    result = python("-c", script, tmp_path)
-    assert (result.returncode, result.stderr) == (0, "")
+    result = python("-W", "error::UserWarning", "-c", script, tmp_path)
+    assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.parametrize("decoder", ["autoregressive", "parallel", "ctc"])

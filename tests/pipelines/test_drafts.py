@@ -5,6 +5,7 @@ import json
 import pytest
 
 import zoo
+from tests.export.serving import export_with
 from tests.support import ROOT, lines, shared
 from zoo.export import export_litert, export_saved_model
 
@@ -102,4 +103,4 @@ def test_drafts_that_cannot_work_are_refused(tmp_path):
 @pytest.mark.slow
 def test_an_export_drafts_from_its_source(tmp_path):
     # It checks itself against the Python model.
-    assert export_saved_model(zoo.load(BART, draft="source"), tmp_path / "a").is_dir()
+    assert export_with("serving_default", zoo.load(BART, draft="source"), tmp_path / "a").is_dir()

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.export.serving import serve, strings
+from tests.export.serving import export_with, serve, strings
 from tests.support import toy_model
 from zoo.data import Tokenizer
 from zoo.data.trees import read_trees
-from zoo.export import export_saved_model
 from zoo.inference import TextModel, Translator
 from zoo.pretrained.adapting import with_task
 
@@ -53,6 +52,6 @@ def test_label_sets_have_known_labels_once_each(tmp_path):
 @pytest.mark.slow
 def test_an_export_keeps_the_grammar(tmp_path):
     parser, texts = Translator(model_for("parsing", ["S", "NP"])), sentences(6)
-    export = export_saved_model(parser, tmp_path / "parser")
+    export = export_with("serving_default", parser, tmp_path / "parser")
     (reply,) = serve(export, ("serving_default", {"text": strings(*texts)}))
     assert reply["text"] == parser(texts)
