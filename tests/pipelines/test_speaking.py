@@ -14,7 +14,9 @@ pytestmark = pytest.mark.slow  # The voice is a download.
 @pytest.fixture(scope="module")
 def speaker(tmp_path_factory):
     path = tmp_path_factory.mktemp("spoken") / "a.wav"
-    return Speaker(path), path
+    speaker = Speaker(path)
+    speaker._voice.config.noise_scale = speaker._voice.config.noise_w_scale = 0  # It has no seed.
+    return speaker, path
 
 
 def spoken(speaker, *segments):
@@ -23,10 +25,10 @@ def spoken(speaker, *segments):
 
 
 def test_each_segment_starts_at_its_time_and_is_understood(speaker, whisper):
-    samples, rate = spoken(speaker, ("Good morning.", 1.0), ("The train is late.", 5.0))
+    samples, rate = spoken(speaker, ("Good morning.", 1.0), ("Please open the window.", 5.0))
     loud = np.flatnonzero(np.abs(samples) > 0.05) / rate
     assert (loud[0], loud[loud > 4][0]) == pytest.approx((1.1, 5.1), abs=0.15)
-    assert "the train is late" in whisper(speaker[1]).lower()
+    assert "open the window" in whisper(speaker[1]).lower()
 
 
 def test_a_segment_that_would_overlap_is_hurried_and_the_next_waits(speaker, monkeypatch):
