@@ -174,3 +174,8 @@ def test_an_empty_word_is_refused(file):
 def test_one_large_group_is_never_held_out():
     groups = [*range(100), *[100] * 3000]
     assert all(0 < held_rows(groups, seed, "a").sum() <= 5 for seed in range(60))
+
+
+def test_sentence_numbers_count_however_their_header_is_spelt_and_over_empty_rows(file):
+    table = file("a.csv", "Sentence Id,word,tag\n1,a,X\n,,\n1,b,Y\n2,c,Z\n")
+    assert tagged(table) == [[("a", "X"), ("b", "Y")], [("c", "Z")]]

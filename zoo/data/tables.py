@@ -253,7 +253,7 @@ def as_cell(value: Any) -> Any:
 
 
 def _name(cell: str) -> str:
-    return cell.strip().casefold()
+    return "_".join(cell.casefold().split())
 
 
 def _names(cells: Sequence[str]) -> list[str]:

@@ -78,14 +78,14 @@ def _listed(file: Path, columns: Sequence[str] | None) -> Iterator[Sentence]:
 
 
 def _grouped(file: Path, rows: list[Row], numbers: dict[int, str]) -> Iterator[Sentence]:
-    """A sentence ends at a blank line, or where a column numbers the next one."""
+    """A sentence ends where a column numbers the next one, or else at a blank line."""
     sentence: Sentence = []
     current, before = "", 0
     for line, (word, tag) in rows:
         if not word.strip():
             raise ZooError(f"{file}:{line}: the word is empty")
         number = numbers.get(line, "").strip() or current  # Often only the first word has it.
-        if sentence and (number != current or line > before + 1):
+        if sentence and (number != current if number else line > before + 1):
             yield sentence
             sentence = []
         sentence.append((word.strip(), Label(tag, line)))
