@@ -1,3 +1,4 @@
+import gc
 import logging
 
 import pytest
@@ -5,6 +6,9 @@ from huggingface_hub.constants import HF_HOME
 
 import zoo
 from zoo import cli
+
+# Tracing makes millions of objects, and a long process would walk them over and over.
+gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -61,3 +65,14 @@ def command(capsys):
         return capsys.readouterr().out
 
     return run
+
+
+@pytest.fixture
+def quick_steps(monkeypatch):
+    """XLA would take longer to compile these steps than they take without it."""
+    compile_ = zoo.models.base.Model.compile
+
+    def eagerly(model, *args, **kwargs):
+        compile_(model, *args, **kwargs | {"jit_compile": False, "run_eagerly": True})
+
+    monkeypatch.setattr(zoo.models.base.Model, "compile", eagerly)

@@ -124,7 +124,7 @@ def test_the_clients_in_the_docs(export, capsys):
 @pytest.mark.slow
 def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
     translator = zoo.load("multi30k-en-de-nat")
-    export = export_saved_model(translator, tmp_path / "nat")
+    export = export_with("serving_default one_pass refined", translator, tmp_path / "nat")
     good = {"text": strings(*SENTENCES)}
     one_pass, refined = serve(export, ("one_pass", good), ("refined", good))
     assert_agrees(one_pass, translator, SENTENCES)

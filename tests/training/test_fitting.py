@@ -62,7 +62,7 @@ def test_stops_early_and_averages_the_best_over_batches_of_several_shapes(tmp_pa
 
 
 @pytest.mark.slow
-def test_a_pause_and_a_full_disk_change_nothing(tmp_path, monkeypatch):
+def test_a_pause_and_a_full_disk_change_nothing(tmp_path, monkeypatch, quick_steps):
     settings = {"steps": 9, "checkpoint_every": 3, "accumulate": 2}
     _, unbroken = run(text_model(dropout=0.3), tmp_path / "unbroken", **settings)
 
@@ -95,7 +95,7 @@ def test_a_pause_and_a_full_disk_change_nothing(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(tmp_path):
+def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(tmp_path, quick_steps):
     model = text_model()
 
     def spoiling():

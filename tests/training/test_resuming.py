@@ -22,17 +22,7 @@ from zoo.training import pace, precision
 from zoo.training.checkpoints import Checkpoints
 
 SHORT = {"steps": 4, "checkpoint_every": 1}
-
-
-@pytest.fixture(autouse=True)
-def quick_steps(monkeypatch):
-    """XLA would take longer to compile these steps than they take without it."""
-    compile_ = zoo.models.base.Model.compile
-
-    def eagerly(model, *args, **kwargs):
-        compile_(model, *args, **kwargs | {"jit_compile": False, "run_eagerly": True})
-
-    monkeypatch.setattr(zoo.models.base.Model, "compile", eagerly)
+pytestmark = pytest.mark.usefixtures("quick_steps")
 
 
 def test_changed_labels_are_refused(tmp_path):

@@ -1,6 +1,7 @@
 """Translate text or subtitles, or generate from text: one line out for each line in."""
 
 import argparse
+import itertools
 import json
 import logging
 import re
@@ -18,6 +19,7 @@ from zoo.cli.options import (
     read_text_input,
 )
 from zoo.errors import ZooError
+from zoo.pipelines import wrapping
 from zoo.pipelines.code_blocks import CodeBlocks
 from zoo.pipelines.subtitle_files import SubtitleFile, is_subtitles
 from zoo.pipelines.subtitles import Layout
@@ -57,26 +59,51 @@ def run(arguments: argparse.Namespace) -> None:
         drafts, groups = _with_drafts(arguments.draft_file, groups)
     translator = load_model(arguments, "translate", n_best=arguments.n_best)
     as_json = arguments.json or (arguments.n_best or 1) > 1
-    blocks = CodeBlocks((arguments.input or "").lower().endswith((".md", ".markdown")))
+    is_markdown = (arguments.input or "").lower().endswith((".md", ".markdown"))
     has_blocks = translator.stored.role == "translator" and not arguments.text
+    joins = is_markdown and has_blocks and not (arguments.n_best or drafts)
+    blocks, may_warn = CodeBlocks(is_markdown), has_blocks and not joins
+    if joins:  # A paragraph must not lie in two groups.
+        groups = iter([list(itertools.chain(*groups))])
 
     def answer(lines: list[str], first: int) -> Iterator[str | ZooError]:
+        nonlocal may_warn
         parts = [
             blocks.split(x, i) if has_blocks else ("", x, "") for i, x in enumerate(lines, first)
         ]
         prose = [text for _, text, _ in parts]
+        for i in range(1, len(prose)):
+            if may_warn and wrapping.seems_wrapped(prose[i - 1], prose[i]):
+                logger.warning(
+                    f"line {first + i} seems to go on from the one before, but each line is "
+                    "translated alone; join a paragraph's lines, or read it from an .md file"
+                )
+                may_warn = False
+        alone = (range(i, i + 1) for i in range(len(lines)))
+        whole = ["" if start or end else text for start, text, end in parts]
+        runs = list(wrapping.sentence_runs(whole) if joins else alone)
+        # A run's text stands on its first line, so that lines keep their numbers.
+        texts = [
+            wrapping.joined(prose[i : run.stop]) if i == run.start else ""
+            for run in runs
+            for i in run
+        ]
         how: dict[str, Any] = {"first_line": first, "keep_going": True, "progress": len(lines) > 1}
         how["draft_file"] = drafts and drafts[first - 1 : first - 1 + len(lines)]
-        for i, found in enumerate(translator.stream(prose, arguments.target_prefix, **how)):
+        results = translator.stream(texts, arguments.target_prefix, **how)
+        for run in runs:
+            found, *_ = itertools.islice(results, len(run))
             if isinstance(found, ZooError):
-                yield found
+                yield from [found] * len(run)
                 continue
-            records = [_record(x, parts[i][0] + x.text + parts[i][2]) for x in found]
             for warning in found[0].warnings:
-                logger.warning(f"line {first + i}: {warning}")
+                logger.warning(f"line {first + run.start}: {warning}")
+            start, _, end = parts[run.start]
+            records = [_record(x, start + x.text + end) for x in found]
             record = records[0] | ({"n_best": records} if arguments.n_best else {})
-            line = re.sub(r" ?[\r\n]\s*", " ", records[0]["text"])  # Line N must answer line N.
-            yield json.dumps(record, ensure_ascii=False) if as_json else line
+            for text in wrapping.wrapped_like(record["text"], prose[run.start : run.stop]):
+                line = re.sub(r" ?[\r\n]\s*", " ", text)  # Line N must answer line N.
+                yield json.dumps(record | {"text": text}, ensure_ascii=False) if as_json else line
 
     answer_lines(groups, answer, as_json)
     if blocks.opened:

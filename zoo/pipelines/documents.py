@@ -117,7 +117,8 @@ class Document:
 def _is_cut(source: str, found: Found) -> bool:
     """A Chinese or Japanese character says about as much as three letters."""
     wanted, written = (len(x) + 2 * len(CJK.findall(x)) for x in (source, found.text))
-    return not found.tokens or (wanted > 60 and written < wanted / 2)
+    is_wordless = any(map(str.isalpha, source)) and not any(map(str.isalnum, found.text))
+    return not found.tokens or is_wordless or (wanted > 60 and written < wanted / 2)
 
 
 def lost_numbers(source: str, output: str) -> list[str]:

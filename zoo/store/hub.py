@@ -54,7 +54,7 @@ def fetch(
             return None
         raise UnavailableError(
             f"{repository} is not a folder, and cannot be downloaded "
-            f"({first_line(cause)}); check the name and the network"
+            f"({first_line(cause).removesuffix(': None.')}); check the name and the network"
         ) from None
 
 
