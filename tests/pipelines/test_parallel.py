@@ -31,7 +31,12 @@ def test_two_passes_over_five_lengths_reach_the_reference_score(nat):
 def test_the_ctc_model_reaches_the_score_on_its_card():
     outputs = zoo.load(CTC)(lines("data/multi30k/raw/test2016.en"))
     bleu = sacrebleu.corpus_bleu(outputs, [lines("data/multi30k/raw/test2016.de")]).score
-    assert round(bleu, 1) >= 38.7
+    assert round(bleu, 1) >= 39.1
+
+
+def test_the_ctc_model_keeps_the_words_of_short_inputs(translator):
+    short = ["A dog runs.", "Two firefighters.", "A cat sleeps.", "A red car."]
+    assert zoo.load(CTC)(short) == translator(short)
 
 
 @pytest.mark.parametrize("draft", [NAT, CTC])
