@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import keras
 import numpy as np
 import pytest
@@ -17,6 +18,13 @@ from zoo.decoding.search import Constraints
 from zoo.decoding.verify import verify_draft
 
 END, SIZE = 0, 4
+
+
+@pytest.fixture
+def uncompiled():
+    """So that a step is called once for each token. JAX would trace it once for all."""
+    with jax.disable_jit():
+        yield
 
 
 def chain(seed):
@@ -91,7 +99,7 @@ def plain_beam(table, limit, size, penalty, early_stopping):
 
 
 @pytest.mark.parametrize("early_stopping", [False, True])
-def test_a_narrow_beam_stops_when_its_rule_says(early_stopping):
+def test_a_narrow_beam_stops_when_its_rule_says(early_stopping, uncompiled):
     early = 0
     for seed in range(12):
         table, calls = chain(seed), []
@@ -176,7 +184,7 @@ def test_any_draft_gives_the_greedy_output(seed):
         assert_allclose(found.scores, greedy.scores, rtol=1e-4)
 
 
-def test_a_draft_that_lacks_a_token_is_rejoined_at_once():
+def test_a_draft_that_lacks_a_token_is_rejoined_at_once(uncompiled):
     answer, calls = np.array([*range(1, 21), *[END] * 20], "int32"), []
 
     def step(tokens, cache, index):

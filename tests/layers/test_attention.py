@@ -51,7 +51,7 @@ def test_masked_keys_get_no_weight_even_when_all_are_masked():
 def test_multi_head_matches_keras_with_the_same_weights(causal):
     ours, theirs = (m.MultiHeadAttention(2, 3, value_dim=5) for m in (layers, keras.layers))
     for layer in (ours, theirs):
-        layer(QUERY, VALUE, KEY)
+        layer(QUERY, VALUE, KEY, return_attention_scores=True)
     theirs.set_weights([RANDOM.normal(size=w.shape) / 2 for w in theirs.weights])
     ours.set_weights(theirs.get_weights())
     mask = np.broadcast_to(np.arange(5) < np.array([5, 2])[:, None, None], (2, 3, 5))

@@ -56,5 +56,7 @@ def test_the_layers_work_in_a_model_of_ones_own_and_reload(tmp_path):
     model = keras.Model(
         waveform, layers.ConvolutionalEncoderBlock(2, 8, kernel_size=3)(states, mask)
     )
+    known = layers.ConvolutionStem(8)(*layers.LogMel(20)(keras.Input(NOISE.shape[1:])))[0]
+    assert known.shape[1:] == model(NOISE).shape[1:]
     model.save(tmp_path / "x.keras")
     assert_allclose(keras.saving.load_model(tmp_path / "x.keras")(NOISE), model(NOISE), atol=1e-5)

@@ -1,5 +1,6 @@
 """From a waveform to states: log-mel features, SpecAugment and a convolution stem."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import keras
 from keras import ops
 
 from zoo.backend import Shape, Tensor, resolve_mask
-from zoo.formulas.spectrogram import log_mel, mel_filters
+from zoo.formulas.spectrogram import HOP, log_mel, mel_filters
 from zoo.layers.base import Layer, register
 
 
@@ -32,6 +33,13 @@ class LogMel(Layer):
 
     def call(self, waveform: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
         return log_mel(waveform, lengths, self.filters, self.norm)
+
+    def compute_output_spec(self, waveform: Tensor, lengths: Tensor | None = None) -> Any:
+        """JAX cannot trace a reflection over an unknown length to find this out."""
+        rows, samples = waveform.shape
+        shape = (rows, samples and -(-samples // HOP))
+        bands = self.filters.shape[1]
+        return keras.KerasTensor((*shape, bands), "float32"), keras.KerasTensor(shape, "bool")
 
 
 @register
@@ -106,6 +114,13 @@ class ConvolutionStem(Layer):
             inputs = convolution(ops.pad(inputs, [[0, 0], [1, 1], [0, 0]]))
             mask = mask[:, :: convolution.strides[0]]
         return inputs, mask
+
+    def compute_output_spec(self, inputs: Tensor, padding_mask: Tensor | None = None) -> Any:
+        """JAX cannot tell that the states and the mask get the same unknown length."""
+        rows, length, _ = inputs.shape
+        shape = (rows, length and -(-length // math.prod(x.strides[0] for x in self.convolutions)))
+        states = keras.KerasTensor((*shape, self.convolutions[-1].filters), self.compute_dtype)
+        return states, keras.KerasTensor(shape, "bool")
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> Tensor | None:
         for convolution in self.convolutions:
