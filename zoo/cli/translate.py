@@ -101,7 +101,7 @@ def run(arguments: argparse.Namespace) -> None:
             start, _, end = parts[run.start]
             records = [_record(x, start + x.text + end) for x in found]
             record = records[0] | ({"n_best": records} if arguments.n_best else {})
-            for text in wrapping.wrapped_like(record["text"], prose[run.start : run.stop]):
+            for text in wrapping.wrapped_like(records[0]["text"], prose[run.start : run.stop]):
                 line = re.sub(r" ?[\r\n]\s*", " ", text)  # Line N must answer line N.
                 yield json.dumps(record | {"text": text}, ensure_ascii=False) if as_json else line
 
