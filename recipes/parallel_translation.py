@@ -21,6 +21,8 @@ recipe.define_clean_flag()
 recipe.define_vocabulary_flags()
 flags.DEFINE_string("teacher", None, "Start from this model, and learn its translations.")
 flags.DEFINE_integer("teacher_beam_size", None, "1 translates far sooner (default: its own).")
+flags.DEFINE_string("source_language", None, "A multilingual teacher's code for the sources.")
+flags.DEFINE_string("target_language", None, "Its code for the targets.")
 flags.DEFINE_string("untranslated", None, "More sources for the teacher, one on each line.")
 flags.DEFINE_integer(
     "splices", None, "Make this many more sources by splicing the others (default: 0).", 0
@@ -56,8 +58,10 @@ def main() -> None:
         )
     if FLAGS.upsample and FLAGS.decoder != "ctc":
         raise zoo.ZooError("--upsample applies only to --decoder ctc")
-    if not FLAGS.teacher and recipe.given("teacher_beam_size", "untranslated", "splices"):
-        raise zoo.ZooError("--teacher_beam_size, --untranslated and --splices need a --teacher")
+    languages = recipe.given("source_language", "target_language")
+    teaching = recipe.given("teacher_beam_size", "untranslated", "splices") | languages
+    if teaching and not FLAGS.teacher:
+        raise zoo.ZooError(f"--{min(teaching)} needs a --teacher")
     size = FLAGS.size or ("student" if FLAGS.teacher else "tiny")
     settings = recipe.begin(f"parallel_{size}" if size in TUNED else size)
     splits = recipe.read_parallel_text(FLAGS.clean)
@@ -72,7 +76,10 @@ def main() -> None:
         config = ModelConfig.from_size(size, **(USUAL | TUNED.get(size, {}) | changes))
     if teacher:
         teacher = dataclasses.replace(teacher, **recipe.given("prefix"))
-        writer = zoo.load(FLAGS.teacher, beam_size=FLAGS.teacher_beam_size, prefix=teacher.prefix)
+        writer = zoo.load(
+            FLAGS.teacher, beam_size=FLAGS.teacher_beam_size, prefix=teacher.prefix, **languages
+        )
+        teacher = dataclasses.replace(teacher, tokenizer=writer.tokenizer)
         sources = training.with_more_sources(
             splits.train, FLAGS.untranslated, FLAGS.splices or 0, settings.seed
         )

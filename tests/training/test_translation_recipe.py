@@ -86,3 +86,14 @@ def test_the_parallel_recipe_learns(flags, tmp_path, decoder):
             "pairs.tsv:13: skipped this pair for a target too long for the canvas" in result.stderr
         )
     assert zoo.load(tmp_path / "model")(sources) == targets
+
+
+@pytest.mark.slow
+def test_a_multilingual_teacher_teaches_one_pair(flags, tmp_path):
+    (tmp_path / "more.txt").write_text("A dog\n")
+    teacher = ["--teacher=tests/families/checkpoints/marian", "--target_language=deu"]
+    options = [f"--untranslated={tmp_path / 'more.txt'}", "--decoder=ctc", "--upsample=8"]
+    log = recipe("recipes/parallel_translation.py", *flags, *teacher, *options, "--steps=1").stderr
+    assert "Distilling 13 lines" in log
+    assert re.search(r"(\d+) of the student's \1 weights start as the teacher's", log)
+    assert zoo.load(tmp_path / "model").search("A dog")[0]
