@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from tests.export.serving import only_signatures
 from tests.support import ROOT
 from zoo import cli
 
@@ -24,7 +25,8 @@ WITH_PYTHON = [
 @pytest.mark.parametrize("page", WITH_PYTHON)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(page, "python")), {"__name__": "example"})
+    with only_signatures("serving_default"):
+        exec("\n".join(blocks(page, "python")), {"__name__": "example"})
 
 
 def test_commands_use_flags_that_exist():

@@ -27,15 +27,19 @@ def strings(*rows):
     return np.array([row if isinstance(row, bytes) else row.encode() for row in rows], object)
 
 
-def export_with(signatures, loaded, folder, xla=False):
-    """An export that has only these signatures, since each takes seconds to trace and to check."""
+def only_signatures(signatures):
+    """Within this, an export has only these, since each takes seconds to trace and to check."""
 
     class Fewer(Service):
         def __init__(self, *arguments):
             super().__init__(*arguments)
             self.signatures = {name: self.signatures[name] for name in signatures.split()}
 
-    with mock.patch("zoo.export.saved_model.Service", Fewer):
+    return mock.patch("zoo.export.saved_model.Service", Fewer)
+
+
+def export_with(signatures, loaded, folder, xla=False):
+    with only_signatures(signatures):
         return export_saved_model(loaded, folder, xla=xla)
 
 
