@@ -25,7 +25,9 @@ WITH_PYTHON = [
 @pytest.mark.parametrize("page", WITH_PYTHON)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with only_signatures("serving_default"):
+    with only_signatures(
+        "serving_default greedy" if page.name == "layers.md" else "serving_default"
+    ):
         exec("\n".join(blocks(page, "python")), {"__name__": "example"})
 
 
