@@ -97,8 +97,8 @@ def python(*arguments, stdin=None, cwd=ROOT, **environment):
     )
 
 
-def recipe(script, *flags, backend="jax"):
-    """Runs it in a new process, where a tiny model is shallow. It must succeed."""
-    result = python("-m", "tests.shallow", script, *flags, KERAS_BACKEND=backend)
+def recipe(script, *flags):
+    """Runs it on JAX in a new process, where a tiny model is shallow. It must succeed."""
+    result = python("-m", "tests.shallow", script, *flags, KERAS_BACKEND="jax")
     assert result.returncode == 0, result.stderr
     return result

@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
     is_markdown = (arguments.input or "").lower().endswith((".md", ".markdown"))
     has_blocks = translator.stored.role == "translator" and not arguments.text
     joins = is_markdown and has_blocks and not (arguments.n_best or drafts)
-    blocks, may_warn = CodeBlocks(is_markdown), has_blocks and not joins
+    blocks, may_warn = CodeBlocks(is_markdown), has_blocks
     if joins:  # A paragraph must not lie in two groups.
         groups = iter([list(itertools.chain(*groups))])
 
@@ -72,16 +72,12 @@ def run(arguments: argparse.Namespace) -> None:
             blocks.split(x, i) if has_blocks else ("", x, "") for i, x in enumerate(lines, first)
         ]
         prose = [text for _, text, _ in parts]
-        for i in range(1, len(prose)):
-            if may_warn and wrapping.seems_wrapped(prose[i - 1], prose[i]):
-                logger.warning(
-                    f"line {first + i} seems to go on from the one before, but each line is "
-                    "translated alone; join a paragraph's lines, or read it from an .md file"
-                )
-                may_warn = False
-        alone = (range(i, i + 1) for i in range(len(lines)))
-        whole = ["" if start or end else text for start, text, end in parts]
-        runs = list(wrapping.sentence_runs(whole) if joins else alone)
+        if joins:
+            whole = ["" if start or end else text for start, text, end in parts]
+            runs = list(wrapping.sentence_runs(whole))
+        else:
+            runs = [range(i, i + 1) for i in range(len(lines))]
+            may_warn = may_warn and not _warn_if_wrapped(prose, first)
         # A run's text stands on its first line, so that lines keep their numbers.
         texts = [
             wrapping.joined(prose[i : run.stop]) if i == run.start else ""
@@ -108,6 +104,17 @@ def run(arguments: argparse.Namespace) -> None:
     answer_lines(groups, answer, as_json)
     if blocks.opened:
         logger.warning(f"line {blocks.opened}: this block never ends, so the rest was kept")
+
+
+def _warn_if_wrapped(lines: list[str], first: int) -> bool:
+    for number, (before, line) in enumerate(itertools.pairwise(lines), first + 1):
+        if wrapping.seems_wrapped(before, line):
+            logger.warning(
+                f"line {number} seems to go on from the one before, but each line is "
+                "translated alone; join a paragraph's lines, or read it from an .md file"
+            )
+            return True
+    return False
 
 
 def _with_drafts(path: str, groups: Iterator[list[Any]]) -> tuple[list[str], Iterator[list[Any]]]:

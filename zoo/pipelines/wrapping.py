@@ -1,5 +1,6 @@
 """Sentences that a file wraps over several lines: joined to be translated, then wrapped again."""
 
+import bisect
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -39,18 +40,20 @@ def wrapped_like(text: str, lines: Sequence[str]) -> list[str]:
     if len(lines) == 1:
         return [text]
     margins, rests = zip(*map(_split_margin, lines), strict=True)
+    words_from = next((i for i, x in enumerate(text) if x.isalpha()), 0)  # past a list's marker
     spaces = [
-        x
+        x.span()
         for x in _PLACE_TO_BREAK.finditer(text.rstrip())
-        if x[1] and not _BLOCK.match(text, x.end())
+        if x[1] and x.start() > words_from and not _BLOCK.match(text, x.end())
     ]
     pieces, start, total = [], 0, sum(map(len, rests))
-    words_from = next((i for i, x in enumerate(text) if x.isalpha()), 0)  # past a list's marker
     for done in itertools.accumulate(map(len, rests[:-1])):
-        if later := [x for x in spaces if x.start() > max(start, words_from)]:
-            space = min(later, key=lambda x: abs(x.start() - len(text) * done / total))
-            pieces.append(text[start : space.start()])
-            start = space.end()
+        aim = len(text) * done / total
+        unused, next_after = (bisect.bisect(spaces, x, key=lambda y: y[0]) for x in (start, aim))
+        if near := spaces[max(unused, next_after - 1) : max(unused, next_after) + 1]:
+            end, after = min(near, key=lambda x: abs(x[0] - aim))
+            pieces.append(text[start:end])
+            start = after
     filled = itertools.zip_longest(["", *margins[1:]], [*pieces, text[start:]], fillvalue="")
     return [margin + piece if piece else margin.rstrip() for margin, piece in filled]
 
