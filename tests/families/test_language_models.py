@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import keras
 import numpy as np
@@ -15,6 +16,7 @@ from zoo.data import Batches, Corpus
 from zoo.data.corpus import Pair
 from zoo.explain import Explainer
 from zoo.inference import Chat
+from zoo.pipelines import searching
 from zoo.processors.chat_template import conversation_ids
 from zoo.runtime.program import Score, Search
 
@@ -116,6 +118,18 @@ def test_a_chat_streams_its_replies_and_says_what_it_forgets(engine):
     assert chat.messages[0] == {"role": "system", "content": "the mat"}
     with pytest.raises(zoo.ZooError, match="shorten it"):
         chat("\x01" * 60)
+
+
+def test_a_chat_keeps_a_ban_and_says_where_it_could_not(monkeypatch):
+    def reply(**options):
+        return Chat(zoo.load(LLAMA, max_length=10, **options))("the dog")
+
+    word = re.search(r"[^\W\d_]+", reply().text)[0]
+    banned = reply(ban=[word])
+    assert word not in re.findall(r"[^\W\d_]+", banned.text)
+    assert banned.warnings == ("the output stops at the length limit; see max_length",)
+    monkeypatch.setattr(searching, "_MOST_BANS", 1)
+    assert f"the output still holds {word!r}" in reply(ban=[word]).warnings
 
 
 def test_an_explanation_cuts_up_one_attention():

@@ -46,3 +46,10 @@ def test_a_segment_that_would_overlap_is_hurried_and_the_next_waits(speaker, mon
 def test_text_in_another_language_than_the_voices_is_refused(speaker):
     with pytest.raises(zoo.ZooError, match="the text is in fr, the voice in en"):
         speaker[0].speak(Transcript([Segment("Bonjour.", 0, 1)], "fr"), translated=False)
+
+
+@pytest.mark.parametrize(("espeak", "language"), [("cmn", "zh"), ("nb", "no"), ("fr-fr", "fr")])
+def test_a_voice_is_matched_by_the_code_that_whisper_gives(speaker, monkeypatch, espeak, language):
+    monkeypatch.setattr(speaker[0]._voice.config, "espeak_voice", espeak)
+    with pytest.raises(zoo.ZooError, match=f"the text is in de, the voice in {language};"):
+        speaker[0].speak(Transcript([Segment("Hallo.", 0, 1)], "de"), translated=False)

@@ -41,9 +41,14 @@ def test_a_wrapped_page_reads_as_the_joined_one(command, translator, tmp_path):
     )
 
 
-def test_other_wrapped_text_gets_one_warning(capsys, tmp_path):
-    (tmp_path / "a.txt").write_text(
+@pytest.mark.parametrize(
+    ("name", "flags", "advice"),
+    [("a.txt", [], "from an .md file"), ("a.md", ["--n_best", "2"], "do without --n_best")],
+)
+def test_other_wrapped_text_gets_one_warning(capsys, tmp_path, name, flags, advice):
+    (tmp_path / name).write_text(
         "Two men in red shirts and blue hats are riding their old\nbikes.\n" * 2
     )
-    cli.main(["translate", "--input", str(tmp_path / "a.txt")])
-    assert capsys.readouterr().err.count("seems to go on from the one before") == 1
+    cli.main(["translate", "--input", str(tmp_path / name), *flags])
+    (warning,) = (x for x in capsys.readouterr().err.splitlines() if "seems to go on" in x)
+    assert advice in warning

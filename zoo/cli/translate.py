@@ -77,7 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
             runs = list(wrapping.sentence_runs(whole))
         else:
             runs = [range(i, i + 1) for i in range(len(lines))]
-            may_warn = may_warn and not _warn_if_wrapped(prose, first)
+            may_warn = may_warn and not _warn_if_wrapped(prose, first, is_markdown)
         # A run's text stands on its first line, so that lines keep their numbers.
         texts = [
             wrapping.joined(prose[i : run.stop]) if i == run.start else ""
@@ -106,12 +106,13 @@ def run(arguments: argparse.Namespace) -> None:
         logger.warning(f"line {blocks.opened}: this block never ends, so the rest was kept")
 
 
-def _warn_if_wrapped(lines: list[str], first: int) -> bool:
+def _warn_if_wrapped(lines: list[str], first: int, is_markdown: bool) -> bool:
+    way = "do without --n_best and --draft_file" if is_markdown else "read it from an .md file"
     for number, (before, line) in enumerate(itertools.pairwise(lines), first + 1):
         if wrapping.seems_wrapped(before, line):
             logger.warning(
                 f"line {number} seems to go on from the one before, but each line is "
-                "translated alone; join a paragraph's lines, or read it from an .md file"
+                f"translated alone; join a paragraph's lines, or {way}"
             )
             return True
     return False

@@ -58,12 +58,8 @@ class Chat:
         ((found, *_),) = search([Request(bare, ids, [], (self._turns, 0))])
         show(reply := stored.tokenizer.decode(found.tokens))
         self.messages = [*messages, {"role": "assistant", "content": reply}]
-        if not found.complete:
-            warnings.append("the reply stops at the length limit; see max_length")
-        if search.banned and (word := search.banned.search(reply)):
-            warnings.append(f"the reply still holds {word[0]!r}")
         translation = Translation(reply, found.score, found.complete)
-        translation.warnings = tuple(warnings)
+        translation.warnings = (*warnings, *search.faults(reply, found.complete))
         return translation
 
     def _fitting(self, messages: list[dict[str, str]]) -> tuple[list[Any], list[int], list[str]]:

@@ -1,7 +1,7 @@
 """Runs a text model's search on pieces of text that it takes whole."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,6 +98,13 @@ class Searcher:
             for i in (waiting := [i for i in waiting if culprits[i]]):
                 rows[i]["banned"] += culprits[i]
         return results
+
+    def faults(self, text: str, complete: bool) -> Iterator[str]:
+        """A warning for each way in which the search fell short of what was asked."""
+        if not complete:
+            yield "the output stops at the length limit; see max_length"
+        if self.banned and (word := self.banned.search(text)):
+            yield f"the output still holds {word[0]!r}"
 
     def attention(self, pairs: Sequence[tuple[Request, Found]]) -> list[np.ndarray | None]:
         """For each, `[readings, output tokens, the request's own tokens]`, if the runtime has it.

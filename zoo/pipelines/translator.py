@@ -257,13 +257,9 @@ def _plan(line: Line, stored: TextModel, glossary: Glossary | None) -> Document 
 
 def _translations(answer: Answer, source: str, search: Searcher) -> Iterator[Translation]:
     for text, score, complete, _, pace in answer.outputs:
-        warnings = list(dict.fromkeys(answer.warnings))
-        if not complete:
-            warnings.append("the output stops at the length limit; see max_length")
+        warnings = [*dict.fromkeys(answer.warnings), *search.faults(text, complete)]
         if text.count(UNKNOWN) > source.count(UNKNOWN):
             warnings.append(f"the model cannot write a character that it needs; {UNKNOWN} marks it")
-        if search.banned and (word := search.banned.search(text)):
-            warnings.append(f"the output still holds {word[0]!r}")
         translation = Translation(text, score, complete)
         translation.warnings, translation.tokens_per_pass = tuple(warnings), pace.tokens_per_pass
         yield translation
