@@ -101,3 +101,10 @@ def test_bad_files_name_their_line(tmp_path, task, name, content, message):
 )
 def test_real_corpora_have_their_published_sizes(task, path, size):
     assert len(read_task(task, shared(f"data/{path}")).pairs) == size
+
+
+def test_a_context_that_only_its_first_question_has_gets_a_warning(tmp_path, caplog):
+    path = tmp_path / "merged_cells.csv"
+    path.write_text("question,context,answer\nWho?,Rex runs.,Rex\nWhat?,,runs\nHow?, ,fast\n")
+    assert len(read_task("question_answering", path).pairs) == 3
+    assert f"{path}:3: the question or its context is empty, in 2 in all" in caplog.text

@@ -4,6 +4,7 @@ A source with several right answers makes several pairs, one after the other.
 """
 
 import itertools
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ from zoo.data.squad import read_squad
 from zoo.data.tables import Row, Wanted, optional_column, read_table
 from zoo.data.trees import read_trees
 from zoo.errors import ZooError
+
+logger = logging.getLogger(__name__)
 
 Columns = Sequence[str] | None
 
@@ -103,8 +106,15 @@ def _answers(path: Path, columns: Columns) -> Iterator[Pair]:
     else:
         rows = _table(path, (("question",), ("context",), ("answer",)), columns)
         questions = ((line, question, context, [x]) for line, (question, context, x) in rows)
+    lacking = []  # Once framed, such a source no longer looks empty.
     for line, question, context, answers in questions:
+        if not (question.strip() and context.strip()):
+            lacking.append(line)
         yield from (Pair(line, f"question: {question} context: {context}", x) for x in answers)
+    if lacking:
+        logger.warning(
+            f"{path}:{lacking[0]}: the question or its context is empty, in {len(lacking):,} in all"
+        )
 
 
 def _replies(path: Path, columns: Columns) -> Iterator[Pair]:
