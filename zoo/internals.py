@@ -38,6 +38,11 @@ def attention_dropout(layer: keras.layers.MultiHeadAttention) -> keras.layers.Dr
     return layer._dropout_layer
 
 
+def attention_part_options(layer: keras.layers.MultiHeadAttention) -> dict[str, Any]:
+    """Its dtype, regularisers and constraints, and fresh initialisers, for one projection."""
+    return layer._get_common_kwargs_for_sublayer()
+
+
 def give_attention_parts(layer: keras.layers.MultiHeadAttention, **parts: Any) -> None:
     """In place of its `build`: the projections, by our names for them, and the dropout."""
     for attribute, name in PART_NAMES.items():

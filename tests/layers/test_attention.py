@@ -74,3 +74,15 @@ def test_attention_dropout_acts_only_in_training():
     layer = layers.MultiHeadAttention(2, 4, dropout=0.5)
     assert_allclose(layer(KEY), layer(KEY))
     assert not np.allclose(layer(KEY), layer(KEY, training=True))
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [(layers.MultiHeadAttention, (2, 3)), (layers.GroupedQueryAttention, (2, 3, 2))],
+)
+def test_keras_arguments_do_what_they_do_in_keras(kind, sizes):
+    options = {"output_shape": (2, 5), "kernel_initializer": "ones", "flash_attention": False}
+    options |= {"kernel_regularizer": "l2", "activity_regularizer": keras.regularizers.L1()}
+    ours, theirs = kind(*sizes, **options), keras.layers.MultiHeadAttention(2, 3, **options)
+    assert_allclose(ours(QUERY, VALUE), theirs(QUERY, VALUE), atol=1e-4)
+    assert_allclose(sum(ours.losses), sum(theirs.losses), rtol=1e-4)

@@ -32,20 +32,21 @@ class GroupedQueryAttention(MultiHeadAttention):
     ) -> None:
         def dense(name: str, equation: str, inputs: Shape, *outputs: int) -> keras.layers.Layer:
             bias_axes = equation.partition("->ab")[2] if self.use_bias else None
-            layer = keras.layers.EinsumDense(
-                equation, (None, *outputs), bias_axes=bias_axes, dtype=self.dtype_policy, name=name
-            )
+            options = internals.attention_part_options(self) | {"bias_axes": bias_axes}
+            layer = keras.layers.EinsumDense(equation, (None, *outputs), name=name, **options)
             layer.build(inputs)
             return layer
 
         heads, shared, values = self.num_heads, self.num_key_value_heads, value_shape or query_shape
         context = (None, None, heads, self.value_dim)
+        outputs = self.get_config()["output_shape"] or query_shape[-1:]
+        axes = "efgh"[: len(outputs)]
         internals.give_attention_parts(
             self,
             query=dense("query", "abc,cde->abde", query_shape, heads, self.key_dim),
             key=dense("key", "abc,cde->abde", key_shape or values, shared, self.key_dim),
             value=dense("value", "abc,cde->abde", values, shared, self.value_dim),
-            output=dense("output", "abcd,cde->abe", context, query_shape[-1]),
+            output=dense("output", f"abcd,cd{axes}->ab{axes}", context, *outputs),
         )
         self.score.build(*[(None, heads, None, self.key_dim)] * 2)
 

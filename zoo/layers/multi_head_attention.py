@@ -38,7 +38,8 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
 
     Call arguments:
         query, value, key: `[batch, length, dim]`. `key` is `value`, and that `query`, if omitted.
-        query_mask, value_mask, key_mask: `[batch, length]`, False at padding.
+        value_mask, key_mask: `[batch, length]`, False at padding.
+        query_mask: unused, since what a padded query finds reaches no other.
         attention_mask: `[batch, queries, keys]`, False where a query may not look.
         use_causal_mask, return_attention_scores: as in Keras.
         attention_bias: added to the scores; broadcasts to `[batch, heads, queries, keys]`.
@@ -63,7 +64,7 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         for option in ("attention_axes", "use_gate", "sliding_window", "flash_attention"):
             if kwargs.get(option):
                 raise ValueError(f"{option} is not supported: use keras.layers.MultiHeadAttention")
-        super().__init__(num_heads, key_dim, flash_attention=False, **kwargs)
+        super().__init__(num_heads, key_dim, **kwargs | {"flash_attention": False})
         self.score = make_attention(score, key_dim, self.dtype_policy)
         self.rotary, self.num_key_value_heads = rotary, num_heads
 
@@ -162,7 +163,7 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
 
     def _apply(self, dense: keras.layers.EinsumDense, inputs: Tensor) -> Tensor:
         """`dense(inputs)` as one flat matrix product, which XLA runs far faster on a CPU."""
-        if dense.quantization_mode:
+        if dense.quantization_mode or dense.activity_regularizer:
             return dense(inputs)
         input_axes = len(inputs.shape) - 2
         input_dim = math.prod(dense.kernel.shape[:input_axes])
