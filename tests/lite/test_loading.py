@@ -160,6 +160,21 @@ def test_mistakes_get_one_line(lite, command, tmp_path):
             zoo.load(export)
 
 
+@pytest.mark.parametrize(
+    ("model", "name", "value"),
+    [("an4", "channels", "separate"), ("multi30k-en-de", "ban", ["Hund"])],
+)
+def test_an_option_that_no_folder_holds_is_not_lost_in_silence(
+    model, name, value, tmp_path, caplog
+):
+    zoo.load(model, beam_size=2, batch_size=3).save(tmp_path / "plain")
+    assert "does not hold" not in caplog.text
+    (loaded := zoo.load(model, **{name: value})).save(tmp_path / "saved")
+    assert f"does not hold the option {name}" in caplog.text
+    with pytest.raises(zoo.ZooError, match=f"cannot hold .*{name}"):
+        export_litert(loaded, tmp_path / "lite")
+
+
 def test_a_fixed_length_and_a_grammar_convert(tmp_path):
     original = zoo.load(FORMATS / "version-1/label_sets", max_length=3)
     texts = ["a dog saw a cat", "the cat ran"]

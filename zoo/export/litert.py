@@ -10,6 +10,7 @@ from zoo.export.saved_model import check_exportable
 from zoo.files import new_folder
 from zoo.inference import Detector, Predictor, Transcriber, Translator
 from zoo.models.weights import plain_weights
+from zoo.pipelines.base import unstored
 from zoo.pretrained.converting import check_precision, write_export
 from zoo.pretrained.reading import Checkpoint
 
@@ -31,6 +32,8 @@ def export_litert(
         raise ZooError("LiteRT is not for classifiers or taggers, nor for detectors")
     if translator.helped:
         raise ZooError("export the model alone, and name its draft or reranker when you run it")
+    for name in unstored(translator):
+        raise ZooError(f"a LiteRT export cannot hold the option {name}; give it when you run it")
     if output.exists() and (output.is_file() or any(output.iterdir())):
         raise ZooError(f"{output} is in use; name a new folder")
     design = Design(**stored.model.architecture() | {"config": stored.model.config})

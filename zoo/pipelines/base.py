@@ -1,6 +1,7 @@
 """What `zoo.load` returns: a model, its runtime, and defaults that each call may change."""
 
 import dataclasses
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,6 +14,8 @@ from zoo.programs import runtime_for
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Row, Search
 
+logger = logging.getLogger(__name__)
+
 
 class Pipeline:
     """`stored` is all that belongs to the model, with these defaults.
@@ -22,6 +25,7 @@ class Pipeline:
     """
 
     verb: ClassVar[str]
+    _stored_options: ClassVar[Sequence[str]] = ()  # the run options that `_settle` puts in `stored`
     name = ""  # what it was loaded by; of a path, only the last part
     unexported: Sequence[str] = ()  # options that are set, and that no export could honour
 
@@ -40,11 +44,13 @@ class Pipeline:
         return on_keras(self).model
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        """Writes a model `folder`, with this pipeline's options as its defaults. It replaces a
-        model that is there only with `overwrite`.
+        """Writes a model `folder`, with this pipeline's options as its defaults, and warns of those
+        that a folder cannot hold. It replaces a model that is there only with `overwrite`.
         """
         need_keras(self, "save")
         self.stored.save(folder, overwrite)
+        for name in unstored(self):
+            logger.warning("%s does not hold the option %s; give it when you load it", folder, name)
 
     def _settle(self, changes: dict[str, Any]) -> tuple[Any, Any]:
         """Hands each keyword to the options that it belongs to. None changes nothing."""
@@ -60,6 +66,14 @@ class Pipeline:
         self.runtime.choose_engine(run, workload=0)  # It refuses an engine that it lacks.
         decoding = self.runtime.options(self.stored.decoding, given)
         return dataclasses.replace(self.stored, decoding=decoding), run
+
+
+def unstored(pipeline: Pipeline) -> list[str]:
+    """The options that are set, that change results, and that no folder has a place for."""
+    run, plain = pipeline._run, type(pipeline._run)()
+    harmless = (*vars(RunOptions()), *pipeline._stored_options)
+    changed = [x for x, value in vars(run).items() if (value or None) != (vars(plain)[x] or None)]
+    return [name for name in changed if name not in harmless]
 
 
 def on_keras(pipeline: Pipeline) -> Any:

@@ -74,6 +74,7 @@ class Transcriber(Pipeline):
     """
 
     verb = "transcribe"
+    _stored_options = ("language",)
 
     def __init__(
         self, speech_model: SpeechModel, draft: SpeechModel | None = None, **options: Any

@@ -60,6 +60,7 @@ class Translator(Pipeline):
     """
 
     verb = "translate"
+    _stored_options = ("prefix", "split", "source_language", "target_language")
 
     def __init__(
         self,
