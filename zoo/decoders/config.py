@@ -139,6 +139,8 @@ class ModelConfig:
             raise ZooError("pad_id, begin_id and end_id must be less than vocabulary_size")
         if self.decoder == "ctc" and self.positions == "learned":
             raise ZooError("a CTC canvas outgrows a table of positions; use sinusoid or relative")
+        if self.first_position and self.positions != "sinusoid":
+            raise ZooError("first_position applies only to sinusoid positions")
         if self.decoder == "ctc" and self.source == "audio":
             raise ZooError('for CTC on audio, use ctc_head=True in place of decoder="ctc"')
         if not _are_layers(self.convolutions):

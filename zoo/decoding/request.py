@@ -20,6 +20,7 @@ class DecodeRequest:
         prompt: `[batch, n]`, read in place of the begin token. It is neither scored nor returned.
         prefix: `[batch, n]` tokens that the output must start with, padded with -1.
         rules: applied in order, after those that the options ask for.
+        scorers: each adds a second opinion, such as a CTC head's, to every step.
         drafter: proposes tokens, which greedy search then checks several at a time.
         reranker: gives each of a parallel decoder's hypotheses a score to rank it by.
         noise: what `sample` draws from.

@@ -1,4 +1,4 @@
-"""Models for TF Serving and for LiteRT. Needs the TensorFlow backend."""
+"""Models for LiteRT, and for TF Serving, which needs the TensorFlow backend."""
 
 from zoo import startup  # noqa: F401
 from zoo.export.litert import export_litert

@@ -1,7 +1,7 @@
 """Writes a `Seq2Seq`'s network as LiteRT graphs, from its config and weights alone.
 
 The graphs hold all that has weights, and take any batch and length. Positions, masks, caches and
-the search are left to `model.py`, so no option is baked in.
+the search are left to NumPy, so no option is baked in.
 """
 
 import functools

@@ -44,7 +44,7 @@ class SpeechPrograms(SequencePrograms):
 
 
 def _is_silent(waveforms: Tensor, lengths: Tensor) -> Tensor:
-    """Whether each clip is constant, to within less than one step of 16 bits."""
+    """Whether no sample of a clip differs from the next by as much as a third of a 16-bit step."""
     steps = ops.abs(waveforms[:, 1:] - waveforms[:, :-1])
     real = slot_numbers(steps) + 1 < lengths[:, None]
     return ops.max(ops.where(real, steps, 0.0), axis=1) < 1e-5

@@ -61,7 +61,7 @@ class BakedRuntime(Runtime):
         if not isinstance(name, Search):
             raise ZooError(_ONLY_TRANSLATES)
         if name.drafted:
-            raise ZooError("this LiteRT model takes no draft; export it again")
+            raise ZooError("this LiteRT model takes no draft; use its original")
         inputs = dict.fromkeys(self._search.get_input_details(), Input(()))  # Few need padding.
         inputs["source"] = Input((None,), padding=self.config.pad_id)
         inputs["prefix"] = Input((None,), padding=-1)
