@@ -53,6 +53,7 @@ def test_a_missing_or_truncated_file_is_named(folder, name, keep):
         ({"intermediate_dim": 128}, "has shape"),
         ({"hidden_dim": 32768}, "describes a larger model"),
         ({"norm": "batch"}, "norm must be one of"),
+        ({"positions": "relative", "first_position": 2}, "only to sinusoid"),
         ({"colour": "red"}, "unknown option 'colour'"),
     ],
 )

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from zoo.errors import ZooError, first_line, silenced
 from zoo.export.saved_model import check_tensorflow
-from zoo.inference import Translator
+from zoo.inference import Detector, Predictor, Translator
 from zoo.internals import converter_error
 from zoo.pipelines.base import Pipeline
 from zoo.runtime.program import Program, Search
@@ -16,7 +16,13 @@ from zoo.runtime.traces import specs
 from zoo.store import baked
 
 
+def check_kind(loaded: Pipeline) -> None:
+    if isinstance(loaded, Predictor | Detector):
+        raise ZooError("LiteRT is not for classifiers or taggers, nor for detectors")
+
+
 def write_baked(folder: Path, loaded: Pipeline, precision: str) -> None:
+    check_kind(loaded)
     takes_prefix = isinstance(loaded, Translator) and "prefix" in loaded.model.decoder.takes
     if not takes_prefix or loaded.model.config.continues:
         raise ZooError(

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from zoo.decoders.config import Design
 from zoo.errors import ZooError
-from zoo.export.baked import write_baked
+from zoo.export.baked import check_kind, write_baked
 from zoo.export.saved_model import check_exportable
 from zoo.files import new_folder
-from zoo.inference import Detector, Predictor, Transcriber, Translator
+from zoo.inference import Transcriber, Translator
 from zoo.models.weights import plain_weights
 from zoo.pipelines.base import unstored
 from zoo.pretrained.converting import check_precision, write_export
@@ -28,8 +28,7 @@ def export_litert(
     check_precision(precision)
     check_exportable(translator)
     stored, output = translator.stored, Path(output).expanduser()
-    if isinstance(translator, Predictor | Detector):
-        raise ZooError("LiteRT is not for classifiers or taggers, nor for detectors")
+    check_kind(translator)
     if translator.helped:
         raise ZooError("export the model alone, and name its draft or reranker when you run it")
     for name in unstored(translator):
