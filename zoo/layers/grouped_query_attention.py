@@ -39,7 +39,8 @@ class GroupedQueryAttention(MultiHeadAttention):
 
         heads, shared, values = self.num_heads, self.num_key_value_heads, value_shape or query_shape
         context = (None, None, heads, self.value_dim)
-        outputs = self.compute_output_shape(query_shape, values)[2:]
+        shape = keras.layers.MultiHeadAttention.compute_output_shape(self, query_shape, values)
+        outputs = shape[2:]
         axes = "efgh"[: len(outputs)]
         internals.give_attention_parts(
             self,
