@@ -10,7 +10,6 @@ from zoo.export.saved_model import check_exportable
 from zoo.files import new_folder
 from zoo.inference import Transcriber, Translator
 from zoo.models.weights import plain_weights
-from zoo.pipelines.base import unstored
 from zoo.pretrained.converting import check_precision, write_export
 from zoo.pretrained.reading import Checkpoint
 
@@ -31,7 +30,7 @@ def export_litert(
     check_kind(translator)
     if translator.helped:
         raise ZooError("export the model alone, and name its draft or reranker when you run it")
-    for name in unstored(translator):
+    for name in translator.unstored:
         raise ZooError(f"a LiteRT export cannot hold the option {name}; give it when you run it")
     if output.exists() and (output.is_file() or any(output.iterdir())):
         raise ZooError(f"{output} is in use; name a new folder")

@@ -37,6 +37,11 @@ class Pipeline:
         self.stored, self._run = self._settle(options)
         self.tokenizer, self.run_options = self.stored.tokenizer, self._run
         self.prompt = self.stored.processor.prompt()  # for an input that is taken in one piece
+        plain, harmless = vars(type(run)()), (*vars(RunOptions()), *self._stored_options)
+        changed = [
+            x for x, value in vars(self._run).items() if (value or None) != (plain[x] or None)
+        ]
+        self.unstored = [x for x in changed if x not in harmless]  # no folder has a place for them
 
     @property
     def model(self) -> Any:
@@ -49,7 +54,7 @@ class Pipeline:
         """
         need_keras(self, "save")
         self.stored.save(folder, overwrite)
-        for name in unstored(self):
+        for name in self.unstored:
             logger.warning("%s does not hold the option %s; give it when you load it", folder, name)
 
     def _settle(self, changes: dict[str, Any]) -> tuple[Any, Any]:
@@ -66,14 +71,6 @@ class Pipeline:
         self.runtime.choose_engine(run, workload=0)  # It refuses an engine that it lacks.
         decoding = self.runtime.options(self.stored.decoding, given)
         return dataclasses.replace(self.stored, decoding=decoding), run
-
-
-def unstored(pipeline: Pipeline) -> list[str]:
-    """The options that are set, that change results, and that no folder has a place for."""
-    run, plain = pipeline._run, type(pipeline._run)()
-    harmless = (*vars(RunOptions()), *pipeline._stored_options)
-    changed = [x for x, value in vars(run).items() if (value or None) != (vars(plain)[x] or None)]
-    return [name for name in changed if name not in harmless]
 
 
 def on_keras(pipeline: Pipeline) -> Any:
