@@ -3,7 +3,16 @@
 Each package that needs Keras imports this first.
 """
 
+import gc
+
 from zoo.errors import silenced
 
-with silenced():
-    import keras  # noqa: F401
+# The import makes a million lasting objects, and looking for garbage among them takes seconds.
+_was_collecting = gc.isenabled()
+gc.disable()
+try:
+    with silenced():
+        import keras  # noqa: F401
+finally:
+    if _was_collecting:
+        gc.enable()

@@ -8,6 +8,7 @@ that the server lacks. `tf.saved_model.load` would prove little: it mends what t
 
 import argparse
 import ctypes
+import gc
 import json
 import re
 import sys
@@ -18,8 +19,9 @@ from pathlib import Path
 from typing import Any
 
 if __name__ == "__main__":
-    # TensorFlow would spend seconds importing Keras, which the server does not have either.
-    sys.modules["keras"] = None  # type: ignore[assignment]
+    # TensorFlow would spend seconds importing these, which the server does not have either.
+    sys.modules["keras"] = sys.modules["jax"] = None  # type: ignore[assignment]
+    gc.disable()  # The process is short, and makes little garbage.
 
 import numpy as np
 import tensorflow as tf
@@ -162,6 +164,7 @@ def main() -> None:
     except RuntimeError as error:
         sys.exit(" ".join(str(error).split()))
     print(json.dumps(replies))
+    gc.freeze()  # Or exiting would walk through all of TensorFlow's objects.
 
 
 if __name__ == "__main__":
