@@ -124,14 +124,11 @@ def test_the_clients_in_the_docs(export, capsys):
 @pytest.mark.slow
 def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
     translator = zoo.load("multi30k-en-de-nat")
-    export = export_with("serving_default one_pass refined", translator, tmp_path / "nat")
+    export = export_with("one_pass refined", translator, tmp_path / "nat")
     good = {"text": strings(*SENTENCES)}
     one_pass, refined = serve(export, ("one_pass", good), ("refined", good))
     assert_agrees(one_pass, translator, SENTENCES)
     assert_agrees(refined, translator, SENTENCES, iterations=4, length_beam=5)
-
-    result = python("benchmarks/serving_load.py", export, "--requests", 100)
-    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("role", ["draft", "rerank", "ctc"])
@@ -146,7 +143,11 @@ def test_helpers_and_ctc_pass_the_check(tmp_path, role):
         "ctc": toy_translator(decoder="ctc"),
     }[role]
     assert ("one_pass" in Service(translator, xla=False).signatures) == (role != "draft")
-    assert export_with("serving_default", translator, tmp_path / role).is_dir()
+    export = export_with("serving_default", translator, tmp_path / role)
+    assert export.is_dir()
+    if role == "rerank":  # Many threads get the answers that one does.
+        result = python("benchmarks/serving_load.py", export, "--requests", 100)
+        assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.slow

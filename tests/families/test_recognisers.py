@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import zoo
 from tests.families.inputs import TARGET, sounds
 from tests.families.test_translators import FOLDER, theirs
-from tests.support import python, shared
+from tests.support import recipe, shared
 from zoo.data.audio import read_audio
 from zoo.export import export_saved_model
 from zoo.families.whisper.settings import special_tokens
@@ -84,10 +84,7 @@ def test_wav2vec2_fine_tunes_in_the_recipe(tmp_path):
     flags += ["--steps=900", "--checkpoint_every=900", "--learning_rate=0.01", "--dropout=0"]
     flags += ["--nospeed_perturbation"]
     flags += [f"--init_from={FOLDER / 'wav2vec2'}", f"--output_dir={tmp_path / 'out'}"]
-    result = python(
-        "recipes/speech_recognition.py", *flags, "--batch_seconds=4", KERAS_BACKEND="jax"
-    )
-    assert result.returncode == 0, result.stderr
+    recipe("recipes/speech_recognition.py", *flags, "--batch_seconds=4")
     assert zoo.load(tmp_path / "out")([tmp_path / "0.wav", tmp_path / "1.wav"]) == ["NO", "IT IS"]
 
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import zoo
 from tests.export.serving import export_with, serve, strings
 from tests.families.inputs import TARGET, TEXTS, digest, mixed_lines
-from tests.support import ROOT, python
+from tests.support import ROOT, recipe
 from zoo.data import Corpus, encode_pairs
 from zoo.data.corpus import Pair
 from zoo.explain import Explainer
@@ -154,6 +154,5 @@ def test_the_recipe_fine_tunes_it(name, tmp_path):
     flags += [f"--{x}={code}" for x, code in theirs(name)["options"].items()]
     flags += ["--steps=80", "--checkpoint_every=80", "--learning_rate=0.03", "--dropout=0"]
     flags += [f"--init_from={FOLDER / name}", f"--output_dir={tmp_path / 'out'}"]
-    result = python("recipes/translation.py", *flags, KERAS_BACKEND="jax")
-    assert result.returncode == 0, result.stderr
+    recipe("recipes/translation.py", *flags)
     assert zoo.load(tmp_path / "out")("A dog runs") == "Ein Hund läuft"

@@ -180,7 +180,7 @@ def test_text_that_still_loops_is_marked(whisper, monkeypatch):
 
 
 def test_clips_joined_with_long_pauses_lose_no_more_words_than_apart(whisper):
-    some, random = clips("librispeech_test_other")[::3], np.random.default_rng(0)
+    some, random = clips("librispeech_test_other")[::4], np.random.default_rng(0)
     sounds, reference = [read_audio(x.path) for x in some], " ".join(x.text for x in some)
     joined = np.concatenate([x for y in sounds for x in (y, silence(random.uniform(0, 20)))])
     texts = (

@@ -15,7 +15,7 @@ from tests.support import ROOT, python, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel
 
-RECIPE = "recipes/translation.py"
+RECIPE = ("-m", "tests.shallow", "recipes/translation.py")
 TWO_TENSORFLOW_DEVICES = (
     "import tensorflow as tf; (cpu,) = tf.config.list_physical_devices('CPU'); "
     "two = [tf.config.LogicalDeviceConfiguration()] * 2; "
@@ -58,7 +58,7 @@ def losses(folder):
 @pytest.mark.slow
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(flags, tmp_path):
     killed, unbroken = tmp_path / "killed", tmp_path / "unbroken"
-    command = [RECIPE, *flags, "--dropout", 0.2, "--checkpoint_every", 5, "--output_dir", killed]
+    command = [*RECIPE, *flags, "--dropout", 0.2, "--checkpoint_every", 5, "--output_dir", killed]
     environment = os.environ | {"KERAS_BACKEND": "jax"}
     with subprocess.Popen([sys.executable, *map(str, command)], cwd=ROOT, env=environment) as run:
         while not any(killed.glob("checkpoints/step-*")) and run.poll() is None:
@@ -67,7 +67,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(flags, tmp_path):
         run.kill()
     assert "Going on from" in succeed(*command).stderr
 
-    again = [RECIPE, f"--flagfile={killed / 'flags.txt'}", "--output_dir", unbroken]
+    again = [*RECIPE, f"--flagfile={killed / 'flags.txt'}", "--output_dir", unbroken]
     log = succeed(*again, JAX_LOG_COMPILES="1").stderr
     assert log.count("Finished XLA compilation of jit(train_step)") == 1  # for its one shape
     for name in ("model.safetensors", "checkpoints/step-40/model.safetensors"):
@@ -79,7 +79,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(flags, tmp_path):
 @pytest.fixture(scope="module")
 def one_device(flags, tmp_path_factory):
     folder = tmp_path_factory.mktemp("one_device")
-    succeed(RECIPE, *flags, "--output_dir", folder)
+    succeed(*RECIPE, *flags, "--output_dir", folder)
     assert losses(folder)[-1] < 0.7 * losses(folder)[0]
     return pytest.approx(losses(folder), rel=2e-3)
 
@@ -87,7 +87,7 @@ def one_device(flags, tmp_path_factory):
 @pytest.mark.slow
 def test_two_jax_devices_follow_one(flags, one_device, tmp_path):
     two = "--xla_force_host_platform_device_count=2"
-    result = succeed(RECIPE, *flags, "--distribute", "--output_dir", tmp_path, XLA_FLAGS=two)
+    result = succeed(*RECIPE, *flags, "--distribute", "--output_dir", tmp_path, XLA_FLAGS=two)
     assert "on 2 CPU" in result.stderr
     assert losses(tmp_path) == one_device
 
@@ -104,12 +104,12 @@ def test_two_tensorflow_devices_follow_one(flags, one_device, tmp_path):
 def test_two_jax_processes_follow_one(flags, one_device, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         cluster = ["--num_workers", 2, "--coordinator", f"127.0.0.1:{spare.getsockname()[1]}"]
-    command = [RECIPE, *flags, *cluster, "--output_dir", tmp_path]
+    command = [*RECIPE, *flags, *cluster, "--output_dir", tmp_path]
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(lambda worker: succeed(*command, "--worker", worker), (0, 1))
     assert ("model:" in first.stdout, "model:" in second.stdout) == (True, False)
     assert losses(tmp_path) == one_device
-    assert "need KERAS_BACKEND=jax" in python(*command, "--overwrite").stderr
+    assert "need KERAS_BACKEND=jax" in python(*command[2:], "--overwrite").stderr
 
 
 def test_an_overflow_on_any_replica_skips_the_step():
