@@ -18,9 +18,13 @@ recipe.define_clip_flags()
 recipe.define_training_flags()
 recipe.define_vocabulary_flags()
 recipe.define_lora_flag()
-flags.DEFINE_enum("units", None, ["character", "word", "sentencepiece"], "Default: character.")
+flags.DEFINE_enum(
+    "units", None, ["character", "word", "sentencepiece"], "What a token is (default: character)."
+)
 flags.DEFINE_integer("vocabulary_size", None, "The most units.")
-flags.DEFINE_enum("decoder", None, ["autoregressive", "parallel"], "Default: autoregressive.")
+flags.DEFINE_enum(
+    "decoder", None, ["autoregressive", "parallel"], "How it writes (default: autoregressive)."
+)
 flags.DEFINE_float("ctc_weight", None, "The CTC head's share of the loss.")
 flags.DEFINE_float("batch_seconds", 60, "Audio in a batch, with padding.", 0.1, 10_000)
 flags.DEFINE_bool("spec_augment", True, "Hide random bands and stretches.")

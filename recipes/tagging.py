@@ -18,9 +18,9 @@ recipe.define_training_flags()
 recipe.define_clean_flag()
 recipe.define_lora_flag()
 flags.DEFINE_list("columns", None, "The names or numbers of a table's word and tag columns.")
-flags.DEFINE_enum("context", None, ["none", "window", "attention"], "Default: attention.")
+flags.DEFINE_enum("context", None, ["none", "window", "attention"], "How words see others.")
 flags.DEFINE_integer("window", None, "How many words the window covers (default: 3).")
-flags.DEFINE_enum("input", None, ["one_hot", "embedding"], "Default: embedding.")
+flags.DEFINE_enum("input", None, ["one_hot", "embedding"], "How a word is represented.")
 
 USUAL = {"vocabulary_size": 30_000}
 recipe.show_defaults(
