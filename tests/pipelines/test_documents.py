@@ -12,6 +12,7 @@ from zoo.decoding.parallel import stutters
 from zoo.pipelines.documents import lost_numbers
 from zoo.pipelines.glossary import Glossary
 from zoo.pipelines.markup import Marks
+from zoo.pipelines.searching import Searcher
 from zoo.pipelines.sentences import fitting, sentence_spans
 
 NOTICE = (
@@ -142,6 +143,29 @@ def test_a_number_that_is_lost_or_cut_is_reported():
     texts = [f"A man wearing number {x}." for x in (22, 77, 99, 1000)]
     for text, (found,) in zip(texts, zoo.load("multi30k-en-de-ctc").search(texts), strict=True):
         assert text.split()[-1][:-1] in found.text or found.warnings, found.text
+
+
+def test_what_stands_in_for_a_placeholder_is_not_reported_lost(t5):
+    ((found,),) = t5.search("You have %d new messages from %s.")
+    assert found.text == "Sie haben %d neue Nachrichten von %s."
+    assert found.warnings == ()
+
+
+def test_restored_markup_does_not_hide_a_loss(t5, monkeypatch):
+    search = Searcher.__call__
+
+    def stopping_early(self, requests):
+        return [[x._replace(text="Die Halle.") for x in row] for row in search(self, requests)]
+
+    monkeypatch.setattr(Searcher, "__call__", stopping_early)
+    link = '<a href="https://example.org/2024/halls/345/seating-plan.html">'
+    text = f"The {link}hall</a> has seats for 345 guests, and all of them can see the whole stage."
+    ((found,),) = t5.search(text)
+    assert link in found.text
+    assert found.warnings == (
+        "the model seems to have left out much of sentence 1",
+        "the model seems to have lost or cut the number 345",
+    )
 
 
 def test_a_glossary_forces_each_term(t5, translator, tmp_path):

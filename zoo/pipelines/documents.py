@@ -65,6 +65,17 @@ class Document:
         draft = draft and part_of(draft, part, len(self.sentences))
         return Request(processor, ids, [] if part else forced, (number, part), draft)
 
+    def check(self, part: int, written: Found) -> None:
+        """Warns of losses. `written` still has its stand-ins, like the source that it is held
+        against: restored markup would add to its length and its digits."""
+        if not written.complete:
+            return
+        source = self.sentences[part].source
+        if _is_cut(source, written):
+            self.warnings.append(f"the model seems to have left out much of sentence {part + 1}")
+        for number in lost_numbers(source, written.text):
+            self.warnings.append(f"the model seems to have lost or cut the number {number}")
+
     def joined(self, translations: list[list[Found]]) -> Answer:
         """The n-th best output is its sentences' n-th best, with their mean score."""
         outputs = []
@@ -81,15 +92,7 @@ class Document:
             score = sum(part.score for part in parts) / max(len(parts), 1)
             complete, pace = all(x.complete for x in parts), Pace().plus(*(x.pace for x in parts))
             outputs.append(Found("".join(texts), score, complete, [], pace))
-        for part, (sentence, (best, *_)) in enumerate(
-            zip(self.sentences, translations, strict=True)
-        ):
-            if best.complete and _is_cut(sentence.source, best):
-                self.warnings.append(
-                    f"the model seems to have left out much of sentence {part + 1}"
-                )
-            for number in lost_numbers(sentence.source, best.text) if best.complete else ():
-                self.warnings.append(f"the model seems to have lost or cut the number {number}")
+        for sentence, (best, *_) in zip(self.sentences, translations, strict=True):
             if sentence.reorders(best.text):
                 self.warnings.append("placeholders that have no numbers are in another order")
         return Answer(outputs, self.warnings)
@@ -144,6 +147,8 @@ def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
             for i in waiting
             if rounds < _MOST_ROUNDS and sentences[i].retry(results[i][1][0].text)
         ]
+    for i, (document, part) in enumerate(parts):
+        document.check(part, results[i][1][0])
     unplaced = {
         (i, rank): (request, found)
         for i, (request, outputs) in results.items()
