@@ -25,7 +25,7 @@ def report(history: History, validation: Validation, steps: int, output_dir: Pat
     last = history.records[-1]
     logger.info(
         f"step {last.step}/{steps}  loss {last.loss:.3f}  {_scores(history, validation)}  "
-        f"{last.tokens_per_second:,.0f} tokens/s  {last.minutes:.1f} min"
+        f"{last.tokens_per_second:,.0f} target tokens/s  {last.minutes:.1f} min"
     )
     samples = _logged_samples(validation)
     _write_events(history, samples, output_dir / "logs")
