@@ -36,7 +36,6 @@ py_library(
         data = [
             "README.md",
             "pyproject.toml",
-            "tests/surface.txt",
         ] + glob([
             "benchmarks/*.py",
             "docs/*.md",
@@ -60,6 +59,5 @@ py_library(
         layout = "tests/test_layout.py",
         platforms = "tests/test_platforms.py",
         reference = "tests/test_reference.py",
-        surface = "tests/test_surface.py",
     ).items()
 ]

@@ -19,6 +19,9 @@ recipe.define_parallel_text_flags()
 recipe.define_training_flags()
 recipe.define_clean_flag()
 recipe.define_vocabulary_flags()
+flags.DEFINE_enum(
+    "units", None, ["sentencepiece", "character"], "What a token is (default: sentencepiece)."
+)
 flags.DEFINE_string("teacher", None, "Start from this model, and learn its translations.")
 flags.DEFINE_integer("teacher_beam_size", None, "1 translates far sooner (default: its own).")
 flags.DEFINE_string("source_language", None, "A multilingual teacher's code for the sources.")
@@ -52,10 +55,8 @@ recipe.show_defaults(
 
 
 def main() -> None:
-    if FLAGS.teacher and recipe.given("vocabulary_size", "vocabulary"):
-        raise zoo.ZooError(
-            "--teacher settles the vocabulary; leave --vocabulary_size and --vocabulary out"
-        )
+    if FLAGS.teacher and recipe.given("vocabulary_size", "vocabulary", "units"):
+        raise zoo.ZooError("--teacher settles the vocabulary; leave its flags out")
     if FLAGS.upsample and FLAGS.decoder != "ctc":
         raise zoo.ZooError("--upsample applies only to --decoder ctc")
     languages = recipe.given("source_language", "target_language")
@@ -87,7 +88,7 @@ def main() -> None:
 
     training.choose_precision(FLAGS.precision)
     text_model = training.new_text_model(
-        splits.train, config, settings.seed, teacher, vocabulary=FLAGS.vocabulary
+        splits.train, config, settings.seed, teacher, vocabulary=FLAGS.vocabulary, units=FLAGS.units
     )
     if teacher:
         training.start_from(text_model, teacher)
@@ -102,6 +103,7 @@ def main() -> None:
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
     outcome = training.train(text_model, batches, settings, validate, folder, "BLEU", flagfile)
 
+    text_model, outcome = recipe.confirm_mode(text_model, splits.valid, outcome, FLAGS.tokenize)
     results = recipe.score(text_model, splits, outcome, FLAGS.tokenize)
     if FLAGS.decoder != "autoregressive":
         results.scores.update(training.parallel_diagnostics(text_model, splits.valid))

@@ -21,6 +21,9 @@ recipe.define_training_flags()
 recipe.define_clean_flag()
 recipe.define_vocabulary_flags()
 recipe.define_lora_flag()
+flags.DEFINE_enum(
+    "units", None, ["sentencepiece", "character"], "What a token is (default: sentencepiece)."
+)
 flags.DEFINE_string("labels", None, "multi_label: a file that names labels 0, 1, ..., one a line.")
 flags.DEFINE_string("init_from", None, "Fine-tune this model, such as google/flan-t5-small.")
 
@@ -44,7 +47,7 @@ recipe.show_defaults(
 def main() -> None:
     if FLAGS.lora_rank and not FLAGS.init_from:
         raise ZooError("--lora_rank applies only with --init_from")
-    if FLAGS.init_from and recipe.given("size", "vocabulary_size", "vocabulary"):
+    if FLAGS.init_from and recipe.given("size", "vocabulary_size", "vocabulary", "units"):
         raise ZooError("--init_from settles the size and the vocabulary; leave those flags out")
     settings = recipe.begin(
         "fine_tuning" if FLAGS.init_from else "text_to_text", bool(FLAGS.lora_rank)
@@ -60,7 +63,7 @@ def main() -> None:
         config = ModelConfig.from_size(FLAGS.size or "tiny", **(usual | changes))
         plain = splits.train.without_targets() if symbols else splits.train
         text_model = training.new_text_model(
-            plain, config, settings.seed, vocabulary=FLAGS.vocabulary
+            plain, config, settings.seed, vocabulary=FLAGS.vocabulary, units=FLAGS.units
         )
     text_model = training.for_task(text_model, FLAGS.task, splits.train, symbols, FLAGS.max_length)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))

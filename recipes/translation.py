@@ -19,6 +19,9 @@ recipe.define_training_flags()
 recipe.define_clean_flag()
 recipe.define_vocabulary_flags()
 recipe.define_lora_flag()
+flags.DEFINE_enum(
+    "units", None, ["sentencepiece", "character"], "What a token is (default: sentencepiece)."
+)
 flags.DEFINE_string("init_from", None, "Fine-tune this model, and keep its vocabulary.")
 flags.DEFINE_string("source_language", None, "A multilingual --init_from's code for the sources.")
 flags.DEFINE_string("target_language", None, "Its code for the targets. The model remembers both.")
@@ -34,7 +37,7 @@ recipe.show_defaults(
 
 
 def main() -> None:
-    if FLAGS.init_from and recipe.given("size", "vocabulary_size", "vocabulary"):
+    if FLAGS.init_from and recipe.given("size", "vocabulary_size", "vocabulary", "units"):
         raise ZooError("--init_from settles the size and the vocabulary; leave those flags out")
     if (languages := recipe.given("source_language", "target_language")) and not FLAGS.init_from:
         raise ZooError("--source_language and --target_language apply only with --init_from")
@@ -52,7 +55,7 @@ def main() -> None:
     else:
         config = ModelConfig.from_size(size, **(USUAL | changes))
         text_model = training.new_text_model(
-            splits.train, config, settings.seed, vocabulary=FLAGS.vocabulary
+            splits.train, config, settings.seed, vocabulary=FLAGS.vocabulary, units=FLAGS.units
         )
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
     targets = (pair.target for pair in splits.train.pairs)
@@ -67,6 +70,7 @@ def main() -> None:
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
     outcome = training.train(text_model, batches, settings, validate, folder, "BLEU", flagfile)
 
+    text_model, outcome = recipe.confirm_mode(text_model, splits.valid, outcome, FLAGS.tokenize)
     results = recipe.score(text_model, splits, outcome, FLAGS.tokenize)
     card = training.model_card(text_model.model, splits.credit, results.scores, text_model.card)
     recipe.finish(dataclasses.replace(text_model, card=card), results)

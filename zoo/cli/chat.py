@@ -10,7 +10,7 @@ from zoo.cli.options import load_model
 from zoo.errors import ZooError
 from zoo.store.catalogue import DEFAULT_CHAT, DEFAULT_TRANSLATOR
 
-_NOT_FOR_CHAT = ("n_best", "target_prefix", "draft_file", "glossary", "split")
+_NOT_FOR_CHAT = ("n_best", "target_prefix", "draft_file", "glossary", "split", "prose")
 
 
 def run(arguments: argparse.Namespace, groups: Iterator[list[Any]]) -> None:

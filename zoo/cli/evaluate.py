@@ -79,7 +79,7 @@ def _exam(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace
 
     path, columns = arguments.data, arguments.columns and arguments.columns.split(",")
     if loaded.verb == "translate" and loaded.task is None:
-        if loaded.stored.model.config.continues and not loaded.stored.translates:
+        if loaded.stored.only_continues:
             return _perplexity(loaded, corpus, arguments)
         corpus = corpus or data.read_pairs(path, columns)
         return evaluation.translation_exam(loaded, corpus, arguments.tokenize)

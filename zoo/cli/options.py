@@ -14,6 +14,7 @@ from zoo.pipelines.detector import DetectionOptions
 from zoo.pipelines.subtitles import Layout
 from zoo.store.catalogue import DEFAULT_TRANSLATOR
 
+_SWITCH = argparse.BooleanOptionalAction  # --NAME or --no-NAME, for a default of the model's
 _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
     "search": {
         "beam_size": (int, "1 is greedy search"),
@@ -24,6 +25,8 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "seed": (int, "make sampling repeatable"),
         "min_length": (int, "the fewest tokens in an output"),
         "max_length": (int, "the most tokens in an output (default: by the input's length)"),
+        "max_length_ratio": (float, "that default is this many times the input's tokens, plus 16"),
+        "early_stopping": (_SWITCH, "end a beam search once beam_size outputs are finished"),
         "no_repeat_ngram": (int, "never repeat a run of this many tokens"),
         "draft": (str, "source, or a cheaper model: the greedy output, in fewer passes"),
     },
@@ -31,10 +34,9 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "prefix": (str, "text to put before each input, such as a T5 task"),
         "source_language": (str, "a multilingual translator's code for it, such as eng_Latn"),
         "target_language": (str, "likewise"),
-        "split": (
-            str,
-            "auto (the default), sentences or none: whether the model gets one sentence at a time",
-        ),
+        "raw": (bool, "give the model each input whole, and change neither it nor the output"),
+        "prose": (bool, "give the model one sentence at a time, and protect markup from it"),
+        "split": (str, "none gives a prose model whole lines; sentences is the same as --prose"),
         "rerank": (str, "an autoregressive model that picks among a parallel one's lengths"),
     },
     "terminology": {
@@ -46,6 +48,7 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "length_beam": (int, "lengths to try"),
         "length_scale": (float, "multiply the predicted length"),
         "length": (int, "write exactly this many tokens"),
+        "keep_repeats": (_SWITCH, "do not merge equal neighbouring tokens"),
     },
     "speech": {
         "language": (str, "Whisper: a code such as fr (default: detect it)"),
@@ -80,6 +83,8 @@ def add_model_options(
             form: dict[str, Any] = {"type": kind, "metavar": metavar}
             if kind is bool:
                 form = {"action": "store_true", "default": None}
+            if kind is _SWITCH:
+                form = {"action": _SWITCH}
             if kind is list:
                 form = {"action": "append", "metavar": "WORD"}
             group.add_argument(f"--{name}", help=about + _default(name), **form)

@@ -141,7 +141,10 @@ def _translate_subtitles(arguments: argparse.Namespace, layout: Layout) -> None:
         raise ZooError(f"--{name} does not apply to subtitles")
     subtitles, translator = SubtitleFile(arguments.input), load_model(arguments, "translate")
     if translator.stored.role != "translator":
-        raise ZooError(f"subtitles need a translator; tell {arguments.model} so with --prefix")
+        raise ZooError(
+            f"subtitles need a translator of prose; give {arguments.model} --prose, or a --prefix "
+            "that says what to translate"
+        )
     sentences, texts = subtitles.sentences(translator.stored.processor.language), []
     results = translator.search([text for _, text in sentences], progress=True)
     for (line, _), (best, *_) in zip(sentences, results, strict=True):

@@ -9,7 +9,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,10 +55,17 @@ class PairFile(Sequence[Pair]):
 
 @dataclass(frozen=True)
 class Corpus:
-    """The `pairs`, each `(line, source, target)`, and the `name` of the file with those lines."""
+    """Pairs of texts.
+
+    Attributes:
+        name: that of the file with their lines.
+        pairs: each `(line, source, target)`.
+        mode: `"raw"` or `"prose"`, which a model that learns from them takes over: see `TextModel`.
+    """
 
     name: str
     pairs: Sequence[Pair]
+    mode: str | None = None
 
     @property
     def sources(self) -> list[str]:
@@ -92,7 +99,7 @@ class Corpus:
 
     def without_targets(self) -> "Corpus":
         """The same sources, with empty targets."""
-        return Corpus(self.name, [pair._replace(target="") for pair in self.pairs])
+        return replace(self, pairs=[pair._replace(target="") for pair in self.pairs])
 
     def hold_out(self, seed: int) -> tuple["Corpus", "Corpus"]:
         """The rest, and about a twentieth, at most 1000 pairs, chosen by `seed`.
@@ -107,4 +114,4 @@ class Corpus:
             held = held_rows(self.source_keys, seed, self.name)
         kept = PairFile(itertools.compress(self.pairs, ~held))
         valid = [self.pairs[i] for i in np.flatnonzero(held).tolist()]
-        return Corpus(self.name, kept), Corpus(self.name, valid)
+        return replace(self, pairs=kept), replace(self, pairs=valid)

@@ -64,11 +64,12 @@ class Examples(Sequence[Example]):
         return Example(*([*lead, *own, *tail] for lead, own, tail in sides))
 
 
-def learn_vocabulary(corpus: Corpus, size: int, seed: int) -> Tokenizer:
-    path = _prepared(corpus, f"{size} {seed} {PREPARATION.get()}".encode()).with_suffix(".model")
+def learn_vocabulary(corpus: Corpus, size: int, seed: int, kind: str = "bpe") -> Tokenizer:
+    settings = f"{size} {seed} {kind} {PREPARATION.get()}"
+    path = _prepared(corpus, settings.encode()).with_suffix(".model")
     if not path.is_file():
         texts = (text for _, *sides in corpus.sample(_VOCABULARY_PAIRS) for text in sides)
-        write_atomically(path, Tokenizer.learn(texts, size, seed).proto)
+        write_atomically(path, Tokenizer.learn(texts, size, seed, kind).proto)
     return Tokenizer.load(path)
 
 

@@ -1,5 +1,6 @@
 """Finds the examples that do a model more harm than good, and those that flatter its score."""
 
+import dataclasses
 import itertools
 import logging
 from collections.abc import Callable
@@ -37,7 +38,7 @@ def screen(corpus: Corpus, drop: bool = False, translations: bool = True) -> Cor
     kept = reported(faults, lambda row: f"{corpus.name}:{corpus.pairs[row].line}", drop)
     if kept.all():
         return corpus
-    return Corpus(corpus.name, PairFile(itertools.compress(corpus.pairs, kept)))
+    return dataclasses.replace(corpus, pairs=PairFile(itertools.compress(corpus.pairs, kept)))
 
 
 def repeats(inputs: np.ndarray, answers: np.ndarray) -> np.ndarray:

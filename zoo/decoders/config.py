@@ -198,6 +198,11 @@ class ModelConfig:
         """Whether it is a language model."""
         return self.decoder == "language_model"
 
+    @property
+    def merges_repeats(self) -> bool:
+        """Whether its search merges equal neighbouring tokens, unless told to keep them."""
+        return self.decoder == "parallel"
+
     def block_options(self) -> dict[str, Any]:
         """The arguments for each encoder and decoder block."""
         options = {name: getattr(self, name) for name in _BLOCK_OPTIONS}

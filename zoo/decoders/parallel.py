@@ -32,7 +32,10 @@ class LengthFirst(OnCanvas):
     """One network for one-pass and for iterative decoding."""
 
     description = "a parallel model"
-    options = ("iterations", "length_beam", "length_scale", "length", "keep_repeats", "n_best")
+    options = (
+        *("iterations", "length_beam", "length_scale", "length"),
+        *("keep_repeats", "repeatable", "n_best"),
+    )
     takes = ("reranker",)
     beam_option = "length_beam"
     length_head: (
@@ -82,6 +85,9 @@ class LengthFirst(OnCanvas):
             # Neighbouring slots often settle on the same word. A fixed length must stay exact.
             merge = not (options.keep_repeats or options.length)
             surplus = stutters(tokens, real, request.source, config.pad_id)
+            if options.repeatable:
+                repeatable = ops.convert_to_tensor(options.repeatable, "int32")
+                surplus &= ~ops.any(ops.equal(tokens[..., None], repeatable), axis=-1)
             tokens, kept = compact(tokens, real & ~surplus if merge else real)
             if request.reranker is not None:
                 scores = request.reranker(Hypotheses(tokens, kept, scores, wanted > most))

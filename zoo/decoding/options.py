@@ -34,6 +34,7 @@ class DecodingOptions:
         length_scale: multiplies the predicted length.
         length: fixes the length.
         keep_repeats: do not merge equal neighbouring tokens.
+        repeatable: the ids of tokens that are never merged, since the training targets repeat them.
 
     For a speech model with a CTC head:
         ctc_weight: that head's say in the search; 0 is the decoder alone, 1 the head alone.
@@ -56,10 +57,15 @@ class DecodingOptions:
     length_scale: float = bounded(1.0, 0.1, 10)
     length: int | None = bounded(None, 1)
     keep_repeats: bool = False
+    repeatable: Any = ()
     ctc_weight: float = bounded(0.0, 0, 1)
 
     def __post_init__(self) -> None:
         check_fields(self)
+        is_list = isinstance(self.repeatable, list | tuple)
+        if not (is_list and all(isinstance(token, int) for token in self.repeatable)):
+            raise ZooError("repeatable must be a list of token ids")
+        object.__setattr__(self, "repeatable", tuple(self.repeatable))  # Options are cache keys.
         if self.samples and self.beam_size > 1:
             raise ZooError("choose either beam_size or sampling (temperature, top_k, top_p)")
         if not self.samples and self.n_best > max(self.beam_size, self.length_beam):

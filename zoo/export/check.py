@@ -16,6 +16,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from zoo.errors import ZooError
 from zoo.export import replay
 from zoo.export.probes import Probe
+from zoo.processors.graph.base import CAVEATS, OK
 
 
 def predict_request(name: str, signature: str, inputs: Mapping[str, np.ndarray]) -> PredictRequest:
@@ -55,6 +56,15 @@ def check(folder: Path, probes: Sequence[Probe], xla: bool) -> None:
     """Raises `ZooError` unless the warm-up requests, which are `probes`, get the right replies."""
     replies = run_replay(folder, *["--xla"] * xla)
     for probe, reply in zip(probes, replies, strict=True):
+        if probe.pipeline_text:
+            for row, (text, status) in enumerate(zip(reply["text"], reply["status"], strict=True)):
+                if status == OK and text != (wanted := probe.pipeline_text(row)):
+                    raise ZooError(
+                        f"the export calls the text {text!r:.80} ok, "
+                        f"but the Python model gives {wanted!r:.80}"
+                    )
+        # The expected replies are those of the search alone, which has no caveats.
+        reply["status"] = [OK if status in CAVEATS else status for status in reply["status"]]
         for output, expected in probe.expected.items():
             for ours, theirs in zip(expected, reply[output], strict=True):
                 close = output.startswith("score") and np.allclose(

@@ -2,24 +2,36 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from zoo.export.service import Service
+from zoo.inference import Translator
 from zoo.pipelines.base import best_outputs
-from zoo.processors.graph.base import AT_LIMIT, EMPTY, OK, TOKEN_IDS, UNREAD, UNWRITTEN
+from zoo.processors.graph.base import AT_LIMIT, DEFAULT, EMPTY, OK, TOKEN_IDS, UNREAD, UNWRITTEN
 from zoo.processors.prompter import Output
 from zoo.runtime.base import RunOptions
 from zoo.runtime.batching import pad
 from zoo.runtime.program import Search
 
+# Inputs that raw and prose handling treat differently.
+_TEXTS = (
+    "A dog runs.  Two men talk!",
+    "Best regards\nAnna",
+    "SEP. 13, 1964_01_02",
+    "Hello %s, see [this](a.md).",
+)
+
 
 class Probe(NamedTuple):
+    """`pipeline_text(row)`, if given, is the text that a row must have if its status is `ok`."""
+
     signature: str
     inputs: dict[str, np.ndarray]
     expected: dict[str, list[Any]]  # empty for a search that samples
+    pipeline_text: Callable[[int], str] | None = None
 
 
 def make_probes(service: Service) -> Iterator[Probe]:
@@ -28,10 +40,10 @@ def make_probes(service: Service) -> Iterator[Probe]:
     heights, widths = service.shapes or ((2,), [processor.inputs["source"].longest])
     samples = [processor.sample(*span) for span in itertools.pairwise([0, *widths])]
     rows = [processor.encode(sample) | {"prompt": pipeline.prompt} for sample in samples]
-    search, run = (
-        functools.partial(Search, prompt_length=len(pipeline.prompt)),
-        RunOptions("graph", 1),
-    )
+    # The pipeline's own key for the search, where that suits, so that it is traced once.
+    is_usual = len(pipeline.prompt) == len(processor.prompt())
+    search = functools.partial(Search, prompt_length=None if is_usual else len(pipeline.prompt))
+    run = RunOptions("graph", 1)
     answers = {
         options: best_outputs(pipeline, search(options), rows, run, retry=False)
         for options in {x.options for x in service.signatures.values() if not x.options.samples}
@@ -45,6 +57,21 @@ def make_probes(service: Service) -> Iterator[Probe]:
             sources = [rows[i]["source"] for i in chosen]
             reply = _reply(service, sources, found, name == TOKEN_IDS) if found else {}
             yield Probe(name, inputs, reply)
+    has_one_answer = DEFAULT in service.signatures and not pipeline.stored.decoding.samples
+    if isinstance(pipeline, Translator) and has_one_answer:
+        yield _pipeline_probe(service, pipeline)
+
+
+def _pipeline_probe(service: Service, translator: Translator) -> Probe:
+    """Holds the export against the whole pipeline, where the others hold it against the search."""
+    reader = service.signatures[DEFAULT].reader
+    inputs = {x.name: array for x, array in zip(reader.inputs, reader.request(_TEXTS), strict=True)}
+
+    def pipeline_text(row: int) -> str:
+        ((best,),) = translator.search(_TEXTS[row], n_best=1, engine="graph")
+        return best.text
+
+    return Probe(DEFAULT, inputs, {}, pipeline_text)
 
 
 def _reply(

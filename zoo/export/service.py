@@ -74,13 +74,23 @@ class Service:
         def function(name: str, reader: Reader, options: DecodingOptions) -> Callable:
             def answer(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
                 rows = reader.read(*inputs)
-                return self._reply(self._search_good_rows(search, rows), rows, name == TOKEN_IDS)
+                found = self._search_good_rows(search, rows)
+                reply = self._reply(found, rows, name == TOKEN_IDS)
+                if self._graph.caveats is None:
+                    return reply
+                tokens = tf.cast(found.lengths + 1, tf.float32)
+                log_probs = found.scores * tokens ** (options.length_penalty - 1)
+                return _with_caveats(reply, self._graph.caveats(rows, log_probs))
 
             def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
                 if reader.split is None:
-                    return answer(*inputs)
-                pieces, join = reader.split(*inputs)
-                return join(answer(*pieces))
+                    reply = answer(*inputs)
+                else:
+                    pieces, join = reader.split(*inputs)
+                    reply = join(answer(*pieces))
+                if reader.caveats is None:
+                    return reply
+                return _with_caveats(reply, reader.caveats(*inputs))
 
             search = searcher(options)
             return tf.function(serve, input_signature=reader.inputs, autograph=False)
@@ -156,6 +166,10 @@ class Service:
             ids = tf.where(real, found.tokens, self.processor.config.pad_id)
             return reply | {"ids": ids, "length": found.lengths}
         return reply | {"text": self._graph.decode(tf.ragged.boolean_mask(found.tokens, real))}
+
+
+def _with_caveats(reply: dict[str, tf.Tensor], caveats: tf.Tensor) -> dict[str, tf.Tensor]:
+    return reply | {"status": tf.where(reply["status"] == OK, caveats, reply["status"])}
 
 
 def _with_any_languages(pipeline: Pipeline) -> Pipeline:

@@ -31,7 +31,7 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
     # Only summarisers set a least length, and their input must not be split into sentences.
     task = "summarisation" if decoding.min_length else None
     parts = {"tokenizer": tokenizer, "decoding": decoding, "card": CARD}
-    return parts | {"task": task, "translates": False}
+    return parts | {"task": task}
 
 
 FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy)

@@ -49,7 +49,6 @@ def parts(name: str, folder: Folder, theirs: Fields, positions: int) -> dict[str
         "tokenizer": tokenizer,
         "decoding": DecodingOptions(max_length=longest),
         "card": card(name, "A language model"),
-        "translates": False,
         "chat_template": _chat_template(folder),
     }
 

@@ -44,6 +44,7 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
     return {
         "tokenizer": multilingual(folder, generation, ids, splitter, codes),
         "decoding": fairseq.decoding(generation, forced=1),
+        "mode": "prose",
         "card": _M2M100 if is_m2m100 else _NLLB,
     }
 

@@ -47,7 +47,8 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
         spoken={x: code for x in ("source", "target") if (code := settings.get(f"{x}_lang", ""))},
     )
     decoding = fairseq.decoding(fairseq.generation(folder, theirs), 0, pad_id)
-    return {"tokenizer": with_languages(tokenizer), "decoding": decoding, "card": _CARD}
+    tokenizer = with_languages(tokenizer)
+    return {"tokenizer": tokenizer, "decoding": decoding, "mode": "prose", "card": _CARD}
 
 
 def _tidy(arrays: Arrays) -> None:

@@ -29,7 +29,8 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
     if ids.get("sl_SI", theirs.need("vocab_size")) >= theirs.need("vocab_size"):
         raise UnsupportedError("it is the mBART of 25 languages, which puts the language last")
     tokenizer = multilingual(folder, generation, ids, splitter, codes)
-    return {"tokenizer": tokenizer, "decoding": fairseq.decoding(generation, 1), "card": _CARD}
+    decoding = fairseq.decoding(generation, 1)
+    return {"tokenizer": tokenizer, "decoding": decoding, "mode": "prose", "card": _CARD}
 
 
 FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy)

@@ -73,7 +73,7 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
         tokenizer = Tokenizer(as_sentence_pieces(folder.fields("tokenizer.json")))
     else:
         raise UnsupportedError("it has no tokenizer; copy that of the T5 that it was made from")
-    return {"tokenizer": tokenizer, "translates": False, "card": CARD}
+    return {"tokenizer": tokenizer, "mode": "by_prefix", "card": CARD}
 
 
 def _tidy(arrays: Arrays) -> None:

@@ -13,10 +13,12 @@ from zoo.pipelines.protecting import Sentence
 from zoo.pipelines.searching import Found, Request, Searcher
 from zoo.pipelines.sentences import fitting, sentence_spans
 from zoo.pipelines.spacing import CJK, space_between
+from zoo.pipelines.wrapping import joined, wrapped_like
 from zoo.processors.text import TextProcessor
 
 _MOST_ROUNDS = 8
 _MOST_MARKS = 120  # in a sentence; placing them recurses
+_LINE_BREAK = re.compile(r"\r?\n")
 
 
 class Line(NamedTuple):
@@ -41,6 +43,7 @@ class Document:
         self.line, self.gaps, self.warnings = line, list[str](), list[str]()
         processor, text = line.processor, line.text.rstrip()
         self.sentences: list[Sentence] = []
+        self._wrapped: list[str] = []  # each sentence as it stood, with any line breaks
         self._marks = marks = Marks(processor.spells)
         hidden = marks.hide(text)
         hidden = glossary.hide(hidden, marks) if glossary else hidden
@@ -51,6 +54,7 @@ class Document:
         for start, end, sentence in self._sentences(hidden):
             if sentence.has_prose:
                 self.sentences.append(sentence)
+                self._wrapped.append(hidden[start:end])
                 self.gaps.append(marks.show(hidden[done:start]))
                 done = end
         self.gaps.append(marks.show(hidden[done:]))
@@ -86,7 +90,7 @@ class Document:
                 is_joint = i and not (texts[-1] or space_between(self.sentences[i - 1].source, "a"))
                 texts += [
                     space_between(parts[i - 1].text, part.text) if is_joint else "",
-                    part.text,
+                    _rewrapped(part.text, self._wrapped[i]),
                 ]
                 texts.append(self.gaps[i + 1])
             score = sum(part.score for part in parts) / max(len(parts), 1)
@@ -99,7 +103,10 @@ class Document:
 
     def _sentences(self, hidden: str) -> Iterator[tuple[int, int, Sentence]]:
         processor = self.line.processor
-        sentence = functools.cache(lambda text: Sentence(text, self._marks, processor.spells))
+
+        @functools.cache
+        def sentence(text: str) -> Sentence:
+            return Sentence(joined(_LINE_BREAK.split(text)), self._marks, processor.spells)
 
         def fits(text: str) -> bool:
             if len(re.findall(HIDDEN, text)) > _MOST_MARKS or len(text) > 100 * processor.room:
@@ -115,6 +122,13 @@ class Document:
         for span in spans:
             for start, end in fitting(hidden, span, fits):
                 yield start, end, sentence.__wrapped__(hidden[start:end])
+
+
+def _rewrapped(translation: str, source: str) -> str:
+    """The translation on as many lines as its source had."""
+    if line_break := _LINE_BREAK.search(source):
+        return line_break[0].join(wrapped_like(translation, _LINE_BREAK.split(source)))
+    return translation
 
 
 def _is_cut(source: str, found: Found) -> bool:

@@ -134,8 +134,11 @@ class Marks(dict[str, Mark]):
 
     def hide_unspellable(self, hidden: str) -> str:
         """Also joins each word's mark to what it touches, or what only spaces part it from."""
-        if _RAISED.search(hidden) or not self._spells(re.sub(HIDDEN, " ", hidden)):
-            hidden = re.sub(r"[^\S ]", lambda x: x[0] if self._spells(x[0]) else " ", hidden)
+        if _RAISED.search(hidden) or not self._spells(re.sub(rf"{HIDDEN}|\r?\n", " ", hidden)):
+            # Line breaks stay: they part sentences, and never reach the model.
+            hidden = re.sub(
+                r"(?!\r?\n)[^\S ]", lambda x: x[0] if self._spells(x[0]) else " ", hidden
+            )
             hidden = re.sub(rf"(?:(?!{HIDDEN})\S)+", lambda x: self._spelt(x[0]), hidden)
         if words := "".join(x for x, mark in self.items() if mark.kind == "word"):
             run = rf"(?<!{LETTER})(?:{LETTER}*+[{words}]{LETTER}*+)(?: *+[{words}]{LETTER}*+)*"

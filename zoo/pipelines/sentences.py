@@ -9,7 +9,7 @@ import sentencex
 
 from zoo.pipelines.markup import Mark
 from zoo.pipelines.spacing import CLAUSE_END
-from zoo.processors.text import ABBREVIATIONS
+from zoo.processors.text import ABBREVIATIONS, LAST_WORD, SHORT_FORMS
 
 Span = tuple[int, int]
 
@@ -18,6 +18,7 @@ _QUOTES = regex.compile(r"""["\p{Ps}\p{Pe}\p{Pi}\p{Pf}]|(?<!\w)'|'(?!\w)""")
 _GOES_ON = regex.compile(
     rf"\b(?:{ABBREVIATIONS}|(?i:am|das|de[mnrs]|die|im|vom|zum) \d\d?)\.$"  # and German ordinals
 )
+_PLAIN_END = regex.compile(rf"(?<![^ -])(?!{SHORT_FORMS}\.){LAST_WORD}[.!?](?= +\p{{Lu}})")
 _TERMINAL = regex.compile(r"[\p{Sentence_Terminal}\u2026].*\w|\n", regex.DOTALL)
 # A line break ends a sentence, unless the lines were plainly wrapped.
 _BREAK = regex.compile(r"(?<![,\s]) *+\r?\n(?! *\p{Ll})|\n\s*\n")
@@ -65,8 +66,11 @@ def _cuts(text: str, marks: Mapping[str, Mark], language: str) -> Iterator[int]:
         if i not in quotes and (x not in marks or marks[x].kind in ("word", "term"))
     ]
     view, places = "".join(x for _, x in seen), [i for i, x in seen for _ in x]
-    for sentence in sentencex.get_sentence_boundaries(language, view)[:-1]:
-        last = sentence["start_index"] + len(sentence["text"].rstrip()) - 1
+    found = sentencex.get_sentence_boundaries(language, view)[:-1]
+    ends = {sentence["start_index"] + len(sentence["text"].rstrip()) - 1 for sentence in found}
+    if language == "en":  # An export cuts at these too, and vouches for the result.
+        ends.update(end.end() - 1 for end in _PLAIN_END.finditer(view))
+    for last in sorted(ends):
         following = re.compile(r"\S").search(view, last + 1)
         if not following or _GOES_ON.search(view, max(last - 12, 0), last + 1):
             continue

@@ -19,16 +19,14 @@ from zoo.processors.text import UNKNOWN
 from zoo.programs.text import reads_alike
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Score
-from zoo.store.stored import TextModel
-from zoo.tokenizers.languages import check_chosen, starts, with_languages
+from zoo.store.stored import MODES, TextModel
+from zoo.tokenizers.languages import check_chosen, with_languages
 from zoo.validation import check_text, one_of
 
 logger = logging.getLogger(__name__)
 
 # Lines are sorted into batches this many at a time, which bounds memory on a long file.
 CHUNK_LINES = 4096
-_ORDER = re.compile(r"\s*(translate (?:from )?\w+ (?:in)?to \w+|summari[sz]e):", re.IGNORECASE)
-_TARGET, _NOTHING = re.compile(r"\s*>>\w+<<"), re.compile("(?!)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,13 +34,15 @@ class TextOptions(RunOptions):
     """
     Attributes:
         prefix: goes before each source, such as T5's `"summarize: "`.
-        split: whether the model gets one sentence at a time. With `"auto"` a translator does.
+        mode: see `TextModel`. The keywords `raw=True` and `prose=True` set it.
+        split: `"none"` gives a prose model whole lines. `"sentences"` makes any model prose.
         glossary: a table's path, or a dict, of source terms and the target terms to force.
         ban: words or phrases that no output may hold.
         source_language, target_language: a multilingual model's codes for them.
     """
 
     prefix: str = ""
+    mode: str = one_of(*MODES)
     split: str = one_of("auto", "sentences", "none")
     glossary: Any = None
     ban: Any = ()
@@ -60,7 +60,7 @@ class Translator(Pipeline):
     """
 
     verb = "translate"
-    _stored_options = ("prefix", "split", "source_language", "target_language")
+    _stored_options = ("prefix", "mode", "split", "source_language", "target_language")
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Translator(Pipeline):
             prefix = None if draft.role else options.get("prefix") or text_model.prefix
             self.helper, draft = Translator(greedy(draft), prefix=prefix), None
             check_chosen(self.helper.tokenizer)
-        run = TextOptions(prefix=text_model.prefix, split=text_model.split)
+        run = TextOptions(prefix=text_model.prefix, mode=text_model.mode, split=text_model.split)
         drafter = greedy(draft) if isinstance(draft, TextModel) else draft
         super().__init__(text_model, run, options, drafter=drafter, reranker=rerank)
         self.unexported = [name for name in ("glossary", "ban") if getattr(self._run, name)]
@@ -180,18 +180,21 @@ class Translator(Pipeline):
         return [float(row["scores"]) for row in found]
 
     def _settle(self, changes: dict[str, Any]) -> tuple[TextModel, TextOptions]:
-        stored, run = super()._settle(changes)
+        stored, run = super()._settle(_with_mode(changes, self.task))
+        if run.mode == "raw" and stored.model.config.merges_repeats:
+            if changes.get("keep_repeats") is False:
+                raise ZooError("a raw model's output is never changed; only --prose merges repeats")
+            decoding = stored.decoding.override(keep_repeats=True)
+            stored = dataclasses.replace(stored, decoding=decoding)
         tokenizer = with_languages(stored.tokenizer, run.source_language, run.target_language)
         stored = dataclasses.replace(
-            stored, tokenizer=tokenizer, prefix=run.prefix, split=run.split
+            stored, tokenizer=tokenizer, prefix=run.prefix, mode=run.mode, split=run.split
         )
         if not isinstance(run.glossary, Glossary | None):
             run = dataclasses.replace(run, glossary=Glossary(run.glossary))
         run = dataclasses.replace(run, ban=list(_checked(run.ban, "banned word")))
         if not all(map(str.strip, run.ban)):
             raise ZooError("a banned word is empty")
-        if run.split == "sentences" and self.task not in (None, "summarisation"):
-            raise ZooError(f"an input for {self.task} cannot be split")
         if run.prefix and self.task == "parsing":
             raise ZooError("a parser takes no prefix: its whole input goes into the tree")
         if stored.processor.room < 1:
@@ -199,6 +202,23 @@ class Translator(Pipeline):
                 f"the prefix fills all of the model's {self.stored.model.config.max_length} tokens"
             )
         return stored, run
+
+
+def _with_mode(options: dict[str, Any], task: str | None) -> dict[str, Any]:
+    """Turns the keywords `raw`, `prose` and `split` into the fields `mode` and `split`."""
+    options = dict(options)
+    raw, split = options.pop("raw", None), options.get("split")
+    prose = options.pop("prose", None) or split == "sentences"
+    if raw and prose:
+        raise ZooError("give either --raw, or --prose or --split sentences")
+    if raw:  # A summariser would otherwise take a long input in parts.
+        return options | {"mode": "raw", "split": "none" if task == "summarisation" else split}
+    if prose:
+        return options | {
+            "mode": "prose",
+            "split": "auto" if split in (None, "sentences") else split,
+        }
+    return options
 
 
 def _answers(
@@ -217,12 +237,11 @@ def _answers(
         check_chosen(own.tokenizer)
         return own
 
-    orders = _TARGET if "target" in starts(stored.tokenizer) else _NOTHING
-    is_told = stored.role or stored.prefix or stored.task or stored.model.config.continues
-    orders = orders if is_told else _ORDER
+    instruction = stored.processor.instruction
     plans: list[Document | Line | ZooError] = []
     for number, text, target_prefix, draft in lines:
-        forced, order = _forced_ids(stored, target_prefix), orders.match(str(text))
+        forced = _forced_ids(stored, target_prefix)
+        order = re.match(instruction, str(text)) if instruction else None
         own = told(order[0].strip() if order else "") if str(text).strip() else stored
         try:
             check_text(text, "it")
@@ -248,7 +267,7 @@ def _plan(line: Line, stored: TextModel, glossary: Glossary | None) -> Document 
     if stored.role == "translator":
         return Document(line, glossary)
     if glossary and line.text.strip():
-        raise ZooError("is not for a translator, so no glossary applies; see --split")
+        raise ZooError("goes to a raw model, which takes no glossary; see --prose")
     size, room = len(line.processor.ids(line.text)), line.processor.room
     if size > room and not (stored.role == "summariser" and stored.split == "auto"):
         # Pieces of a question, an instruction or a tree would make no sense.

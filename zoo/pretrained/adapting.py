@@ -78,5 +78,6 @@ def with_task(
         tokenizer=tokenizer,
         prefix=tasks.TASKS[task].prefix,
         task=task,
+        mode="raw",
         symbols=tuple(symbols),
     )

@@ -27,7 +27,6 @@ from zoo.validation import check_names_match, checked_weight
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 3
 PRECISIONS = {"float32": 4, "int8": 1}  # bytes for each weight
 _WORTH_A_NOTICE = 10**8  # weights
 # All that running an export imports, besides this package.
@@ -88,7 +87,7 @@ def write_export(folder: Path, checkpoint: Checkpoint, precision: str) -> None:
         write_network(folder / LITE_MODEL, design, read, int8=precision == "int8")
     check_names_match(used, arrays.keys())
     stored = checkpoint.stored(design)
-    description = {"format_version": FORMAT_VERSION, "precision": precision}
+    description = {"format_version": baked.FORMAT_VERSION, "precision": precision}
     needs = _NEEDS + _SPEECH_NEEDS * (design.config.source == "audio")
     needs += (_TOKENIZERS,) * stored.tokenizer.file_name.startswith("tokenizer")
     needs += ("jinja2>=3.1.6",) * design.config.continues
@@ -103,9 +102,9 @@ def read_export(folder: Folder, precision: str | None = None) -> StoredModel:
         config = folder.fields(LITE_CONFIG)
         if precision not in (None, own := config.get("precision", "int8")):
             raise UnsupportedError(f"it was exported in {own}, not {precision}")
-        if config.need("format_version") < FORMAT_VERSION:
+        check_version(config, baked.FORMAT_VERSION)
+        if "architecture" not in config.values:
             return baked.read(folder, config)
-        check_version(config, FORMAT_VERSION)
         design = read_design(config)
         checkpoint = Checkpoint(design, read_parts(folder, config, design.config), {})
         return checkpoint.stored(LiteModel(Session(folder.path / LITE_MODEL), design))

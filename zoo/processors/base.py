@@ -65,7 +65,7 @@ class Processor:
         """An item whose source is wider than `above`, but not by much, and at most `width`."""
         text, wanted = _TEXT * (above // 8 + 4), min(max(above, self._width("a")) + 24, width)
         size = bisect.bisect(range(len(text)), wanted, 1, key=lambda n: self._width(text[:n]))
-        return text[: max(size - 1, 1)]
+        return text[: max(size - 1, 1)].rstrip()
 
     def in_graph(self) -> Any:
         """The same work in TensorFlow ops: a `graph.base.GraphProcessor`."""

@@ -13,14 +13,26 @@ from zoo.processors.axes import END, Axis, from_text
 from zoo.processors.base import Processor, Units
 from zoo.runtime.program import Row
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
-from zoo.tokenizers.languages import chosen
+from zoo.tokenizers.languages import chosen, starts
 from zoo.validation import check_text
 
-# A full stop after one of these ends no sentence. An export knows no others.
+# The pipeline and an export split sentences alike by the next three patterns, so these keep to the
+# syntax that `regex` and RE2 share. A full stop after one of the abbreviations ends no sentence.
 ABBREVIATIONS = (
+    r"(?:Mr|Mrs|Ms|Dr|Prof)\. \p{Lu}|"  # a title and an initial
     "Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Sen|Rep|Gov|Lt|Col|Sgt|Capt|Rev|[Ff]igs?|Eq|[Vv]ol|[Aa]pprox|[Ii]ncl|"
     "[Ee]xcl|vs|cf|ca|pp|e\\.g|i\\.e|Nr|Hr|Fr|Abb|bzw|ggf|evtl|inkl|vgl|sog|Mme|Mlle|Sra"
 )
+# One after a short form may end a sentence, or may not.
+SHORT_FORMS = (
+    "(?i:abbrev|al|ave|calif|co|comdr|corp|dept|dr|esp|etc|ext|inc|jr|ltd|max|messrs|min|mr|mrs|ms|"
+    "nos?|op|prof|ref|sec|sr|st|ver|viz)"
+)
+# In English, one after any other word of this form ends a sentence, if a capital follows.
+LAST_WORD = r"(?:\p{Ll}{2,}|\pL{5,}|[0-9]{3,})"
+# How a line may start: with T5's task, or with Opus-MT's target language.
+TASK_PREFIX = r"(?i:\s*(translate (?:from )?\w+ (?:in)?to \w+|summari[sz]e):)"
+TARGET_TAG = r"\s*>>\w+<<"
 # The splitter's codes, by three-letter codes and by how the languages' English names begin.
 _PAIRS = """eng:en deu:de ger:de fra:fr fre:fr spa:es ita:it por:pt nld:nl dut:nl pol:pl rus:ru
 ukr:uk bul:bg dan:da fin:fi ell:el slk:sk arb:ar hin:hi jpn:ja hye:hy kaz:kk mya:my"""
@@ -30,13 +42,31 @@ UNKNOWN = "\u2047"  # shows where a model wrote its unknown token, as in Sentenc
 
 class TextProcessor(Processor):
     """`lead` is the tokens before each text's own, of which there is `room` for so many, and
-    `tail` those after. If it `splits`, the model is to get one sentence at a time."""
+    `tail` those after.
+
+    Attributes:
+        is_prose: the pipeline protects markup from the model.
+        splits: the model gets one sentence at a time.
+        instruction: the pattern of what a line may start with to instruct the model, if any.
+    """
 
     def __init__(
-        self, tokenizer: Any, config: Any, prefix: str, task: str | None, splits: bool = False
+        self,
+        tokenizer: Any,
+        config: Any,
+        prefix: str,
+        task: str | None,
+        *,
+        is_prose: bool = False,
+        splits: bool = False,
+        reads_prefix: bool = False,
     ) -> None:
         super().__init__(tokenizer, config)
-        self.prefix, self.task, self.splits = prefix.rstrip(), task, splits
+        self.prefix, self.task = prefix.rstrip(), task
+        self.is_prose, self.splits = is_prose, splits
+        self.instruction = TASK_PREFIX if reads_prefix else None
+        if "target" in starts(tokenizer) and not reads_prefix:
+            self.instruction = TARGET_TAG
         self.lead = [*tokenizer.source_start, *tokenizer.encode(self.prefix)]
         self.joint = tokenizer.space if self.prefix else ""
         self.tail, self.strips = [config.end_id], True

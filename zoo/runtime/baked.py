@@ -25,6 +25,10 @@ class BakedConfig(NamedTuple):
     def continues(self) -> bool:
         return False
 
+    @property
+    def merges_repeats(self) -> bool:
+        return False
+
 
 class BakedRuntime(Runtime):
     """It also stands in for the model, which is not there."""

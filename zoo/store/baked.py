@@ -1,4 +1,4 @@
-"""The folder of a LiteRT model with a whole search in its file: format versions 1 and 2."""
+"""The folder of a LiteRT model with a whole search in its file. It lists no architecture."""
 
 import json
 
@@ -9,7 +9,7 @@ from zoo.store import tokenizer_file
 from zoo.store.folder import CARD, LITE_CONFIG, LITE_MODEL, Folder
 from zoo.store.stored import TextModel, read_text_settings, text_settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 4  # of every LiteRT export
 
 
 def contents(text_model: TextModel, converted: bytes) -> dict[str, bytes]:

@@ -25,8 +25,11 @@ from zoo.store.folder import CARD, CONFIG, WEIGHTS
 from zoo.tokenizers.mapped_pieces import target_side
 from zoo.validation import check_text
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+MODES = ("raw", "prose", "by_prefix")
 _FILES = (CONFIG, WEIGHTS, CARD, *tokenizer_file.TOKENIZERS)
+_SUMMARISE = re.compile(r"\s*summari[sz]e\b", re.IGNORECASE)
+_TRANSLATE = re.compile(r"\s*translate\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -81,15 +84,18 @@ class TextModel(StoredModel):
         prefix: goes before each source, as T5's tasks do.
         task: one of `text_to_text`'s. It settles how data is read and scored.
         symbols: that task's labels, for parsing and multi-label. The search is held to them.
-        translates: it does so unasked. Any other model does what its prefix or its input says.
-        split: see `TextOptions`.
+        mode: how its input is handled. With `"raw"`, each input reaches the network whole and
+            unchanged, and so does the output come back. With `"prose"`, sentences are split and
+            markup is protected. `"by_prefix"` is for T5, whose prefix names its task: it is prose
+            if that says `translate`, and otherwise raw.
+        split: `"none"` gives a prose model whole lines, and a summariser no input in parts.
         chat_template: a language model's, in Jinja.
     """
 
     prefix: str = ""
     task: str | None = None
     symbols: Sequence[str] = ()
-    translates: bool = True
+    mode: str = "raw"
     split: str = "auto"
     chat_template: str = ""
 
@@ -97,6 +103,10 @@ class TextModel(StoredModel):
         super().__post_init__()
         check_text(self.prefix, "prefix")
         tasks.check_task(self.task)
+        if self.mode not in MODES:
+            raise ZooError(f"mode must be one of {', '.join(MODES)}, not {self.mode!r}")
+        if self.mode == "prose" and self.task not in (None, "summarisation"):
+            raise ZooError(f"an input for {self.task} cannot be split, so it cannot be prose")
 
     def source_ids(self, text: str) -> list[int]:
         """What the encoder reads for a `text`: any prefix, its tokens, and the end token."""
@@ -108,24 +118,38 @@ class TextModel(StoredModel):
 
     @property
     def role(self) -> str | None:
-        """`"translator"`, `"summariser"`, or None for a model that answers or follows orders."""
-        if self.split == "sentences":
+        """`"translator"` if its input is handled as prose, `"summariser"`, or else None."""
+        if self.mode == "prose":
             return "translator"
-        if self.model.config.continues and not getattr(self.tokenizer, "source_end", ()):
-            return None  # It goes on from whatever it is given.
-        if self.task == "summarisation" or re.match(r"\s*summari[sz]e\b", self.prefix, re.I):
+        if self.only_continues:
+            return None
+        prefix = self.prefix if self.mode == "by_prefix" else ""
+        if self.task == "summarisation" or _SUMMARISE.match(prefix):
             return "summariser"
-        told = re.match(r"\s*translate\b", self.prefix, re.I)
-        return "translator" if not self.task and (told or self.translates) else None
+        return "translator" if _TRANSLATE.match(prefix) and not self.task else None
+
+    @property
+    def only_continues(self) -> bool:
+        """Whether it is a language model that was never taught where a source ends."""
+        return self.model.config.continues and not getattr(self.tokenizer, "source_end", ())
 
     def _processor(self) -> TextProcessor:
-        splits = self.role == "translator" and self.split != "none"
-        return TextProcessor(self.tokenizer, self.model.config, self.prefix, self.task, splits)
+        is_prose = self.role == "translator"
+        has_task = self.prefix or self.task or self.model.config.continues
+        return TextProcessor(
+            self.tokenizer,
+            self.model.config,
+            self.prefix,
+            self.task,
+            is_prose=is_prose,
+            splits=is_prose and self.split != "none",
+            reads_prefix=self.mode == "by_prefix" and not has_task,
+        )
 
 
 def text_settings(stored: TextModel) -> dict[str, Any]:
     """What a folder records of a text model, besides its weights, tokenizer and decoding."""
-    names = ("prefix", "task", "symbols", "translates", "split", "chat_template")
+    names = ("prefix", "task", "symbols", "mode", "split", "chat_template")
     return {name: getattr(stored, name) for name in names}
 
 
@@ -134,11 +158,24 @@ def read_text_settings(config: Fields, end_id: int) -> dict[str, Any]:
         "prefix": config.need("prefix", str),
         "task": config.get("task", None, str),
         "symbols": tuple(config.get("symbols", [], list[str])),
-        # Format version 1 does not say. The one family that then followed orders ends in token 1.
-        "translates": config.get("translates", end_id != 1),
-        "split": config.get("split", "auto"),
+        "mode": config.get("mode", "") or _migrated_mode(config, end_id),
+        "split": "none" if config.get("split", "auto") == "none" else "auto",
         "chat_template": config.get("chat_template", ""),
     }
+
+
+def _migrated_mode(config: Fields, end_id: int) -> str:
+    """The mode that gives a folder from before `mode` the behaviour that it records."""
+    if config.get("split", "auto") == "sentences":
+        return "prose"
+    decoder = config.section("architecture").section("config").get("decoder", "")
+    has_source_end = config.section("tokenizer").get("source_end", [])
+    if config.get("task", "") or (decoder == "language_model" and not has_source_end):
+        return "raw"
+    # Format version 1 lacks `translates`. T5, its only model with prefixes, ends in token 1.
+    translates = config.get("translates", end_id != 1)
+    summarises = _SUMMARISE.match(config.need("prefix", str))
+    return "prose" if translates and not summarises else "by_prefix"
 
 
 @dataclass(frozen=True)

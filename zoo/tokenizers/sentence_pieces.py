@@ -14,6 +14,7 @@ from zoo.errors import ZooError, first_line
 from zoo.preparation import is_first_way
 
 UNKNOWN_SURFACE = " \u2047 "  # how SentencePiece spells its unknown token
+UNITS = {"sentencepiece": "bpe", "character": "char", "word": "word"}  # `Tokenizer.learn`'s kinds
 _MOST_SENTENCES = 2_000_000  # A sample this large gives the same pieces, in bounded memory.
 
 

@@ -68,7 +68,7 @@ def distil(
         f"{counts['reused']:,} lines came from the cache; "
         f"{counts['cut']:,} that the teacher did not finish keep their targets, if they have any"
     )
-    return Corpus(corpus.name, pairs)
+    return dataclasses.replace(corpus, pairs=pairs)
 
 
 def _fingerprint(teacher: TextModel, model: Any) -> str:

@@ -23,9 +23,10 @@ from zoo.training.exams import Exam, Scores, in_order
 def evaluate(translator: Translator, corpus: Corpus, tokenize: str | None = None) -> dict[str, Any]:
     """Cased corpus BLEU and chrF of `translator` on `corpus`, and sacreBLEU's signature.
 
-    `unfinished` counts the outputs, out of `lines`, that the length limit ended. `split` says
-    whether the model got each line whole, or its sentences one at a time. `tokenize` is
-    sacreBLEU's: by default `"13a"`, or for a script without spaces `"zh"` or `"char"`.
+    `unfinished` counts the outputs, out of `lines`, that the length limit ended. `mode` is
+    `"raw"` or `"prose"`, and `split` says whether the model got each line whole, or its sentences
+    one at a time. `tokenize` is sacreBLEU's: by default `"13a"`, or for a script without spaces
+    `"zh"` or `"char"`.
     """
     return translation_exam(translator, corpus, tokenize).run()
 
@@ -34,6 +35,7 @@ def translation_exam(translator: Translator, corpus: Corpus, tokenize: str | Non
     def answer() -> tuple[list[str], Scores]:
         best = [found[0] for found in translator.search(corpus.sources)]
         return [translation.text for translation in best], {
+            "mode": "prose" if translator.stored.processor.is_prose else "raw",
             "split": "sentences" if translator.stored.processor.splits else "none",
             "unfinished": sum(not translation.complete for translation in best),
         }

@@ -17,11 +17,10 @@ from zoo.models import ModelConfig, Seq2Seq
 from zoo.pretrained.adapting import reconfigured
 from zoo.pretrained.loading import load_model
 from zoo.store.stored import SpeechModel, with_language
+from zoo.tokenizers.sentence_pieces import UNITS
 from zoo.training.vocabularies import read_vocabulary
 
 logger = logging.getLogger(__name__)
-
-_UNITS = {"character": "char", "word": "word", "sentencepiece": "bpe"}
 
 
 def new_speech_model(
@@ -48,7 +47,7 @@ def new_speech_model(
         tokenizer, fields = read_vocabulary(vocabulary)
         config = dataclasses.replace(config, **fields)
     else:
-        tokenizer = Tokenizer.learn(texts, config.vocabulary_size, seed, _UNITS[units])
+        tokenizer = Tokenizer.learn(texts, config.vocabulary_size, seed, UNITS[units])
     lengths = [len(tokenizer.encode(text)) for text in texts]
     # Longer recordings are cut into pieces of a length that the model has met.
     longest = math.ceil(1.5 * max(clip.seconds for clip in clips))

@@ -54,4 +54,4 @@ def with_more_sources(
     made = list(spliced(known, splices, seed)) if splices else []
     logger.info(f"Adding {len(lines):,} untranslated sources, and {len(made):,} spliced ones")
     more = (Pair(0, source, "") for source in itertools.chain(lines, made))
-    return Corpus(corpus.name, PairFile(itertools.chain(corpus.pairs, more)))
+    return dataclasses.replace(corpus, pairs=PairFile(itertools.chain(corpus.pairs, more)))

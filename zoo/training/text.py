@@ -1,7 +1,9 @@
 """The steps of training that are particular to text."""
 
+import collections
 import copy
 import dataclasses
+import itertools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,14 +19,17 @@ from zoo.errors import ZooError
 from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.seq2seq import DECODERS
-from zoo.pipelines.sentences import sentence_spans
 from zoo.pretrained.adapting import answering, reconfigured, with_task
 from zoo.pretrained.loading import load_text_model
 from zoo.tokenizers.languages import starts, with_languages, without_choice
 from zoo.tokenizers.mapped_pieces import target_side
+from zoo.tokenizers.sentence_pieces import UNITS
 from zoo.training.vocabularies import read_vocabulary
 
 logger = logging.getLogger(__name__)
+
+# A token that follows itself more rarely than this does so by a typing error, as in "the the".
+_REAL_REPEAT_SHARE = 1 / 1000
 
 
 def new_text_model(
@@ -34,9 +39,10 @@ def new_text_model(
     teacher: TextModel | None = None,
     *,
     vocabulary: str | Path | None = None,
+    units: str | None = None,
     **blocks: Any,
 ) -> TextModel:
-    """An untrained model.
+    """An untrained model. It is raw, unless `corpus.mode` is `"prose"`.
 
     Args:
         corpus: the training pairs, from which it learns at most `config.vocabulary_size` pieces.
@@ -44,15 +50,19 @@ def new_text_model(
         seed: chooses the sample of a large corpus that the pieces are learnt from.
         teacher: a model whose vocabulary and prefix it takes instead.
         vocabulary: a SentencePiece model's file, to take instead.
+        units: what a token is: `"sentencepiece"` (the default), `"character"` or `"word"`.
         **blocks: `Seq2Seq`'s `encoder_block` and `decoder_block`.
     """
     fields: dict[str, Any]
     if vocabulary and teacher:
         raise ZooError("a teacher settles the vocabulary; leave --vocabulary out")
+    if units and (vocabulary or teacher):
+        raise ZooError("--vocabulary or --teacher settles what a token is; leave --units out")
     if vocabulary:
         prefix, (tokenizer, fields) = "", read_vocabulary(vocabulary)
     elif teacher is None:
-        tokenizer = learn_vocabulary(corpus, config.vocabulary_size, seed)
+        kind = UNITS[units or "sentencepiece"]
+        tokenizer = learn_vocabulary(corpus, config.vocabulary_size, seed, kind)
         prefix, fields = "", {"vocabulary_size": tokenizer.size}
     else:
         tokenizer, prefix = copy.copy(teacher.tokenizer), teacher.prefix
@@ -126,12 +136,24 @@ def _sample(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, list[list
     return np.transpose([[len(x) + 1 for x in sources], list(map(len, targets))]), targets
 
 
+def _repeatable_tokens(corpus: Corpus, tokenizer: Tokenizer) -> list[int]:
+    """The tokens that really follow themselves in the targets, as the digits of 1996 do."""
+    uses, repeats = collections.Counter[int](), collections.Counter[int]()
+    for chunk in corpus.chunks(4096):
+        for ids in target_side(tokenizer).encode_all([pair.target for pair in chunk]):
+            uses.update(ids)
+            repeats.update(left for left, right in itertools.pairwise(ids) if left == right)
+    return sorted(x for x, count in repeats.items() if count >= _REAL_REPEAT_SHARE * uses[x])
+
+
 def _suited(text_model: TextModel, corpus: Corpus) -> TextModel:
     """Changes the defaults that would keep the model from writing the corpus's targets."""
-    pairs = (pair[1:] for pair in corpus.sample(1000))
-    sources, targets = np.sum([[len(sentence_spans(x)) for x in pair] for pair in pairs], axis=0)
-    # A model that learns titles or answers must not get its input a sentence at a time.
-    text_model = dataclasses.replace(text_model, translates=bool(sources <= 1.3 * targets))
+    if corpus.mode:
+        text_model = dataclasses.replace(text_model, mode=corpus.mode, split="auto")
+    if text_model.model.config.merges_repeats:
+        repeatable = _repeatable_tokens(corpus, text_model.tokenizer)
+        decoding = text_model.decoding.override(repeatable=repeatable)
+        text_model = dataclasses.replace(text_model, decoding=decoding)
     options, size = text_model.decoding, text_model.decoding.no_repeat_ngram
     if "max_length_ratio" not in text_model.model.decoder.options:
         return text_model

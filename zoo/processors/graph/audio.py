@@ -1,5 +1,6 @@
 """Reads `audio`, a WAV file's bytes in each row; or a 16 kHz `waveform` and its `length`."""
 
+import functools
 import io
 
 import numpy as np
@@ -8,7 +9,7 @@ import tensorflow as tf
 
 from zoo.data.audio import LOUDEST, SAMPLE_RATE
 from zoo.processors.audio import AudioProcessor
-from zoo.processors.graph import base, subwords, wav
+from zoo.processors.graph import base, caveats, subwords, wav
 from zoo.processors.graph.base import Rows
 
 
@@ -42,7 +43,8 @@ def in_graph(processor: AudioProcessor) -> base.GraphProcessor:
     waveforms = base.padded_reader("waveform", "float32", read_waveforms, np.asarray)
     files = base.string_reader("audio", read_files, _wav_file)
     readers = {base.DEFAULT: files, "waveform": waveforms, base.TOKEN_IDS: waveforms}
-    return base.GraphProcessor(readers, decode, tokenizer)
+    row_caveats = functools.partial(caveats.of_audio, processor)
+    return base.GraphProcessor(readers, decode, tokenizer, caveats=row_caveats)
 
 
 def _wav_file(samples: np.ndarray) -> bytes:

@@ -14,6 +14,12 @@ OK, EMPTY = "ok", "empty"
 AT_LIMIT = "output stops at the length limit"
 UNREAD, UNWRITTEN = "the model cannot read a character", "the model cannot write a character"
 REMARKS = (AT_LIMIT, UNREAD, UNWRITTEN)  # A row with one of these still has its text.
+# With one of these a row has its text too, but the command may give another: see `caveats.py`.
+MARKUP = "markup is not protected"
+SENTENCES = "sentences may be split otherwise than by the command"
+UNFILTERED = "a long pause, faint speech or noise is not filtered"
+NOT_RETRIED = "a doubtful text is not decoded again"
+CAVEATS = (MARKUP, SENTENCES, UNFILTERED, NOT_RETRIED)
 SPACE = r"[\pZ\s\v\x1c-\x1f\x{85}]+"  # what Python's `str.split` parts at
 
 Trouble = tuple[tf.Tensor, str]
@@ -33,21 +39,27 @@ class Reader(NamedTuple):
 
     `request(items)` gives those inputs for some of the processor's items, and then an empty row.
     `split(*inputs)`, if given, makes several rows of each: see `graph.sentences.split`.
+    `caveats(*inputs)`, if given, is the status of each row that would otherwise be `ok`.
     """
 
     inputs: Sequence[tf.TensorSpec]
     read: Callable[..., Rows]
     request: Callable[[Sequence[Any]], Sequence[np.ndarray]]
     split: Callable[..., Any] | None = None
+    caveats: Callable[..., tf.Tensor] | None = None
 
 
 class GraphProcessor(NamedTuple):
-    """A reader for each signature, `decode(ids [batch, (tokens)])`, and their tables."""
+    """A reader for each signature, `decode(ids [batch, (tokens)])`, and their tables.
+
+    `caveats(rows, log_probs)`, if given, is the status of each row that would otherwise be `ok`.
+    """
 
     readers: dict[str, Reader]
     decode: Callable[[tf.RaggedTensor], tf.Tensor]
     tables: Any
     unknown_ids: tuple[Sequence[int], int] = ((), -1)  # the source's; the one that `decode` marks
+    caveats: Callable[[Rows, tf.Tensor], tf.Tensor] | None = None
 
 
 def string_reader(name: str, read: Callable[..., Rows], as_bytes: Callable = str.encode) -> Reader:

@@ -13,13 +13,13 @@ _CLOSING = r"""["'\p{Pe}\p{Pf}]*"""
 _ENDS = (
     rf"""([.!?\x{{2026}}\x{{61f}}\x{{964}}]{_CLOSING})(\s+)(["'\p{{Ps}}\p{{Pi}}¿¡]*[\p{{Lu}}\p{{Lo}}\pN])""",
     rf"([\x{{3002}}\x{{ff01}}\x{{ff1f}}]{_CLOSING})(\s*)([\pL\pN\p{{Ps}}\p{{Pi}}])",
-    rf"([^\s{_CUT}])([ \t\r]*\n\s*\n\s*)(\S)",
+    rf"([^\s{_CUT}])([ \t\r]*\n\s*)(\S)",
 )
 _DATES_AND_NUMBERS = "Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|No|Art|p"
 _NO_ENDS = (
-    rf"((?:^|[^\pL\pN'])(?:{ABBREVIATIONS}|Inc|Ltd|Co|Corp|Jr|Sr|\pL)\.){_CUT}(\s+){_CUT}()",
-    rf"(\b(?:{_DATES_AND_NUMBERS})\.){_CUT}(\s+){_CUT}(\pN)",
-    rf"((?:^\s*|\b(?i:am|das|de[mnrs]|die|im|vom|zum) )\d\d?\.){_CUT}(\s+){_CUT}()",
+    rf"((?:^|[^\pL\pN'])(?:{ABBREVIATIONS}|Inc|Ltd|Co|Corp|Jr|Sr|\pL)\.){_CUT}( +){_CUT}()",
+    rf"(\b(?:{_DATES_AND_NUMBERS})\.){_CUT}( +){_CUT}(\pN)",
+    rf"((?:^\s*|\b(?i:am|das|de[mnrs]|die|im|vom|zum) )\d\d?\.){_CUT}( +){_CUT}()",
 )
 
 Reply = dict[str, tf.Tensor]
@@ -29,6 +29,7 @@ def split(text: tf.Tensor, *others: tf.Tensor) -> tuple[list[tf.Tensor], Callabl
     """The inputs with a row for each sentence, and what joins the replies to those."""
     readable, _ = base.readable(text, 0)
     marked = tf.strings.regex_replace(readable, _CUT, " ")
+    marked = tf.strings.regex_replace(marked, f"^{base.SPACE}|{base.SPACE}$", "")
     for pattern in _ENDS * 2:  # Twice, since one match may take the first letter of the next.
         marked = tf.strings.regex_replace(marked, pattern, rf"\1{_CUT}\2{_CUT}\3")
     for pattern in _NO_ENDS * 2:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.data.tasks import ESCAPES
-from zoo.processors.graph import base, sentences, subwords
+from zoo.processors.graph import base, caveats, sentences, subwords
 from zoo.processors.text import UNKNOWN, TextProcessor
 from zoo.tokenizers import languages
 
@@ -20,6 +20,8 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
     def read_text(text: tf.Tensor) -> base.Rows:
         text, troubles = base.readable(text, processor.room, tokenizer.most_bytes)
         troubles.append((tf.strings.regex_full_match(text, f"({base.SPACE})?"), base.EMPTY))
+        if processor.is_prose:
+            text = tf.strings.regex_replace(text, f"^{base.SPACE}|{base.SPACE}$", "")
         for bracket, escaped in ESCAPES.items() if processor.task == "parsing" else ():
             text = tf.strings.regex_replace(text, re.escape(bracket), escaped)
         return base.framed(tokenizer.encode(processor.joint + text), *frame, *troubles)
@@ -40,9 +42,12 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
         own = tf.ragged.boolean_mask(ids, real)
         return base.framed(own, *frame, base.misfit(ids, length), unknown)
 
-    split = sentences.split if processor.splits else None
+    texts = base.string_reader("text", read_text)._replace(
+        split=sentences.split if processor.splits else None,
+        caveats=functools.partial(caveats.of_text, processor, processor.language),
+    )
     readers = {
-        base.DEFAULT: base.string_reader("text", read_text)._replace(split=split),
+        base.DEFAULT: texts,
         base.TOKEN_IDS: base.padded_reader("ids", "int32", read_ids, processor.ids),
     }
     how = {"unknown": UNKNOWN} if processor.strips else {"strip": False}
@@ -81,4 +86,7 @@ def _with_languages(plain: base.Reader, processor: TextProcessor) -> base.Reader
         return [*plain.request(items), *(np.array([x] * (len(items) + 1), object) for x in codes)]
 
     inputs = [*plain.inputs, *(tf.TensorSpec([None], tf.string, name) for name in names)]
-    return base.Reader(inputs, read, request, plain.split)
+    # A row may be in any language, whose abbreviations the graph does not know.
+    language = None if "source" in languages.starts(tokenizer) else processor.language
+    row_caveats = functools.partial(caveats.of_text, processor, language)
+    return base.Reader(inputs, read, request, plain.split, row_caveats)

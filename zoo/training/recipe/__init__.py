@@ -14,6 +14,7 @@ from zoo.training.recipe.flags import (
     given,
     show_defaults,
 )
+from zoo.training.recipe.modes import confirm_mode
 from zoo.training.recipe.program import Results, begin, claim_folder, finish, run
 from zoo.training.recipe.reading import (
     Splits,
@@ -28,6 +29,7 @@ __all__ = [
     "Splits",
     "begin",
     "claim_folder",
+    "confirm_mode",
     "define_clean_flag",
     "define_clip_flags",
     "define_label_flags",

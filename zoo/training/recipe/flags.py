@@ -151,6 +151,12 @@ def _define_text_flags() -> None:
     _define_sizes("SentencePiece pieces")
     flags.DEFINE_list("columns", None, "The names or numbers of a table's columns, source first.")
     flags.DEFINE_string("prefix", None, "Text to put before each source; the model remembers it.")
+    flags.DEFINE_bool(
+        "raw", None, "The model gets each input whole and unchanged (default: the data decides)."
+    )
+    flags.DEFINE_bool(
+        "prose", None, "It gets a sentence at a time, without markup (default: the data decides)."
+    )
 
 
 def _define_sizes(units: str) -> None:

@@ -1,5 +1,6 @@
 """Reads the data that `--train`, `--valid` and `--test` name."""
 
+import dataclasses
 import itertools
 import logging
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from zoo.data import labelled, labels, manifests, multi30k, screening, splitting
 from zoo.errors import ZooError
 from zoo.preparation import is_first_way
 from zoo.training.recipe.flags import FLAGS
+from zoo.training.recipe.modes import choose_mode
 
 logger = logging.getLogger(__name__)
 
@@ -41,11 +43,11 @@ def read_parallel_text(clean: bool = False) -> Splits:
 
     if FLAGS.train:
         train = data.screen(read(FLAGS.train), clean)
-        return _splits("pairs", read, lambda train: train.hold_out(FLAGS.seed), train)
+        return _with_mode(_splits("pairs", read, lambda train: train.hold_out(FLAGS.seed), train))
     train, valid, test = data.download_multi30k(FLAGS.languages, FLAGS.dataset_url)
     train = data.screen(train, clean)
     splits = _splits("pairs", read, lambda _: (train, valid), train, test)
-    return splits._replace(credit=multi30k.CREDIT)
+    return _with_mode(splits._replace(credit=multi30k.CREDIT))
 
 
 def read_clips() -> Splits:
@@ -120,7 +122,13 @@ def read_task(
     def read(path: str) -> data.Corpus:
         return data.read_task(task, path, FLAGS.columns, symbols)
 
-    return _splits("pairs", read, hold_out, train), symbols
+    return _with_mode(_splits("pairs", read, hold_out, train), task), symbols
+
+
+def _with_mode(splits: Splits, task: str | None = None) -> Splits:
+    """Marks the training pairs as raw or as prose, and so the model that learns from them."""
+    train = dataclasses.replace(splits.train, mode=choose_mode(splits.train, task))
+    return splits._replace(train=train)
 
 
 def _splits(

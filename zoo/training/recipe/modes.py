@@ -1,0 +1,129 @@
+"""Settles whether a recipe's text model is raw or prose: by a flag, or else from its data."""
+
+import dataclasses
+import logging
+import re
+from collections.abc import Callable, Sequence
+
+from zoo.data.corpus import Corpus, Pair
+from zoo.errors import ZooError
+from zoo.inference import TextModel
+from zoo.pipelines.markup import Marks
+from zoo.pipelines.sentences import sentence_spans
+from zoo.training import units
+from zoo.training.fitting import Outcome
+from zoo.training.recipe.flags import FLAGS
+from zoo.training.validators import text_validator
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE_SIZE = 5000  # pairs
+_BLEU_NOISE = 0.5  # Two ways to handle a few lines can differ by this much through chance.
+# A tag such as `<2fr>` or `French:`. Only the first sentence of a split input would get it.
+_LEADING_TAG = re.compile(r"\s*(?:[<\[_@#$|]\S+|(?:\w+ ){0,4}\w+:)\s")
+
+_MEANINGS = {
+    "raw": "it gets each input whole and unchanged",
+    "prose": "it gets one sentence at a time, with markup protected",
+}
+
+
+def choose_mode(corpus: Corpus, task: str | None = None) -> str:
+    """`"raw"` or `"prose"`. Logs which, and why."""
+    if mode := _mode_from_flags():
+        logger.info(f"The model is {mode}, as the flags say: {_MEANINGS[mode]}")
+        return mode
+    mode, reason = ("raw", f"its task is {task}") if task else mode_from_data(corpus)
+    advice = "" if task else f" (--{'raw' if mode == 'prose' else 'prose'} overrules this)"
+    logger.info(f"The model is {mode}, since {reason}: {_MEANINGS[mode]}{advice}")
+    return mode
+
+
+def mode_from_data(corpus: Corpus) -> tuple[str, str]:
+    """The mode that suits the pairs, and the reason as a clause."""
+    pairs = [pair for pair in corpus.sample(_SAMPLE_SIZE) if pair.target.strip()]
+    # Each sign of raw data: how to find it, the share that prose may have, and how to say it.
+    signs: Sequence[tuple[Callable[[Pair], bool], float, str]] = [
+        (_is_changed, 0.10, "prose handling would split or change {} of the sources"),
+        (_is_spoilt, 0.025, "prose handling would put {} of the targets out of reach"),
+        (_is_no_sentence, 0.5, "{} of the pairs have a side of under three words"),
+        (_has_leading_tag, 0.5, "{} of the sources start with a tag"),
+    ]
+    for has_sign, most, reason in signs:
+        if (share := _share(has_sign, pairs)) > most:
+            return "raw", reason.format(f"{share:.0%}")
+    unchanged = 1 - _share(_is_changed, pairs)
+    return "prose", f"{unchanged:.1%} of the sources are single sentences with no markup"
+
+
+def confirm_mode(
+    text_model: TextModel, valid: Corpus, outcome: Outcome, tokenize: str | None = None
+) -> tuple[TextModel, Outcome]:
+    """Makes a trained model raw after all, if no flag chose prose and it scores worse as prose.
+
+    Args:
+        text_model: the trained model.
+        valid: the validation pairs.
+        outcome: what `train` returned.
+        tokenize: sacreBLEU's tokenizer.
+
+    Returns:
+        The model in its final mode, and the outcome with that mode's validation score.
+    """
+    if text_model.mode != "prose" or _mode_from_flags() or not any(map(_is_changed, valid.pairs)):
+        return text_model, outcome
+    raw = dataclasses.replace(text_model, mode="raw")
+    score = text_validator(raw, valid, tokenize)().score
+    if score <= outcome.score + _BLEU_NOISE:
+        return text_model, outcome
+    logger.info(
+        f"The model is raw after all, since it validates at {score:.2f} BLEU so, and at "
+        f"{outcome.score:.2f} as prose (--prose overrules this)"
+    )
+    return raw, outcome._replace(score=score)
+
+
+def _mode_from_flags() -> str | None:
+    """`--noraw` asks for prose, and `--noprose` for raw."""
+    raw = FLAGS.raw or FLAGS.prose is False
+    prose = FLAGS.prose or FLAGS.raw is False
+    if raw and prose:
+        raise ZooError("give either --raw or --prose, not both")
+    if raw:
+        return "raw"
+    return "prose" if prose else None
+
+
+def _share(has_sign: Callable[[Pair], bool], pairs: Sequence[Pair]) -> float:
+    return sum(map(has_sign, pairs)) / max(len(pairs), 1)
+
+
+def _as_prose(text: str) -> tuple[list[str], int]:
+    """The markup that prose handling would keep from the model, and the number of sentences."""
+    marks = Marks()
+    hidden = marks.hide(text)
+    return [mark.text for mark in marks.values()], len(sentence_spans(hidden, marks))
+
+
+def _is_changed(pair: Pair) -> bool:
+    markup, sentences = _as_prose(pair.source)
+    return bool(markup) or sentences > 1
+
+
+def _is_spoilt(pair: Pair) -> bool:
+    """Whether even a perfect model would miss the target: prose handling copies all markup to the
+    output, and writes a sentence for each sentence."""
+    markup, sentences = _as_prose(pair.source)
+    lacks_markup = any(text not in pair.target for text in markup)
+    return lacks_markup or (sentences > 1 and sentences > _as_prose(pair.target)[1])
+
+
+def _is_no_sentence(pair: Pair) -> bool:
+    def count_words(text: str) -> int:
+        return sum(any(map(str.isalpha, word)) for word in units.words(text))
+
+    return min(count_words(pair.source), count_words(pair.target)) < 3
+
+
+def _has_leading_tag(pair: Pair) -> bool:
+    return bool(_LEADING_TAG.match(pair.source))
