@@ -64,7 +64,7 @@ def test_a_recipes_help_shows_each_default(recipe, monkeypatch):
 
 def test_a_verb_imports_a_users_blocks_first(tmp_path):
     model = toy_model(blocks={"encoder_block": AdaptedBlock}, num_decoder_layers=1)
-    TextModel(model, Tokenizer.learn(["a b c"], 12), translates=False).save(tmp_path)
+    TextModel(model, Tokenizer.learn(["a b c"], 12)).save(tmp_path)
     given = ["-m", "zoo", "translate", "--model", tmp_path, "--max_length=2", "a b", "--json"]
     found = python(*given, "--import", "tests/custom.py")
     assert (found.returncode, "score" in found.stdout) == (0, True), found.stderr

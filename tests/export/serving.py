@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -15,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
-from tests.support import missing
+from tests.support import lines, missing
 from zoo.export import export_saved_model
 from zoo.export.check import predict_request, run_replay, write_requests
 from zoo.export.service import Service
@@ -60,6 +61,22 @@ def serve(export, *requests, xla=False, python=sys.executable, samples=False):
         for outputs, reply in zip(real, replies, strict=True):
             assert_same(outputs, reply)
     return replies
+
+
+def varied_texts(count, most_words=8):
+    """Real lines of news and of Markdown, cut short, and generated ones with odd signs."""
+    chance = random.Random(0)
+    real = lines("data/wmt14/newstest2014.de") + lines("data/commonmark/spec.txt")
+    real = [" ".join(x.split(" ")[:most_words]) for x in real if x.strip()]
+    made = ("".join(chance.choices("aAbc  .19_%é'\t\n-€", k=12)) + "a" for _ in range(count // 3))
+    return [*chance.sample(real, count - count // 3), *made]
+
+
+def assert_ok_rows_agree(reply, expected, least=0.5):
+    """A row that the export calls ok has the text that the pipeline gave. Many rows are ok."""
+    rows = [i for i, status in enumerate(reply["status"]) if status == "ok"]
+    assert [reply["text"][i] for i in rows] == [expected[i] for i in rows]
+    assert len(rows) >= least * len(expected)
 
 
 def assert_same(reply, expected):

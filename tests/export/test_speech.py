@@ -100,6 +100,15 @@ def test_serves_what_it_transcribes(an4):
     assert transcriber.tokenizer.decode(as_ids["ids"][0][: as_ids["length"][0]]) == text
 
 
+def test_a_clip_is_ok_only_if_the_command_gives_the_same_text(an4):
+    clips = [read_audio(path) for path in sorted(shared("data/speech/an4/test").iterdir())]
+    noise = np.random.default_rng(0).normal(size=40_000)
+    clips += [x / 300 for x in clips[:8]] + [np.r_[x, noise / 10_000, x] for x in clips[:8]]
+    files = list(map(wav_bytes, [*clips, noise / 50]))
+    (reply,) = serve(an4[1], ("greedy", {"audio": strings(*files)}))
+    serving.assert_ok_rows_agree(reply, an4[0](files, beam_size=1), least=0.8)
+
+
 def test_runs_under_an_older_tensorflow(an4):
     yes = wav_bytes(*soundfile.read(shared("data/speech/an4/train/an251-fash-b.flac")))
     request = ("serving_default", {"audio": strings(yes)})

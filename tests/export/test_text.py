@@ -7,7 +7,7 @@ import pytest
 import zoo
 from tests.export import serving
 from tests.export.serving import assert_same, export_with, serve, strings
-from tests.support import FAMILIES, ROOT, python, toy_model
+from tests.support import FAMILIES, ROOT, lines, python, toy_model
 from zoo.data import Tokenizer
 from zoo.export import export_saved_model
 from zoo.export.check import run_replay
@@ -75,6 +75,22 @@ def test_a_paragraph_is_served_by_sentences_and_a_lost_character_is_named(export
         "too long: over 63 tokens",
         "too long: over 256 sentences",
     ]
+
+
+def test_a_row_is_ok_only_if_the_command_gives_the_same_text(export, translator):
+    captions = lines("data/multi30k/raw/val.en")
+    paragraphs = [x.join(captions[i : i + 2]) for i in range(100, 150, 2) for x in (" ", "\n")]
+    texts = [*captions[:100], *paragraphs, *serving.varied_texts(150)]
+    known = {
+        "Best regards\nAnna": "ok",
+        "A dog runs to %s.": "markup is not protected",
+        "A [dog](a.md) runs.": "markup is not protected",
+        "A man meets John. He sits.": "sentences may be split otherwise than by the command",
+    }
+    many, few = serve(export, *(("greedy", {"text": strings(*x)}) for x in (texts, known)))
+    serving.assert_ok_rows_agree(many, translator(texts, beam_size=1))
+    assert few["status"] == list(known.values())
+    assert few["text"][0].count("\n") == 1
 
 
 def test_a_glossary_is_not_dropped_from_an_export_unsaid(tmp_path):

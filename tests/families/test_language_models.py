@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.export.serving import export_with, serve, strings
+from tests.export.serving import export_with, serve, strings, varied_texts
 from tests.support import ROOT, toy_model
 from zoo import training
 from zoo.data import Batches, Corpus
@@ -166,6 +166,7 @@ def test_the_end_token_is_learnt_where_it_is_also_the_padding():
 def test_an_export_tokenises_and_continues_as_python_does(tmp_path):
     loaded = zoo.load(LLAMA, max_length=8)
     prompts = [*expected(loaded, "llama")[0], "a  12 x\t3", "<|im_end|>"]
+    prompts += varied_texts(200, most_words=2)
     export = export_with("serving_default token_ids", loaded, tmp_path / "model")
     (reply,) = serve(export, ("serving_default", {"text": strings(*prompts, "")}))
     assert reply["text"] == [*loaded(prompts), ""]

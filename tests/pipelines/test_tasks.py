@@ -51,7 +51,7 @@ def test_label_sets_have_known_labels_once_each(tmp_path):
 
 @pytest.mark.slow
 def test_an_export_keeps_the_grammar(tmp_path):
-    parser, texts = Translator(model_for("parsing", ["S", "NP"])), sentences(6)
+    parser, texts = Translator(model_for("parsing", ["S", "NP"])), sentences(100)
     export = export_with("serving_default", parser, tmp_path / "parser")
     (reply,) = serve(export, ("serving_default", {"text": strings(*texts)}))
     assert reply["text"] == parser(texts)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.export.serving import serve, strings
+from tests.export.serving import assert_ok_rows_agree, serve, strings, varied_texts
 from tests.support import python
 from zoo import training
 from zoo.data import Batches
@@ -182,7 +182,10 @@ def test_an_export_gives_the_python_models_labels(kind, encoder, xla, preset, tm
     predictor = Predictor(label_model)
     export = export_saved_model(predictor, tmp_path / "proj [v2]/model", xla=xla)
     request = {"text": strings(*AWKWARD, " ", "a " * 99, b"\xff")}
-    (reply,) = serve(export, ("serving_default", request), xla=xla)
+    texts = varied_texts(300, most_words=3)
+    requests = [("serving_default", x) for x in (request, {"text": strings(*texts)})]
+    reply, varied = serve(export, *requests, xla=xla)
+    assert_ok_rows_agree(varied, [" ".join(x.labels) for x in predictor.stream(texts)])
     expected = list(predictor.stream(AWKWARD))
     assert reply["text"] == [" ".join(x.labels) for x in expected] + [""] * 3
     scores = [np.log(x.probabilities.max(axis=1)).mean() for x in expected]

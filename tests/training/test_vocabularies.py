@@ -37,7 +37,7 @@ def test_a_small_one_keeps_its_size_and_a_runs_first_way_keeps_nfkc():
 
 def test_a_character_that_is_only_bytes_is_still_reported_as_unread():
     tokenizer = Tokenizer.learn(TEXTS, 400)
-    stored = TextModel(toy_model(vocabulary_size=400), tokenizer, translates=False)
+    stored = TextModel(toy_model(vocabulary_size=400), tokenizer)
     ((found,),) = Translator(stored, max_length=2).search("a dog\t€")
     assert "the model cannot read all of '€'" in found.warnings
 
