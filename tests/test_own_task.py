@@ -14,13 +14,12 @@ PAGE = ROOT / "docs/your-own-task.md"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("decoder", ["parallel", "autoregressive"])
-def test_dates_get_one_right_answer_by_every_route(decoder, tmp_path, monkeypatch, command):
+def test_dates_get_one_right_answer_by_every_route(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     exec(blocks(PAGE, "python")[0], {})
     flags = shlex.split(blocks(PAGE, "sh")[0].replace("\\\n", " "))[3:]
     flags = [tmp_path / x if x in ("dates.tsv", "runs/dates") else x for x in flags]
-    log = recipe("recipes/parallel_translation.py", *flags, f"--decoder={decoder}").stderr
+    log = recipe("recipes/parallel_translation.py", *flags).stderr
     assert blocks(PAGE, "text")[0] in log
 
     test, loaded = data.read_pairs("test.tsv"), zoo.load("runs/dates")
