@@ -1,5 +1,6 @@
 """Everything that differs between the TensorFlow and JAX backends."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -8,10 +9,13 @@ import numpy as np
 from keras import ops, tree
 
 from zoo import internals
+from zoo.errors import ZooError
 
 Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[Any, ...]
 State = TypeVar("State")
+
+_REFUSAL = "zoo refusal "  # marks our own among the assertions that fail in a graph
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 
@@ -159,6 +163,82 @@ def compile_function(
             return stateless([variable.value for variable in variables], *arrays)
 
     return lambda *arrays: tree.map_structure(np.asarray, run(*arrays))
+
+
+def has_value(tensor: Tensor) -> bool:
+    """False for the placeholders of a trace, and of a functional model."""
+    if isinstance(tensor, np.ndarray):
+        return True
+    if ON_TENSORFLOW:
+        return isinstance(tensor, tf.Tensor) and not tf.is_symbolic_tensor(tensor)
+    return isinstance(tensor, jax.Array) and not isinstance(tensor, jax.core.Tracer)
+
+
+def local_value(tensor: Tensor) -> np.ndarray:
+    """A tensor as an array. Of one that several machines share, it gives this machine's rows."""
+    if getattr(tensor, "is_fully_addressable", True):
+        return np.asarray(tensor)
+    return np.concatenate([np.asarray(shard.data) for shard in tensor.addressable_shards])
+
+
+def checked_step(
+    step: Callable[..., Any],
+    select: Callable[[Any], dict[str, Tensor]],
+    check: Callable[[dict[str, np.ndarray]], None],
+) -> Callable[..., Any]:
+    """A step of `fit` that first has `check` look at the parts of its data that `select` picks.
+
+    `check` runs in Python, outside XLA, and raises `ZooError` before any weight has changed. In a
+    TensorFlow graph that error becomes a failed assertion, which `raising_refusals` turns back.
+    """
+
+    def check_now(data: Any) -> None:
+        check({name: local_value(part) for name, part in select(data).items()})
+
+    def on_jax(state: Any, data: Any) -> Any:
+        check_now(data)
+        return step(state, data)
+
+    def assertion(data: Any) -> Any:
+        parts = select(data)
+        names = list(parts)
+
+        def refusal(*arrays: np.ndarray) -> bytes:
+            try:
+                check(dict(zip(names, arrays, strict=True)))
+            except ZooError as error:
+                # In hex, since TensorFlow escapes and rewrites the text of an assertion.
+                return (_REFUSAL + str(error).encode().hex()).encode()
+            return b""
+
+        message = tf.numpy_function(refusal, list(parts.values()), tf.string)
+        message = tf.ensure_shape(message, ())
+        return tf.debugging.Assert(tf.equal(message, ""), [message])
+
+    def on_tensorflow(data: Any) -> Any:
+        of_each_replica = tf.distribute.get_strategy().experimental_local_results(data)
+        if tf.executing_eagerly():
+            for own in of_each_replica:
+                check_now(own)
+            return step(data)
+        with tf.control_dependencies([assertion(own) for own in of_each_replica]):
+            return step(data)
+
+    return on_tensorflow if ON_TENSORFLOW else on_jax
+
+
+def raising_refusals(steps: Callable[..., Any]) -> Callable[..., Any]:
+    """Has a TensorFlow graph of `checked_step`s raise the `ZooError` of its check."""
+
+    def run(*arguments: Any) -> Any:
+        try:
+            return steps(*arguments)
+        except tf.errors.InvalidArgumentError as error:
+            if found := re.search(_REFUSAL + "([0-9a-f]+)", error.message):
+                raise ZooError(bytes.fromhex(found[1]).decode()) from None
+            raise
+
+    return run
 
 
 def fit_inputs(batch: Callable[[int], dict[str, Any]]) -> Callable[[range], Any]:

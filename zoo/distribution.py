@@ -21,6 +21,9 @@ else:
     import jax
     from jax.experimental import multihost_utils
 
+# The key, in a mirrored batch, of the factor by which each replica's loss counts.
+REPLICA_SHARE = "replica_share"
+
 
 def use_all_devices(coordinator: str | None = None, num_workers: int = 1, worker: int = 0) -> None:
     """Splits each batch over every device. Call it before anything makes a tensor.
@@ -81,17 +84,21 @@ def sharer(pad_id: int) -> Callable[[dict[str, Any]], dict[str, Any]]:
         if ON_TENSORFLOW:
             # Replicas' losses are averaged, so each must count by its share of the tokens.
             tokens = np.sum(own["target"].reshape(count, -1) != pad_id, axis=1)
-            weights = np.repeat(tokens / tokens.mean(), len(own["target"]) // count)
-            own["weight"] = weights.astype("float32")
+            shares = np.repeat(tokens / tokens.mean(), len(own["target"]) // count)
+            own[REPLICA_SHARE] = shares.astype("float32")
         return own
 
     return own_rows
 
 
-def compiled_in_replica(function: Callable[..., Any], *constants: Any) -> Callable[..., Any]:
+def compiled_in_replica(
+    function: Callable[..., Any], *constants: Any, xla: bool
+) -> Callable[..., Any]:
     """A mirrored step cannot compile whole, as it talks between devices; its model's work can."""
     bound = functools.partial(function, *constants)
-    return tf.function(bound, jit_compile=True, autograph=False) if _in_replica() else bound
+    if xla and _in_replica():
+        return tf.function(bound, jit_compile=True, autograph=False)
+    return bound
 
 
 class AdamW(SumsBeforeClipping, keras.optimizers.AdamW):

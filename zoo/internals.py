@@ -10,6 +10,8 @@ from typing import Any
 
 import keras
 
+from zoo.errors import ZooError
+
 # The attributes in which Keras's layers keep their parts, and our names for them.
 PART_NAMES = {
     "_kernel": "kernel",
@@ -68,6 +70,75 @@ def passing_on(model: keras.Model, training: bool | None) -> Iterator[None]:
         yield
     finally:
         model._maybe_reset_call_context()
+
+
+def has_compiled_metrics(model: keras.Model) -> bool:
+    return model._compile_metrics is not None
+
+
+def update_compiled_metrics(
+    model: keras.Model, labels: Any, logits: Any, counted: Any, weighted: Any
+) -> None:
+    """Updates `metrics` with the weights `counted`, and `weighted_metrics` with `weighted`.
+
+    Keras gives `metrics` no weights at all, so they would count the padding.
+    """
+    compiled = model._compile_metrics
+    if not compiled.built:
+        compiled.build(labels, logits)
+    groups = ((compiled._flat_metrics, counted), (compiled._flat_weighted_metrics, weighted))
+    for group, weights in groups:
+        for metrics in filter(None, group):
+            metrics.update_state(labels, logits, sample_weight=weights)
+
+
+class ChecksBatches:
+    """Lets a model wrap each step of `fit`, `evaluate` and `predict`, outside XLA.
+
+    Keras has no public hook that sees a batch's values: `train_step` is compiled, and callbacks
+    are not shown the data.
+    """
+
+    _before_each_step: Callable[[Callable[..., Any]], Callable[..., Any]]
+    _around_steps: Callable[[Callable[..., Any]], Callable[..., Any]]
+
+    def _autoconvert_optionals(self, step: Callable[..., Any]) -> Callable[..., Any]:
+        """Only TensorFlow's trainer calls this, on each compiled step."""
+        return super()._autoconvert_optionals(self._before_each_step(step))  # type: ignore[misc]
+
+    def _make_function(self, step: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+        make = super()._make_function  # type: ignore[misc]
+        if keras.backend.backend() == "jax":
+            return make(_keeping_jax_state(self, self._before_each_step(step)), **options)
+        return self._around_steps(make(step, **options))
+
+    def make_predict_function(self, force: bool = False) -> None:
+        """As in Keras, where `force` replaces the function that is already made."""
+        is_new = force or self.predict_function is None  # type: ignore[has-type]
+        super().make_predict_function(force)  # type: ignore[misc]
+        if is_new and keras.backend.backend() == "tensorflow":
+            self.predict_function = self._around_steps(self.predict_function)  # type: ignore[has-type]
+
+
+def _keeping_jax_state(model: Any, step: Callable[..., Any]) -> Callable[..., Any]:
+    """On JAX, Keras takes the weights out of a model while it runs. A refusal puts them back."""
+    weights = ("trainable_variables", "non_trainable_variables")
+    names_by_count = {
+        2: weights,  # in `predict`
+        3: (*weights, "metrics_variables"),  # in `evaluate`
+        4: (*weights, "optimizer_variables", "metrics_variables"),  # in `fit`
+    }
+
+    def run(state: tuple[Any, ...], data: Any) -> Any:
+        try:
+            return step(state, data)
+        except ZooError:
+            model._jax_state = dict(zip(names_by_count[len(state)], state, strict=True))
+            model._jax_state_synced = False
+            model.jax_state_sync()
+            raise
+
+    return run
 
 
 class SumsBeforeClipping:

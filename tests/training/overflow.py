@@ -1,4 +1,5 @@
-"""A program: a float16 step that overflows on the second of two replicas, then a sound one."""
+"""A program on two replicas: a float16 step that overflows on the second, then a sound one, then
+the row weights of a batch that they share."""
 
 import json
 
@@ -23,4 +24,6 @@ for second in (1000.0, 0.01):
     seen.append(
         [float(model.weights[0].numpy()[0, 0]), float(model.optimizer.dynamic_scale.numpy())]
     )
+batch = {"target": np.array([[5, 2], [6, 2], [2, 0]]), "weight": np.array([3.0, 0.0, 0.5])}
+seen.append(distribution.sharer(pad_id=0)(batch)["weight"].tolist())
 print(json.dumps(seen))

@@ -1,5 +1,6 @@
 """The blocks of an encoder, a decoder and a language model (Vaswani et al. 2017, section 3.1)."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor, resolve_mask
+from zoo.backend import Shape, Tensor, gather_rows, resolve_mask
 from zoo.layers.attention import Attention
 from zoo.layers.base import Layer, register
 from zoo.layers.feed_forward import FeedForward
@@ -55,6 +56,7 @@ class Block(Layer):
         self.num_heads = num_heads
         self.head_dim = head_dim or 0  # 0 until `build` sees the width
         self.norm_first = norm_first
+        self._mask_argument: str | None = None  # the feed-forward's, which `build` finds
         self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
         self._new_attention = partial(
             MultiHeadAttention, score=score, use_bias=use_bias, dropout=attention_dropout
@@ -69,7 +71,11 @@ class Block(Layer):
         )
 
     def make_feed_forward(self, name: str) -> keras.layers.Layer:
-        """A layer of this `name` that maps each position on its own, and keeps the width."""
+        """A layer of this `name` that keeps the shape of its input.
+
+        If its `call` has a `mask` or `padding_mask` argument, that gets the padding mask
+        `[batch, length]`, or None where nothing is padding.
+        """
         return self._new_feed_forward(dtype=self.dtype_policy, name=name)
 
     def make_norm(self, name: str) -> keras.layers.Layer:
@@ -89,6 +95,15 @@ class Block(Layer):
         self.self_attention_norm = built(self.make_norm("self_attention_norm"), inputs_shape)
         self.feed_forward = built(self.make_feed_forward("feed_forward"), inputs_shape)
         self.feed_forward_norm = built(self.make_norm("feed_forward_norm"), inputs_shape)
+        arguments = inspect.signature(self.feed_forward.call).parameters
+        self._mask_argument = next((x for x in ("padding_mask", "mask") if x in arguments), None)
+        if self._mask_argument:
+            self.feed_forward.supports_masking = True  # or Keras warns that it drops the mask
+
+    @property
+    def feed_forward_takes_mask(self) -> bool:
+        """Whether a caller should pass a padding mask even where attention needs none."""
+        return self._mask_argument is not None
 
     def _enter(self, norm: keras.layers.Layer, states: Tensor) -> Tensor:
         return norm(states) if self.norm_first else states
@@ -97,8 +112,18 @@ class Block(Layer):
         states = states + self.dropout(update)
         return states if self.norm_first else norm(states)
 
-    def _feed_forward(self, states: Tensor) -> Tensor:
-        update = self.feed_forward(self._enter(self.feed_forward_norm, states))
+    def _feed_forward(
+        self, states: Tensor, mask: Tensor | None = None, cache_index: Tensor | None = None
+    ) -> Tensor:
+        """With a `cache_index`, `mask` covers the whole cache, and `states` only the new slots."""
+        masks = {}
+        if self._mask_argument:
+            if mask is not None and cache_index is not None:
+                new = ops.zeros_like(states[..., 0], "int32") + ops.reshape(cache_index, (-1, 1))
+                slots = new + ops.arange(ops.shape(states)[1], dtype="int32")
+                mask = gather_rows(mask, ops.minimum(slots, ops.shape(mask)[1] - 1))
+            masks[self._mask_argument] = mask
+        update = self.feed_forward(self._enter(self.feed_forward_norm, states), **masks)
         return self._leave(self.feed_forward_norm, states, update)
 
 
@@ -121,12 +146,13 @@ class EncoderBlock(Block):
         training: bool | None = None,
         positions: Tensor | None = None,
     ) -> Tensor:
+        mask = resolve_mask(padding_mask, inputs)
         update = self.self_attention(
             *_placed(self._enter(self.self_attention_norm, inputs), positions),
-            value_mask=resolve_mask(padding_mask, inputs),
+            value_mask=mask,
             attention_bias=attention_bias,
         )
-        return self._feed_forward(self._leave(self.self_attention_norm, inputs, update))
+        return self._feed_forward(self._leave(self.self_attention_norm, inputs, update), mask)
 
 
 @register
@@ -166,9 +192,10 @@ class DecoderBlock(Block):
         positions: Tensor | None = None,
         memory_positions: Tensor | None = None,
     ) -> Any:
+        mask = resolve_mask(padding_mask, inputs)
         update = self.self_attention(
             *_placed(self._enter(self.self_attention_norm, inputs), positions),
-            value_mask=resolve_mask(padding_mask, inputs),
+            value_mask=mask,
             attention_bias=attention_bias,
             use_causal_mask=use_causal_mask,
             cache=cache,
@@ -184,7 +211,8 @@ class DecoderBlock(Block):
         seen = _placed(memory, memory_positions)[-2:]
         update = self.cross_attention(queries, *seen, value_mask=memory_mask, cache=memory_cache)
         update = ops.reshape(update, ops.shape(states))
-        states = self._feed_forward(self._leave(self.cross_attention_norm, states, update))
+        states = self._leave(self.cross_attention_norm, states, update)
+        states = self._feed_forward(states, mask, cache_index)
         return states if cache is None else (states, cache)
 
 
@@ -229,9 +257,10 @@ class DecoderOnlyBlock(Block):
         start: Tensor | None = None,
         training: bool | None = None,
     ) -> Any:
+        mask = resolve_mask(padding_mask, inputs)
         update = self.self_attention(
             self._enter(self.self_attention_norm, inputs),
-            value_mask=resolve_mask(padding_mask, inputs),
+            value_mask=mask,
             attention_bias=attention_bias,
             use_causal_mask=True,
             cache=cache,
@@ -240,7 +269,8 @@ class DecoderOnlyBlock(Block):
         )
         if cache is not None:
             update, cache = update
-        states = self._feed_forward(self._leave(self.self_attention_norm, inputs, update))
+        states = self._leave(self.self_attention_norm, inputs, update)
+        states = self._feed_forward(states, mask, cache_index)
         return states if cache is None else (states, cache)
 
 

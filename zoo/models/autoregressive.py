@@ -26,12 +26,16 @@ class AutoregressiveDecoder(LeftToRight, Decoder):
     ) -> Any:
         """The states after `tokens`; with a cache, `(states, new_cache)`.
 
-        No padding mask is needed: padding comes last, where the causal mask already hides it.
+        Attention needs no padding mask: padding comes last, where the causal mask hides it. One is
+        made only for a feed-forward that takes it.
         """
         if cache is None or memory_cache is None:
             states, bias = self.enter(self.embedding(tokens))
+            masks = {"memory_mask": memory.mask}
+            if self.feed_forward_takes_mask:
+                masks["padding_mask"] = self.real_inputs(tokens, memory)
             for block in self.blocks:
-                states = block(states, memory.states, memory_mask=memory.mask, attention_bias=bias)
+                states = block(states, memory.states, attention_bias=bias, **masks)
             return self.leave(states)
 
         keys = ops.shape(cache[0][0])[2]

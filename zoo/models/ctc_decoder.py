@@ -22,7 +22,7 @@ class CTCDecoder(WithBlanks, CanvasDecoder):
             logits = self.start(memory, real)(answers, revealed)
 
         log_probs = ops.log_softmax(logits)
-        loss = ctc_loss(log_probs, real, labels, blank)
+        loss = ctc_loss(log_probs, real, labels, blank, objective.weights)
         return objective.regularised(loss, log_probs, real), logits
 
 
@@ -32,5 +32,6 @@ class NoDecoder(FromFrames, CanvasDecoder):
 
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         log_probs = ops.log_softmax(logits := self(memory))
-        loss = ctc_loss(log_probs, memory.mask, self.without_end(target), self.config.pad_id)
+        labels = self.without_end(target)
+        loss = ctc_loss(log_probs, memory.mask, labels, self.config.pad_id, objective.weights)
         return objective.regularised(loss, log_probs, memory.mask), logits

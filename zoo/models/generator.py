@@ -13,6 +13,7 @@ from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Hypotheses, Rule
 from zoo.errors import ZooError
+from zoo.models.batch_checks import check_ids
 
 
 class Generator:
@@ -38,8 +39,12 @@ class Generator:
             raise ZooError(f"the source is {width} long; this model takes {most}")
         if lengths:
             inputs["lengths"] = np.asarray(lengths[0], "int32")
+        else:
+            source_size = config.source_vocabulary_size or config.vocabulary_size
+            check_ids("source", inputs["source"], source_size, config.pad_id)
         if prefix is not None:
-            inputs["prefix"] = np.asarray(prefix, "int32")
+            inputs["prefix"] = forced = np.asarray(prefix, "int32")
+            check_ids("prefix", forced[forced >= 0], config.vocabulary_size, config.pad_id)
         if options.samples:
             shape = (rows, options.n_best, config.max_length)
             inputs["noise"] = np.random.default_rng(options.seed).random(shape, "float32")

@@ -22,6 +22,7 @@ class HubEncoder(keras.layers.Layer):
         super().__init__(**kwargs)
         check_backbone(type(backbone).__name__)
         self.hidden_dim = self.input_dim = backbone.hidden_dim
+        self.vocabulary_size = backbone.vocabulary_size
         self.description = {
             "class_name": type(backbone).__name__,
             "config": _numbers(backbone.get_config()),

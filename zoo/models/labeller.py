@@ -73,7 +73,7 @@ class Labeller(Model):
 
     def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.logits(self.encoder(source))
-        return objective.token_loss(logits, target - 1, target > 0), logits
+        return objective.token_loss(logits, *self._predicted(target)), logits
 
     def enable_lora(self, rank: int) -> None:
         """Freezes the encoder, and adds adapters of this `rank`. The head still learns."""
@@ -81,6 +81,16 @@ class Labeller(Model):
 
     def _predicted(self, target: Tensor) -> tuple[Tensor, Tensor]:
         return ops.maximum(target - 1, 0), target > 0
+
+    def _check_form(self, inputs: Any) -> None:
+        if isinstance(inputs, dict):  # A bare source is fine too.
+            super()._check_form(inputs)
+
+    def _id_limits(self) -> dict[str, int]:
+        return {"source": self.encoder.vocabulary_size, "target": self.config.num_labels + 1}
+
+    def _num_classes(self) -> int:
+        return self.config.num_labels
 
     def architecture(self) -> dict[str, Any]:
         return {

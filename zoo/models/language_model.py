@@ -8,7 +8,7 @@ from keras import ops
 from zoo import backend
 from zoo.backend import Shape, Tensor
 from zoo.decoders.base import Memory
-from zoo.decoders.language_model import Continuing
+from zoo.decoders.language_model import Continuing, _Source
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.decoder import Decoder
 from zoo.models.losses import Objective
@@ -41,6 +41,7 @@ class LanguageModelDecoder(Continuing, Decoder):
         cache: list[KeyValue] | None = None,
         slot: Tensor = 0,
         training: bool | None = None,
+        padding_mask: Tensor | None = None,
     ) -> tuple[Tensor, Any]:
         keys = ops.shape(states)[1]
         if cache is not None:
@@ -49,6 +50,8 @@ class LanguageModelDecoder(Continuing, Decoder):
             keys = ops.maximum(room, slot + keys) if grows else room
         # Padding has places before 0, which nothing looks at.
         real, start = ops.arange(keys, dtype="int32") >= first[:, None], slot - first
+        if padding_mask is not None:
+            real &= padding_mask
         states, new_cache = self.enter(states, start)[0], []
         for number, block in enumerate(self.blocks):
             if cache is None:
@@ -58,6 +61,16 @@ class LanguageModelDecoder(Continuing, Decoder):
                 states, written = block(states, padding_mask=real, start=start, **own)
                 new_cache.append(written)
         return self.leave(states), new_cache
+
+    def read(self, tokens: Tensor, memory: Memory) -> Tensor:
+        if not self.feed_forward_takes_mask:
+            return super().read(tokens, memory)
+        # The causal mask hides the target's padding from attention, but not from a feed-forward.
+        source = _Source.of(memory)
+        states = ops.concatenate([source.states, self.embedding(tokens)[:, 1:]], axis=1)
+        real = [ops.ones_like(memory.mask), self.real_inputs(tokens, memory)[:, 1:]]
+        states, _ = self(states, source.first, padding_mask=ops.concatenate(real, axis=1))
+        return states[:, source.last_slot :]
 
     def read_on(
         self, states: Tensor, first: Tensor, cache: Any, slot: Tensor

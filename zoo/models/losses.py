@@ -1,7 +1,14 @@
-"""Token losses. Each is a mean over real tokens: Keras's own reduction counts padding too."""
+"""Token losses. Each is a mean over real tokens: Keras's own reduction counts padding too.
 
+A row's weight multiplies its tokens' losses and leaves their count alone, as `sample_weight` does
+in Keras: weights of 2 double the loss, and weights of 0 make it 0.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+import keras
 from keras import ops
 
 from zoo.backend import Tensor
@@ -9,6 +16,7 @@ from zoo.decoding.ctc import log_likelihood
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import count
 from zoo.decoding.search import label_log_probs
+from zoo.errors import ZooError, first_line
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,8 @@ class Objective:
     Attributes:
         label_smoothing, r_drop, ctc_weight: see `Seq2Seq.compile`.
         progress: the share of the run that is done.
+        weights: `[batch]`, a factor for each row's loss.
+        custom_loss: replaces the cross-entropy of each token.
     """
 
     label_smoothing: float = 0.0
@@ -25,6 +35,8 @@ class Objective:
     ctc_weight: float = 0.3
     training: bool = False
     progress: Tensor = 0.0
+    weights: Tensor | None = None
+    custom_loss: keras.losses.Loss | None = None
 
     @property
     def paired(self) -> bool:
@@ -39,34 +51,79 @@ class Objective:
 
     def token_loss(self, logits: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
         log_probs = ops.log_softmax(logits)
-        entropy = masked_mean(-label_log_probs(log_probs, labels), mask)
-        return self.regularised(entropy, log_probs, mask)
+        if self.custom_loss is None:
+            losses = -label_log_probs(log_probs, labels)
+        else:
+            valid = ops.maximum(labels, 0)  # Some families pad with -1.
+            losses = ops.cast(self.custom_loss.call(valid, logits), "float32")
+        return self.regularised(masked_mean(losses, mask, self.weights), log_probs, mask)
 
     def regularised(self, loss: Tensor, log_probs: Tensor, mask: Tensor) -> Tensor:
         """A negative log-likelihood with label smoothing and R-Drop."""
         if self.label_smoothing:
-            uniform = masked_mean(-ops.mean(log_probs, axis=-1), mask)
+            uniform = masked_mean(-ops.mean(log_probs, axis=-1), mask, self.weights)
             loss = (1 - self.label_smoothing) * loss + self.label_smoothing * uniform
         if self.paired:
-            loss += self.r_drop * disagreement(log_probs, mask)
+            loss += self.r_drop * disagreement(log_probs, mask, self.weights)
         return loss
 
 
-def disagreement(log_probs: Tensor, mask: Tensor) -> Tensor:
+def disagreement(log_probs: Tensor, mask: Tensor, weights: Tensor | None) -> Tensor:
     """KL(p‖q) + KL(q‖p) between the two halves of the batch (R-Drop, Liang et al. 2021)."""
     half = ops.shape(log_probs)[0] // 2
     p, q = log_probs[:half], log_probs[half:]
-    return masked_mean(ops.sum((ops.exp(p) - ops.exp(q)) * (p - q), axis=-1), mask[:half])
+    divergence = ops.sum((ops.exp(p) - ops.exp(q)) * (p - q), axis=-1)
+    return masked_mean(divergence, mask[:half], None if weights is None else weights[:half])
 
 
-def ctc_loss(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
+def ctc_loss(
+    log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int, weights: Tensor | None
+) -> Tensor:
     """The mean over all tokens, each bearing its share of its row's. Unfit rows bear none."""
     likelihood = log_likelihood(log_probs, real, labels, blank_id)
     tokens = ops.not_equal(labels, blank_id)
     shares = -likelihood / ops.cast(ops.maximum(count(tokens), 1), "float32")
-    return masked_mean(shares[:, None], tokens & (likelihood > IMPOSSIBLE / 2)[:, None])
+    return masked_mean(shares[:, None], tokens & (likelihood > IMPOSSIBLE / 2)[:, None], weights)
 
 
-def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    total = ops.sum(ops.where(mask, values, 0.0))
-    return total / ops.maximum(ops.sum(ops.cast(mask, "float32")), 1.0)
+def masked_mean(values: Tensor, mask: Tensor, weights: Tensor | None) -> Tensor:
+    """The mean of `values` where `mask` `[batch, slots]` is true, each times its row's weight."""
+    kept = ops.where(mask, values, 0.0)
+    if weights is not None:
+        kept *= weights[:, None]
+    return ops.sum(kept) / ops.maximum(ops.sum(ops.cast(mask, "float32")), 1.0)
+
+
+def as_token_loss(given: Any, num_classes: int) -> keras.losses.Loss:
+    """`compile`'s `loss` as an object whose `call` is known to give a loss for each token."""
+    loss = keras.losses.get(given) if isinstance(given, str) else given
+    takes_probabilities = not getattr(loss, "from_logits", True)
+    if takes_probabilities or loss is keras.losses.sparse_categorical_crossentropy:
+        raise ZooError(
+            "this loss takes probabilities, but the model gives logits; "
+            "pass keras.losses.SparseCategoricalCrossentropy(from_logits=True)"
+        )
+    if not isinstance(loss, keras.losses.Loss):
+        loss = _FunctionLoss(loss)
+    if loss.reduction == "sum":
+        raise ZooError('the loss is a mean over real tokens; leave reduction="sum" out')
+    wanted = "loss must map labels [batch, slots] and logits [batch, slots, classes] to "
+    wanted += "[batch, slots], so that padding can be left out"
+    try:
+        shape = tuple(
+            ops.shape(loss.call(ops.zeros((2, 3), "int32"), ops.zeros((2, 3, num_classes))))
+        )
+    except Exception as error:  # Each backend has its own error for shapes that do not fit.
+        raise ZooError(f"{wanted}; yours failed with: {first_line(error)}") from error
+    if shape != (2, 3):
+        raise ZooError(f"{wanted}; for 2 rows of 3 slots, yours gave the shape {shape}")
+    return loss
+
+
+class _FunctionLoss(keras.losses.Loss):
+    def __init__(self, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+        super().__init__(name="token_loss", dtype="float32")
+        self.function = function
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return self.function(y_true, y_pred)

@@ -36,7 +36,8 @@ class ParallelDecoder(LengthFirst, CanvasDecoder):
         reach = self.config.length_range
         classes = ops.clip(count(real) - self._base(memory.lengths) + reach, 0, 2 * reach - 1)
         length_losses = -label_log_probs(self.length_log_probs(memory), classes)
-        length_loss = masked_mean(length_losses, ops.any(real, axis=1))
+        is_row = ops.any(real, axis=1, keepdims=True)  # A spare row is all padding.
+        length_loss = masked_mean(length_losses[:, None], is_row, objective.weights)
         token_loss = objective.token_loss(logits, target, real & ~revealed)
         return token_loss + _LENGTH_LOSS_WEIGHT * length_loss, logits
 

@@ -171,13 +171,30 @@ class Seq2Seq(Model):
             raise ZooError(f"{self.decoder.description} has no logits for each token to measure")
         return ops.maximum(target, 0), self.decoder.scored(target)
 
+    def _id_limits(self) -> dict[str, int]:
+        config = self.config
+        if config.source != "text":
+            return {"target": config.vocabulary_size}
+        source_size = config.source_vocabulary_size or config.vocabulary_size
+        return {"source": source_size, "target": config.vocabulary_size}
+
+    def _num_classes(self) -> int:
+        if not self.decoder.has_slot_per_token:
+            raise ZooError(
+                f"{self.decoder.description} learns by CTC, and has no token loss to replace; "
+                "leave `loss` out"
+            )
+        return self.config.vocabulary_size
+
     def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         memory = self.encoder(source)
         loss, logits = self.decoder.loss(memory, target, objective)
         if self.config.ctc_head:
             log_probs = ops.log_softmax(self.ctc_head(memory.states))
             labels = self.decoder.without_end(target)
-            aligned = ctc_loss(log_probs, memory.mask, labels, self.config.pad_id)
+            aligned = ctc_loss(
+                log_probs, memory.mask, labels, self.config.pad_id, objective.weights
+            )
             loss += objective.ctc_weight * (aligned - loss)
         return loss, logits
 

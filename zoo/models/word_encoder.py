@@ -20,6 +20,7 @@ class WordEncoder(keras.layers.Layer):
         super().__init__(**kwargs)
         self.config, dtype, width = config, self.dtype_policy, config.hidden_dim
         self.hidden_dim, self.input_dim = width, config.vocabulary_size
+        self.vocabulary_size = config.vocabulary_size
         self.seed_generator = keras.random.SeedGenerator()
         self.embedding = None
         if config.input == "embedding":
