@@ -61,10 +61,12 @@ def main() -> None:
     )
     validate = training.label_validator(classifier, splits.valid)
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
-    outcome = training.train(classifier, batches, settings, validate, folder, "accuracy", flagfile)
+    outcome = training.train(classifier, batches, settings, validate, folder, flags=flagfile)
 
     results = recipe.score(classifier, splits, outcome)
-    card = training.model_card(classifier.model, splits.credit, results.scores, classifier.card)
+    card = training.model_card(
+        classifier.model, splits.credit, results.scores, classifier.card, outcome.metric
+    )
     recipe.finish(dataclasses.replace(classifier, card=card), results)
 
 

@@ -86,10 +86,12 @@ def main() -> None:
     )
     validate = training.speech_validator(recogniser, splits.valid)
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
-    outcome = training.train(recogniser, batches, settings, validate, folder, "WER", flagfile)
+    outcome = training.train(recogniser, batches, settings, validate, folder, flags=flagfile)
 
     results = recipe.score(recogniser, splits, outcome)
-    card = training.model_card(recogniser.model, splits.credit, results.scores, recogniser.card)
+    card = training.model_card(
+        recogniser.model, splits.credit, results.scores, recogniser.card, outcome.metric
+    )
     recipe.finish(dataclasses.replace(recogniser, card=card), results)
 
 

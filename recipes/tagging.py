@@ -64,10 +64,12 @@ def main() -> None:
     )
     validate = training.label_validator(tagger, splits.valid)
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
-    outcome = training.train(tagger, batches, settings, validate, folder, "accuracy", flagfile)
+    outcome = training.train(tagger, batches, settings, validate, folder, flags=flagfile)
 
     results = recipe.score(tagger, splits, outcome)
-    card = training.model_card(tagger.model, splits.credit, results.scores, tagger.card)
+    card = training.model_card(
+        tagger.model, splits.credit, results.scores, tagger.card, outcome.metric
+    )
     recipe.finish(dataclasses.replace(tagger, card=card), results)
 
 

@@ -12,7 +12,7 @@ from zoo.data.examples import Example
 from zoo.pipelines.base import best_outputs
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Search
-from zoo.training import TrainingSettings
+from zoo.training import Metric, TrainingSettings
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.history import History
 from zoo.training.optimizer import make_optimizer
@@ -46,8 +46,9 @@ def test_a_stored_run_can_go_on(run):
     model = stored.model
     model.compile(make_optimizer(settings, model))
     model.optimizer.build(model.trainable_variables)
-    history, batches = History("BLEU"), Batches([Example([5, 2], [6, 2])], 16, 0)
-    Checkpoints(run).restore(stored, history, settings, batches)
+    history, batches = History(Metric.named("BLEU")), Batches([Example([5, 2], [6, 2])], 16, 0)
+    assert not Checkpoints(run).has_other_data(batches)
+    Checkpoints(run).restore(stored, history, settings)
     assert history.step == 2
     assert int(model.optimizer.iterations) == 2
     assert np.any(model.optimizer.variables[-1].numpy())

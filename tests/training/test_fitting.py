@@ -32,7 +32,7 @@ def run(model, folder, scores=None, examples=EXAMPLES, batch_tokens=16, **settin
         return Validation(next(scores), samples=(("<b>", "c"),))
 
     batches = Batches(examples, batch_tokens, pad_id=0)
-    return train(model, batches, TrainingSettings(**settings), validate, folder), snapshots
+    return train(model, batches, TrainingSettings(**settings), validate, folder, "BLEU"), snapshots
 
 
 def same(first, second):
@@ -45,7 +45,7 @@ def test_stops_early_and_averages_the_best_over_batches_of_several_shapes(tmp_pa
     scores = [1.0, 5.0, 4.0, 2.0, 3.0, 6.0]  # The last is the mean's.
     settings = {"steps": 99, "checkpoint_every": 2, "patience": 3, "average": 2, "keep_best": 1}
     outcome, snapshots = run(model, tmp_path, scores, examples, 210, **settings)
-    assert (outcome, int(model.model.optimizer.iterations)) == ((6.0, True), 10)
+    assert (outcome.score, outcome.finished, int(model.model.optimizer.iterations)) == (6, True, 10)
     assert model.model.jit_compile  # Keras turns it off for a model that it thinks unfit.
     assert same(model.model.get_weights(), np.array(snapshots[1:3], object).sum(0) / 2)
     assert sorted(x.name for x in (tmp_path / "checkpoints").iterdir()) == [

@@ -58,7 +58,8 @@ def losses(folder):
 @pytest.mark.slow
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(flags, tmp_path):
     killed, unbroken = tmp_path / "killed", tmp_path / "unbroken"
-    command = [*RECIPE, *flags, "--dropout", 0.2, "--checkpoint_every", 5, "--output_dir", killed]
+    command = [*RECIPE, *flags, "--dropout", 0.2, "--output_dir", killed]
+    command[command.index("--checkpoint_every") + 1] = 5
     environment = os.environ | {"KERAS_BACKEND": "jax"}
     with subprocess.Popen([sys.executable, *map(str, command)], cwd=ROOT, env=environment) as run:
         while not any(killed.glob("checkpoints/step-*")) and run.poll() is None:
@@ -112,8 +113,9 @@ def test_two_jax_processes_follow_one(flags, one_device, tmp_path):
     assert "need KERAS_BACKEND=jax" in python(*command[2:], "--overwrite").stderr
 
 
-def test_an_overflow_on_any_replica_skips_the_step():
+def test_an_overflow_on_any_replica_skips_the_step_and_sharing_keeps_row_weights():
     result = succeed("tests/training/overflow.py", KERAS_BACKEND="tensorflow")
-    skipped, taken = json.loads(result.stdout)
+    skipped, taken, weights = json.loads(result.stdout)
+    assert weights == [3.0, 0.0, 0.5, 0.0]
     assert skipped == [1.0, 2**14]
     assert taken == [pytest.approx(0.999, abs=1e-4), 2**14]  # Adam's first step is its rate.

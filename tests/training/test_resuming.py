@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -29,7 +30,9 @@ def test_changed_labels_are_refused(tmp_path):
     def go(stored):
         batches = Batches(training.encode_labelled(stored, SENTENCES), 64, 0)
         settings = training.TrainingSettings(max_minutes=0, **SHORT)
-        training.train(stored, batches, settings, lambda: training.Validation(100.0), tmp_path)
+        training.train(
+            stored, batches, settings, lambda: training.Validation(100.0), tmp_path, "f1"
+        )
 
     go(first := tagger())
     with pytest.raises(zoo.ZooError, match=r"its labels was \['DET'.* is now \['VERB'"):
@@ -46,9 +49,32 @@ def test_changed_labels_are_refused(tmp_path):
 )
 def test_scores_of_other_data_do_not_compete(tmp_path, caplog, examples, again, warning, best):
     run(text_model(), tmp_path, [99.0 if warning else 0.0, 90.0], steps=2, checkpoint_every=1)
-    outcome, _ = run(text_model(), tmp_path, [again, 30.0, 20.0], examples, **SHORT)
+    outcome, _ = run(
+        text_model(), tmp_path, [again, 30.0, 20.0], examples, changed_data="resume", **SHORT
+    )
     assert outcome.score == best
+    assert not warning or Checkpoints(tmp_path).steps() == [1, 2, 3, 4]
     assert warning in caplog.text if warning else "compete" not in caplog.text
+
+
+def test_other_data_is_refused_until_the_user_chooses(tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    paused = SHORT | {"max_minutes": 0}
+    run(text_model(), tmp_path, **paused)
+    run(text_model(), tmp_path, changed_data="restart", **paused)  # The same data resumes.
+    assert Checkpoints(tmp_path).steps() == [1, 2]
+    before = contents()
+    with pytest.raises(zoo.ZooError, match=r"other data; .*=resume .*=restart"):
+        run(text_model(), tmp_path, examples=EXAMPLES[::-1], **paused)
+    with pytest.raises(
+        zoo.ZooError, match=r"the vocabulary differs.*or add --changed_data=restart"
+    ):
+        run(text_model("a b d"), tmp_path, examples=EXAMPLES[::-1], **paused)
+    assert contents() == before
+    run(text_model("a b d"), tmp_path, examples=EXAMPLES[::-1], changed_data="restart", **paused)
+    assert Checkpoints(tmp_path).steps() == [1]
 
 
 def test_lora_goes_on_exactly_and_ends_as_a_plain_folder(tmp_path, caplog):
@@ -85,12 +111,20 @@ def test_a_piped_run_says_where_it_stands_and_how_long_it_will_take(tmp_path, ca
     assert "with no GPU this run may take around" in caplog.text
     assert "at step 0 of 1,000,000,000: compiling" in caplog.text
 
-    clock = iter([0, 100, 102, 104, 106, 150])  # The first step compiles, and the last validates.
-    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
-    measured = pace.Pace(0, 9005)
-    for step in range(1, 6):
-        measured.stepped(step, 1.0)
-    monkeypatch.undo()
+
+def test_compiling_and_validating_do_not_count_in_the_time_left(monkeypatch):
+    now = 0
+    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: now))
+    measured = pace.Pace(0, 9008)
+    for step, shape in enumerate("abcde", start=1):  # Each of these is compiled.
+        now += 100
+        measured.stepped(step, 1.0, {shape})
+    assert str(measured).endswith("compiling the first steps")
+    for step, shape in enumerate("bea", start=6):
+        now += 500  # a validation
+        measured.resume()
+        now += 2
+        measured.stepped(step, 1.0, {shape})
     assert str(measured).endswith("about 5 hours of training left")
 
 

@@ -7,13 +7,13 @@ from zoo.training.checkpoints import prepare_as_before
 from zoo.training.distillation import distil
 from zoo.training.evaluation import evaluate, evaluate_speech, parallel_diagnostics
 from zoo.training.fitting import train
-from zoo.training.history import Validation
 from zoo.training.labelling import (
     encode_labelled,
     evaluate_labels,
     new_label_model,
     pretrained_label_model,
 )
+from zoo.training.metrics import Metric, Validation, Validator
 from zoo.training.perplexity import evaluate_perplexity
 from zoo.training.precision import choose_precision
 from zoo.training.settings import TrainingSettings
@@ -25,8 +25,10 @@ from zoo.training.validators import label_validator, metric_of, speech_validator
 from zoo.training.vocabularies import check_characters
 
 __all__ = [
+    "Metric",
     "TrainingSettings",
     "Validation",
+    "Validator",
     "check_characters",
     "check_lengths",
     "choose_precision",

@@ -21,13 +21,14 @@ from zoo.preparation import LATEST, PREPARATION
 from zoo.store.folder import Arrays, Folder
 from zoo.store.stored import StoredModel
 from zoo.training.history import History, Record
+from zoo.training.optimizer import describe
 from zoo.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 RUN, STATE = "training.json", "state.safetensors"
-_SAY_NOTHING_OF = ("max_minutes", "validate_first")
+_SAY_NOTHING_OF = ("max_minutes", "validate_first", "changed_data")
 _CLAIMED: set[Path] = set()
 
 
@@ -80,12 +81,19 @@ class Checkpoints:
         (self.path(self.steps()[-1]) / "finished").touch()
 
     def save(
-        self, stored: StoredModel, history: History, settings: TrainingSettings, batches: Any
+        self,
+        stored: StoredModel,
+        history: History,
+        settings: TrainingSettings,
+        batches: Any,
+        optimizer: dict[str, Any],
     ) -> None:
+        """`optimizer` is `describe`'s account of it, from before any step or callback."""
         run = {
             "format_version": FORMAT_VERSION,
             "preparation": PREPARATION.get(),
             "settings": _described(settings),
+            "optimizer": optimizer,
             "data": _data(batches),
             "since": history.since,
             "start": history.start,
@@ -111,28 +119,42 @@ class Checkpoints:
         for leftover in self.folder.glob(".staging-*"):
             shutil.rmtree(leftover)
 
-    def restore(
-        self, stored: StoredModel, history: History, settings: TrainingSettings, batches: Any
-    ) -> bool:
-        """Loads the last one into a compiled model and `history`. Returns whether it was trained
-        on these batches' examples."""
+    def has_other_data(self, batches: Any) -> bool:
+        """Whether the last one was trained on other examples than those of `batches`."""
+        with _reading(path := self.path(self.steps()[-1])):
+            run = _read_run(path)
+            # Format version 1 has only the number of examples, among its settings.
+            return bool(_differences(run.get("data", run["settings"]), _data(batches)))
+
+    def other_data_error(self, stored: StoredModel) -> ZooError:
+        """Says what the user can choose. Resuming is no choice if the model has changed too."""
+        with _reading(path := self.path(self.steps()[-1])):
+            clash = _clash(path, stored)
+        choices = "--changed_data=restart to delete its checkpoints and start afresh"
+        reason = f", and {clash}" if clash else ""
+        if not clash:
+            choices = f"--changed_data=resume to train it further on this data, or {choices}"
+        return ZooError(
+            f"the unfinished run in {self.folder.parent} was trained on other data{reason}; "
+            f"name another --output_dir, or add {choices}"
+        )
+
+    def restore(self, stored: StoredModel, history: History, settings: TrainingSettings) -> None:
+        """Loads the last one into a compiled model and `history`."""
         path, model = self.path(self.steps()[-1]), stored.model
-        try:
-            run = json.loads((path / RUN).read_bytes())
-            if run["format_version"] > FORMAT_VERSION:
-                raise ZooError("a newer seq2seq-zoo wrote it")
+        with _reading(path):
+            run = _read_run(path)
             history.records = [Record(**record) for record in run["records"]]
             history.since, history.start = run.get("since", 0), run.get("start")
             changes = _differences(run["settings"], _described(settings))
-            # Format version 1 has only the number of examples, among its settings.
-            is_same_data = not _differences(run.get("data", run["settings"]), _data(batches))
+            # A checkpoint that names no optimiser was trained with the default one.
+            before = run.get("optimizer", {"class": "AdamW", "rate": None})
+            kind_before, rate_before = before["class"], before["rate"]
             clash = _clash(path, stored)
             weights, state = Folder(path).weights(), safetensors.numpy.load_file(path / STATE)
-        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-            raise ZooError(
-                f"cannot read {path} ({first_line(error)}); delete it to go on from an earlier one"
-            ) from None
-        variables = _state(model)
+        variables, now = _state(model), describe(model.optimizer)
+        if not clash and kind_before != now["class"]:
+            clash = f"its optimiser was {kind_before} and is now {now['class']}"
         shapes = [{name: tuple(x[name].shape) for name in x} for x in (state, variables)]
         if not clash and shapes[0] != shapes[1]:
             flags = "--accumulate, --precision, --freeze_encoder, --lora_rank"
@@ -148,13 +170,34 @@ class Checkpoints:
         logger.info(f"Going on from {path}")
         if changes:
             logger.warning(f"this run has changed: {changes}")
-        return is_same_data
+        # A constant rate is part of the state, where a callback may have changed it. The restored
+        # one holds, unless the user has asked for another.
+        if now["rate"] not in (None, rate_before):
+            model.optimizer.learning_rate = now["rate"]
+            logger.warning(f"the optimiser's learning rate is now {now['rate']:g}")
 
     def load_mean(self, model: keras.Model, steps: Sequence[int]) -> None:
         """Gives the model the mean of these checkpoints' weights."""
         each = [Folder(self.path(step)).weights() for step in steps]
         mean = {name: np.mean([np.asarray(x[name]) for x in each], 0) for name in each[0]}
         assign_weights(model, mean)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise ZooError(
+            f"cannot read {path} ({first_line(error)}); delete it to go on from an earlier one"
+        ) from None
+
+
+def _read_run(path: Path) -> dict[str, Any]:
+    run = json.loads((path / RUN).read_bytes())
+    if run["format_version"] > FORMAT_VERSION:
+        raise ZooError("a newer seq2seq-zoo wrote it")
+    return run
 
 
 def _load(model: keras.Model, weights: Arrays) -> str:

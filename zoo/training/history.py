@@ -3,21 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-_LOWER_IS_BETTER = ("WER", "CER", "perplexity")
-
-
-class Validation(NamedTuple):
-    """What a function that validates returns.
-
-    Attributes:
-        score: chooses among checkpoints. Higher is better, but for WER, CER and perplexity.
-        perplexity: for each target token, if the model has one.
-        samples: a few (input, output) pairs to show.
-    """
-
-    score: float
-    perplexity: float | None = None
-    samples: tuple[tuple[str, str], ...] = ()
+from zoo.training.metrics import Metric
 
 
 class Record(NamedTuple):
@@ -40,7 +26,7 @@ class History:
         start: the score of the weights that fine-tuning began with.
     """
 
-    metric: str
+    metric: Metric
     records: list[Record] = field(default_factory=list)
     since: int = 0
     start: float | None = None
@@ -53,14 +39,12 @@ class History:
     def step(self) -> int:
         return self.records[-1].step if self.records else 0
 
-    def merit(self, score: float) -> float:
-        return -score if self.metric in _LOWER_IS_BETTER else score
-
     def best(self, count: int) -> list[Record]:
         """Best first. On a tie the later wins: early in a run every score may be zero."""
-        return sorted(self.competing, key=lambda x: (self.merit(x.score), x.step))[::-1][:count]
+        ranked = sorted(self.competing, key=lambda x: (self.metric.merit(x.score), x.step))
+        return ranked[::-1][:count]
 
     def since_improvement(self) -> int:
         """How many validations have passed since the best score was first reached."""
-        merits = [self.merit(record.score) for record in self.competing]
+        merits = [self.metric.merit(record.score) for record in self.competing]
         return len(merits) - 1 - merits.index(max(merits)) if merits else 0

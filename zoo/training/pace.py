@@ -5,6 +5,7 @@ import logging
 import math
 import statistics
 import time
+from collections.abc import Hashable, Set
 from typing import Any
 
 from keras import tree
@@ -37,21 +38,39 @@ def warn_if_long(model: Any, batch: dict[str, Any], settings: TrainingSettings, 
 
 
 class Pace:
-    """Where a run stands. The median step leaves compiling and validating out."""
+    """Where a run stands. The estimate counts only updates in which nothing was compiled."""
 
     def __init__(self, step: int, steps: int) -> None:
         self.step, self.steps, self.loss, self.validating = step, steps, math.nan, False
-        self._last = time.monotonic()
+        self._started = time.monotonic()
         self._seconds = collections.deque[float](maxlen=101)
+        self._compiled: set[Hashable] = set()
 
-    def stepped(self, step: int, loss: float) -> None:
+    def resume(self) -> None:
+        """Starts the next update's clock, so that validating and saving do not count."""
+        self._started = time.monotonic()
+
+    def stepped(self, step: int, loss: float, shapes: Set[Hashable]) -> None:
+        """`shapes` are those of the update's batches. XLA compiles again for each new one."""
         now = time.monotonic()
-        self._seconds.append(now - self._last)
-        self.step, self.loss, self._last = step, loss, now
+        if shapes <= self._compiled:
+            self._seconds.append(now - self._started)
+        self._compiled.update(shapes)
+        self.step, self.loss, self._started = step, loss, now
+
+    @property
+    def left(self) -> str:
+        """The time that is left, in words, or "" until a few updates have been timed."""
+        seconds = list(self._seconds)  # Another thread may be adding to them.
+        if len(seconds) < 3:
+            return ""
+        left = statistics.median_low(seconds) * (self.steps - self.step)
+        return f"about {spelt(left)} of training left"
 
     def __str__(self) -> str:
-        where, seconds = f"at step {self.step:,} of {self.steps:,}", list(self._seconds)
-        if self.validating or len(seconds) < 3:
-            return f"{where}: {'validating' if self.validating else 'compiling the first steps'}"
-        left = statistics.median_low(seconds) * (self.steps - self.step)
-        return f"{where}: loss {self.loss:.3f}, about {spelt(left)} of training left"
+        where = f"at step {self.step:,} of {self.steps:,}"
+        if self.validating:
+            return f"{where}: validating"
+        if not self.left:
+            return f"{where}: compiling the first steps"
+        return f"{where}: loss {self.loss:.3f}, {self.left}"

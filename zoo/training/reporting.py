@@ -13,11 +13,15 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from zoo.files import write_atomically
-from zoo.training.history import History, Validation
+from zoo.training.history import History
+from zoo.training.metrics import Validation
 
 logger = logging.getLogger(__name__)
 
+# What a run writes in its folder, besides the model and the checkpoints.
 CURVE = "learning_curve.png"
+EVENTS = "logs/events.out.tfevents.zoo"
+FLAGFILE = "flags.txt"
 
 
 def report(history: History, validation: Validation, steps: int, output_dir: Path) -> None:
@@ -28,7 +32,7 @@ def report(history: History, validation: Validation, steps: int, output_dir: Pat
         f"{last.tokens_per_second:,.0f} target tokens/s  {last.minutes:.1f} min"
     )
     samples = _logged_samples(validation)
-    _write_events(history, samples, output_dir / "logs")
+    _write_events(history, samples, output_dir / EVENTS)
     write_atomically(output_dir / CURVE, _curve(history))
 
 
@@ -40,8 +44,8 @@ def report_start(history: History, validation: Validation, steps: int) -> None:
 def report_gain(history: History, score: float) -> None:
     if (start := history.start) is None:
         return
-    change = f"took the validation {history.metric} from {start:.2f} to {score:.2f}"
-    if history.merit(score) < history.merit(start):
+    change = f"took the validation {history.metric.name} from {start:.2f} to {score:.2f}"
+    if history.metric.merit(score) < history.metric.merit(start):
         logger.warning(f"the model is worse than it was: training {change}")
     else:
         logger.info(f"Training {change}")
@@ -49,7 +53,7 @@ def report_gain(history: History, score: float) -> None:
 
 def _scores(history: History, validation: Validation) -> str:
     perplexity = f"  perplexity {validation.perplexity:.2f}" if validation.perplexity else ""
-    return f"validation {history.metric} {validation.score:.2f}{perplexity}"
+    return f"validation {history.metric.name} {validation.score:.2f}{perplexity}"
 
 
 def _logged_samples(validation: Validation) -> list[str]:
@@ -59,20 +63,20 @@ def _logged_samples(validation: Validation) -> list[str]:
     return samples
 
 
-def _write_events(history: History, samples: list[str], folder: Path) -> None:
+def _write_events(history: History, samples: list[str], path: Path) -> None:
     last = history.records[-1]
     scalars = {
         "training/loss": last.loss,
         "training/tokens_per_second": last.tokens_per_second,
-        f"validation/{history.metric}": last.score,
+        f"validation/{history.metric.name}": last.score,
         "validation/perplexity": last.perplexity,
     }
     values = [{"tag": tag, "simple_value": x} for tag, x in scalars.items() if x is not None]
     # Indented, so that TensorBoard's Markdown shows the text as it is.
     text = text_pb("samples", textwrap.indent("\n".join(samples), "    "))
-    folder.mkdir(exist_ok=True)
+    path.parent.mkdir(exist_ok=True)
     # One file for all sittings. A run that starts afresh starts it afresh.
-    with (folder / "events.out.tfevents.zoo").open("ab" if history.records[1:] else "wb") as file:
+    with path.open("ab" if history.records[1:] else "wb") as file:
         for summary in (Summary(value=values), Summary.FromString(text.SerializeToString())):
             event = Event(wall_time=time.time(), step=last.step, summary=summary)
             RecordWriter(file).write(event.SerializeToString())
@@ -81,7 +85,8 @@ def _write_events(history: History, samples: list[str], folder: Path) -> None:
 def _curve(history: History) -> bytes:
     figure, picture = Figure(figsize=(8, 3), layout="constrained"), io.BytesIO()
     steps, losses, scores, *_ = zip(*history.records, strict=True)
-    curves = {"training loss": losses, f"validation {history.metric}": scores}
+    metric = history.metric
+    curves = {"training loss": losses, f"validation {metric.name}\n({metric.direction})": scores}
     for axes, (label, values) in zip(figure.subplots(1, 2), curves.items(), strict=True):
         axes.plot(steps, values, marker=".")
         axes.set(xlabel="step", ylabel=label)

@@ -44,6 +44,8 @@ class TrainingSettings:
         keep_best: how many checkpoints to keep, besides the last.
         average: end with the mean of this many best checkpoints, unless it validates worse.
         max_minutes: pause after this long. Training again in the same folder goes on.
+        changed_data: what to do if the folder's unfinished run was trained on other examples:
+            `"resume"` it on the new ones, `"restart"` and delete its checkpoints, or `"refuse"`.
     """
 
     steps: int = bounded(1000, 1)
@@ -61,6 +63,7 @@ class TrainingSettings:
     keep_best: int = bounded(3, 1)
     average: int = bounded(1, 1)
     max_minutes: float | None = bounded(None, 0)
+    changed_data: str = one_of("refuse", "resume", "restart")
     validate_first: bool = False
     seed: int = bounded(0, 0, 2**31 - 1)
 

@@ -1,7 +1,7 @@
 """Functions that validate a model as it trains: its score, its perplexity and a few outputs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from zoo.data import Clip, Corpus
 from zoo.data.audio import read_audio
@@ -13,8 +13,8 @@ from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Row, Score, Search
 from zoo.store.stored import StoredModel
 from zoo.training.evaluation import evaluate, score_transcripts
-from zoo.training.history import Validation
 from zoo.training.labelling import evaluate_labels
+from zoo.training.metrics import Metric, Validation, Validator
 from zoo.training.task_scores import check_lengths, evaluate_task
 
 _SAMPLES = 2
@@ -29,9 +29,7 @@ def metric_of(stored: StoredModel) -> str:
     return "WER" if isinstance(stored, SpeechModel) else "accuracy"
 
 
-def text_validator(
-    text_model: TextModel, corpus: Corpus, tokenize: str | None = None
-) -> Callable[[], Validation]:
+def text_validator(text_model: TextModel, corpus: Corpus, tokenize: str | None = None) -> Validator:
     """A function that scores the greedy search of `text_model` on `corpus`.
 
     The score is its task's, or BLEU with sacreBLEU's tokenizer `tokenize`.
@@ -53,10 +51,10 @@ def text_validator(
         perplexity = None if metric == "perplexity" else _perplexity(greedy, rows)
         return Validation(scores[metric], perplexity, samples)
 
-    return validate
+    return Validator(validate, Metric.named(metric_of(text_model)))
 
 
-def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Callable[[], Validation]:
+def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Validator:
     """A function that gives the WER of `speech_model` on `clips`, with its own search.
 
     A clip that fits one window is decoded once, to at most twice the longest reference. Early on a
@@ -102,7 +100,7 @@ def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Callab
         error_rate = score_transcripts(outputs, clips)["wer"]
         return Validation(error_rate, _perplexity(transcriber, rows), shown)
 
-    return validate
+    return Validator(validate, Metric.named(metric_of(speech_model)))
 
 
 def _perplexity(pipeline: Pipeline, rows: Sequence[Row]) -> float | None:
@@ -112,9 +110,7 @@ def _perplexity(pipeline: Pipeline, rows: Sequence[Row]) -> float | None:
     return math.exp(min(-total / tokens, 700)) if tokens else None
 
 
-def label_validator(
-    label_model: LabelModel, examples: Sequence[Labelled]
-) -> Callable[[], Validation]:
+def label_validator(label_model: LabelModel, examples: Sequence[Labelled]) -> Validator:
     """A function that gives the accuracy of `label_model` on `examples`."""
     predictor = Predictor(label_model, batch_size=64)
 
@@ -123,4 +119,4 @@ def label_validator(
         samples = tuple((" ".join(words), " ".join(labels)) for words, labels, _ in shown)
         return Validation(evaluate_labels(predictor, examples)["accuracy"], None, samples)
 
-    return validate
+    return Validator(validate, Metric.named(metric_of(label_model)))

@@ -29,9 +29,12 @@ def score(
         outcome: what `train` returned.
         tokenize: sacreBLEU's tokenizer, for a translator.
     """
-    metric, test = metric_of(stored), splits.test if outcome.finished else None
-    is_greedy = isinstance(stored, TextModel) and metric != "perplexity"
-    scores = {f"validation {metric}" + ", greedy" * is_greedy: outcome.score}
+    metric, test = outcome.metric.name, splits.test if outcome.finished else None
+    label = f"validation {metric}"
+    # Our validator for text searches greedily. Nothing is known of how a user's own searches.
+    if isinstance(stored, TextModel) and metric == metric_of(stored) and metric != "perplexity":
+        label += ", greedy"
+    scores = {label: outcome.score}
     if isinstance(stored, LabelModel):
         found = evaluate_labels(Predictor(stored), test or splits.valid)
         scores |= _test_scores(found) if test else {"validation macro_f1": found["macro_f1"]}
@@ -90,5 +93,4 @@ def _test_scores(found: dict[str, Any]) -> dict[str, float]:
 
 
 def _train(stored: StoredModel, batches: Any, settings: TrainingSettings, validate: Any) -> Outcome:
-    folder, metric = claim_folder(), metric_of(stored)
-    return train(stored, batches, settings, validate, folder, metric, flagfile(settings))
+    return train(stored, batches, settings, validate, claim_folder(), flags=flagfile(settings))

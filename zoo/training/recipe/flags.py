@@ -18,13 +18,20 @@ FLAGS = flags.FLAGS
 flags.disclaim_key_flags()  # so that `--help` lists these flags as the recipe's own
 
 # These belong to one sitting or one machine, not to the run.
-_NOT_REPEATED = ("overwrite", "max_minutes", "coordinator", "num_workers", "worker")
+NOT_REPEATED = ("overwrite", "changed_data", "max_minutes", "coordinator", "num_workers", "worker")
 
 
 def define_training_flags() -> None:
     """Defines the flags of every recipe. Those left unset take the defaults that `begin` names."""
     flags.DEFINE_string("output_dir", None, "Where to leave the model folder.", required=True)
     flags.DEFINE_bool("overwrite", False, "Replace a model that is already there.")
+    flags.DEFINE_enum(
+        "changed_data",
+        None,
+        ["refuse", "resume", "restart"],
+        "If the unfinished run in --output_dir had other data: resume it on this data, or restart "
+        "and delete its checkpoints (default: refuse).",
+    )
     flags.DEFINE_enum("size", None, list(SIZES), "The architecture (default: tiny).")
     flags.DEFINE_float("dropout", None, "The dropout rate.")
     flags.DEFINE_integer("steps", None, "How many updates to make.")
@@ -180,7 +187,7 @@ def flagfile(settings: TrainingSettings) -> str:
     values |= {name: x for name, x in dataclasses.asdict(settings).items() if name in FLAGS}
     lines = []
     for name, value in sorted(values.items()):
-        if value is None or name in _NOT_REPEATED:
+        if value is None or name in NOT_REPEATED:
             continue
         text = ",".join(value) if isinstance(value, list) else str(value)
         if "\n" in text or "\r" in text:
