@@ -16,6 +16,7 @@ from zoo import distribution
 from zoo.errors import ZooError, reported, silenced
 from zoo.store.stored import StoredModel, check_free
 from zoo.training.checkpoints import Checkpoints, claimed, prepare_as_before
+from zoo.training.recipe.command_line import check_inputs_survive, read_command_line
 from zoo.training.recipe.flags import FLAGS, define_import_flag, flagfile, given, output_dir
 from zoo.training.settings import DEFAULTS, LORA_RATE, TrainingSettings
 from zoo.user_modules import import_modules
@@ -102,12 +103,15 @@ def run(main: Callable[[], None]) -> None:
     """Parses the flags and calls `main`. A user's mistake ends in one line and a failing status."""
 
     def parse(argv: list[str]) -> list[str]:
+        command_line = read_command_line(argv[1:], FLAGS)
         try:
-            program, *stray = FLAGS(argv)
+            program, *stray = FLAGS([argv[0], *command_line.arguments])
         except flags.Error as error:
             raise ZooError(f"{error} (see --help)") from None
         if stray:
             raise ZooError(f"unexpected argument {stray[0]!r}; join two files as SOURCE,TARGET")
+        if "output_dir" in FLAGS:
+            check_inputs_survive(FLAGS, command_line.flagfiles, output_dir())
         absl.logging.set_verbosity("warning")  # At INFO, JAX narrates its start-up.
         import_modules(x for names in FLAGS["import"].value or () for x in names.split(","))
         return [program]

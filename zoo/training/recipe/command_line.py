@@ -1,0 +1,142 @@
+"""Guards a recipe's command line: no flag is dropped, and no input is written over."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from absl import flags
+
+from zoo.errors import ZooError
+from zoo.files import is_same_file
+from zoo.store.folder import CARD, CONFIG, WEIGHTS
+from zoo.store.tokenizer_file import TOKENIZERS
+from zoo.training.checkpoints import Checkpoints
+from zoo.training.recipe.flags import NOT_REPEATED
+from zoo.training.reporting import CURVE, EVENTS, FLAGFILE
+
+_WRITTEN = (CONFIG, WEIGHTS, CARD, *TOKENIZERS, CURVE, EVENTS, FLAGFILE)
+_MODEL_FLAGS = ("init_from", "teacher", "backbone")  # Each may name a model folder.
+
+
+class CommandLine(NamedTuple):
+    """A recipe's arguments, with the flagfiles read.
+
+    Attributes:
+        arguments: what absl should parse. Where a flag comes again, the later one overrules.
+        flagfiles: every flagfile that was read.
+        origins: for each flag that takes one value, where it was given.
+    """
+
+    arguments: list[str]
+    flagfiles: list[Path]
+    origins: dict[str, str]
+
+
+def read_command_line(
+    arguments: Sequence[str],
+    known: flags.FlagValues,
+    origin: str = "the command line",
+    parents: tuple[Path, ...] = (),
+) -> CommandLine:
+    """Refuses a flag that is given twice in one place, or by two flagfiles of equal standing.
+
+    A flag overrules the flagfiles that are named beside it, whichever comes first. `origin` names
+    the place of the `arguments`, and `parents` are the flagfiles that led there.
+    """
+    own: list[str] = []
+    origins: dict[str, str] = {}
+    included = CommandLine([], [], {})
+    for name, words in _split(arguments, known):
+        if name == "flagfile":
+            inner = _read_flagfile(words, known, parents)
+            if shared := sorted(inner.origins.keys() & included.origins.keys()):
+                places = f"{included.origins[shared[0]]} and in {inner.origins[shared[0]]}"
+                raise ZooError(f"--{shared[0]} is given in {places}; keep one")
+            included.arguments.extend(inner.arguments)
+            included.flagfiles.extend(inner.flagfiles)
+            included.origins.update(inner.origins)
+            continue
+        if name in origins:
+            raise ZooError(f"--{name} is given twice in {origin}, but takes one value; keep one")
+        if name in known and not isinstance(known[name], flags.MultiFlag):
+            origins[name] = origin
+        own += words
+    return CommandLine(included.arguments + own, included.flagfiles, included.origins | origins)
+
+
+def check_inputs_survive(
+    known: flags.FlagValues, flagfiles: Sequence[Path], output_dir: Path
+) -> None:
+    """Refuses a run that would replace or delete a file that one of its flags names."""
+    inputs = [("flagfile", str(path)) for path in flagfiles if not _is_written_by_a_run(path)]
+    for name in known:
+        if known[name].present and name != "output_dir":
+            inputs += [(known[name].name, path) for path in _paths_in(known[name].value)]
+    checkpoints = Checkpoints(output_dir)
+    outputs = [output_dir / name for name in _WRITTEN]
+    for folder in map(checkpoints.path, checkpoints.steps()):
+        outputs += [folder, *folder.rglob("*")]
+    for name, path in inputs:
+        at_risk = [*outputs, output_dir] if name in _MODEL_FLAGS else outputs
+        if any(is_same_file(output, path) for output in at_risk):
+            raise ZooError(
+                f"this run would write over {path}, which --{name} reads; "
+                "name another --output_dir, or move that input"
+            )
+
+
+def _split(arguments: Sequence[str], known: flags.FlagValues) -> Iterator[tuple[str, list[str]]]:
+    """Each flag's own name with its one or two words, as absl reads them. Other words have none."""
+    rest = list(arguments)
+    while rest:
+        word = rest.pop(0)
+        name, has_value, _ = word.removeprefix("-").removeprefix("-").partition("=")
+        if not word.startswith("-"):
+            yield "", [word]
+        elif name == "flagfile" or (name in known and not known[name].boolean):
+            value = [rest.pop(0)] if rest and not has_value else []
+            yield known[name].name if name in known else name, [word, *value]
+        else:
+            name = name if name in known else name.removeprefix("no")
+            is_switch = name in known and known[name].boolean
+            yield known[name].name if is_switch else "", [word]
+
+
+def _read_flagfile(
+    words: list[str], known: flags.FlagValues, parents: tuple[Path, ...]
+) -> CommandLine:
+    name = words[1] if len(words) > 1 else words[0].partition("=")[2]
+    if not name.strip():
+        raise ZooError("--flagfile needs the name of a file")
+    path = Path(name.strip()).expanduser()
+    if any(is_same_file(path, parent) for parent in parents):
+        raise ZooError(f"{path} includes itself; remove that --flagfile")
+    lines = [line.strip() for line in path.read_text("utf-8", "surrogateescape").split("\n")]
+    lines = [line for line in lines if line and not line.startswith(("#", "//"))]
+    found = read_command_line(lines, known, str(path), (*parents, path))
+    return found._replace(flagfiles=[path, *found.flagfiles])
+
+
+def _is_written_by_a_run(path: Path) -> bool:
+    """A run may repeat its own `flags.txt`, and bring it up to date. One that a person wrote, or
+    added comments to, is an input like any other."""
+    if not path.is_file():
+        return False
+    lines = path.read_text("utf-8", "surrogateescape").removesuffix("\n").split("\n")
+    if not all(re.match(r"--\w+=", line) for line in lines):
+        return False
+    names = [line[2:].partition("=")[0] for line in lines]
+    return names == sorted(names) and "seed" in names and not set(names) & set(NOT_REPEATED)
+
+
+def _paths_in(value: object) -> list[str]:
+    """Whatever in a flag's value could be a path: all of it, or a side of `SOURCE,TARGET`."""
+    if isinstance(value, list):
+        return [path for item in value for path in _paths_in(item)]
+    if not isinstance(value, str):
+        return []
+    paths = [value]
+    for comma in re.finditer(",", value):
+        paths += [value[: comma.start()], value[comma.end() :].strip()]
+    return [path for path in paths if path]
