@@ -15,7 +15,6 @@ Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[Any, ...]
 State = TypeVar("State")
 
-_REFUSAL = "zoo refusal "  # marks our own among the assertions that fail in a graph
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 
@@ -207,8 +206,7 @@ def checked_step(
             try:
                 check(dict(zip(names, arrays, strict=True)))
             except ZooError as error:
-                # In hex, since TensorFlow escapes and rewrites the text of an assertion.
-                return (_REFUSAL + str(error).encode().hex()).encode()
+                return f"<ZooError>{error}</ZooError>".encode()
             return b""
 
         message = tf.numpy_function(refusal, list(parts.values()), tf.string)
@@ -234,8 +232,9 @@ def raising_refusals(steps: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return steps(*arguments)
         except tf.errors.InvalidArgumentError as error:
-            if found := re.search(_REFUSAL + "([0-9a-f]+)", error.message):
-                raise ZooError(bytes.fromhex(found[1]).decode()) from None
+            if found := re.search("<ZooError>(.*?)</ZooError>", error.message):
+                # TensorFlow escapes the quotation marks in an assertion's text.
+                raise ZooError(found[1].replace("\\", "")) from None
             raise
 
     return run

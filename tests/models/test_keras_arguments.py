@@ -145,7 +145,7 @@ def test_under_xla_zero_weights_teach_nothing_and_a_bad_batch_changes_no_weight(
         ({"x": spoilt("target", -100)}, "^the target holds the id -100, .*pad_id"),
         ({"x": spoilt("target", 12)}, "^the target holds the id 12, .* 0 to 11"),
         ({"x": spoilt("source", 99)}, "^the source holds the id 99"),
-        ({"x": BATCH, "y": BATCH["target"][::-1].copy()}, "^y differs"),
+        ({"x": BATCH, "y": BATCH["target"][::-1].copy()}, "^y differs from the batch's \"target"),
         ({"x": BATCH, "sample_weight": ones * np.nan}, "^sample_weight holds nan"),
     ):
         with pytest.raises(ZooError, match=message):

@@ -305,12 +305,15 @@ class _Watch(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         self.run.pace.resume()
 
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.logs = dict(logs)
+
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self.run.callbacks.on_train_batch_begin(batch, logs)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         run, accumulate = self.run, self.run.settings.accumulate
-        self.batches, self.loss, self.logs = self.batches + 1, float(logs["loss"]), dict(logs)
+        self.batches, self.loss = self.batches + 1, float(logs["loss"])
         if not math.isfinite(self.loss):
             raise run.diverged(f"the loss is {self.loss}", self.step + 1)
         if run.callbacks.callbacks:

@@ -89,7 +89,7 @@ def describe(optimizer: Optimizer) -> dict[str, Any]:
 
 def check_schedule_is_unused(optimizer: Optimizer) -> None:
     """For a new run. A schedule that has run its course would train at a rate of 0."""
-    steps = int(_unwrapped(optimizer).iterations)
+    steps = int(ops.convert_to_numpy(_unwrapped(optimizer).iterations))
     if steps and describe(optimizer)["rate"] is None:
         raise ZooError(
             f"the optimiser is {steps:,} steps into its schedule, but this run starts at step 0; "
