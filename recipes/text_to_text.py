@@ -76,14 +76,15 @@ def main() -> None:
     pad_id = text_model.model.config.pad_id
     batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
     validate = training.text_validator(text_model, splits.valid)
-    metric = TASKS[FLAGS.task].metric
     if splits.test:
         training.check_lengths(text_model, splits.test)  # now, not after the training
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
-    outcome = training.train(text_model, batches, settings, validate, folder, metric, flagfile)
+    outcome = training.train(text_model, batches, settings, validate, folder, flags=flagfile)
 
     results = recipe.score(text_model, splits, outcome)
-    card = training.model_card(text_model.model, splits.credit, results.scores, text_model.card)
+    card = training.model_card(
+        text_model.model, splits.credit, results.scores, text_model.card, outcome.metric
+    )
     recipe.finish(dataclasses.replace(text_model, card=card), results)
 
 

@@ -68,11 +68,13 @@ def main() -> None:
     batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
     validate = training.text_validator(text_model, splits.valid, FLAGS.tokenize)
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
-    outcome = training.train(text_model, batches, settings, validate, folder, "BLEU", flagfile)
+    outcome = training.train(text_model, batches, settings, validate, folder, flags=flagfile)
 
     text_model, outcome = recipe.confirm_mode(text_model, splits.valid, outcome, FLAGS.tokenize)
     results = recipe.score(text_model, splits, outcome, FLAGS.tokenize)
-    card = training.model_card(text_model.model, splits.credit, results.scores, text_model.card)
+    card = training.model_card(
+        text_model.model, splits.credit, results.scores, text_model.card, outcome.metric
+    )
     recipe.finish(dataclasses.replace(text_model, card=card), results)
 
 
