@@ -13,7 +13,10 @@ import soundfile
 from numpy.testing import assert_allclose
 
 from zoo import ZooError
-from zoo.data.audio import read_audio
+from zoo.data.audio import read_audio, stream_channels
+
+# A library's warning would reach the user's terminal with every file.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 SECONDS = 12
 CODECS = {
@@ -38,11 +41,13 @@ class Unseekable:
         self.write = file.write
 
 
-def encoded(form, rate=48_000, samples=None, piped=False, video=False, **options):
+def encoded(form, rate=48_000, samples=None, piped=False, video=False, title=None, **options):
     file = io.BytesIO()
     with av.open(Unseekable(file) if piped else file, "w", format=form) as media:
         pictures = video and media.add_stream("mpeg4", rate=1, width=16, height=16)
         track = media.add_stream(CODECS[form], rate=rate, layout="mono", options=options)
+        if title:
+            media.metadata["title"] = track.metadata["title"] = title
         samples = sweep(rate) if samples is None else samples
         frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
         frame.sample_rate, frame.pts = rate, 0
@@ -89,7 +94,9 @@ def test_a_file_that_was_written_to_a_pipe_is_read_whole(form, caplog):
 
 def test_a_low_rate_mp3_is_clean_throughout():
     found = read_audio(encoded("mp3", 16_000, flags="+qscale", global_quality="472"))
-    assert_allclose(found[2000:-2000], sweep(16_000)[2000 : len(found) - 2000], atol=0.15)
+    # The encoder in PyAV 19 declares less than its whole delay, so its files start late.
+    found = found[-SECONDS * 16_000 :]
+    assert_allclose(found[2000:-2000], sweep(16_000)[2000:-2000], atol=0.15)
 
 
 @pytest.mark.parametrize("endian", ["LITTLE", "BIG"])
@@ -158,3 +165,23 @@ def test_a_url_is_never_fetched():
         with pytest.raises(ZooError, match="is a URL"):
             read_audio(f"http://127.0.0.1:{server.getsockname()[1]}/a.mp3")
         assert not select.select([server], [], [], 0)[0]
+
+
+@pytest.mark.parametrize("form", ["mp3", "mp4", "webm", "flac", "wav"])
+def test_metadata_that_is_not_utf8_does_not_stop_a_file(form):
+    content = encoded(form, title="Cafe noir")
+    assert b"Cafe noir" in content
+    content = content.replace(b"Cafe noir", "Café noir".encode("latin-1"))
+    assert seconds(content) == pytest.approx(SECONDS, abs=0.1)
+
+
+@pytest.mark.parametrize("channels", [2, 6, 8, 10])
+@pytest.mark.parametrize("form", ["OGG", "WAV"])  # FFmpeg gives planar and packed frames for them.
+def test_every_channel_of_surround_sound_is_read(form, channels):
+    pitches = 300 + 100 * np.arange(channels)
+    tones = np.sin(2 * np.pi * np.outer(np.arange(16_000) / 16_000, pitches)) / 2
+    soundfile.write(file := io.BytesIO(), tones, 16_000, format=form)
+    found = np.concatenate(list(stream_channels(file.getvalue(), pytest.fail, mix=False)))
+    # Vorbis orders its channels otherwise than FFmpeg does.
+    heard = np.abs(np.fft.rfft(found, 16_000, axis=0)).argmax(axis=0)
+    assert sorted(heard) == list(pitches)

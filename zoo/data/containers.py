@@ -1,6 +1,7 @@
 """Decodes the sound in any audio or video file, with FFmpeg, and says what of it is missing."""
 
 import contextlib
+import importlib
 import io
 import itertools
 import re
@@ -29,6 +30,8 @@ _SLACK = 0.25  # seconds by which honest headers and timestamps can be off
 _LONGEST_GAP = 600  # seconds; a larger jump in the timestamps is a new clock
 _LONGEST_MP3_FRAME = 2881  # bytes
 _UNMEASURED = ("mp3", "aac", "ac3", "eac3", "amr", "mpeg", "mpegts")  # Their length is a guess.
+# NumPy's type for each of FFmpeg's sample formats.
+_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
 def frames(source: File, warn: Warn) -> Iterator[Block]:
@@ -157,9 +160,20 @@ def _container(file: Any, header: Header) -> Iterator[_Container | _SoundFile]:
             yield _SoundFile(opened)
         return
     # FFmpeg gets only this file object, and may open nothing that the content names.
-    options = {"protocol_whitelist": "none", "ignore_length": f"{header.open_ended:d}"}
-    with av.open(file, "r", container_options=options, metadata_errors="replace") as media:
+    options = {"protocol_whitelist": "none"}
+    if header.open_ended and header.wav:  # PyAV 19 warns of an option that a format does not have.
+        options["ignore_length"] = "1"
+    with av.open(file, "r", container_options=options, **_lenient_metadata()) as media:
         yield _Container(media, header)
+
+
+def _lenient_metadata() -> dict[str, str]:
+    """The arguments with which `av.open` accepts tags that are not UTF-8.
+
+    PyAV 19 always accepts them, and no longer has the argument.
+    """
+    major = int(importlib.import_module("av").__version__.partition(".")[0])
+    return {"metadata_errors": "replace"} if major < 19 else {}
 
 
 @contextlib.contextmanager
@@ -195,7 +209,7 @@ def _rewound(file: BinaryIO, stack: contextlib.ExitStack) -> tuple[Any, Header |
             head += more
         pipe, header = _Pipe(head, file), inspect(io.BytesIO(head))
         if len(head) == _HEAD and head[4:8] != b"ftyp" and not header.misread:
-            return pipe, Header(header.seconds, open_ended=True, counted=header.counted)
+            return pipe, header._replace(open_ended=True, cut=False)
         # An MP4's index may come last, and libsndfile seeks.
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(pipe, file)
@@ -240,5 +254,12 @@ class _Pipe:
 
 
 def _samples(frame: Any) -> np.ndarray:
-    values = frame.to_ndarray()
-    return values.T if frame.format.is_planar else values.reshape(frame.samples, -1)
+    """`[samples, channels]`, whether the frame holds a plane for each channel or one for all."""
+    if not frame.format.is_planar:
+        return frame.to_ndarray().reshape(frame.samples, -1)
+    # Before PyAV 18.1.1, `frame.planes` and `to_ndarray` count planes past the end of their array
+    # when there are eight or more, as in 7.1 sound, and crash the process.
+    channels = range(frame.layout.nb_channels)
+    planes = [av.audio.plane.AudioPlane(frame, channel) for channel in channels]
+    dtype = _SAMPLE_TYPES[frame.format.packed.name]
+    return np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in planes]).T

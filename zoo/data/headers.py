@@ -23,6 +23,7 @@ class Header(NamedTuple):
         counted: an MP3 declares its length. FFmpeg guesses that of any other from its bit rate.
         cut: an Ogg file ends inside a page.
         misread: FFmpeg would make noise of it: a big-endian WAV, or an old telephone codec.
+        wav: it is a WAV that FFmpeg reads, which includes RF64 and BW64.
     """
 
     seconds: float | None = None
@@ -30,6 +31,7 @@ class Header(NamedTuple):
     counted: bool = False
     cut: bool = False
     misread: bool = False
+    wav: bool = False
 
 
 def inspect(file: BinaryIO) -> Header:
@@ -37,8 +39,9 @@ def inspect(file: BinaryIO) -> Header:
     size, head = file.seek(0, io.SEEK_END), _read(file, 0, 12)
     if head[:4] in (b"RIFX", b".snd"):
         return Header(misread=True)
-    if head[:4] == b"RIFF" and head[8:] == b"WAVE":
-        return _wav(file, size)
+    if head[8:] == b"WAVE":
+        header = _wav(file, size) if head[:4] == b"RIFF" else Header()
+        return header._replace(wav=True)
     if head[:4] == b"OggS":
         tail = _read(file, max(size - _LONGEST_OGG_PAGE, 0), _LONGEST_OGG_PAGE)
         page = tail[tail.rfind(b"OggS\0") :]
