@@ -3,9 +3,10 @@
 import contextlib
 import hashlib
 import os
+import stat
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from zoo.errors import ZooError
@@ -44,12 +45,45 @@ def write_atomically(path: Path, content: bytes) -> None:
         (scratch / path.name).replace(path)
 
 
-def is_same_file(output: str | Path, source: object) -> bool:
-    """Whether writing `output` would replace `source`, which need not be a path."""
-    with contextlib.suppress(OSError, RuntimeError, ValueError):
-        if isinstance(source, str | Path):
-            return Path(output).expanduser().samefile(Path(source).expanduser())
-    return False
+def check_outputs(outputs: Mapping[str, object], inputs: Iterable[tuple[str, object]]) -> None:
+    """Raises `ZooError` if an output is the same file as an input, or as another output.
+
+    Links are followed. Only regular files count, so a terminal or /dev/null may be on both sides.
+
+    Args:
+        outputs: each path or open file, by the words that name it in the error.
+        inputs: pairs of such words and a file. What is no file, such as an array, is passed over.
+    """
+    written: dict[tuple[int, int], str] = {}
+    for name, output in outputs.items():
+        if identity := _identity(output):
+            if identity in written:
+                raise ZooError(f"{name} is the same file as {written[identity]}; name another")
+            written[identity] = name
+    if not written:
+        return
+    for name, source in inputs:
+        if (identity := _identity(source)) and identity in written:
+            raise ZooError(
+                f"{written[identity]} is the same file as an input ({name}); write to another file"
+            )
+
+
+def _identity(file: object) -> tuple[int, int] | None:
+    """The device and inode of a regular file, given by its path or open. None for all else."""
+    try:
+        if isinstance(file, str | os.PathLike):
+            status = Path(file).expanduser().stat()
+        elif hasattr(file, "fileno"):
+            status = os.fstat(file.fileno())
+        else:
+            return None
+    except (OSError, RuntimeError, ValueError):  # It is absent, is text, or has no descriptor.
+        return None
+    # Some network drives on Windows give every file the inode 0.
+    if stat.S_ISREG(status.st_mode) and status.st_ino:
+        return status.st_dev, status.st_ino
+    return None
 
 
 def flush_folder(folder: Path) -> None:

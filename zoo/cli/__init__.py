@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from zoo.cli import (
     detect,
@@ -15,6 +15,7 @@ from zoo.cli import (
     transcribe,
     translate,
 )
+from zoo.cli.guard import check_files
 from zoo.errors import reported
 from zoo.user_modules import HELP, import_modules
 
@@ -30,9 +31,28 @@ _VERBS = {
     "export": export,
 }
 _ALIASES = {"translate": ["generate"]}
+# The actions that keep every value: "append", "extend", "append_const" and "count".
+_REPEATABLE = (argparse._AppendAction, argparse._AppendConstAction, argparse._CountAction)
 
 
 class _Parser(argparse.ArgumentParser):
+    """Refuses a flag that is given twice, where argparse would keep only its last value."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        self._given: dict[str, argparse.Action] = {}  # by `dest`, which flags may share
+        return super().parse_known_args(args, namespace)
+
+    def _get_values(self, action: argparse.Action, arg_strings: list[str]) -> Any:
+        # argparse calls this for each use of a flag, whatever its action, and has no public hook.
+        if action.option_strings and not isinstance(action, _REPEATABLE):
+            if (earlier := self._given.get(action.dest)) is action:
+                raise argparse.ArgumentError(action, "given more than once")
+            if earlier:
+                other = "/".join(earlier.option_strings)
+                raise argparse.ArgumentError(action, f"not allowed with argument {other}")
+            self._given[action.dest] = action
+        return super()._get_values(action, arg_strings)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
 
@@ -64,5 +84,6 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = make_parser().parse_args(argv)
     with reported():
+        check_files(arguments)
         import_modules(arguments.modules or ())
         arguments.run(arguments)

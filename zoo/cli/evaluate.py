@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from zoo import data
+from zoo.cli.guard import check_listed_files
 from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
 from zoo.data.pairs import read_aligned
 from zoo.errors import ZooError
-from zoo.files import is_same_file, staging
+from zoo.files import staging
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise ZooError("give --source and --reference, or --hypotheses and --reference, or --data")
     corpus = None if arguments.data else read_aligned(source, arguments.reference)
     if arguments.output:
-        _check_output(arguments.output, source, arguments.reference, arguments.data)
+        _check_writable(arguments.output)
     exam = _exam(load_model(arguments, progress=True), corpus, arguments)
     if corpus:  # Blank lines count, so that other tools can pair the files up.
         exam = exam._replace(lines=[pair.line for pair in corpus.pairs])
@@ -65,11 +66,10 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"{name:<14} {value:.2f}" if isinstance(value, float) else f"{name:<14} {value}")
 
 
-def _check_output(output: Path, *inputs: Path | str | None) -> None:
+def _check_writable(output: Path) -> None:
     """Now, not after the model's work."""
-    names = [part for x in inputs if x for part in (x, *str(x).split(","))]
-    if output.is_dir() or any(is_same_file(output, x) for x in names):
-        raise ZooError(f"{output} is a folder or an input; name another --output")
+    if output.is_dir():
+        raise ZooError(f"{output} is a folder; give --output a file's name")
     with staging(output.parent):
         pass
 
@@ -86,7 +86,9 @@ def _exam(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace
     if corpus and not (loaded.verb == "translate" and loaded.task == "summarisation"):
         raise ZooError("this model needs --data, in the form that its recipe reads")
     if loaded.verb == "transcribe":
-        return evaluation.speech_exam(loaded, data.read_clips(path, columns))
+        clips = data.read_clips(path, columns)
+        check_listed_files(arguments, clips)
+        return evaluation.speech_exam(loaded, clips)
     if loaded.verb == "predict":
         read = data.read_tagged if loaded.label_model.tags_words else data.read_classified
         return labelling.label_exam(loaded, read(path, columns))

@@ -10,7 +10,6 @@ from typing import Any
 from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
 from zoo.errors import ZooError
-from zoo.files import is_same_file
 from zoo.progress import progress_bar
 from zoo.store.catalogue import DEFAULT_DETECTOR, DEFAULT_TRANSLATOR
 
@@ -55,8 +54,6 @@ def run(arguments: argparse.Namespace) -> None:
         raise ZooError("--output and --target are for one input, not for --input")
     if (arguments.gold and not arguments.align) or (arguments.method and arguments.align):
         raise ZooError("--align takes --gold, --layer and --head; --method is for the others")
-    if arguments.output and is_same_file(arguments.output, arguments.source):
-        raise ZooError(f"{arguments.output} is the input itself; name another --output")
     items = (
         list(_read(arguments.input))
         if arguments.input

@@ -106,11 +106,16 @@ def _content(transcript: Any, path: Path, form: str, layout: Layout) -> str:
     return (transcript.to_json(audio=name) if form == "json" else transcript.text) + "\n"
 
 
+def output_path(arguments: argparse.Namespace, recording: Path) -> Path:
+    """The file in `--output_dir` that gets this recording's transcript."""
+    stem = "stdin" if str(recording) == "-" else recording.stem
+    return arguments.output_dir / (stem + _SUFFIXES[arguments.format])
+
+
 def _destinations(arguments: argparse.Namespace) -> dict[Path, Path]:
     sources: dict[Path, Path] = {}
     for path in arguments.audio if arguments.output_dir else ():
-        stem = "stdin" if str(path) == "-" else path.stem
-        destination = arguments.output_dir / (stem + _SUFFIXES[arguments.format])
+        destination = output_path(arguments, path)
         if sources.setdefault(destination, path) != path:
             raise ZooError(f"{sources[destination]} and {path} would both write {destination}")
         if destination.exists() and not arguments.overwrite:

@@ -10,7 +10,7 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont
 
 from zoo.errors import ZooError
-from zoo.files import is_same_file, write_atomically
+from zoo.files import check_outputs, write_atomically
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
@@ -18,8 +18,7 @@ _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 def check_output(output: Path, picture: Any) -> None:
     if output.suffix.lower() not in _FORMATS:
         raise ZooError(f"{output}: the name must end in one of {', '.join(_FORMATS)}")
-    if is_same_file(output, picture):
-        raise ZooError(f"{output} is the picture itself; name another output")
+    check_outputs({str(output): output}, [("the picture itself", picture)])
 
 
 def with_boxes(image: Image.Image, size: tuple[int, int], objects: Sequence[Any]) -> Image.Image:

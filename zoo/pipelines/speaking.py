@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooError, first_line
-from zoo.files import is_same_file, staging
+from zoo.files import check_outputs, staging
 from zoo.pipelines.transcript import Segment, Transcript
 
 logger = logging.getLogger(__name__)
@@ -72,8 +72,7 @@ class Speaker:
 def speaker_for(recordings: Sequence[Any], output: Any, voice: Any) -> Speaker:
     if not output or len(recordings) != 1:
         raise ZooError("--speak takes one recording, and --voice applies only with it")
-    if is_same_file(output, recordings[0]):
-        raise ZooError(f"{output} is the recording itself; name another file to speak in")
+    check_outputs({str(output): output}, [("the recording itself", recordings[0])])
     return Speaker(output, voice)
 
 

@@ -1,0 +1,133 @@
+"""Which files a command reads and writes, so that none of its outputs can be one of its inputs."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from zoo.cli import transcribe
+from zoo.files import check_outputs
+from zoo.store.catalogue import BUNDLED, CATALOGUE
+
+if TYPE_CHECKING:
+    from zoo.data.manifests import Clip
+
+# The arguments that name files, by their `dest`. A test fails for a FILE flag that is in neither.
+INPUTS = (
+    "input",
+    "source",
+    "reference",
+    "hypotheses",
+    "data",
+    "glossary",
+    "draft_file",
+    "gold",
+    "audio",
+    "images",
+    "voice",
+)
+OUTPUTS = ("output", "speak", "output_dir")
+_MODELS = ("model", "draft", "rerank")
+# Only these files of a model's folder are inputs: users also keep outputs and scores there.
+_MODEL_FILES = (
+    "README.md",
+    "*.model",
+    "*.safetensors",
+    "*.spm",
+    "*.tflite",
+    "*.index.json",
+    "pytorch_model*.bin",
+    "config.json",
+    "generation_config.json",
+    "litert.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "merges.txt",
+    "pieces.json",
+    "special_tokens_map.json",
+    "target_vocab.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+    "wordpieces.json",
+    "words.json",
+)
+
+
+def check_files(arguments: argparse.Namespace) -> None:
+    """Raises `ZooError` if the command would write to a file that it reads. It opens no file."""
+    check_outputs(_outputs(arguments), _inputs(arguments))
+
+
+def check_listed_files(arguments: argparse.Namespace, clips: Iterable["Clip"]) -> None:
+    """The same for the files that `--data` lists, once the model has shown it to list speech."""
+    paths: list[str] = []
+    for clip in clips:
+        listing, _, _ = clip.place.rpartition(":")  # A LibriSpeech folder has many.
+        paths += [listing, str(clip.path)]
+    check_outputs(_outputs(arguments), [(path, path) for path in paths])
+
+
+def _outputs(arguments: argparse.Namespace) -> dict[str, object]:
+    outputs: dict[str, object] = {"standard output": sys.stdout}
+    for name in OUTPUTS:
+        if path := getattr(arguments, name, None):
+            outputs[f"--{name} {path}"] = path
+    if getattr(arguments, "output_dir", None):
+        for recording in arguments.audio:
+            path = transcribe.output_path(arguments, recording)
+            outputs[f"{path}, in --output_dir,"] = path
+    return outputs
+
+
+def _inputs(arguments: argparse.Namespace) -> Iterator[tuple[str, object]]:
+    """Each file with the words that name it in an error. Some of these paths may not exist."""
+    for name in INPUTS:
+        given = getattr(arguments, name, None) or []
+        for path in given if isinstance(given, list) else [given]:
+            yield str(path), path
+            if str(path) == "-":
+                yield "standard input", sys.stdin
+    if getattr(arguments, "text", None) == [] and not arguments.input:
+        yield "standard input", sys.stdin
+    for path in _sides(getattr(arguments, "data", None) or ""):
+        yield path, path
+    if voice := getattr(arguments, "voice", None):
+        yield f"{voice}.json", f"{voice}.json"
+    for module in arguments.modules or ():
+        for file in _module_files(module):
+            yield f"--import {module}", file
+    for name in _MODELS:
+        if model := getattr(arguments, name, None):
+            for file in model_files(model):
+                yield f"{file.name} of --{name} {model}", file
+
+
+def _sides(data: str) -> Iterator[str]:
+    """The files of `SOURCE,TARGET`, split at each comma in turn, since a path may hold one."""
+    for index, character in enumerate(data):
+        if character == ",":
+            yield data[:index]
+            yield data[index + 1 :].strip()
+
+
+def _module_files(module: str) -> Iterator[Path]:
+    """Where `--import` may find it. Asking Python would run the packages that hold it."""
+    if module.endswith(".py"):
+        yield Path(module)
+        return
+    relative = module.replace(".", "/")
+    for folder in [*sys.path, "."]:
+        yield Path(folder, f"{relative}.py")
+        yield Path(folder, relative, "__init__.py")
+
+
+def model_files(model: str) -> Iterator[Path]:
+    """The files that make up a bundled model or a model folder. A Hugging Face id has none."""
+    is_bundled = model in CATALOGUE and (BUNDLED / model).is_dir()
+    folder = BUNDLED / model if is_bundled else Path(model).expanduser()
+    for pattern in _MODEL_FILES:
+        yield from folder.glob(pattern)
