@@ -65,7 +65,7 @@ def check_outputs(outputs: Mapping[str, object], inputs: Iterable[tuple[str, obj
     for name, source in inputs:
         if (identity := _identity(source)) and identity in written:
             raise ZooError(
-                f"{written[identity]} is the same file as an input ({name}); write to another file"
+                f"{written[identity]} is the same file as an input ({name}); name another output"
             )
 
 

@@ -175,7 +175,7 @@ def test_a_real_redirection_ends_with_one_line_and_leaves_the_file(files):
     assert (result.returncode, Path("a").read_text()) == (1, CONTENT)
     assert result.stderr == (
         "error: standard output is the same file as an input (standard input); "
-        "write to another file\n"
+        "name another output\n"
     )
 
 
