@@ -23,6 +23,7 @@ def files(tmp_path, monkeypatch):
     }
     for name in ("README.md", "sentencepiece.model", "pairs.tsv", "checkpoints/step-1/x.tsv"):
         texts[f"run/{name}"] = ""
+    texts["run/config.json"] = texts["run/checkpoints/step-1/config.json"] = "{}"
     for name, text in texts.items():
         Path(name).write_text(text)
     Path("link.tsv").symlink_to("run/README.md")
@@ -66,12 +67,12 @@ def test_what_has_one_meaning_is_taken(line, expected):
         ("--flagfile=twice.txt", "--train is given twice in twice.txt"),
         ("--flagfile=base.txt --flagfile=run/flags.txt", "in base.txt and in run/flags.txt"),
         ("--flagfile=loop.txt", "loop.txt includes itself"),
-        ("--train a.en,run/README.md", "write over run/README.md, which --train reads"),
-        ("--train link.tsv", "write over link.tsv"),
-        ("--train run/checkpoints/step-1/x.tsv", "write over run/checkpoints/step-1/x.tsv"),
-        ("--vocabulary run/sentencepiece.model", "which --vocabulary reads"),
-        ("--init_from ./run/", "which --init_from reads"),
-        ("--init_from run/checkpoints/step-1", "which --init_from reads"),
+        ("--train a.en,run/README.md", "same file as an input .--train run/README.md"),
+        ("--train link.tsv", "input .--train link.tsv"),
+        ("--train run/checkpoints/step-1/x.tsv", "input .--train run/checkpoints"),
+        ("--vocabulary run/sentencepiece.model", "input .--vocabulary"),
+        ("--init_from ./run/", "input .--init_from"),
+        ("--init_from run/checkpoints/step-1", "input .--init_from"),
     ],
 )
 def test_the_rest_is_refused(line, message):
@@ -81,7 +82,7 @@ def test_the_rest_is_refused(line, message):
 
 def test_a_flagfile_that_a_person_wrote_is_not_replaced():
     Path("run/flags.txt").write_text("# Why this seed.\n--seed=0\n")
-    with pytest.raises(ZooError, match="which --flagfile reads"):
+    with pytest.raises(ZooError, match="input .--flagfile"):
         parse("--flagfile=run/flags.txt")
 
 
@@ -89,4 +90,4 @@ def test_a_recipe_refuses_in_one_line(tmp_path):
     given = ["--train", tmp_path / "run/README.md", "--output_dir", tmp_path / "run", "--overwrite"]
     result = python("recipes/classification.py", *given, KERAS_BACKEND="jax")
     (line,) = result.stderr.splitlines()
-    assert (result.returncode, "this run would write over" in line) == (1, True)
+    assert (result.returncode, "is the same file as an input" in line) == (1, True)

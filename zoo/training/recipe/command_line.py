@@ -1,6 +1,7 @@
 """Guards a recipe's command line: no flag is dropped, and no input is written over."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from absl import flags
 
 from zoo.errors import ZooError
-from zoo.files import is_same_file
+from zoo.files import check_outputs
 from zoo.store.folder import CARD, CONFIG, WEIGHTS
 from zoo.store.tokenizer_file import TOKENIZERS
 from zoo.training.checkpoints import Checkpoints
@@ -76,14 +77,14 @@ def check_inputs_survive(
     checkpoints = Checkpoints(output_dir)
     outputs = [output_dir / name for name in _WRITTEN]
     for folder in map(checkpoints.path, checkpoints.steps()):
-        outputs += [folder, *folder.rglob("*")]
-    for name, path in inputs:
-        at_risk = [*outputs, output_dir] if name in _MODEL_FLAGS else outputs
-        if any(is_same_file(output, path) for output in at_risk):
-            raise ZooError(
-                f"this run would write over {path}, which --{name} reads; "
-                "name another --output_dir, or move that input"
-            )
+        outputs += folder.rglob("*")
+    named = [
+        (f"--{name} {path}", Path(path, CONFIG) if name in _MODEL_FLAGS else path)
+        for name, path in inputs
+    ]
+    check_outputs({"standard output": sys.stdout}, named)
+    for output in outputs:  # One at a time, since a tool may have linked equal checkpoint files.
+        check_outputs({f"{output}, in --output_dir,": output}, named)
 
 
 def _split(arguments: Sequence[str], known: flags.FlagValues) -> Iterator[tuple[str, list[str]]]:
@@ -110,11 +111,11 @@ def _read_flagfile(
     if not name.strip():
         raise ZooError("--flagfile needs the name of a file")
     path = Path(name.strip()).expanduser()
-    if any(is_same_file(path, parent) for parent in parents):
+    if path.resolve() in parents:
         raise ZooError(f"{path} includes itself; remove that --flagfile")
     lines = [line.strip() for line in path.read_text("utf-8", "surrogateescape").split("\n")]
     lines = [line for line in lines if line and not line.startswith(("#", "//"))]
-    found = read_command_line(lines, known, str(path), (*parents, path))
+    found = read_command_line(lines, known, str(path), (*parents, path.resolve()))
     return found._replace(flagfiles=[path, *found.flagfiles])
 
 
