@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support import FORMATS, python
-from zoo import ZooError, files
+from zoo import ZooError
+from zoo._core import files
 
 WITHOUT = """
 import os, sys

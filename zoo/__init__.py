@@ -5,7 +5,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 
 if TYPE_CHECKING:
     from zoo import decoding, explain, layers, models

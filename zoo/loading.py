@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from zoo import cache
+from zoo._core import cache
+from zoo._core.errors import UnavailableError, ZooError
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import UnavailableError, ZooError
 from zoo.inference import (
     Describer,
     Detector,
@@ -143,7 +143,7 @@ class _Request:
         return Translator(main, **helpers, **options)
 
     def _for_keras(self) -> Models:
-        from zoo import startup  # noqa: F401
+        from zoo._core import import_keras  # noqa: F401
         from zoo.pretrained.loading import load_folder
 
         return {role: load_folder(self.names[role], x) for role, x in self.folders.items()}
@@ -217,7 +217,7 @@ def _keras_is_wanted() -> bool:
         return True
     if not (shutil.which("nvidia-smi") or shutil.which("rocm-smi")):
         return False  # Asking the backend takes seconds.
-    from zoo import startup  # noqa: F401
-    from zoo.backend import gpu_capability
+    from zoo._core import import_keras  # noqa: F401
+    from zoo._core.backend import gpu_capability
 
     return gpu_capability() is not None

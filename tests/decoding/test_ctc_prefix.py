@@ -6,7 +6,7 @@ import pytest
 from keras import ops
 from numpy.testing import assert_allclose
 
-from zoo import backend
+from zoo._core import backend
 from zoo.decoding import rules
 from zoo.decoding.beam import beam_search
 from zoo.decoding.ctc_prefix import with_ctc

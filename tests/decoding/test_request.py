@@ -5,7 +5,7 @@ import pytest
 from keras import ops
 
 from tests.support import toy_ids, toy_model
-from zoo import backend
+from zoo._core import backend
 from zoo.decoding import rules
 from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
 from zoo.decoding.request import DecodeRequest

@@ -9,7 +9,7 @@ import pytest
 from keras import ops
 from numpy.testing import assert_allclose
 
-from zoo import backend
+from zoo._core import backend
 from zoo.decoding import rules
 from zoo.decoding.beam import _top_k, beam_search
 from zoo.decoding.greedy import greedy_search, sample

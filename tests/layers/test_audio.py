@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from tests.support import toy_model
 from zoo import layers
-from zoo.formulas.spectrogram import mel_filters
+from zoo._core.spectrogram import mel_filters
 
 NOISE = np.random.default_rng(0).normal(size=(2, 4000)).astype("float32") * [[0.1], [0.001]]
 

@@ -16,7 +16,7 @@ import sacrebleu
 import zoo
 from tests.custom import AdaptedBlock
 from tests.support import FORMATS, ROOT, SOUND, lines, python, shared, toy_model
-from zoo import backend, cache
+from zoo._core import backend, cache
 from zoo.data import read_clips
 from zoo.explain import Explainer
 from zoo.export import export_litert

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.support import FAMILIES, toy_ids, toy_model
-from zoo.compute import on_numpy
+from zoo._core.ops import on_numpy
 from zoo.decoders.config import Design, ModelConfig
 from zoo.decoders.generation import generate
 from zoo.decoding.options import DecodingOptions

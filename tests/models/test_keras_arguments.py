@@ -7,7 +7,8 @@ from keras import ops
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support import toy_ids, toy_model
-from zoo import ZooError, backend, layers
+from zoo import ZooError, layers
+from zoo._core import backend
 from zoo.models import Classifier, LabellerConfig, Tagger
 from zoo.models.losses import Objective
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from tests.custom import AdaptedBlock, SharpBlock
 from tests.support import FAMILIES, python, toy_ids, toy_model
-from zoo import backend
+from zoo._core import backend
 from zoo.decoding.options import DecodingOptions
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.losses import Objective

@@ -11,7 +11,8 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 
 import keras  # noqa: E402
 
-from zoo import distribution, training  # noqa: E402
+from zoo import training  # noqa: E402
+from zoo._core import distribution  # noqa: E402
 from zoo.training.optimizer import make_optimizer  # noqa: E402
 
 distribution.use_all_devices()

@@ -7,10 +7,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import zoo
 from tests.support import toy_model
-from zoo import files
+from zoo._core import files
+from zoo._core.files import locked
 from zoo.data import Batches, Tokenizer
 from zoo.data.examples import Example
-from zoo.files import locked
 from zoo.inference import TextModel
 from zoo.training import TrainingSettings, Validation, train
 from zoo.training.checkpoints import Checkpoints

@@ -15,7 +15,8 @@ import zoo
 from tests.support import FORMATS, ROOT, python
 from tests.training.test_fitting import EXAMPLES, run, text_model
 from tests.training.test_labelling import SENTENCES, tagger
-from zoo import progress, training
+from zoo import training
+from zoo._core import progress
 from zoo.data import Batches
 from zoo.models.weights import adapters, plain_weights
 from zoo.preparation import LATEST, PREPARATION

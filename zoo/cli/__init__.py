@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from zoo._core.errors import reported
+from zoo._core.user_modules import HELP, import_modules
 from zoo.cli import (
     detect,
     evaluate,
@@ -16,8 +18,6 @@ from zoo.cli import (
     translate,
 )
 from zoo.cli.guard import check_files
-from zoo.errors import reported
-from zoo.user_modules import HELP, import_modules
 
 _VERBS = {
     "list": list_models,

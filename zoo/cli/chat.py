@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from zoo._core.errors import ZooError
 from zoo.cli.options import load_model
-from zoo.errors import ZooError
 from zoo.store.catalogue import DEFAULT_CHAT, DEFAULT_TRANSLATOR
 
 _NOT_FOR_CHAT = ("n_best", "target_prefix", "draft_file", "glossary", "split", "prose")

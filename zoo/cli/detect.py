@@ -5,8 +5,8 @@ import json
 import sys
 from pathlib import Path
 
+from zoo._core.errors import ZooError
 from zoo.cli.options import add_model_options, load_model
-from zoo.errors import ZooError
 from zoo.pipelines.detector import Detection
 from zoo.store.catalogue import DEFAULT_DETECTOR
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from zoo import data
+from zoo._core.errors import ZooError
+from zoo._core.files import staging
 from zoo.cli.guard import check_listed_files
 from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
 from zoo.data.pairs import read_aligned
-from zoo.errors import ZooError
-from zoo.files import staging
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

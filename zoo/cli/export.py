@@ -4,8 +4,8 @@ import argparse
 import os
 from pathlib import Path
 
+from zoo._core.errors import ZooError
 from zoo.cli.options import add_model_options, load_model
-from zoo.errors import ZooError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

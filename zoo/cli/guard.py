@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from zoo._core.files import check_outputs
 from zoo.cli import transcribe
-from zoo.files import check_outputs
 from zoo.store.catalogue import BUNDLED, CATALOGUE
 
 if TYPE_CHECKING:

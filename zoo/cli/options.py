@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from zoo._core.errors import ZooError
 from zoo.data.lines import read_groups
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError
 from zoo.pipelines.detector import DetectionOptions
 from zoo.pipelines.subtitles import Layout
 from zoo.store.catalogue import DEFAULT_TRANSLATOR

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from zoo._core.errors import ZooError
+from zoo._core.files import write_atomically
 from zoo.cli.options import add_layout_options, add_model_options, given_layout, load_model
-from zoo.errors import ZooError
-from zoo.files import write_atomically
 from zoo.pipelines import subtitles
 from zoo.pipelines.speaking import DEFAULT_VOICE, speaker_for
 from zoo.pipelines.subtitles import Layout

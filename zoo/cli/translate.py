@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from zoo._core.errors import ZooError
 from zoo.cli import chat
 from zoo.cli.options import (
     add_layout_options,
@@ -18,7 +19,6 @@ from zoo.cli.options import (
     load_model,
     read_text_input,
 )
-from zoo.errors import ZooError
 from zoo.pipelines import wrapping
 from zoo.pipelines.code_blocks import CodeBlocks
 from zoo.pipelines.subtitle_files import SubtitleFile, is_subtitles

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from zoo._core.errors import ZooError
+from zoo._core.lazy import later
 from zoo.data.containers import Block, File, Warn, clock, frames, stated_seconds
-from zoo.errors import ZooError
-from zoo.imports import later
 
 soxr = later("soxr")
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.errors import ZooError
 from zoo.data.audio import SAMPLE_RATE, change_speed, read_audio
 from zoo.data.buckets import Buckets
 from zoo.data.manifests import Clip
-from zoo.errors import ZooError
 from zoo.runtime.batching import pad
 
 SPEEDS = (0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15)

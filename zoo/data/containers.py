@@ -14,9 +14,9 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
+from zoo._core.errors import ZooError, first_line
+from zoo._core.lazy import later
 from zoo.data.headers import Header, inspect, parts
-from zoo.errors import ZooError, first_line
-from zoo.imports import later
 
 av, soundfile = later("av"), later("soundfile")
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo._core.errors import ZooError
+from zoo._core.files import cache_folder, new_folder, write_atomically
+from zoo._core.progress import tracked
 from zoo.data.corpus import Corpus
-from zoo.errors import ZooError
-from zoo.files import cache_folder, new_folder, write_atomically
 from zoo.preparation import PREPARATION
-from zoo.progress import tracked
 from zoo.tokenizers.languages import check_chosen
 from zoo.tokenizers.mapped_pieces import target_side
 from zoo.tokenizers.sentence_pieces import Tokenizer

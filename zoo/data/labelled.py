@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zoo._core.errors import ZooError
 from zoo.data.labels import Label, spellings
 from zoo.data.tables import MissingColumnsError, Row, read_table
-from zoo.errors import ZooError
 
 _TEXT = ("text", "sentence", "review", "content", "document")
 _LABEL = ("label", "labels", "class", "category", "sentiment", "target")

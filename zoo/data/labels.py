@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 
 
 class Label(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 
 MAX_LINE_BYTES = 1_000_000
 _BLOCK_BYTES = 1 << 19

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zoo._core.errors import ZooError
 from zoo.data import splitting
 from zoo.data.audio import duration
 from zoo.data.lines import read_lines
 from zoo.data.tables import optional_column, read_table
-from zoo.errors import ZooError
 from zoo.preparation import is_first_way
 
 # Our names, then those of Common Voice, NeMo and others.

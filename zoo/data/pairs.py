@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from zoo._core.errors import ZooError
 from zoo.data.corpus import Corpus, Pair, PairFile
 from zoo.data.lines import read_lines
 from zoo.data.tables import read_table
-from zoo.errors import ZooError
 
 _COLUMNS = (
     ("source", "src", "source_text", "input"),

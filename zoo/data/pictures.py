@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from zoo.errors import ZooError, first_line
+from zoo._core.errors import ZooError, first_line
 
 # A path, a file's bytes, a binary file, Pillow's image, or bytes in an array [height, width, ...].
 Picture: TypeAlias = str | Path | bytes | IO[bytes] | Image.Image | np.ndarray

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.errors import ZooError
 from zoo.data.corpus import Corpus, PairFile
 from zoo.data.splitting import content_keys
-from zoo.errors import ZooError
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from zoo.errors import ZooError
-from zoo.validation import check_text
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
 
 MAX_BYTES = 1_000_000_000
 NO_ANSWER = "unanswerable"

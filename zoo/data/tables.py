@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
 from zoo.data.lines import MAX_LINE_BYTES, read_lines
-from zoo.errors import ZooError
-from zoo.validation import check_text
 
 logger = logging.getLogger(__name__)
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
 from zoo.data.labelled import Labelled, checked
 from zoo.data.labels import Label
 from zoo.data.lines import read_lines
@@ -19,8 +21,6 @@ from zoo.data.tables import (
     read_records,
     read_table,
 )
-from zoo.errors import ZooError
-from zoo.validation import check_text
 
 logger = logging.getLogger(__name__)
 

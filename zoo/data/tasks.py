@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zoo._core.errors import ZooError
 from zoo.data.corpus import Corpus, Pair
 from zoo.data.labelled import read_label_table
 from zoo.data.labels import Label, known_as, label_names, spellings
@@ -17,7 +18,6 @@ from zoo.data.lines import read_lines
 from zoo.data.squad import read_squad
 from zoo.data.tables import Row, Wanted, optional_column, read_table
 from zoo.data.trees import read_trees
-from zoo.errors import ZooError
 
 logger = logging.getLogger(__name__)
 

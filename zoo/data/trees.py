@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 
 _TOKEN = re.compile(r"\(\s*[^\s()]*|\)|[^\s()]+")
 _WRAPPERS = ("", "ROOT", "TOP")

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
-from zoo.compute import Tensor, ops
+from zoo._core.errors import ZooError
+from zoo._core.ops import Tensor, ops
 from zoo.decoders.config import ModelConfig
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import (
@@ -16,7 +17,6 @@ from zoo.decoding.search import (
     label_log_probs,
     normalise,
 )
-from zoo.errors import ZooError
 
 
 class Memory(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoders.base import Decoding, Memory
 from zoo.decoding import rules
 from zoo.decoding.parallel import (

@@ -3,11 +3,11 @@
 from dataclasses import MISSING, asdict, dataclass
 from typing import Any, NamedTuple
 
+from zoo._core.errors import ZooError
+from zoo._core.positions import SINUSOIDS
+from zoo._core.spectrogram import HOP, SAMPLE_RATE
+from zoo._core.validation import bounded, check_fields, one_of
 from zoo.decoding.options import MAX_BEAMS
-from zoo.errors import ZooError
-from zoo.formulas.positions import SINUSOIDS
-from zoo.formulas.spectrogram import HOP, SAMPLE_RATE
-from zoo.validation import bounded, check_fields, one_of
 
 _PAPER = {"num_encoder_layers": 6, "num_decoder_layers": 6, "norm_first": False}
 SIZES: dict[str, dict[str, Any]] = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoders.base import Memory
 from zoo.decoders.canvas import OnCanvas
 from zoo.decoding import ctc

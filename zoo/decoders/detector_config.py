@@ -3,8 +3,8 @@
 from dataclasses import MISSING, dataclass
 from typing import Any
 
-from zoo.errors import ZooError
-from zoo.validation import bounded, check_fields, one_of
+from zoo._core.errors import ZooError
+from zoo._core.validation import bounded, check_fields, one_of
 
 
 @dataclass(frozen=True, kw_only=True)

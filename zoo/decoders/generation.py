@@ -4,7 +4,8 @@ import dataclasses
 import functools
 from typing import Any
 
-from zoo.compute import ops
+from zoo._core.errors import ZooError
+from zoo._core.ops import ops
 from zoo.decoders.autoregressive import LeftToRight
 from zoo.decoders.base import Decoding, Memory
 from zoo.decoders.ctc import FromFrames, WithBlanks
@@ -15,7 +16,6 @@ from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import best_path
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Hypotheses
-from zoo.errors import ZooError
 
 KINDS: dict[str, type[Decoding]] = {
     "autoregressive": LeftToRight,

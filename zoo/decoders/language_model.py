@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from zoo.compute import Tensor, backend, ops, tree
+from zoo._core.ops import Tensor, backend, ops, tree
 from zoo.decoders.autoregressive import LeftToRight
 from zoo.decoders.base import Memory
 from zoo.decoding.options import DecodingOptions

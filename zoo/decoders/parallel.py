@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoders.base import Memory
 from zoo.decoders.canvas import OnCanvas
 from zoo.decoders.config import ModelConfig

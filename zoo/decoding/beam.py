@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from zoo.compute import Tensor, backend, ops, tree
+from zoo._core.ops import Tensor, backend, ops, tree
 from zoo.decoding.loop import run_search
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.search import (

@@ -8,7 +8,7 @@ state, and may skip only a blank between different tokens. Glancing needs the be
 import itertools
 from collections.abc import Callable, Sequence
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import count, slot_numbers
 

@@ -5,7 +5,7 @@ CTC knows how much audio a prefix accounts for, so it stops the decoder from ski
 
 from typing import Any, NamedTuple
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoding.search import Step
 
 _TINY = 1e-30

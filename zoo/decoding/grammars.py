@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoding import rules
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import count, slot_numbers

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from zoo.compute import Tensor, backend, ops, tree
+from zoo._core.ops import Tensor, backend, ops, tree
 from zoo.decoding.parallel import count
 from zoo.decoding.search import Constraints, RowStep, Step
 

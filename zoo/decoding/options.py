@@ -4,8 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from zoo.errors import ZooError
-from zoo.validation import bounded, check_fields, check_names
+from zoo._core.errors import ZooError
+from zoo._core.validation import bounded, check_fields, check_names
 
 # The log-probability of a token that may not be chosen. Finite, so that sums give no NaN.
 IMPOSSIBLE = -1e9

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoding.search import Hypotheses
 
 # fill(tokens [..., slots], revealed [..., slots]) -> logits [..., slots, vocabulary]

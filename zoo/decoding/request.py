@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from zoo.compute import Tensor, ops
+from zoo._core.ops import Tensor, ops
 from zoo.decoding.search import Hypotheses, RowRule, RowStep, Rule, Step
 from zoo.decoding.verify import Drafter
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zoo.compute import Tensor, ops
+from zoo._core.ops import Tensor, ops
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import slot_numbers
 from zoo.decoding.search import Rule, where_any

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import InitVar, dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoding.options import IMPOSSIBLE
 
 # step(tokens [rows, n], cache, index) -> (logits [rows, n, vocabulary], cache). A batch's beams are

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoding.parallel import count, slot_numbers
 from zoo.decoding.search import Constraints, Step, normalise, pick
 

@@ -1,6 +1,6 @@
 """What a model attends to, what its output depends on, and which of those pictures to trust."""
 
-from zoo import startup  # noqa: F401
+from zoo._core import import_keras  # noqa: F401
 from zoo.explain.alignment import Reading, align, alignment_error_rate, choose_reading
 from zoo.explain.attention import attention_maps
 from zoo.explain.explainer import Explainer

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.explain.explanation import Explanation, chosen_heads
 
 Links = set[tuple[int, int]]

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.layers.capture import capture
 
 KINDS = ("cross", "encoder", "decoder")

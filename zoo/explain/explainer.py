@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
 from zoo.data.audio import Audio
-from zoo.errors import ZooError
 from zoo.explain.explanation import Explanation
 from zoo.explain.labels import LabelExplainer
 from zoo.explain.passes import Case, Passes
@@ -19,7 +20,6 @@ from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Search
 from zoo.tokenizers.languages import check_chosen
 from zoo.tokenizers.mapped_pieces import target_side
-from zoo.validation import check_text
 
 
 class Explainer:

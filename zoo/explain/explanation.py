@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
+from zoo._core.files import write_atomically
 from zoo.explain import saliency
 from zoo.explain.attention import KINDS, joint_rollout, rollout
 from zoo.explain.heatmap import draw
 from zoo.explain.page import page
 from zoo.explain.passes import Case, Passes
-from zoo.files import write_atomically
 from zoo.processors.axes import Axis, pooling
 
 ATTENTION_METHODS = ("mean", "sum", "max", "rollout")

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo.backend import Tensor
-from zoo.errors import ZooError
+from zoo._core.backend import Tensor
+from zoo._core.errors import ZooError
 from zoo.explain.explanation import Explanation
 from zoo.explain.passes import Case, Passes
 from zoo.inference import Predictor

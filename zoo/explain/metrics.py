@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.explain.explanation import Explanation
 
 SHARES = (0.1, 0.2, 0.3, 0.5, 0.7)

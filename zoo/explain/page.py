@@ -12,8 +12,8 @@ from keras import ops
 from matplotlib.image import imsave
 
 from zoo import layers
+from zoo._core.errors import ZooError
 from zoo.data.audio import SAMPLE_RATE
-from zoo.errors import ZooError
 from zoo.pipelines.word_times import warp
 
 if TYPE_CHECKING:

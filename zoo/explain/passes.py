@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops
 
-from zoo import backend
-from zoo.backend import Tensor
+from zoo._core import backend
+from zoo._core.backend import Tensor
 from zoo.decoding.search import label_log_probs
 from zoo.layers.capture import capture
 from zoo.pipelines.base import Pipeline

@@ -12,11 +12,11 @@ import numpy as np
 from keras import ops
 from PIL import Image
 
-from zoo import backend
-from zoo.backend import Tensor
-from zoo.errors import ZooError
+from zoo._core import backend
+from zoo._core.backend import Tensor
+from zoo._core.errors import ZooError
+from zoo._core.files import write_atomically
 from zoo.explain.explanation import chosen_heads
-from zoo.files import write_atomically
 from zoo.inference import Detection, Detector
 from zoo.layers.capture import capture
 from zoo.pipelines import drawing

@@ -4,9 +4,9 @@ import logging
 
 import numpy as np
 
+from zoo._core.progress import progress_bar
 from zoo.explain.passes import Case, Passes
 from zoo.processors.axes import pooling
-from zoo.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 

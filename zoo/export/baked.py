@@ -6,10 +6,10 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from zoo.errors import ZooError, first_line, silenced
+from zoo._core.errors import ZooError, first_line, silenced
+from zoo._core.private_apis import converter_error
 from zoo.export.saved_model import check_tensorflow
 from zoo.inference import Detector, Predictor, Translator
-from zoo.internals import converter_error
 from zoo.pipelines.base import Pipeline
 from zoo.runtime.program import Program, Search
 from zoo.runtime.traces import specs

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.export import replay
 from zoo.export.probes import Probe
 from zoo.processors.graph.base import CAVEATS, OK

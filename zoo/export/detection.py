@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.export.probes import Probe
 from zoo.inference import Detector
 from zoo.pipelines.drawing import encoded

@@ -3,11 +3,11 @@
 import dataclasses
 from pathlib import Path
 
+from zoo._core.errors import ZooError
+from zoo._core.files import new_folder
 from zoo.decoders.config import Design
-from zoo.errors import ZooError
 from zoo.export.baked import check_kind, write_baked
 from zoo.export.saved_model import check_exportable
-from zoo.files import new_folder
 from zoo.inference import Transcriber, Translator
 from zoo.models.weights import plain_weights
 from zoo.pretrained.converting import check_precision, write_export

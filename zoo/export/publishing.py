@@ -10,8 +10,8 @@ from pathlib import Path
 from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
-from zoo.errors import ZooError, first_line
-from zoo.files import flush_folder, locked, write_atomically
+from zoo._core.errors import ZooError, first_line
+from zoo._core.files import flush_folder, locked, write_atomically
 
 logger = logging.getLogger(__name__)
 

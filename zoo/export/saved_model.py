@@ -7,8 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo import backend
-from zoo.errors import ZooError, first_line
+from zoo._core import backend
+from zoo._core.errors import ZooError, first_line
+from zoo._core.validation import check_text
 from zoo.export.check import check, predict_request, write_requests
 from zoo.export.detection import DetectionService
 from zoo.export.probes import make_probes
@@ -17,7 +18,6 @@ from zoo.export.replay import WARM_UP
 from zoo.export.service import Service
 from zoo.inference import Detector
 from zoo.pipelines.base import Pipeline, need_keras
-from zoo.validation import check_text
 
 logger = logging.getLogger(__name__)
 

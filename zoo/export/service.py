@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from zoo._core.errors import ZooError
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.search import Hypotheses
-from zoo.errors import ZooError
 from zoo.export.shapes import Shapes
 from zoo.pipelines.base import Pipeline
 from zoo.processors.graph.base import (

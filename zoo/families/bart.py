@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from zoo._core.validation import Fields
 from zoo.families import fairseq
 from zoo.families.base import Family, card
-from zoo.fields import Fields
 from zoo.store.folder import Folder
 from zoo.tokenizers.byte_pairs import BytePairTokenizer, described_in
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.errors import UnsupportedError
-from zoo.fields import Fields
+from zoo._core.errors import UnsupportedError
+from zoo._core.validation import Fields
 from zoo.store.folder import Arrays, Folder
 from zoo.store.weight_files import Unread
 

@@ -3,11 +3,11 @@
 import logging
 from typing import Any
 
+from zoo._core.errors import ZooError
+from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError
 from zoo.families import fairseq
 from zoo.families.base import card
-from zoo.fields import Fields
 from zoo.store.folder import Folder
 from zoo.tokenizers.byte_pairs import BytePairTokenizer, described_in
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from zoo.errors import UnsupportedError, ZooError
+from zoo._core.errors import UnsupportedError, ZooError
+from zoo._core.validation import Fields
 from zoo.families.base import FAIRSEQ_NAMES, Family, activation, alike, card
-from zoo.fields import Fields
 from zoo.store.folder import Arrays, Folder
 
 NAMES = (

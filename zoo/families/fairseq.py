@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
 from zoo.families.base import FAIRSEQ_NAMES, activation, alike
-from zoo.fields import Fields
 from zoo.store.folder import Arrays, Folder
 
 logger = logging.getLogger(__name__)

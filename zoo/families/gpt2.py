@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from zoo.errors import UnsupportedError
+from zoo._core.errors import UnsupportedError
+from zoo._core.validation import Fields
 from zoo.families import causal
 from zoo.families.base import Family, activation
-from zoo.fields import Fields
 from zoo.store.folder import Arrays, Folder
 from zoo.store.weight_files import Unread
 

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from zoo.errors import UnsupportedError, ZooError
+from zoo._core.errors import UnsupportedError, ZooError
+from zoo._core.validation import Fields
 from zoo.families import fairseq
 from zoo.families.base import Family, card
 from zoo.families.vocabularies import fairseq_vocabulary, multilingual
-from zoo.fields import Fields
 from zoo.store.folder import Arrays, Folder
 
 _M2M100 = card("M2M100", "A multilingual translator by Fan et al. 2021")

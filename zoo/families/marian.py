@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from zoo.errors import UnsupportedError
+from zoo._core.errors import UnsupportedError
+from zoo._core.validation import Fields
 from zoo.families import fairseq
 from zoo.families.base import Family, card
 from zoo.families.vocabularies import SPECIAL, in_order, token_of
-from zoo.fields import Fields
 from zoo.store.folder import Arrays, Folder
 from zoo.tokenizers.languages import with_languages
 from zoo.tokenizers.mapped_pieces import MappedPieces, side

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from zoo.errors import UnsupportedError
+from zoo._core.errors import UnsupportedError
+from zoo._core.validation import Fields
 from zoo.families import fairseq
 from zoo.families.base import Family, card
 from zoo.families.vocabularies import fairseq_vocabulary, multilingual
-from zoo.fields import Fields
 from zoo.store.folder import Folder
 
 _CARD = card("mBART-50", "A multilingual translator by Tang et al. 2020")

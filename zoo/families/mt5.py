@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from zoo._core.validation import Fields
 from zoo.families import t5
-from zoo.fields import Fields
 from zoo.store.folder import Folder
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from zoo.errors import UnsupportedError
+from zoo._core.errors import UnsupportedError
+from zoo._core.validation import Fields
 from zoo.families.base import Family, card
 from zoo.families.vocabularies import added_words, as_sentence_pieces
-from zoo.fields import Fields
 from zoo.store.folder import Arrays, Folder
 from zoo.tokenizers.sentence_pieces import Tokenizer
 

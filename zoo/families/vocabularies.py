@@ -5,8 +5,8 @@ import importlib
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from zoo.errors import UnsupportedError, ZooError
-from zoo.fields import Fields
+from zoo._core.errors import UnsupportedError, ZooError
+from zoo._core.validation import Fields
 from zoo.store.folder import Folder
 from zoo.tokenizers.languages import with_languages
 from zoo.tokenizers.mapped_pieces import MappedPieces

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from zoo.errors import UnsupportedError
+from zoo._core.errors import UnsupportedError
+from zoo._core.validation import Fields
 from zoo.families.base import Family, activation, card
 from zoo.families.vocabularies import SPECIAL, in_order, token_of
-from zoo.fields import Fields
 from zoo.store.folder import Arrays, Folder
 from zoo.tokenizers.mapped_pieces import MappedPieces
 

@@ -4,7 +4,7 @@ Masks are boolean, and True keeps. A layer that is given no mask uses the one th
 to its input.
 """
 
-from zoo import startup  # noqa: F401
+from zoo._core import import_keras  # noqa: F401
 from zoo.layers.attention import (
     AdditiveAttention,
     Attention,

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor, dot_rows, resolve_mask, softmax
+from zoo._core.backend import Shape, Tensor, dot_rows, resolve_mask, softmax
 from zoo.layers.base import Layer, register
 
 # Finite, so that a row with every key masked gives no NaN. Only ever added in float32.

@@ -7,8 +7,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor, resolve_mask
-from zoo.formulas.spectrogram import HOP, log_mel, mel_filters
+from zoo._core.backend import Shape, Tensor, resolve_mask
+from zoo._core.spectrogram import HOP, log_mel, mel_filters
 from zoo.layers.base import Layer, register
 
 

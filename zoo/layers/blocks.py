@@ -8,7 +8,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor, gather_rows, resolve_mask
+from zoo._core.backend import Shape, Tensor, gather_rows, resolve_mask
 from zoo.layers.attention import Attention
 from zoo.layers.base import Layer, register
 from zoo.layers.feed_forward import FeedForward

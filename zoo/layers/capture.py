@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
-from zoo.backend import Tensor
-from zoo.internals import layers_in
+from zoo._core.backend import Tensor
+from zoo._core.private_apis import layers_in
 from zoo.layers.blocks import DecoderBlock, DecoderOnlyBlock, EncoderBlock
 from zoo.layers.multi_head_attention import CAPTURER
 

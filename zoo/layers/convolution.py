@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor, resolve_mask
+from zoo._core.backend import Shape, Tensor, resolve_mask
 from zoo.layers.base import register
 from zoo.layers.blocks import EncoderBlock, built
 

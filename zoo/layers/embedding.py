@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor, dot_rows, is_compiling_with_xla
+from zoo._core.backend import Shape, Tensor, dot_rows, is_compiling_with_xla
 from zoo.layers.base import Layer, register
 
 

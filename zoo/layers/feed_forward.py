@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor
+from zoo._core.backend import Shape, Tensor
 from zoo.layers.base import Layer, register
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo import internals
-from zoo.backend import Shape, Tensor
+from zoo._core import private_apis
+from zoo._core.backend import Shape, Tensor
 from zoo.layers.base import register
 from zoo.layers.multi_head_attention import MultiHeadAttention
 
@@ -32,7 +32,7 @@ class GroupedQueryAttention(MultiHeadAttention):
     ) -> None:
         def dense(name: str, equation: str, inputs: Shape, *outputs: int) -> keras.layers.Layer:
             bias_axes = equation.partition("->ab")[2] if self.use_bias else None
-            options = internals.attention_part_options(self) | {"bias_axes": bias_axes}
+            options = private_apis.attention_part_options(self) | {"bias_axes": bias_axes}
             layer = keras.layers.EinsumDense(equation, (None, *outputs), name=name, **options)
             layer.build(inputs)
             return layer
@@ -42,7 +42,7 @@ class GroupedQueryAttention(MultiHeadAttention):
         shape = keras.layers.MultiHeadAttention.compute_output_shape(self, query_shape, values)
         outputs = shape[2:]
         axes = "efgh"[: len(outputs)]
-        internals.give_attention_parts(
+        private_apis.give_attention_parts(
             self,
             query=dense("query", "abc,cde->abde", query_shape, heads, self.key_dim),
             key=dense("key", "abc,cde->abde", key_shape or values, shared, self.key_dim),

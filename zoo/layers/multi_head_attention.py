@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import keras
 from keras import ops
 
-from zoo import backend
-from zoo.backend import Shape, Tensor
-from zoo.formulas.positions import positions_from
-from zoo.internals import attention_dropout
+from zoo._core import backend
+from zoo._core.backend import Shape, Tensor
+from zoo._core.positions import positions_from
+from zoo._core.private_apis import attention_dropout
 from zoo.layers.attention import Attention, combine_masks, make_attention
 from zoo.layers.base import Layer, register
 from zoo.layers.positions import rotated

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor
-from zoo.formulas.positions import (
+from zoo._core.backend import Shape, Tensor
+from zoo._core.positions import (
     SINUSOIDS,
     distance_buckets,
     positions_from,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.numpy_ops import log_softmax
 from zoo.decoders.autoregressive import LeftToRight
 from zoo.decoders.base import Decoding, Memory
 from zoo.decoders.canvas import OnCanvas
@@ -16,7 +17,6 @@ from zoo.lite.caches import Cache, Projection
 from zoo.lite.library import Buffer, several
 from zoo.lite.positions import Positions, hiding
 from zoo.lite.session import Session
-from zoo.numpy_ops import log_softmax
 
 Array = np.ndarray
 

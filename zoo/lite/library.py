@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.errors import silenced
+from zoo._core.errors import silenced
 
 _ALIGNMENT = 64
 _ELEMENT_TYPES = {"f": 1, "i": 2}  # of 32 bits

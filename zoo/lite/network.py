@@ -11,11 +11,11 @@ from pathlib import Path
 
 from ai_edge_litert import schema_py_generated as schema
 
+from zoo._core.spectrogram import SAMPLE_RATE
 from zoo.decoders.autoregressive import LeftToRight
 from zoo.decoders.config import Design
 from zoo.decoders.generation import KINDS
 from zoo.decoders.parallel import LengthFirst
-from zoo.formulas.spectrogram import SAMPLE_RATE
 from zoo.lite import language_model
 from zoo.lite.flatbuffer import ANY, Constant, ModelFile, Value
 from zoo.lite.layers import Layers, Read, Weights

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from zoo._core.positions import distance_buckets, relative_bias, sinusoids
 from zoo.decoders.config import ModelConfig
 from zoo.decoding.options import IMPOSSIBLE
-from zoo.formulas.positions import distance_buckets, relative_bias, sinusoids
 from zoo.lite.session import Session
 
 

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from zoo.compute import on_numpy
+from zoo._core.errors import ZooError
+from zoo._core.ops import on_numpy
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError
 from zoo.runtime.base import RunOptions, Runtime
 from zoo.runtime.program import Name, Program, Row
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo import cache
-from zoo.files import fingerprint
+from zoo._core import cache
+from zoo._core.files import fingerprint
 from zoo.lite.library import Buffer, CompiledModel, library_path
 from zoo.runtime.base import cpu_threads
 

@@ -1,6 +1,6 @@
 """Models assembled from `zoo.layers`."""
 
-from zoo import startup  # noqa: F401
+from zoo._core import import_keras  # noqa: F401
 from zoo.decoders.config import ModelConfig
 from zoo.decoders.detector_config import DetectorConfig
 from zoo.models.feature_front_end import FeatureFrontEnd

@@ -6,9 +6,9 @@ import keras
 from keras import ops
 
 from zoo import layers
-from zoo.backend import Shape, Tensor
+from zoo._core.backend import Shape, Tensor
+from zoo._core.spectrogram import HOP, clip_features
 from zoo.decoders.config import ModelConfig
-from zoo.formulas.spectrogram import HOP, clip_features
 
 
 class AudioFrontEnd(keras.layers.Layer):

@@ -4,8 +4,8 @@ from typing import Any
 
 from keras import ops, tree
 
-from zoo import backend
-from zoo.backend import Tensor
+from zoo._core import backend
+from zoo._core.backend import Tensor
 from zoo.decoders.autoregressive import LeftToRight
 from zoo.decoders.base import Memory
 from zoo.decoding.search import RowStep, Step

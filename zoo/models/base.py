@@ -11,9 +11,9 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from zoo import backend, distribution, internals
-from zoo.backend import Tensor
-from zoo.errors import UnavailableError, ZooError
+from zoo._core import backend, distribution, private_apis
+from zoo._core.backend import Tensor
+from zoo._core.errors import UnavailableError, ZooError
 from zoo.models import batch_checks
 from zoo.models.losses import Objective, as_token_loss
 
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 LOSS_SETTINGS = ("label_smoothing", "r_drop", "ctc_weight")
 
 
-class Model(internals.ChecksBatches, keras.Model):
+class Model(private_apis.ChecksBatches, keras.Model):
     """A subclass defines `_loss`, `_predicted`, `_id_limits`, `_num_classes` and `architecture`.
 
     Besides `"source"` and `"target"`, a batch may have `"progress"` (`[batch]`, from 0 to 1 over a
@@ -144,12 +144,12 @@ class Model(internals.ChecksBatches, keras.Model):
         """As in Keras. Metrics compare `y_pred` with the real targets in the batch `x`."""
         if not isinstance(x, dict):
             return super().compute_metrics(x, y, y_pred, sample_weight)
-        if internals.has_compiled_metrics(self):
+        if private_apis.has_compiled_metrics(self):
             labels, real = self._predicted(ops.cast(x["target"], "int32"))
             counted = ops.cast(real, "float32")
             weights = _row_weights(x.get("weight"), sample_weight)
             weighted = counted if weights is None else counted * weights[:, None]
-            internals.update_compiled_metrics(self, labels, y_pred, counted, weighted)
+            private_apis.update_compiled_metrics(self, labels, y_pred, counted, weighted)
         return self.get_metrics_result()
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
@@ -173,7 +173,7 @@ class Model(internals.ChecksBatches, keras.Model):
             source, target = tree.map_structure(lambda x: ops.concatenate([x, x]), (source, target))
             if objective.weights is not None:
                 objective = dataclasses.replace(objective, weights=ops.tile(objective.weights, [2]))
-        with internals.passing_on(self, training):
+        with private_apis.passing_on(self, training):
             compute = distribution.compiled_in_replica(self._loss, objective, xla=self._allows_xla)
             loss, logits = compute(source, target)
         # A user's own compiled loop gets past the checks. XLA would clamp a bad id there, and the

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import keras
 import numpy as np
 
-from zoo.backend import Tensor
-from zoo.errors import ZooError
+from zoo._core.backend import Tensor
+from zoo._core.errors import ZooError
 
 _MISNAMED_WEIGHTS = ("weights", "sample_weight", "sample_weights")
 _Y_IS_NOT_THE_TARGET = 'y differs from the batch\'s "target"; put the labels there, and leave y out'

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Tensor
+from zoo._core.backend import Tensor
 from zoo.decoders.base import Memory
 from zoo.decoders.canvas import OnCanvas
 from zoo.decoding.parallel import count, lowest

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from zoo.backend import Tensor
+from zoo._core.backend import Tensor
 from zoo.decoders.base import Memory
 from zoo.decoders.ctc import FromFrames, WithBlanks
 from zoo.decoding import ctc

@@ -6,7 +6,7 @@ from typing import Any
 from keras import ops
 
 from zoo import layers
-from zoo.backend import Tensor
+from zoo._core.backend import Tensor
 from zoo.decoders.base import Decoding, Memory
 from zoo.decoders.config import ModelConfig
 from zoo.layers.blocks import Block

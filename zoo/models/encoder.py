@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from zoo import layers
-from zoo.backend import Shape, Tensor
+from zoo._core.backend import Shape, Tensor
 from zoo.decoders.base import Memory
 from zoo.decoders.config import ModelConfig
 from zoo.models.feature_front_end import masked

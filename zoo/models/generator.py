@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo import backend
+from zoo._core import backend
+from zoo._core.errors import ZooError
 from zoo.decoders.generation import check_options, generate
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Hypotheses, Rule
-from zoo.errors import ZooError
 from zoo.models.batch_checks import check_ids
 
 

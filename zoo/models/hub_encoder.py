@@ -6,9 +6,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor
+from zoo._core.backend import Shape, Tensor
+from zoo._core.errors import ZooError, first_line
 from zoo.decoders.base import Memory
-from zoo.errors import ZooError, first_line
 from zoo.layers.multi_head_attention import CAPTURER
 
 # Each is embeddings and then a list of `TransformerEncoder`s, and has a WordPiece tokenizer.

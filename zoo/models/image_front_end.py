@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Shape, Tensor
+from zoo._core.backend import Shape, Tensor
 from zoo.decoders.detector_config import DetectorConfig
 
 

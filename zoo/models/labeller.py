@@ -7,7 +7,8 @@ import keras
 from keras import ops
 
 from zoo import layers
-from zoo.backend import Tensor
+from zoo._core.backend import Tensor
+from zoo._core.validation import check_names
 from zoo.decoders.base import Memory
 from zoo.layers.base import register
 from zoo.models.base import Model, find_block, is_ours
@@ -16,7 +17,6 @@ from zoo.models.labeller_config import LabellerConfig
 from zoo.models.lora import add_adapters
 from zoo.models.losses import Objective
 from zoo.models.word_encoder import WordEncoder
-from zoo.validation import check_names
 
 
 class Labeller(Model):

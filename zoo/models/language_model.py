@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo import backend
-from zoo.backend import Shape, Tensor
+from zoo._core import backend
+from zoo._core.backend import Shape, Tensor
 from zoo.decoders.base import Memory
 from zoo.decoders.language_model import Continuing, _Source
 from zoo.layers.multi_head_attention import KeyValue

@@ -2,8 +2,8 @@
 
 import keras
 
-from zoo.errors import ZooError
-from zoo.internals import layers_in
+from zoo._core.errors import ZooError
+from zoo._core.private_apis import layers_in
 from zoo.models.weights import adapters
 
 

@@ -11,12 +11,12 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.backend import Tensor
+from zoo._core.backend import Tensor
+from zoo._core.errors import ZooError, first_line
 from zoo.decoding.ctc import log_likelihood
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.parallel import count
 from zoo.decoding.search import label_log_probs
-from zoo.errors import ZooError, first_line
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import keras
 from keras import ops
 
 from zoo import layers
-from zoo.backend import Tensor
+from zoo._core.backend import Tensor
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_names
 from zoo.decoders.config import Design, ModelConfig
 from zoo.decoding.search import Hypotheses, Rule
-from zoo.errors import ZooError
 from zoo.layers.base import register
 from zoo.layers.blocks import Block
 from zoo.models.audio_front_end import AudioFrontEnd
@@ -27,7 +28,6 @@ from zoo.models.losses import Objective, ctc_loss
 from zoo.models.parallel import ParallelDecoder
 from zoo.models.waveform_front_end import WaveformFrontEnd
 from zoo.models.weights import named_weights
-from zoo.validation import check_names
 
 _PARTS = {
     "encoder_block": layers.EncoderBlock,

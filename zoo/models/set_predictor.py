@@ -8,13 +8,13 @@ import keras
 from keras import ops
 
 from zoo import layers
-from zoo.backend import Tensor
+from zoo._core.backend import Tensor
+from zoo._core.positions import sinusoids
+from zoo._core.validation import record
 from zoo.decoders.detector_config import DetectorConfig
-from zoo.formulas.positions import sinusoids
 from zoo.layers.base import register
 from zoo.layers.blocks import built
 from zoo.models.image_front_end import ImageFrontEnd
-from zoo.validation import record
 
 
 @register

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from zoo import layers
-from zoo.backend import Shape, Tensor
+from zoo._core.backend import Shape, Tensor
 from zoo.decoders.config import ModelConfig
 from zoo.layers.blocks import Block
 

@@ -12,10 +12,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from zoo import internals
-from zoo.errors import ZooError
-from zoo.internals import PART_NAMES, fill
-from zoo.validation import check_names_match, checked_weight
+from zoo._core import private_apis
+from zoo._core.errors import ZooError
+from zoo._core.private_apis import PART_NAMES, fill
+from zoo._core.validation import check_names_match, checked_weight
 
 _TABLES = ("kernel", "embeddings")  # what Keras's layers call the weight that they adapt
 
@@ -43,7 +43,7 @@ def plain_weights(model: keras.layers.Layer) -> Iterator[tuple[str, np.ndarray]]
         value = variable.numpy()
         if layer := owners.get(id(variable)):
             if layer.quantization_mode:
-                value = value.astype("float32") / internals.int8_scale(layer)
+                value = value.astype("float32") / private_apis.int8_scale(layer)
             if adapters := [x.numpy() for x in _adapters(layer)]:
                 value = value + layer.lora_alpha / layer.lora_rank * np.matmul(*adapters)
         yield name, value
@@ -66,7 +66,7 @@ def adapters(model: keras.layers.Layer) -> list[keras.Variable]:
 
 def _altered(model: keras.layers.Layer) -> Iterator[tuple[keras.Variable, Any]]:
     """Each layer that is quantised or adapted, after the weight that this is done to."""
-    for layer in internals.layers_in(model):
+    for layer in private_apis.layers_in(model):
         tables = [x for name, x in vars(layer).items() if PART_NAMES.get(name) in _TABLES]
         if (mode := layer.quantization_mode) not in (None, "int8") and _scales(layer):
             raise ZooError(f"a model folder cannot hold {mode} weights; save before quantising")

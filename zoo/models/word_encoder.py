@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from zoo import layers
-from zoo.backend import Shape, Tensor
+from zoo._core.backend import Shape, Tensor
 from zoo.decoders.base import Memory
 from zoo.models.labeller_config import LabellerConfig
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zoo.pipelines.spacing import UNIT
+from zoo._core.words import UNIT
 
 
 def align(

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.processors.prompter import Output
 from zoo.programs import runtime_for
 from zoo.runtime.base import RunOptions

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
 from zoo.pipelines.searching import Request, Translation
 from zoo.pipelines.translator import Translator, searcher
 from zoo.processors.chat_template import conversation_ids
 from zoo.processors.text import TextProcessor, framed
 from zoo.store.catalogue import DEFAULT_CHAT
-from zoo.validation import check_text
 
 logger = logging.getLogger(__name__)
 

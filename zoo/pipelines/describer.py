@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.pipelines.base import Pipeline, best_outputs
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Search

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.errors import ZooError
-from zoo.imports import later
+from zoo._core.errors import ZooError
+from zoo._core.lazy import later
+from zoo._core.validation import bounded
 from zoo.pipelines.base import Pipeline
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Detect
 from zoo.store.stored import DetectorModel
-from zoo.validation import bounded
 
 pictures, drawing = later("zoo.data.pictures"), later("zoo.pipelines.drawing")
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from zoo._core.words import CJK, space_between
 from zoo.pipelines.alignment import align
 from zoo.pipelines.drafts import Pace, part_of
 from zoo.pipelines.glossary import Glossary
@@ -12,7 +13,6 @@ from zoo.pipelines.markup import HIDDEN, Marks
 from zoo.pipelines.protecting import Sentence
 from zoo.pipelines.searching import Found, Request, Searcher
 from zoo.pipelines.sentences import fitting, sentence_spans
-from zoo.pipelines.spacing import CJK, space_between
 from zoo.pipelines.wrapping import joined, wrapped_like
 from zoo.processors.text import TextProcessor
 

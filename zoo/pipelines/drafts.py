@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
 from zoo.data.lines import read_lines
-from zoo.errors import ZooError
 from zoo.pipelines.base import Pipeline, best_outputs
 from zoo.processors.base import Processor
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Row, Search
-from zoo.validation import check_text
 
 _REACH = 512  # tokens of a long draft, on each side of where a sentence should be
 

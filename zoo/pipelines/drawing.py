@@ -9,8 +9,8 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from zoo.errors import ZooError
-from zoo.files import check_outputs, write_atomically
+from zoo._core.errors import ZooError
+from zoo._core.files import check_outputs, write_atomically
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
+from zoo._core.words import UNIT, one_line
 from zoo.data.tables import read_table
-from zoo.errors import ZooError
 from zoo.pipelines.markup import HIDDEN, Marks
-from zoo.pipelines.spacing import UNIT, one_line
-from zoo.validation import check_text
 
 _COLUMNS = (
     ("source", "source term", "source_term", "src", "term"),

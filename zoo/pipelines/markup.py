@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import regex
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
+from zoo._core.words import LETTER, UNIT
 from zoo.pipelines.code_blocks import CodeBlocks
-from zoo.pipelines.spacing import LETTER, UNIT
 
 _FIRST, _LAST = 0xF0000, 0x10FFFD  # Unicode's two planes for private use
 HIDDEN = f"[{chr(_FIRST)}-{chr(_LAST)}]"

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import regex
 
+from zoo._core.words import SENTENCE_END, UNIT, space_between
 from zoo.pipelines.markup import Mark
-from zoo.pipelines.spacing import SENTENCE_END, UNIT, space_between
 
 _SURE = 0.5  # A word with more of its weight than this inside a pair of tags goes inside them.
 _SURPLUS = 0.3  # the cost of each word more than the pair held in the source

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo._core.validation import check_text
 from zoo.pipelines.base import Pipeline
 from zoo.pipelines.translator import CHUNK_LINES
 from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Labels
 from zoo.store.stored import LabelModel
-from zoo.validation import check_text
 
 # A text, whose words are what spaces part; or its words.
 Text = str | Sequence[str]

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import regex
 
+from zoo._core.words import LETTER, UNIT
 from zoo.pipelines.markup import HIDDEN, Mark, Marks
 from zoo.pipelines.placing import Node, Placer, at_the_ends, nested
-from zoo.pipelines.spacing import LETTER, UNIT
 
 # What the model reads in a mark's place, tried in this order until the mark comes through. Without
 # a stand-in a word is left out, and a term is left as it was; each is then placed by alignment.

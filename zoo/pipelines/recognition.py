@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.pipelines.base import Pipeline, best_outputs, retried
 from zoo.pipelines.drafts import drafted
 from zoo.pipelines.voice import FRAME, frames_in

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from zoo._core.errors import ZooError
 from zoo.data.audio import SAMPLE_RATE, Audio, name_of, stream_channels
 from zoo.data.containers import clock
-from zoo.errors import ZooError
 from zoo.pipelines.drafts import Pace
 from zoo.pipelines.recognition import Languages
 from zoo.pipelines.transcript import Segment, Transcript

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 
+from zoo._core.words import LETTER
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.pipelines.base import Pipeline
 from zoo.pipelines.drafts import Pace, drafted
-from zoo.pipelines.spacing import LETTER
 from zoo.processors.text import TextProcessor
 from zoo.runtime.base import Runtime
 from zoo.runtime.program import Attend, Row, Search

@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from zoo._core.words import SENTENCE_END
 from zoo.data.containers import clock
 from zoo.pipelines.recognition import Attempt
-from zoo.pipelines.spacing import SENTENCE_END
 from zoo.pipelines.transcript import Segment, Word
 from zoo.pipelines.word_times import place_words
 

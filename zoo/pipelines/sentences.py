@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 import regex
 import sentencex
 
+from zoo._core.words import CLAUSE_END
 from zoo.pipelines.markup import Mark
-from zoo.pipelines.spacing import CLAUSE_END
 from zoo.processors.text import ABBREVIATIONS, LAST_WORD, SHORT_FORMS
 
 Span = tuple[int, int]

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo.errors import ZooError, first_line
-from zoo.files import check_outputs, staging
+from zoo._core.errors import ZooError, first_line
+from zoo._core.files import check_outputs, staging
 from zoo.pipelines.transcript import Segment, Transcript
 
 logger = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from zoo._core.errors import ZooError
+from zoo._core.words import CLAUSE_END, WORD, space_between
 from zoo.data.lines import read_lines
-from zoo.errors import ZooError
 from zoo.pipelines.markup import Marks
 from zoo.pipelines.sentences import sentence_spans
-from zoo.pipelines.spacing import CLAUSE_END, WORD, space_between
 from zoo.pipelines.subtitles import Layout, wrap
 
 _TIME = r"(?:(\d+):)?(\d\d?):(\d\d?)(?:[,.](\d{1,3}))?"

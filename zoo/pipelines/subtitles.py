@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from zoo.pipelines.spacing import CLAUSE_END, SENTENCE_END, WORD, one_line
-from zoo.validation import bounded, check_fields
+from zoo._core.validation import bounded, check_fields
+from zoo._core.words import CLAUSE_END, SENTENCE_END, WORD, one_line
 
 # SRT has no escapes, so what a player would read as markup or as timing gets a look-alike.
 _SRT_LOOK_ALIKES = str.maketrans("<>{}", "\u2039\u203a\uff5b\uff5d")

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo._core.errors import ZooError
+from zoo._core.progress import progress_bar
+from zoo._core.validation import bounded, one_of
 from zoo.data.audio import Audio, duration, is_file
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError
 from zoo.pipelines import segmenting
 from zoo.pipelines.base import Pipeline, on_keras
 from zoo.pipelines.drafts import Pace, greedy
@@ -24,10 +26,8 @@ from zoo.pipelines.speaking import speaker_for
 from zoo.pipelines.transcript import Segment, Transcript
 from zoo.pipelines.voice import FRAME, frames_in
 from zoo.pipelines.windows import LONG_PAUSE, Cutter, Window
-from zoo.progress import progress_bar
 from zoo.runtime.base import RunOptions
 from zoo.store.stored import SpeechModel, with_language
-from zoo.validation import bounded, one_of
 
 _PATIENCE = frames_in(10)  # of silence, before speech that waits for a fuller window is decoded
 

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from zoo._core.words import one_line, space_between
 from zoo.pipelines import subtitles
-from zoo.pipelines.spacing import one_line, space_between
 from zoo.pipelines.subtitles import Layout
 
 

@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, overload
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text, one_of
 from zoo.pipelines import documents, summaries
 from zoo.pipelines.base import Pipeline, on_keras
 from zoo.pipelines.documents import Answer, Document, Line
@@ -21,7 +22,6 @@ from zoo.runtime.base import RunOptions
 from zoo.runtime.program import Score
 from zoo.store.stored import MODES, TextModel
 from zoo.tokenizers.languages import check_chosen, with_languages
-from zoo.validation import check_text, one_of
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.pipelines.spacing import CLAUSE_END, WORD
+from zoo._core.words import CLAUSE_END, WORD
 from zoo.pipelines.windows import Window
 
 _MEDIAN_WIDTH = 7

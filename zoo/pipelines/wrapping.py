@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from zoo.pipelines.spacing import SENTENCE_END, space_between
+from zoo._core.words import SENTENCE_END, space_between
 
 _MARGIN = re.compile(r"[\s>]*")
 # What opens a block of Markdown, and so cannot go on with the line before.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.errors import ZooError
 from zoo.data import tasks
-from zoo.errors import ZooError
 from zoo.lite.model import LiteModel
 from zoo.processors.chat_template import single_turn
 from zoo.processors.text import framed

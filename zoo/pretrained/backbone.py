@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
-from zoo.errors import ZooError, first_line
-from zoo.internals import preset_class_name
+from zoo._core.errors import ZooError, first_line
+from zoo._core.private_apis import preset_class_name
 from zoo.models.hub_encoder import check_backbone
 from zoo.tokenizers.words import WordPieces
 

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo import cache
-from zoo.errors import UnsupportedError, ZooError, first_line
+from zoo._core import cache
+from zoo._core.errors import UnsupportedError, ZooError, first_line
+from zoo._core.progress import progress_bar
+from zoo._core.validation import check_names_match, checked_weight
 from zoo.lite.model import LiteModel
 from zoo.lite.session import Session
 from zoo.pretrained.reading import (
@@ -20,11 +22,9 @@ from zoo.pretrained.reading import (
     read_design,
     read_parts,
 )
-from zoo.progress import progress_bar
 from zoo.store import baked
 from zoo.store.folder import LITE_CONFIG, LITE_MODEL, Folder
 from zoo.store.stored import StoredModel, contents
-from zoo.validation import check_names_match, checked_weight
 
 logger = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import functools
 from pathlib import Path
 
 from zoo import families
-from zoo.errors import ZooError
-from zoo.fields import Fields
-from zoo.internals import without_values
+from zoo._core.errors import ZooError
+from zoo._core.private_apis import without_values
+from zoo._core.validation import Fields, record
 from zoo.models import Classifier, DetectorConfig, LabellerConfig, Seq2Seq, SetPredictor, Tagger
 from zoo.models.base import find_block, is_ours
 from zoo.models.weights import assign_weights, named_weights
@@ -30,7 +30,6 @@ from zoo.store.stored import (
     TextModel,
 )
 from zoo.tokenizers.words import WordFeatures, WordPieces
-from zoo.validation import record
 
 
 def load_model(name: str | Path) -> StoredModel:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo import families
+from zoo._core.errors import UnavailableError, UnsupportedError, ZooError
+from zoo._core.validation import Fields, record
 from zoo.decoders.config import Design, ModelConfig
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import UnavailableError, UnsupportedError, ZooError
 from zoo.families.base import Family
-from zoo.fields import Fields
 from zoo.store import tokenizer_file
 from zoo.store.folder import CARD, CONFIG, WEIGHTS, Arrays, Folder
 from zoo.store.stored import (
@@ -21,7 +21,6 @@ from zoo.store.stored import (
     TextModel,
     read_text_settings,
 )
-from zoo.validation import record
 
 _STORED = {"text": TextModel, "audio": SpeechModel, "features": FeatureModel}
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.errors import ZooError
 from zoo.data.audio import SAMPLE_RATE, Audio, stream_audio
-from zoo.errors import ZooError
 from zoo.processors.axes import Axis
 from zoo.processors.base import Processor, Units
 from zoo.processors.prompter import Prompter

@@ -6,8 +6,8 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
-from zoo.errors import ZooError, first_line
-from zoo.imports import later
+from zoo._core.errors import ZooError, first_line
+from zoo._core.lazy import later
 
 sandbox = later("jinja2.sandbox")
 

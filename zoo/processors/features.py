@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.processors.base import Processor, Units
 from zoo.runtime.program import Input, Row
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from zoo.compute import Tensor
+from zoo._core.ops import Tensor
 from zoo.runtime.program import Input
 
 

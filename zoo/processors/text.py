@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
 from zoo.data.tasks import as_source
-from zoo.errors import ZooError
 from zoo.processors.axes import END, Axis, from_text
 from zoo.processors.base import Processor, Units
 from zoo.runtime.program import Row
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.tokenizers.languages import chosen, starts
-from zoo.validation import check_text
 
 # The pipeline and an export split sentences alike by the next three patterns, so these keep to the
 # syntax that `regex` and RE2 share. A full stop after one of the abbreviations ends no sentence.

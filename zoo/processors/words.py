@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
 from zoo.processors.axes import Axis
 from zoo.processors.base import Processor, Units
 from zoo.runtime.program import Row
 from zoo.tokenizers.words import WordTokenizer
-from zoo.validation import check_text
 
 
 class WordProcessor(Processor):

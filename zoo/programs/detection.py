@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from zoo.compute import backend, ops
+from zoo._core.errors import ZooError
+from zoo._core.ops import backend, ops
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError
 from zoo.runtime.program import Name, Program, Row
 from zoo.store.stored import DetectorModel
 

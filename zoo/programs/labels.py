@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from zoo.compute import ops
+from zoo._core.errors import ZooError
+from zoo._core.ops import ops
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.parallel import compact, likeliest, mean_where
 from zoo.decoding.search import Hypotheses
-from zoo.errors import ZooError
 from zoo.runtime.program import Name, Program, Row, Search
 from zoo.store.stored import LabelModel
 

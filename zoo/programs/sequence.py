@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.errors import ZooError
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoders.base import Memory
 from zoo.decoders.generation import check_options, generate
 from zoo.decoding.options import DecodingOptions
@@ -12,7 +13,6 @@ from zoo.decoding.parallel import count
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.rules import bias_against
 from zoo.decoding.verify import follow
-from zoo.errors import ZooError
 from zoo.runtime.program import Attend, Input, Name, Program, Row, Score, Search
 from zoo.store.stored import StoredModel
 

@@ -2,7 +2,7 @@
 
 import functools
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoders.base import Memory
 from zoo.decoding.parallel import slot_numbers
 from zoo.decoding.request import DecodeRequest

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from zoo.compute import Tensor, ops
+from zoo._core.errors import ZooError
+from zoo._core.ops import Tensor, ops
 from zoo.data import tasks
 from zoo.decoders.base import Memory
 from zoo.decoding import grammars
@@ -10,7 +11,6 @@ from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Grammar, Hypotheses, RowRule
 from zoo.decoding.verify import follow
-from zoo.errors import ZooError
 from zoo.programs.sequence import SequencePrograms
 from zoo.runtime.program import Row, Search
 from zoo.store.stored import TextModel

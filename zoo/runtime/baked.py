@@ -4,8 +4,8 @@ import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from zoo._core.errors import ZooError, silenced
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError, silenced
 from zoo.runtime.base import RunOptions, Runtime, cpu_threads
 from zoo.runtime.program import Input, Name, Program, Row, Search
 

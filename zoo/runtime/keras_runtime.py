@@ -4,10 +4,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from zoo import backend
+from zoo._core import backend
+from zoo._core.errors import ZooError
+from zoo._core.private_apis import layers_in
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError
-from zoo.internals import layers_in
 from zoo.runtime.base import RunOptions, Runtime
 from zoo.runtime.program import Name, Program, Row
 

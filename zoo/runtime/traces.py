@@ -9,8 +9,8 @@ import keras
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from zoo.files import cache_entry, write_atomically
-from zoo.internals import define_functions
+from zoo._core.files import cache_entry, write_atomically
+from zoo._core.private_apis import define_functions
 from zoo.runtime.program import Program, Row
 
 _MOST_KEPT = 64

@@ -2,8 +2,8 @@
 
 import json
 
+from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
-from zoo.fields import Fields
 from zoo.runtime.baked import BakedConfig, BakedRuntime
 from zoo.store import tokenizer_file
 from zoo.store.folder import CARD, LITE_CONFIG, LITE_MODEL, Folder

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.store.folder import CONFIG, Folder
 
 DEFAULT_TRANSLATOR = "multi30k-en-de"

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from zoo.errors import UnsupportedError, ZooError
-from zoo.fields import Fields
-from zoo.files import fingerprint
+from zoo._core.errors import UnsupportedError, ZooError
+from zoo._core.files import fingerprint
+from zoo._core.validation import Fields
 from zoo.store.weight_files import tensors_in
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"

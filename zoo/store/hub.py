@@ -8,8 +8,8 @@ from typing import Any
 import huggingface_hub
 from huggingface_hub import errors
 
-from zoo.errors import UnavailableError, first_line
-from zoo.files import cache_folder, write_atomically
+from zoo._core.errors import UnavailableError, first_line
+from zoo._core.files import cache_folder, write_atomically
 
 logger = logging.getLogger(__name__)
 

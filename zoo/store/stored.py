@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.errors import ZooError
+from zoo._core.files import staging
+from zoo._core.validation import Fields, check_text
 from zoo.data import tasks
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError
-from zoo.fields import Fields
-from zoo.files import staging
 from zoo.processors.audio import AudioProcessor
 from zoo.processors.features import FeatureProcessor
 from zoo.processors.prompter import Prompter
@@ -23,7 +23,6 @@ from zoo.processors.words import WordProcessor
 from zoo.store import tokenizer_file
 from zoo.store.folder import CARD, CONFIG, WEIGHTS
 from zoo.tokenizers.mapped_pieces import target_side
-from zoo.validation import check_text
 
 FORMAT_VERSION = 3
 MODES = ("raw", "prose", "by_prefix")

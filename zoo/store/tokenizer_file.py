@@ -4,8 +4,8 @@ import hashlib
 import logging
 from typing import Any
 
-from zoo.errors import ZooError
-from zoo.fields import Fields
+from zoo._core.errors import ZooError
+from zoo._core.validation import Fields
 from zoo.store.folder import Folder
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.tokenizers.mapped_pieces import MappedPieces, target_side

@@ -12,8 +12,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from zoo.errors import UnsupportedError, ZooError, first_line
-from zoo.imports import later
+from zoo._core.errors import UnsupportedError, ZooError, first_line
+from zoo._core.lazy import later
 
 safetensors = later("safetensors")
 

@@ -5,9 +5,9 @@ import json
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from zoo.errors import UnsupportedError, ZooError
-from zoo.fields import Fields
-from zoo.imports import later
+from zoo._core.errors import UnsupportedError, ZooError
+from zoo._core.lazy import later
+from zoo._core.validation import Fields
 
 tokenizers = later("tokenizers")
 

@@ -8,7 +8,7 @@ import difflib
 import json
 from typing import Any
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 
 SIDES = ("source", "target")
 _STARTS = ("source_start", "target_start")

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import sentencepiece
 
-from zoo.errors import ZooError
-from zoo.fields import Fields
+from zoo._core.errors import ZooError
+from zoo._core.validation import Fields
 from zoo.tokenizers.sentence_pieces import Tokenizer
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import sentencepiece
 
-from zoo.errors import ZooError, first_line
+from zoo._core.errors import ZooError, first_line
 from zoo.preparation import is_first_way
 
 UNKNOWN_SURFACE = " \u2047 "  # how SentencePiece spells its unknown token

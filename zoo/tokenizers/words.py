@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from zoo.errors import ZooError
-from zoo.fields import Fields
-from zoo.imports import later
+from zoo._core.errors import ZooError
+from zoo._core.lazy import later
+from zoo._core.validation import Fields
 
 tokenizers = later("tokenizers")
 

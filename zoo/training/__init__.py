@@ -1,6 +1,6 @@
 """What a recipe needs around `keras.Model.fit`."""
 
-from zoo import startup  # noqa: F401
+from zoo._core import import_keras  # noqa: F401
 from zoo.pretrained.loading import load_text_model
 from zoo.training.card import model_card
 from zoo.training.checkpoints import prepare_as_before

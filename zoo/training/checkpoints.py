@@ -13,9 +13,9 @@ import keras
 import numpy as np
 import safetensors.numpy
 
-from zoo.errors import ZooError, first_line
-from zoo.fields import Fields
-from zoo.files import locked, new_folder, staging
+from zoo._core.errors import ZooError, first_line
+from zoo._core.files import locked, new_folder, staging
+from zoo._core.validation import Fields
 from zoo.models.weights import adapters, assign_weights, named_weights, plain_weights
 from zoo.preparation import LATEST, PREPARATION
 from zoo.store.folder import Arrays, Folder

@@ -15,10 +15,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from zoo._core.files import cache_folder, write_atomically
+from zoo._core.progress import tracked
 from zoo.data.corpus import Corpus, Pair, PairFile
-from zoo.files import cache_folder, write_atomically
 from zoo.inference import TextModel, Translator
-from zoo.progress import tracked
 from zoo.runtime.base import RunOptions
 from zoo.store.stored import text_settings
 

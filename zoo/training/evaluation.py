@@ -9,9 +9,9 @@ import jiwer
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
+from zoo._core.errors import ZooError
 from zoo.data import Clip, Corpus
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError
 from zoo.inference import TextModel, Transcriber, Translator
 from zoo.pipelines.base import best_outputs
 from zoo.runtime.base import RunOptions

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from zoo._core.errors import ZooError
+from zoo._core.files import write_atomically
 from zoo.data.lines import read_lines
-from zoo.errors import ZooError
-from zoo.files import write_atomically
 
 Scores = dict[str, Any]
 

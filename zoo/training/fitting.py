@@ -14,11 +14,11 @@ import keras
 import numpy as np
 from rich.progress import TextColumn
 
-from zoo import backend, distribution
+from zoo._core import backend, distribution
+from zoo._core.errors import ZooError
+from zoo._core.files import write_atomically
+from zoo._core.progress import each_minute, progress_bar
 from zoo.data import AudioBatches, Batches
-from zoo.errors import ZooError
-from zoo.files import write_atomically
-from zoo.progress import each_minute, progress_bar
 from zoo.store.stored import StoredModel
 from zoo.training.checkpoints import Checkpoints, claimed
 from zoo.training.history import History, Record

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.errors import ZooError
 from zoo.data.examples import Example
 from zoo.data.labelled import Labelled, every_label
 from zoo.data.labels import Label, known_as
-from zoo.errors import ZooError
 from zoo.inference import LabelModel, Predictor
 from zoo.models import LabellerConfig, Tagger
 from zoo.models.labeller import Labeller

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import keras
 from keras import ops
 
-from zoo import distribution
-from zoo.backend import Tensor
-from zoo.errors import ZooError
+from zoo._core import distribution
+from zoo._core.backend import Tensor
+from zoo._core.errors import ZooError
 from zoo.layers.base import register
 from zoo.models.base import LOSS_SETTINGS, Model
 from zoo.training.settings import TrainingSettings

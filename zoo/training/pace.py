@@ -10,7 +10,7 @@ from typing import Any
 
 from keras import tree
 
-from zoo.progress import spelt
+from zoo._core.progress import spelt
 from zoo.runtime.base import cpu_threads
 from zoo.training.settings import TrainingSettings
 

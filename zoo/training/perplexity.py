@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from zoo._core.errors import ZooError
 from zoo.data import Corpus
-from zoo.errors import ZooError
 from zoo.inference import Translator
 from zoo.runtime.program import Row, Score
 

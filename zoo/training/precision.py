@@ -6,7 +6,7 @@ import subprocess
 
 import keras
 
-from zoo import backend, distribution
+from zoo._core import backend, distribution
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from zoo.files import write_atomically
+from zoo._core.files import write_atomically
 from zoo.training.history import History
 from zoo.training.metrics import Validation
 

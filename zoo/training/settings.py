@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from zoo.validation import bounded, check_fields, one_of
+from zoo._core.validation import bounded, check_fields, one_of
 
 LORA_RATE = 1e-3  # Adapters start at zero, and are few, so they bear larger steps.
 _TUNING: dict[str, Any] = {"validate_first": True}

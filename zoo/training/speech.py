@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from zoo import layers
+from zoo._core.errors import ZooError
 from zoo.data import Clip, Tokenizer
 from zoo.data.audio import SAMPLE_RATE
 from zoo.decoding import ctc
-from zoo.errors import ZooError
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.pretrained.adapting import reconfigured
 from zoo.pretrained.loading import load_model

@@ -5,11 +5,11 @@ import itertools
 import logging
 from typing import Any
 
+from zoo._core.errors import ZooError
 from zoo.data import Corpus
 from zoo.data.corpus import Pair, PairFile
 from zoo.data.lines import read_lines
 from zoo.data.splicing import spliced
-from zoo.errors import ZooError
 from zoo.inference import TextModel
 from zoo.models import ModelConfig
 from zoo.models.weights import named_weights, plain_weights

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import regex
 
+from zoo._core.errors import ZooError
 from zoo.data import Corpus
 from zoo.data.tasks import NO_LABEL, TASKS
 from zoo.data.trees import read_trees
-from zoo.errors import ZooError
 from zoo.inference import TextModel, Translator
 from zoo.training import units
 from zoo.training.exams import Exam, Scores, in_order

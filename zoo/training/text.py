@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.errors import ZooError
 from zoo.data import Corpus, Tokenizer
 from zoo.data.examples import Examples, encode_pairs, learn_vocabulary
 from zoo.decoders.autoregressive import LENGTH_MARGIN
 from zoo.decoding.options import DecodingOptions
-from zoo.errors import ZooError
 from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.seq2seq import DECODERS

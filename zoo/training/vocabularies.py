@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.pretrained.adapting import reconfigured
 from zoo.store.stored import StoredModel, TextModel
 from zoo.tokenizers.mapped_pieces import target_side

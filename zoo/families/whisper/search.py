@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from zoo.compute import Tensor, backend, ops
+from zoo._core.ops import Tensor, backend, ops
 from zoo.decoders.base import Memory
 from zoo.decoders.config import ModelConfig
 from zoo.decoding import rules

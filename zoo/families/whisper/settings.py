@@ -2,11 +2,11 @@
 
 import re
 
-from zoo.errors import UnsupportedError, ZooError
+from zoo._core.errors import UnsupportedError, ZooError
+from zoo._core.lazy import later
+from zoo._core.validation import Fields
 from zoo.families.vocabularies import ids_in, token_of
 from zoo.families.whisper.tokens import WhisperTokens
-from zoo.fields import Fields
-from zoo.imports import later
 from zoo.store.folder import Folder
 
 tokenizers = later("tokenizers")

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.processors.prompter import Output, Prompter
 from zoo.runtime.program import Row
 from zoo.tokenizers.byte_pairs import BytePairTokenizer

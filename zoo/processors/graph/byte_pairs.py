@@ -5,7 +5,7 @@ import re
 
 import tensorflow as tf
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
 
 _CUT = b"\xff"  # No UTF-8 text holds this byte, and no pattern matches it.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from absl import flags
 
-from zoo.errors import ZooError
-from zoo.files import check_outputs
+from zoo._core.errors import ZooError
+from zoo._core.files import check_outputs
 from zoo.store.folder import CARD, CONFIG, WEIGHTS
 from zoo.store.tokenizer_file import TOKENIZERS
 from zoo.training.checkpoints import Checkpoints

@@ -9,9 +9,9 @@ from typing import Any
 
 from absl import flags
 
-from zoo import user_modules
+from zoo._core import user_modules
+from zoo._core.errors import ZooError
 from zoo.decoders.config import SIZES
-from zoo.errors import ZooError
 from zoo.training.settings import DEFAULTS, LORA_RATE, TrainingSettings
 
 FLAGS = flags.FLAGS

@@ -5,8 +5,8 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 
+from zoo._core.errors import ZooError
 from zoo.data.corpus import Corpus, Pair
-from zoo.errors import ZooError
 from zoo.inference import TextModel
 from zoo.pipelines.markup import Marks
 from zoo.pipelines.sentences import sentence_spans

@@ -12,14 +12,14 @@ import absl.logging
 import keras
 from absl import app, flags
 
-from zoo import distribution
-from zoo.errors import ZooError, reported, silenced
+from zoo._core import distribution
+from zoo._core.errors import ZooError, reported, silenced
+from zoo._core.user_modules import import_modules
 from zoo.store.stored import StoredModel, check_free
 from zoo.training.checkpoints import Checkpoints, claimed, prepare_as_before
 from zoo.training.recipe.command_line import check_inputs_survive, read_command_line
 from zoo.training.recipe.flags import FLAGS, define_import_flag, flagfile, given, output_dir
 from zoo.training.settings import DEFAULTS, LORA_RATE, TrainingSettings
-from zoo.user_modules import import_modules
 
 logger = logging.getLogger(__name__)
 

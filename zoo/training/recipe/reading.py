@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo import data
+from zoo._core.errors import ZooError
 from zoo.data import labelled, labels, manifests, multi30k, screening, splitting, tasks
-from zoo.errors import ZooError
 from zoo.preparation import is_first_way
 from zoo.training.recipe.flags import FLAGS
 from zoo.training.recipe.modes import choose_mode

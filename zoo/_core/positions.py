@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from zoo.compute import Tensor, ops
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
+from zoo._core.ops import Tensor, ops
 
 SINUSOIDS = ("interleaved", "halves", "halves_inclusive")
 

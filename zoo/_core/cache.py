@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from zoo.errors import ZooError
-from zoo.files import cache_entry, cache_folder, locked, new_folder, staging
+from zoo._core.errors import ZooError
+from zoo._core.files import cache_entry, cache_folder, locked, new_folder, staging
 
 _DEFAULT_GIGABYTES = 16
 

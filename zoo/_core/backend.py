@@ -8,8 +8,8 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from zoo import internals
-from zoo.errors import ZooError
+from zoo._core import private_apis
+from zoo._core.errors import ZooError
 
 Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[Any, ...]
@@ -26,7 +26,7 @@ elif keras.backend.backend() == "jax":
 
 def resolve_mask(explicit: Tensor | None, inputs: Tensor) -> Tensor | None:
     """The mask that the caller gave, or else the one that Keras attached to `inputs`."""
-    mask = internals.attached_mask(inputs) if explicit is None else explicit
+    mask = private_apis.attached_mask(inputs) if explicit is None else explicit
     return None if mask is None else ops.cast(mask, "bool")
 
 
@@ -64,7 +64,7 @@ def gather_rows(values: Tensor, indices: Tensor, axis: int = 1) -> Tensor:
 
 def is_compiling_with_xla() -> bool:
     """If so, every size must be known beforehand. If not, ops that need XLA must be avoided."""
-    return not ON_TENSORFLOW or internals.in_xla_function()
+    return not ON_TENSORFLOW or private_apis.in_xla_function()
 
 
 def shapes_can_change(rows: Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""What searches use of `keras.ops`, `keras.tree` and `zoo.backend`, on NumPy arrays."""
+"""What searches use of `keras.ops`, `keras.tree` and `zoo._core.backend`, on NumPy arrays."""
 
 import itertools
 from collections.abc import Callable

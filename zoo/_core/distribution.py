@@ -11,9 +11,9 @@ import keras
 import numpy as np
 from keras import tree
 
-from zoo.backend import ON_TENSORFLOW
-from zoo.errors import ZooError
-from zoo.internals import SumsBeforeClipping
+from zoo._core.backend import ON_TENSORFLOW
+from zoo._core.errors import ZooError
+from zoo._core.private_apis import SumsBeforeClipping
 
 if ON_TENSORFLOW:
     import tensorflow as tf

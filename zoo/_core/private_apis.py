@@ -10,7 +10,7 @@ from typing import Any
 
 import keras
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 
 # The attributes in which Keras's layers keep their parts, and our names for them.
 PART_NAMES = {

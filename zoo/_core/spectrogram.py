@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from zoo.compute import Tensor, ops
+from zoo._core.ops import Tensor, ops
 
 SAMPLE_RATE = 16_000
 WINDOW, HOP = 400, 160  # 25 ms and 10 ms

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
-from zoo import numpy_ops
-from zoo.imports import later
+from zoo._core import numpy_ops
+from zoo._core.lazy import later
 
 Tensor: TypeAlias = Any
 
@@ -26,7 +26,7 @@ class _Current:
 
 ops: Any = _Current("keras.ops")
 tree: Any = _Current("keras.tree")
-backend: Any = _Current("zoo.backend")
+backend: Any = _Current("zoo._core.backend")
 
 
 @contextlib.contextmanager

@@ -1,16 +1,17 @@
-"""Checks on values that come from users, mostly a dataclass's fields against their annotations."""
+"""Checks on values that come from users and from a model's JSON files."""
 
 import dataclasses
+import json
 import math
 import numbers
 import re
 import typing
 from collections.abc import Mapping, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError, first_line
 
 _KINDS = {
     bool: (bool, "true or false"),
@@ -92,3 +93,40 @@ def checked_weight(
     if not np.isfinite(array).all():
         raise ZooError(f"weight {name} holds NaN or infinity")
     return array
+
+
+class Fields(NamedTuple):
+    values: dict[str, Any]
+    file: str
+
+    @classmethod
+    def parse(cls, content: bytes, file: str) -> "Fields":
+        try:
+            values = json.loads(content)
+        except (ValueError, RecursionError) as error:
+            raise ZooError(f"{file} is not valid JSON ({first_line(error)})") from None
+        if not isinstance(values, dict):
+            raise ZooError(f"{file} is not a JSON object")
+        return cls(values, file)
+
+    def need(self, name: str, kind: Any = int) -> Any:
+        """`kind` may be nested, as `list[list[int]]` is."""
+        if name not in self.values:
+            raise ZooError(f"{self.file} lacks {name!r}")
+        if not _is(self.values[name], kind):
+            raise ZooError(f"{name} in {self.file} cannot be {self.values[name]!r:.40}")
+        return self.values[name]
+
+    def get(self, name: str, default: Any, kind: Any = None) -> Any:
+        """Of the default's kind, unless one is given. Null counts as missing."""
+        return default if self.values.get(name) is None else self.need(name, kind or type(default))
+
+    def section(self, name: str) -> "Fields":
+        return Fields(self.get(name, {}), self.file)
+
+
+def _is(value: Any, kind: Any) -> bool:
+    if (container := typing.get_origin(kind)) in (list, dict):
+        items = value.values() if isinstance(value, dict) else value
+        return isinstance(value, container) and all(_is(x, kind.__args__[-1]) for x in items)
+    return isinstance(value, int | float if kind is float else kind)

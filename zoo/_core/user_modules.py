@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 
 HELP = "a module or .py file of yours that registers the model's blocks; may be given many times"
 
@@ -17,7 +17,7 @@ def import_modules(names: Iterable[str]) -> None:
         name, folder = (path.stem, path.parent.resolve()) if is_file else (given, Path.cwd())
         if not (path.is_file() if is_file else all(map(str.isidentifier, name.split(".")))):
             raise ZooError(f"--import {given}: there is no such file or module")
-        from zoo import startup  # noqa: F401
+        from zoo._core import import_keras  # noqa: F401
 
         sys.path.append(str(folder))  # Last, so that no file there hides an installed package.
         try:

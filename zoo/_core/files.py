@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from zoo.errors import ZooError
+from zoo._core.errors import ZooError
 
 try:
     import fcntl

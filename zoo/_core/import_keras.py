@@ -5,7 +5,7 @@ Each package that needs Keras imports this first.
 
 import gc
 
-from zoo.errors import silenced
+from zoo._core.errors import silenced
 
 # The import makes a million lasting objects, and looking for garbage among them takes seconds.
 _was_collecting = gc.isenabled()

@@ -1,1 +1,0 @@
-"""What has no weights, so that Keras's layers and LiteRT's models share it."""
