@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-from zoo.decoders.config import SIZES
+from zoo.config import SIZES
 
 SIZES["tiny"] |= {"num_encoder_layers": 2, "num_decoder_layers": 1}
 sys.modules["tensorflow"] = None  # Keras would import it, only to seed it.

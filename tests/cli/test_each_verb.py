@@ -27,7 +27,7 @@ PAIRS = {
 }
 # Each block takes seconds to compile, so the model that is trained here has few.
 SHALLOW = (
-    "from zoo.decoders.config import SIZES; "
+    "from zoo.config import SIZES; "
     "SIZES['tiny'] |= {'num_encoder_layers': 1, 'num_decoder_layers': 1}; "
 )
 

@@ -5,7 +5,7 @@ import pytest
 from keras import ops
 from numpy.testing import assert_allclose
 
-from zoo.decoding.parallel import best_path, mask_predict
+from zoo.decoding.mask_predict import best_path, mask_predict
 
 
 @pytest.mark.parametrize("iterations", [1, 2, 4])

@@ -16,12 +16,12 @@ from tests.families.inputs import TARGET, TEXTS, digest, mixed_lines
 from tests.support import ROOT, recipe
 from zoo.data import Corpus, encode_pairs
 from zoo.data.corpus import Pair
+from zoo.decoding.program import Search
 from zoo.explain import Explainer
 from zoo.export import export_litert
 from zoo.pipelines.base import best_outputs
 from zoo.processors.graph import subwords
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Search
 
 FOLDER = ROOT / "tests/families/checkpoints"
 NAMES = ["marian", "marian_separate", "m2m100", "nllb", "mbart50", "t5", "t5_v1_1", "mt5"]

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 from tests.support import FAMILIES, toy_ids, toy_model
 from zoo._core.ops import on_numpy
-from zoo.decoders.config import Design, ModelConfig
-from zoo.decoders.generation import generate
+from zoo.config import Design, ModelConfig
+from zoo.decoding.methods import generate
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.verify import follow

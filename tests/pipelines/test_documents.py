@@ -8,7 +8,7 @@ import pytest
 
 import zoo
 from tests.support import FORMATS, lines
-from zoo.decoding.parallel import stutters
+from zoo.decoding.mask_predict import stutters
 from zoo.pipelines.documents import lost_numbers
 from zoo.pipelines.glossary import Glossary
 from zoo.pipelines.markup import Marks

@@ -15,7 +15,7 @@ PAIRS = [
     for colour, animal in itertools.product(COLOURS, ANIMALS)
 ]
 WITHOUT_TENSORFLOW = (
-    "import sys; sys.modules['tensorflow'] = None; from zoo.decoders.config import SIZES; "
+    "import sys; sys.modules['tensorflow'] = None; from zoo.config import SIZES; "
     "SIZES['tiny'] |= {'num_encoder_layers': 1, 'num_decoder_layers': 1}; "
     "import zoo.cli; zoo.cli.main()"
 )

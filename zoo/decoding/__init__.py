@@ -9,8 +9,8 @@ returns `log_probs` with `IMPOSSIBLE` for what it forbids. The first `index` tok
 
 from zoo.decoding.beam import beam_search
 from zoo.decoding.greedy import greedy_search, sample
+from zoo.decoding.mask_predict import best_path, mask_predict
 from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
-from zoo.decoding.parallel import best_path, mask_predict
 from zoo.decoding.rules import min_length, no_repeat_ngram, renormalise, suppress, suppress_first
 from zoo.decoding.search import Constraints, Hypotheses
 

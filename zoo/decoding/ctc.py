@@ -9,8 +9,8 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from zoo._core.ops import Tensor, backend, ops
+from zoo.decoding.mask_predict import count, slot_numbers
 from zoo.decoding.options import IMPOSSIBLE
-from zoo.decoding.parallel import count, slot_numbers
 
 
 def log_likelihood(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from zoo._core.ops import Tensor, backend, ops, tree
-from zoo.decoding.parallel import count
+from zoo.decoding.mask_predict import count
 from zoo.decoding.search import Constraints, RowStep, Step
 
 # A named tuple of `position`, then tensors with the batch on axis 0, then `cache`.

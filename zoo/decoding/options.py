@@ -6,10 +6,10 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import bounded, check_fields, check_names
+from zoo.config import MAX_BEAMS
 
 # The log-probability of a token that may not be chosen. Finite, so that sums give no NaN.
 IMPOSSIBLE = -1e9
-MAX_BEAMS = 64
 _SAMPLING = ("temperature", "top_k", "top_p")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from zoo._core.ops import Tensor, backend, ops
-from zoo.decoding.parallel import count, slot_numbers
+from zoo.decoding.mask_predict import count, slot_numbers
 from zoo.decoding.search import Constraints, Step, normalise, pick
 
 # The most tokens that a step reads: the last accepted one, then the draft's. The cache needs this

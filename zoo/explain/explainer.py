@@ -9,6 +9,7 @@ from keras import ops
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
 from zoo.data.audio import Audio
+from zoo.decoding.program import Search
 from zoo.explain.explanation import Explanation
 from zoo.explain.labels import LabelExplainer
 from zoo.explain.passes import Case, Passes
@@ -17,7 +18,6 @@ from zoo.pipelines.base import Pipeline, best_outputs, need_keras
 from zoo.processors.axes import BEGIN, END, Axis, from_ids, from_text, pooling
 from zoo.processors.base import Units
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Search
 from zoo.tokenizers.languages import check_chosen
 from zoo.tokenizers.mapped_pieces import target_side
 

@@ -8,10 +8,10 @@ from keras import ops
 
 from zoo._core import backend
 from zoo._core.backend import Tensor
+from zoo.decoding.program import Row
 from zoo.decoding.search import label_log_probs
 from zoo.layers.capture import capture
 from zoo.pipelines.base import Pipeline
-from zoo.runtime.program import Row
 
 _POSITIONS_IN_A_BATCH = 2048
 

@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from zoo._core.errors import ZooError, first_line, silenced
 from zoo._core.private_apis import converter_error
+from zoo.decoding.program import Program, Search
 from zoo.export.saved_model import check_tensorflow
 from zoo.inference import Detector, Predictor, Translator
 from zoo.pipelines.base import Pipeline
-from zoo.runtime.program import Program, Search
 from zoo.runtime.traces import specs
 from zoo.store import baked
 

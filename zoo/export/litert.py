@@ -5,7 +5,7 @@ from pathlib import Path
 
 from zoo._core.errors import ZooError
 from zoo._core.files import new_folder
-from zoo.decoders.config import Design
+from zoo.config import Design
 from zoo.export.baked import check_kind, write_baked
 from zoo.export.saved_model import check_exportable
 from zoo.inference import Transcriber, Translator

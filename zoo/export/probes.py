@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo.decoding.program import Search
 from zoo.export.service import Service
 from zoo.inference import Translator
 from zoo.pipelines.base import best_outputs
@@ -14,7 +15,6 @@ from zoo.processors.graph.base import AT_LIMIT, DEFAULT, EMPTY, OK, TOKEN_IDS, U
 from zoo.processors.prompter import Output
 from zoo.runtime.base import RunOptions
 from zoo.runtime.batching import pad
-from zoo.runtime.program import Search
 
 # Inputs that raw and prose handling treat differently.
 _TEXTS = (

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from zoo._core.errors import ZooError
 from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Search
 from zoo.decoding.search import Hypotheses
 from zoo.export.shapes import Shapes
 from zoo.pipelines.base import Pipeline
@@ -24,7 +25,6 @@ from zoo.processors.graph.base import (
     Rows,
     first_trouble,
 )
-from zoo.runtime.program import Search
 from zoo.runtime.traces import traced
 from zoo.tokenizers.languages import unchosen, with_languages
 

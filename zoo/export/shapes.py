@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from zoo.runtime.program import Input
+from zoo.decoding.program import Input
 
 _HEIGHTS = (1, 8)
 

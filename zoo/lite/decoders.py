@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from zoo._core.numpy_ops import log_softmax
-from zoo.decoders.autoregressive import LeftToRight
-from zoo.decoders.base import Decoding, Memory
-from zoo.decoders.canvas import OnCanvas
-from zoo.decoders.config import ModelConfig
-from zoo.decoders.ctc import FromFrames, WithBlanks
-from zoo.decoders.parallel import LengthFirst
+from zoo.config import ModelConfig
+from zoo.decoding.methods.autoregressive import LeftToRight
+from zoo.decoding.methods.base import Decoding, Memory
+from zoo.decoding.methods.non_autoregressive import FromFrames, LengthFirst, OnCanvas, WithBlanks
 from zoo.decoding.search import RowStep, Step, pick
 from zoo.lite.caches import Cache, Projection
 from zoo.lite.library import Buffer, several

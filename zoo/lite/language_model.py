@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from zoo._core.positions import rotary_waves
-from zoo.decoders.config import ModelConfig
-from zoo.decoders.language_model import Continuing
+from zoo.config import ModelConfig
+from zoo.decoding.methods.language_model import Continuing
 from zoo.lite.caches import Cache
 from zoo.lite.flatbuffer import ANY, Value
 from zoo.lite.layers import Layers

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from zoo.decoders.config import ModelConfig
+from zoo.config import ModelConfig
 from zoo.lite.flatbuffer import ANY, Constant, Graph, ModelFile, Value
 
 # read(name, shape) -> that weight, in float32

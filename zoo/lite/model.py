@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from zoo._core.spectrogram import clip_features, log_mel, mel_filters
-from zoo.decoders.base import Memory
-from zoo.decoders.config import Design
+from zoo.config import Design
+from zoo.decoding.methods.base import Memory
 from zoo.lite.decoders import DECODERS, Embedding, dense
 from zoo.lite.language_model import LiteLanguageModel
 from zoo.lite.positions import Positions

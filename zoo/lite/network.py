@@ -12,10 +12,10 @@ from pathlib import Path
 from ai_edge_litert import schema_py_generated as schema
 
 from zoo._core.spectrogram import SAMPLE_RATE
-from zoo.decoders.autoregressive import LeftToRight
-from zoo.decoders.config import Design
-from zoo.decoders.generation import KINDS
-from zoo.decoders.parallel import LengthFirst
+from zoo.config import Design
+from zoo.decoding.methods import KINDS
+from zoo.decoding.methods.autoregressive import LeftToRight
+from zoo.decoding.methods.non_autoregressive import LengthFirst
 from zoo.lite import language_model
 from zoo.lite.flatbuffer import ANY, Constant, ModelFile, Value
 from zoo.lite.layers import Layers, Read, Weights

@@ -3,7 +3,7 @@
 import numpy as np
 
 from zoo._core.positions import distance_buckets, relative_bias, sinusoids
-from zoo.decoders.config import ModelConfig
+from zoo.config import ModelConfig
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.lite.session import Session
 

@@ -8,8 +8,8 @@ from typing import Any
 from zoo._core.errors import ZooError
 from zoo._core.ops import on_numpy
 from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Name, Program, Row
 from zoo.runtime.base import RunOptions, Runtime
-from zoo.runtime.program import Name, Program, Row
 
 
 class LiteRuntime(Runtime):

@@ -1,11 +1,9 @@
 """Models assembled from `zoo.layers`."""
 
 from zoo._core import import_keras  # noqa: F401
-from zoo.decoders.config import ModelConfig
-from zoo.decoders.detector_config import DetectorConfig
+from zoo.config import DetectorConfig, LabellerConfig, ModelConfig
 from zoo.models.feature_front_end import FeatureFrontEnd
 from zoo.models.labeller import Classifier, Tagger
-from zoo.models.labeller_config import LabellerConfig
 from zoo.models.seq2seq import Seq2Seq
 from zoo.models.set_predictor import SetPredictor
 

@@ -8,7 +8,7 @@ from keras import ops
 from zoo import layers
 from zoo._core.backend import Shape, Tensor
 from zoo._core.spectrogram import HOP, clip_features
-from zoo.decoders.config import ModelConfig
+from zoo.config import ModelConfig
 
 
 class AudioFrontEnd(keras.layers.Layer):

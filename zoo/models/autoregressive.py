@@ -6,8 +6,8 @@ from keras import ops, tree
 
 from zoo._core import backend
 from zoo._core.backend import Tensor
-from zoo.decoders.autoregressive import LeftToRight
-from zoo.decoders.base import Memory
+from zoo.decoding.methods.autoregressive import LeftToRight
+from zoo.decoding.methods.base import Memory
 from zoo.decoding.search import RowStep, Step
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.decoder import Decoder

@@ -6,9 +6,9 @@ import keras
 from keras import ops
 
 from zoo._core.backend import Tensor
-from zoo.decoders.base import Memory
-from zoo.decoders.canvas import OnCanvas
-from zoo.decoding.parallel import count, lowest
+from zoo.decoding.mask_predict import count, lowest
+from zoo.decoding.methods.base import Memory
+from zoo.decoding.methods.non_autoregressive import OnCanvas
 from zoo.decoding.search import pick
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.decoder import Decoder

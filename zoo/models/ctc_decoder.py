@@ -3,9 +3,9 @@
 from keras import ops
 
 from zoo._core.backend import Tensor
-from zoo.decoders.base import Memory
-from zoo.decoders.ctc import FromFrames, WithBlanks
 from zoo.decoding import ctc
+from zoo.decoding.methods.base import Memory
+from zoo.decoding.methods.non_autoregressive import FromFrames, WithBlanks
 from zoo.models.canvas import CanvasDecoder
 from zoo.models.losses import Objective, ctc_loss
 

@@ -7,8 +7,8 @@ from keras import ops
 
 from zoo import layers
 from zoo._core.backend import Tensor
-from zoo.decoders.base import Decoding, Memory
-from zoo.decoders.config import ModelConfig
+from zoo.config import ModelConfig
+from zoo.decoding.methods.base import Decoding, Memory
 from zoo.layers.blocks import Block
 from zoo.layers.capture import capture
 from zoo.layers.multi_head_attention import KeyValue

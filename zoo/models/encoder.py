@@ -7,8 +7,8 @@ from keras import ops
 
 from zoo import layers
 from zoo._core.backend import Shape, Tensor
-from zoo.decoders.base import Memory
-from zoo.decoders.config import ModelConfig
+from zoo.config import ModelConfig
+from zoo.decoding.methods.base import Memory
 from zoo.models.feature_front_end import masked
 from zoo.models.stack import Stack
 

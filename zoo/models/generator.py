@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo._core import backend
 from zoo._core.errors import ZooError
-from zoo.decoders.generation import check_options, generate
+from zoo.decoding.methods import check_options, generate
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Hypotheses, Rule

@@ -8,7 +8,7 @@ from keras import ops
 
 from zoo._core.backend import Shape, Tensor
 from zoo._core.errors import ZooError, first_line
-from zoo.decoders.base import Memory
+from zoo.decoding.methods.base import Memory
 from zoo.layers.multi_head_attention import CAPTURER
 
 # Each is embeddings and then a list of `TransformerEncoder`s, and has a WordPiece tokenizer.

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from zoo._core.backend import Shape, Tensor
-from zoo.decoders.detector_config import DetectorConfig
+from zoo.config import DetectorConfig
 
 
 class Convolution(keras.layers.Layer):

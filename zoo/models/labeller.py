@@ -9,11 +9,11 @@ from keras import ops
 from zoo import layers
 from zoo._core.backend import Tensor
 from zoo._core.validation import check_names
-from zoo.decoders.base import Memory
+from zoo.config import LabellerConfig
+from zoo.decoding.methods.base import Memory
 from zoo.layers.base import register
 from zoo.models.base import Model, find_block, is_ours
 from zoo.models.hub_encoder import HubEncoder, make_backbone
-from zoo.models.labeller_config import LabellerConfig
 from zoo.models.lora import add_adapters
 from zoo.models.losses import Objective
 from zoo.models.word_encoder import WordEncoder

@@ -7,8 +7,8 @@ from keras import ops
 
 from zoo._core import backend
 from zoo._core.backend import Shape, Tensor
-from zoo.decoders.base import Memory
-from zoo.decoders.language_model import Continuing, _Source
+from zoo.decoding.methods.base import Memory
+from zoo.decoding.methods.language_model import Continuing, _Source
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.decoder import Decoder
 from zoo.models.losses import Objective

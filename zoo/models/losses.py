@@ -14,8 +14,8 @@ from keras import ops
 from zoo._core.backend import Tensor
 from zoo._core.errors import ZooError, first_line
 from zoo.decoding.ctc import log_likelihood
+from zoo.decoding.mask_predict import count
 from zoo.decoding.options import IMPOSSIBLE
-from zoo.decoding.parallel import count
 from zoo.decoding.search import label_log_probs
 
 

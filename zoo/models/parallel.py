@@ -6,9 +6,9 @@ import keras
 from keras import ops
 
 from zoo._core.backend import Shape, Tensor
-from zoo.decoders.base import Memory
-from zoo.decoders.parallel import LengthFirst
-from zoo.decoding.parallel import count, slot_numbers
+from zoo.decoding.mask_predict import count, slot_numbers
+from zoo.decoding.methods.base import Memory
+from zoo.decoding.methods.non_autoregressive import LengthFirst
 from zoo.decoding.search import label_log_probs
 from zoo.models.canvas import CanvasDecoder
 from zoo.models.losses import Objective, masked_mean

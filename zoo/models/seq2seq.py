@@ -10,7 +10,7 @@ from zoo import layers
 from zoo._core.backend import Tensor
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_names
-from zoo.decoders.config import Design, ModelConfig
+from zoo.config import Design, ModelConfig
 from zoo.decoding.search import Hypotheses, Rule
 from zoo.layers.base import register
 from zoo.layers.blocks import Block

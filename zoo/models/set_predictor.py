@@ -11,7 +11,7 @@ from zoo import layers
 from zoo._core.backend import Tensor
 from zoo._core.positions import sinusoids
 from zoo._core.validation import record
-from zoo.decoders.detector_config import DetectorConfig
+from zoo.config import DetectorConfig
 from zoo.layers.base import register
 from zoo.layers.blocks import built
 from zoo.models.image_front_end import ImageFrontEnd

@@ -6,7 +6,7 @@ import keras
 
 from zoo import layers
 from zoo._core.backend import Shape, Tensor
-from zoo.decoders.config import ModelConfig
+from zoo.config import ModelConfig
 from zoo.layers.blocks import Block
 
 

@@ -6,8 +6,8 @@ import keras
 from keras import ops
 
 from zoo._core.backend import Shape, Tensor
-from zoo.decoders.config import ModelConfig
-from zoo.decoding.parallel import slot_numbers
+from zoo.config import ModelConfig
+from zoo.decoding.mask_predict import slot_numbers
 from zoo.layers.blocks import built
 
 

@@ -7,8 +7,8 @@ from keras import ops
 
 from zoo import layers
 from zoo._core.backend import Shape, Tensor
-from zoo.decoders.base import Memory
-from zoo.models.labeller_config import LabellerConfig
+from zoo.config import LabellerConfig
+from zoo.decoding.methods.base import Memory
 
 
 class WordEncoder(keras.layers.Layer):

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from zoo._core.errors import ZooError
+from zoo.decoding.program import Row, Search
 from zoo.processors.prompter import Output
 from zoo.programs import runtime_for
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Row, Search
 
 logger = logging.getLogger(__name__)
 

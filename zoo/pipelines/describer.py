@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from zoo._core.errors import ZooError
+from zoo.decoding.program import Search
 from zoo.pipelines.base import Pipeline, best_outputs
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Search
 from zoo.store.stored import FeatureModel
 
 logger = logging.getLogger(__name__)

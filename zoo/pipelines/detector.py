@@ -9,9 +9,9 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.lazy import later
 from zoo._core.validation import bounded
+from zoo.decoding.program import Detect
 from zoo.pipelines.base import Pipeline
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Detect
 from zoo.store.stored import DetectorModel
 
 pictures, drawing = later("zoo.data.pictures"), later("zoo.pipelines.drawing")

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo._core.validation import check_text
+from zoo.decoding.program import Labels
 from zoo.pipelines.base import Pipeline
 from zoo.pipelines.translator import CHUNK_LINES
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Labels
 from zoo.store.stored import LabelModel
 
 # A text, whose words are what spaces part; or its words.

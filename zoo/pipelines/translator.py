@@ -10,6 +10,7 @@ from typing import Any, overload
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text, one_of
+from zoo.decoding.program import Score
 from zoo.pipelines import documents, summaries
 from zoo.pipelines.base import Pipeline, on_keras
 from zoo.pipelines.documents import Answer, Document, Line
@@ -19,7 +20,6 @@ from zoo.pipelines.searching import Searcher, Translation, banning
 from zoo.processors.text import UNKNOWN
 from zoo.programs.text import reads_alike
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Score
 from zoo.store.stored import MODES, TextModel
 from zoo.tokenizers.languages import check_chosen, with_languages
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from zoo import families
 from zoo._core.errors import UnavailableError, UnsupportedError, ZooError
 from zoo._core.validation import Fields, record
-from zoo.decoders.config import Design, ModelConfig
+from zoo.config import Design, ModelConfig
 from zoo.decoding.options import DecodingOptions
 from zoo.families.base import Family
 from zoo.store import tokenizer_file

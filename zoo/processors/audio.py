@@ -9,10 +9,10 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo.data.audio import SAMPLE_RATE, Audio, stream_audio
+from zoo.decoding.program import Input, Row
 from zoo.processors.axes import Axis
 from zoo.processors.base import Processor, Units
 from zoo.processors.prompter import Prompter
-from zoo.runtime.program import Input, Row
 
 _UNIT_SAMPLES = 1280  # Audio is explained in stretches of about 80 ms.
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from zoo._core.errors import ZooError
+from zoo.decoding.program import Input, Row
 from zoo.processors.base import Processor, Units
-from zoo.runtime.program import Input, Row
 
 
 class FeatureProcessor(Processor):

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from zoo._core.ops import Tensor
-from zoo.runtime.program import Input
+from zoo.decoding.program import Input
 
 
 class PictureProcessor:

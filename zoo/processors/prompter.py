@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from zoo._core.errors import ZooError
-from zoo.runtime.program import Row, Search
+from zoo.decoding.program import Row, Search
 
 _LOOPING = 2.4  # Text that zlib shrinks by more than this repeats itself (Radford et al. 2022).
 

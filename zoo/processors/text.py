@@ -10,9 +10,9 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
 from zoo.data.tasks import as_source
+from zoo.decoding.program import Row
 from zoo.processors.axes import END, Axis, from_text
 from zoo.processors.base import Processor, Units
-from zoo.runtime.program import Row
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.tokenizers.languages import chosen, starts
 

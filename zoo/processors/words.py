@@ -7,9 +7,9 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
+from zoo.decoding.program import Row
 from zoo.processors.axes import Axis
 from zoo.processors.base import Processor, Units
-from zoo.runtime.program import Row
 from zoo.tokenizers.words import WordTokenizer
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from zoo._core.errors import ZooError
 from zoo._core.ops import backend, ops
 from zoo.decoding.options import DecodingOptions
-from zoo.runtime.program import Name, Program, Row
+from zoo.decoding.program import Name, Program, Row
 from zoo.store.stored import DetectorModel
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.ops import ops
+from zoo.decoding.mask_predict import compact, likeliest, mean_where
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import compact, likeliest, mean_where
+from zoo.decoding.program import Name, Program, Row, Search
 from zoo.decoding.search import Hypotheses
-from zoo.runtime.program import Name, Program, Row, Search
 from zoo.store.stored import LabelModel
 
 

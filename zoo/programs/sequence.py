@@ -6,14 +6,14 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.ops import Tensor, backend, ops
-from zoo.decoders.base import Memory
-from zoo.decoders.generation import check_options, generate
+from zoo.decoding.mask_predict import count
+from zoo.decoding.methods import check_options, generate
+from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import count
+from zoo.decoding.program import Attend, Input, Name, Program, Row, Score, Search
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.rules import bias_against
 from zoo.decoding.verify import follow
-from zoo.runtime.program import Attend, Input, Name, Program, Row, Score, Search
 from zoo.store.stored import StoredModel
 
 

@@ -3,11 +3,11 @@
 import functools
 
 from zoo._core.ops import Tensor, backend, ops
-from zoo.decoders.base import Memory
-from zoo.decoding.parallel import slot_numbers
+from zoo.decoding.mask_predict import slot_numbers
+from zoo.decoding.methods.base import Memory
+from zoo.decoding.program import Row, Search
 from zoo.decoding.request import DecodeRequest
 from zoo.programs.sequence import SequencePrograms
-from zoo.runtime.program import Row, Search
 
 
 class SpeechPrograms(SequencePrograms):

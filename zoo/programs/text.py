@@ -5,14 +5,14 @@ from typing import Any
 from zoo._core.errors import ZooError
 from zoo._core.ops import Tensor, ops
 from zoo.data import tasks
-from zoo.decoders.base import Memory
-from zoo.decoding import grammars
+from zoo.decoding import rules
+from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Row, Search
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Grammar, Hypotheses, RowRule
 from zoo.decoding.verify import follow
 from zoo.programs.sequence import SequencePrograms
-from zoo.runtime.program import Row, Search
 from zoo.store.stored import TextModel
 
 _SHARED_FIELDS = ("vocabulary_size", "pad_id", "end_id", "continues")
@@ -112,8 +112,8 @@ def _grammar(text_model: TextModel) -> Grammar | None:
     tokenizer, config = text_model.tokenizer, text_model.model.config
     ids = [tokenizer.id_of(x) for x in tasks.symbol_pieces(text_model.task, text_model.symbols)]
     if text_model.task == "multi_label":
-        return grammars.label_set(ids, config.end_id)
+        return rules.label_set(ids, config.end_id)
     if text_model.task == "parsing":
         word_starts = [i for i in range(tokenizer.size) if tokenizer.piece(i).startswith("▁")]
-        return grammars.tree(ids, tokenizer.id_of(")"), word_starts, config.pad_id)
+        return rules.tree(ids, tokenizer.id_of(")"), word_starts, config.pad_id)
     return None

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from zoo._core.errors import ZooError, silenced
 from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Input, Name, Program, Row, Search
 from zoo.runtime.base import RunOptions, Runtime, cpu_threads
-from zoo.runtime.program import Input, Name, Program, Row, Search
 
 _ONLY_TRANSLATES = "this LiteRT model can only generate; for anything else, use its original"
 

@@ -8,8 +8,8 @@ from typing import Any
 from zoo._core.progress import progress_bar
 from zoo._core.validation import bounded, check_fields, one_of
 from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Name, Program, Row
 from zoo.runtime.batching import batches
-from zoo.runtime.program import Name, Program, Row
 
 _MOST_THREADS = 8  # A step's ops are small, so more would only wait for one another.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.runtime.program import Input, Program, Row
+from zoo.decoding.program import Input, Program, Row
 
 _USUAL_PATHS = 5  # A cache grows with the beams, so past this many the batches get smaller.
 

@@ -8,8 +8,8 @@ from zoo._core import backend
 from zoo._core.errors import ZooError
 from zoo._core.private_apis import layers_in
 from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Name, Program, Row
 from zoo.runtime.base import RunOptions, Runtime
-from zoo.runtime.program import Name, Program, Row
 
 # Compiling takes seconds for each shape, which only about this many rows win back. On a GPU a
 # plain graph waits for a copy to the host several times a token, so far fewer do.

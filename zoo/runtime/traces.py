@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from zoo._core.files import cache_entry, write_atomically
 from zoo._core.private_apis import define_functions
-from zoo.runtime.program import Program, Row
+from zoo.decoding.program import Program, Row
 
 _MOST_KEPT = 64
 

@@ -12,10 +12,10 @@ from sacrebleu.metrics import BLEU, CHRF
 from zoo._core.errors import ZooError
 from zoo.data import Clip, Corpus
 from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Search
 from zoo.inference import TextModel, Transcriber, Translator
 from zoo.pipelines.base import best_outputs
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Search
 from zoo.training import units
 from zoo.training.exams import Exam, Scores, in_order
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo.data import Corpus
+from zoo.decoding.program import Row, Score
 from zoo.inference import Translator
-from zoo.runtime.program import Row, Score
 
 
 def evaluate_perplexity(loaded: Translator, texts: Iterable[str] | Corpus) -> dict[str, Any]:

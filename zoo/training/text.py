@@ -14,7 +14,7 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo.data import Corpus, Tokenizer
 from zoo.data.examples import Examples, encode_pairs, learn_vocabulary
-from zoo.decoders.autoregressive import LENGTH_MARGIN
+from zoo.decoding.methods.autoregressive import LENGTH_MARGIN
 from zoo.decoding.options import DecodingOptions
 from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq

@@ -7,10 +7,10 @@ from zoo.data import Clip, Corpus
 from zoo.data.audio import read_audio
 from zoo.data.labelled import Labelled
 from zoo.data.tasks import TASKS
+from zoo.decoding.program import Row, Score, Search
 from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
 from zoo.pipelines.base import Pipeline, best_outputs
 from zoo.runtime.base import RunOptions
-from zoo.runtime.program import Row, Score, Search
 from zoo.store.stored import StoredModel
 from zoo.training.evaluation import evaluate, score_transcripts
 from zoo.training.labelling import evaluate_labels

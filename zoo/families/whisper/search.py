@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from zoo._core.ops import Tensor, backend, ops
-from zoo.decoders.base import Memory
-from zoo.decoders.config import ModelConfig
+from zoo.config import ModelConfig
 from zoo.decoding import rules
+from zoo.decoding.methods.base import Memory
+from zoo.decoding.program import Row, Search
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import normalise
 from zoo.families.whisper.tokens import DETECT, DOUBTFUL, WhisperTokens
-from zoo.runtime.program import Row, Search
 
 _NO_SPEECH = 0.6
 _STRETCH_SECONDS = 5

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from zoo._core.errors import ZooError
+from zoo.decoding.program import Row
 from zoo.processors.prompter import Output, Prompter
-from zoo.runtime.program import Row
 from zoo.tokenizers.byte_pairs import BytePairTokenizer
 
 DETECT = -1  # in a prompt, in place of a language's id

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from zoo.decoding.program import Input
 from zoo.runtime.batching import stack
-from zoo.runtime.program import Input
 
 DEFAULT, TOKEN_IDS = "serving_default", "token_ids"
 OK, EMPTY = "ok", "empty"

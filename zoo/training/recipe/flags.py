@@ -11,7 +11,7 @@ from absl import flags
 
 from zoo._core import user_modules
 from zoo._core.errors import ZooError
-from zoo.decoders.config import SIZES
+from zoo.config import SIZES
 from zoo.training.settings import DEFAULTS, LORA_RATE, TrainingSettings
 
 FLAGS = flags.FLAGS

@@ -1,23 +1,27 @@
-"""Predicting the output's length, and then all of its tokens (Gu et al. 2018)."""
+"""Non-autoregressive decoding: the methods that write all tokens at once."""
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from zoo._core.ops import Tensor, backend, ops
-from zoo.decoders.base import Memory
-from zoo.decoders.canvas import OnCanvas
-from zoo.decoders.config import ModelConfig
-from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
-from zoo.decoding.parallel import (
+from zoo.config import ModelConfig
+from zoo.decoding import ctc, rules
+from zoo.decoding.mask_predict import (
     Canvas,
     Fill,
+    best_path,
     compact,
+    count,
+    likeliest,
     mask_predict,
+    repeats,
     slot_numbers,
     stutters,
 )
+from zoo.decoding.methods.base import Decoding, Memory
+from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
 from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import (
     Hypotheses,
@@ -26,6 +30,48 @@ from zoo.decoding.search import (
 # The length head's say in ranking lengths. Without it the short ones win, being easier to fill.
 _LENGTH_SCORE_WEIGHT = 0.5
 _FRAMES_PER_SECOND = 25
+
+
+class OnCanvas(Decoding):
+    """A hidden slot reads the encoder's state at the same share of the source; a revealed one
+    reads its token."""
+
+    causal = False
+
+    def read(self, inputs: Tensor, memory: Memory, real: Tensor, projected: Any) -> Tensor:
+        """The states of the slots, given what each reads and what `project` made."""
+        raise NotImplementedError
+
+    def start(self, memory: Memory, real: Tensor, suppress: Sequence[int] = ()) -> Fill:
+        """A function that fills the canvas `real`: `[batch, slots]` or `[batch, n, slots]`."""
+        batch_size, slots = ops.shape(real)[0], ops.shape(real)[-1]
+        width = self.config.hidden_dim
+        flat = ops.reshape(real, (batch_size, -1, slots))
+        source_lengths = memory.lengths[:, None, None]
+        # Slot t of T copies state floor((t + 0.5) S / T) of S.
+        copies = (
+            (2 * slot_numbers(real) + 1)
+            * source_lengths
+            // ops.maximum(2 * count(flat), 1)[..., None]
+        )
+        copies = ops.reshape(ops.where(flat, copies, 0), (batch_size, -1))
+        copied = ops.reshape(backend.gather_rows(memory.states, copies), (*ops.shape(real), width))
+        memory_cache = self.project(memory)
+        to_logits = self.embedding.output_projection()
+
+        def fill(tokens: Tensor, revealed: Tensor) -> Tensor:
+            inputs = ops.where(revealed[..., None], self.embedding(tokens), copied)
+            inputs = ops.reshape(inputs, (-1, slots, width))
+            states = self.read(inputs, memory, ops.reshape(real, (-1, slots)), memory_cache)
+            logits = to_logits(ops.reshape(states, ops.shape(copied)))
+            return rules.suppress(suppress)(logits, None, None) if suppress else logits
+
+        return fill
+
+    def first_pass(self, memory: Memory, real: Tensor) -> Tensor:
+        """The logits with every slot hidden."""
+        nothing = ops.zeros_like(real, "int32")
+        return self.start(memory, real)(nothing, nothing > 0)
 
 
 class LengthFirst(OnCanvas):
@@ -158,3 +204,63 @@ def _on_a_small_canvas(
 
     usual = backend.smaller(width + 4, longest)
     return ops.cond(needed <= usual, lambda: padded(usual), lambda: padded(longest))
+
+
+class WithBlanks(OnCanvas):
+    """Fills a canvas `upsample` times as long as the source. The blank is the padding token."""
+
+    description = "a CTC model"
+    has_slot_per_token = False
+
+    def fits(self, source: Sequence[int], target: Sequence[int]) -> bool:
+        return ctc.slots_needed(target[:-1]) <= self.config.upsample * len(source)
+
+    def logits(self, memory: Memory, target: Tensor) -> Tensor:
+        return self.first_pass(memory, self._canvas(memory))
+
+    def writes(self, memory: Memory, target: Tensor) -> Tensor:
+        """Each token's first slot in the likeliest alignment."""
+        blank, log_probs = self.config.pad_id, ops.log_softmax(self.logits(memory, target))
+        path = ctc.best_alignment(log_probs, self._canvas(memory), self.without_end(target), blank)
+        return ops.not_equal(path, blank) & ~repeats(path) & self._canvas(memory)
+
+    def _log_prob(self, memory: Memory, target: Tensor, real: Tensor) -> Tensor:
+        """The sum over all alignments."""
+        log_probs, labels = ops.log_softmax(self.logits(memory, target)), self.without_end(target)
+        return ctc.log_likelihood(log_probs, self._canvas(memory), labels, self.config.pad_id)
+
+    def generate(
+        self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
+    ) -> Hypotheses:
+        real = self._canvas(memory)[:, None]
+        logits = self.first_pass(memory, real)
+        if request.bias is not None:
+            logits += request.bias[:, None, None]
+        return best_path(logits, real, self.config.pad_id)
+
+    def _canvas(self, memory: Memory) -> Tensor:
+        return ops.repeat(memory.mask, self.config.upsample, axis=1)
+
+
+class FromFrames(WithBlanks):
+    """Has no blocks: each of the encoder's states is a slot."""
+
+    description = "a model with no decoder"
+    fits = None  # type: ignore[assignment]
+
+    def frame_logits(self, memory: Memory) -> Tensor:
+        return self.embedding(memory.states, reverse=True)
+
+    def first_pass(self, memory: Memory, real: Tensor) -> Tensor:
+        logits = self.frame_logits(memory)
+        return logits if len(real.shape) == 2 else logits[:, None]
+
+    def timed(self, memory: Memory) -> dict[str, Tensor]:
+        """The `frames` that write the best path's tokens, and their `token_log_probs`."""
+        tokens, log_probs = likeliest(self.frame_logits(memory))
+        writes = memory.mask & ~repeats(tokens) & ops.not_equal(tokens, self.config.pad_id)
+        frames, _ = compact(ops.zeros_like(tokens) + slot_numbers(tokens), writes)
+        return {"frames": frames, "token_log_probs": backend.gather_rows(log_probs, frames)}
+
+    def _canvas(self, memory: Memory) -> Tensor:
+        return memory.mask

@@ -5,12 +5,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from zoo._core.errors import ZooError
 from zoo._core.ops import Tensor, ops
-from zoo.decoders.config import ModelConfig
+from zoo.config import ModelConfig
+from zoo.decoding.mask_predict import count, slot_numbers
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import (
-    count,
-    slot_numbers,
-)
 from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import (
     Hypotheses,

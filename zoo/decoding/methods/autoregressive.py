@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from zoo._core.ops import Tensor, backend, ops
-from zoo.decoders.base import Decoding, Memory
 from zoo.decoding import rules
 from zoo.decoding.beam import beam_search
 from zoo.decoding.greedy import greedy_search, sample
+from zoo.decoding.mask_predict import count
+from zoo.decoding.methods.base import Decoding, Memory
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import (
-    count,
-)
 from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import (
     Constraints,

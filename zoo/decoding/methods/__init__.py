@@ -6,14 +6,13 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.ops import ops
-from zoo.decoders.autoregressive import LeftToRight
-from zoo.decoders.base import Decoding, Memory
-from zoo.decoders.ctc import FromFrames, WithBlanks
-from zoo.decoders.language_model import Continuing
-from zoo.decoders.parallel import LengthFirst
 from zoo.decoding.ctc_prefix import with_ctc
+from zoo.decoding.mask_predict import best_path
+from zoo.decoding.methods.autoregressive import LeftToRight
+from zoo.decoding.methods.base import Decoding, Memory
+from zoo.decoding.methods.language_model import Continuing
+from zoo.decoding.methods.non_autoregressive import FromFrames, LengthFirst, WithBlanks
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.parallel import best_path
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Hypotheses
 

@@ -1,14 +1,14 @@
-"""A model's architecture as plain values. A model family is one choice of them."""
+"""The architectures of our models, as plain values. A model family is one choice of them."""
 
 from dataclasses import MISSING, asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from zoo._core.errors import ZooError
 from zoo._core.positions import SINUSOIDS
 from zoo._core.spectrogram import HOP, SAMPLE_RATE
 from zoo._core.validation import bounded, check_fields, one_of
-from zoo.decoding.options import MAX_BEAMS
 
+MAX_BEAMS = 64
 _PAPER = {"num_encoder_layers": 6, "num_decoder_layers": 6, "norm_first": False}
 SIZES: dict[str, dict[str, Any]] = {
     "tiny": {"hidden_dim": 128, "intermediate_dim": 256, "dropout": 0.2},
@@ -249,3 +249,98 @@ class Design(NamedTuple):
         return {name: x for name, x in self._asdict().items() if x} | {
             "config": asdict(self.config)
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabellerConfig:
+    """Everything needed to build a `Classifier` or a `Tagger`.
+
+    With a KerasHub backbone, only the first three and `dropout` count.
+
+    Attributes:
+        num_labels, vocabulary_size: how many outputs, and how many ids.
+        hidden_dim, intermediate_dim, num_heads: the sizes of a block.
+        max_length: the most positions that the encoder takes at once.
+        input: `"embedding"` learns a vector for each id; `"one_hot"` gives the first layer a
+            vector as wide as the vocabulary.
+        context: what a word sees: `"none"`; a `"window"` of that many words around it; or that
+            window and then the whole text, through `num_layers` blocks of self-`"attention"`.
+        feature_dropout, word_dropout: in training, the share of single ids, and of whole words,
+            that are replaced.
+    """
+
+    pad_id: ClassVar[int] = 0
+    unknown_id: ClassVar[int] = 1
+    source: ClassVar[str] = "text"
+
+    num_labels: int = bounded(MISSING, 2, 2**16)
+    vocabulary_size: int = bounded(MISSING, 3, 2**20)
+    max_length: int = bounded(256, 3, 4096)
+
+    input: str = one_of("embedding", "one_hot")
+    context: str = one_of("attention", "window", "none")
+    window: int = bounded(3, 1, 63)
+    num_layers: int = bounded(2, 1, 128)
+    hidden_dim: int = bounded(128, 1, 2**15)
+    intermediate_dim: int = bounded(256, 1, 2**17)
+    num_heads: int = bounded(4, 1, 256)
+    dropout: float = bounded(0.2, 0, 0.99)
+    feature_dropout: float = bounded(0.2, 0, 0.99)
+    word_dropout: float = bounded(0.15, 0, 0.99)
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        if self.window % 2 == 0:
+            raise ZooError(f"window must be odd, to have a middle word, not {self.window}")
+
+    @classmethod
+    def from_size(cls, size: str, **fields: Any) -> "LabellerConfig":
+        """With the widths of that size of `ModelConfig`, half its encoder's depth, and `fields`."""
+        like = ModelConfig.from_size(size, vocabulary_size=3)
+        sizes = {x: getattr(like, x) for x in ("hidden_dim", "intermediate_dim", "num_heads")}
+        sizes["num_layers"] = like.num_encoder_layers // 2
+        return cls(**(sizes | fields))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectorConfig:
+    """Everything needed to build a `SetPredictor`.
+
+    Attributes:
+        num_labels: the kinds of object, without "no object".
+        num_slots: the most objects in a picture.
+        stem_dim, stages: the ResNet's first width, and each stage's (blocks, width).
+        short_side, long_side: a picture is scaled to the first, unless that outgrows the second.
+        mean, deviation: those of red, green and blue from 0 to 1, which are taken off.
+        num_encoder_layers, num_decoder_layers: how many blocks.
+        hidden_dim, intermediate_dim, num_heads, activation: those of each block.
+    """
+
+    num_labels: int = bounded(MISSING, 1, 2**16)
+    num_slots: int = bounded(100, 1, 4096)
+    stem_dim: int = bounded(64, 1, 4096)
+    stages: Any = ((3, 256), (4, 512), (6, 1024), (3, 2048))
+    short_side: int = bounded(800, 1, 2048)
+    long_side: int = bounded(1333, 1, 2048)
+    mean: Any = (0.485, 0.456, 0.406)
+    deviation: Any = (0.229, 0.224, 0.225)
+    num_encoder_layers: int = bounded(6, 1, 128)
+    num_decoder_layers: int = bounded(6, 1, 128)
+    hidden_dim: int = bounded(256, 4, 2**15)
+    intermediate_dim: int = bounded(2048, 1, 2**17)
+    num_heads: int = bounded(8, 1, 256)
+    activation: str = one_of("relu", "gelu", "gelu_tanh", "silu")
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        try:
+            stages = tuple((int(blocks), int(width)) for blocks, width in self.stages)
+            mean, deviation = (tuple(map(float, x)) for x in (self.mean, self.deviation))
+        except (TypeError, ValueError):
+            stages = mean = deviation = ()
+        is_sound = all(0 < blocks <= 64 and 4 <= width <= 8192 for blocks, width in stages)
+        if not (is_sound and 0 < len(stages) <= 8 and len(mean) == len(deviation) == 3):
+            raise ZooError("stages must list blocks and widths, and mean and deviation 3 numbers")
+        if self.hidden_dim % 4 or self.hidden_dim % self.num_heads:
+            raise ZooError("hidden_dim must be a multiple of 4 and of num_heads")
+        vars(self).update(stages=stages, mean=mean, deviation=deviation)

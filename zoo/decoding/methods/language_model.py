@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from zoo._core.ops import Tensor, backend, ops, tree
-from zoo.decoders.autoregressive import LeftToRight
-from zoo.decoders.base import Memory
+from zoo.decoding.methods.autoregressive import LeftToRight
+from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Constraints, RowStep, Step
