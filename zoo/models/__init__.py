@@ -2,10 +2,10 @@
 
 from zoo._core import import_keras  # noqa: F401
 from zoo.config import DetectorConfig, LabellerConfig, ModelConfig
-from zoo.models.feature_front_end import FeatureFrontEnd
+from zoo.models.detector import SetPredictor
+from zoo.models.front_ends import FeatureFrontEnd
 from zoo.models.labeller import Classifier, Tagger
 from zoo.models.seq2seq import Seq2Seq
-from zoo.models.set_predictor import SetPredictor
 
 __all__ = [
     "Classifier",

@@ -1,17 +1,19 @@
-"""The decoder that writes from left to right."""
+"""The networks of the autoregressive decoders: with an encoder, or as a language model."""
 
 from typing import Any
 
+import keras
 from keras import ops, tree
 
 from zoo._core import backend
-from zoo._core.backend import Tensor
+from zoo._core.backend import Shape, Tensor
 from zoo.decoding.methods.autoregressive import LeftToRight
 from zoo.decoding.methods.base import Memory
+from zoo.decoding.methods.language_model import Continuing, _Source
 from zoo.decoding.search import RowStep, Step
 from zoo.layers.multi_head_attention import KeyValue
-from zoo.models.decoder import Decoder
 from zoo.models.losses import Objective
+from zoo.models.stack import Decoder
 
 
 class AutoregressiveDecoder(LeftToRight, Decoder):
@@ -83,3 +85,74 @@ class AutoregressiveDecoder(LeftToRight, Decoder):
         rows = ops.shape(memory.states)[0] * paths
         cache = [block.self_attention.empty_cache(rows, length) for block in self.blocks]
         return RowStep(for_rows), cache
+
+
+class NoEncoder(keras.layers.Layer):
+    """Hands the front end's states straight to the decoder."""
+
+    blocks = ()
+
+    def __init__(self, front_end: keras.layers.Layer, width: int, **kwargs: Any) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.front_end, self.input_dim = front_end, width
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        self.front_end.build(input_shape)
+
+    def call(self, source: Tensor) -> Memory:
+        return Memory(*self.front_end(source))
+
+    def from_front_end(self, states: Tensor, mask: Tensor) -> Memory:
+        return Memory(states, mask)
+
+
+class LanguageModelDecoder(Continuing, Decoder):
+    def call(
+        self,
+        states: Tensor,
+        first: Tensor,
+        cache: list[KeyValue] | None = None,
+        slot: Tensor = 0,
+        training: bool | None = None,
+        padding_mask: Tensor | None = None,
+    ) -> tuple[Tensor, Any]:
+        keys = ops.shape(states)[1]
+        if cache is not None:
+            room = ops.shape(cache[0][0])[2]
+            grows = backend.shapes_can_change(states) and ops.ndim(ops.convert_to_tensor(slot)) == 0
+            keys = ops.maximum(room, slot + keys) if grows else room
+        # Padding has places before 0, which nothing looks at.
+        real, start = ops.arange(keys, dtype="int32") >= first[:, None], slot - first
+        if padding_mask is not None:
+            real &= padding_mask
+        states, new_cache = self.enter(states, start)[0], []
+        for number, block in enumerate(self.blocks):
+            if cache is None:
+                states = block(states, padding_mask=real, start=start)
+            else:
+                own = {"cache": cache[number], "cache_index": slot}
+                states, written = block(states, padding_mask=real, start=start, **own)
+                new_cache.append(written)
+        return self.leave(states), new_cache
+
+    def read(self, tokens: Tensor, memory: Memory) -> Tensor:
+        if not self.feed_forward_takes_mask:
+            return super().read(tokens, memory)
+        # The causal mask hides the target's padding from attention, but not from a feed-forward.
+        source = _Source.of(memory)
+        states = ops.concatenate([source.states, self.embedding(tokens)[:, 1:]], axis=1)
+        real = [ops.ones_like(memory.mask), self.real_inputs(tokens, memory)[:, 1:]]
+        states, _ = self(states, source.first, padding_mask=ops.concatenate(real, axis=1))
+        return states[:, source.last_slot :]
+
+    def read_on(
+        self, states: Tensor, first: Tensor, cache: Any, slot: Tensor
+    ) -> tuple[Tensor, Any]:
+        return self(states, first, cache, slot=slot)
+
+    def empty_cache(self, rows: Tensor, length: Tensor) -> list[KeyValue]:
+        return [block.self_attention.empty_cache(rows, length) for block in self.blocks]
+
+    def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+        logits = self.logits(memory, target)
+        return objective.token_loss(logits, target, self.scored(target)), logits

@@ -9,7 +9,7 @@ from zoo import layers
 from zoo._core.backend import Shape, Tensor
 from zoo.config import ModelConfig
 from zoo.decoding.methods.base import Memory
-from zoo.models.feature_front_end import masked
+from zoo.models.front_ends import masked
 from zoo.models.stack import Stack
 
 

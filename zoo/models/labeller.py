@@ -13,10 +13,9 @@ from zoo.config import LabellerConfig
 from zoo.decoding.methods.base import Memory
 from zoo.layers.base import register
 from zoo.models.base import Model, find_block, is_ours
-from zoo.models.hub_encoder import HubEncoder, make_backbone
-from zoo.models.lora import add_adapters
+from zoo.models.labeller_encoders import HubEncoder, WordEncoder, make_backbone
 from zoo.models.losses import Objective
-from zoo.models.word_encoder import WordEncoder
+from zoo.models.weights import add_adapters
 
 
 class Labeller(Model):

@@ -14,20 +14,15 @@ from zoo.config import Design, ModelConfig
 from zoo.decoding.search import Hypotheses, Rule
 from zoo.layers.base import register
 from zoo.layers.blocks import Block
-from zoo.models.audio_front_end import AudioFrontEnd
-from zoo.models.autoregressive import AutoregressiveDecoder
+from zoo.models.autoregressive import AutoregressiveDecoder, LanguageModelDecoder, NoEncoder
 from zoo.models.base import Model, find_block, is_ours
-from zoo.models.ctc_decoder import CTCDecoder, NoDecoder
-from zoo.models.decoder import Decoder
 from zoo.models.encoder import Encoder, TextFrontEnd
-from zoo.models.feature_front_end import FeatureFrontEnd
-from zoo.models.generator import Generator
-from zoo.models.language_model import LanguageModelDecoder, NoEncoder
-from zoo.models.lora import add_adapters
+from zoo.models.front_ends import AudioFrontEnd, FeatureFrontEnd, WaveformFrontEnd
+from zoo.models.generate import Generator
 from zoo.models.losses import Objective, ctc_loss
-from zoo.models.parallel import ParallelDecoder
-from zoo.models.waveform_front_end import WaveformFrontEnd
-from zoo.models.weights import named_weights
+from zoo.models.non_autoregressive import CTCDecoder, NoDecoder, ParallelDecoder
+from zoo.models.stack import Decoder
+from zoo.models.weights import add_adapters, named_weights
 
 _PARTS = {
     "encoder_block": layers.EncoderBlock,

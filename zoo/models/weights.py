@@ -1,7 +1,8 @@
-"""Stable names for a model's weights, such as `encoder.blocks.0.self_attention.query.kernel`.
+"""Stable names for a model's weights, and LoRA's adapters for them.
 
-A name is the path of attributes that leads to the variable. Keras's own names hold class names and
-counters, so they change with a subclassed block, and from one process to the next.
+A name is the path of attributes that leads to the variable, such as
+`encoder.blocks.0.self_attention.query.kernel`. Keras's own names hold class names and counters, so
+they change with a subclassed block, and from one process to the next.
 
 A layer that is quantised, or has LoRA's adapters, is named and stored as the plain layer would be.
 """
@@ -14,7 +15,7 @@ import numpy as np
 
 from zoo._core import private_apis
 from zoo._core.errors import ZooError
-from zoo._core.private_apis import PART_NAMES, fill
+from zoo._core.private_apis import PART_NAMES, fill, layers_in
 from zoo._core.validation import check_names_match, checked_weight
 
 _TABLES = ("kernel", "embeddings")  # what Keras's layers call the weight that they adapt
@@ -97,3 +98,20 @@ def _walk(
     elif isinstance(node, list | tuple | dict):
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
             yield from _walk(child, (*path, str(key)), private, seen)
+
+
+def add_adapters(part: keras.layers.Layer, rank: int) -> None:
+    """Freezes `part`'s weights. A layer that was frozen whole gets no adapters."""
+    if rank < 1:
+        raise ZooError(f"LoRA's rank must be at least 1, not {rank}")
+    if adapters(part):
+        raise ZooError("this model has LoRA's adapters already")
+    kind = keras.layers.MultiHeadAttention
+    attentions = [x for x in layers_in(part) if isinstance(x, kind) and x.trainable]
+    if not attentions:
+        raise ZooError("LoRA adapts attention, and this model has none that is trainable")
+    for weight in part.weights:
+        weight.trainable = False
+    for attention in attentions:
+        attention.query_dense.enable_lora(rank)
+        attention.value_dense.enable_lora(rank)

@@ -7,7 +7,7 @@ import keras
 
 from zoo._core.errors import ZooError, first_line
 from zoo._core.private_apis import preset_class_name
-from zoo.models.hub_encoder import check_backbone
+from zoo.models.labeller_encoders import check_backbone
 from zoo.tokenizers.words import WordPieces
 
 

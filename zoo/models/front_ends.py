@@ -1,14 +1,78 @@
-"""The front end that learns its features from the samples themselves (Baevski et al. 2020)."""
+"""The front ends that turn a series of vectors, or audio, into the encoder's input."""
 
 from typing import Any
 
 import keras
 from keras import ops
 
+from zoo import layers
 from zoo._core.backend import Shape, Tensor
+from zoo._core.spectrogram import HOP, clip_features
 from zoo.config import ModelConfig
 from zoo.decoding.mask_predict import slot_numbers
+from zoo.layers.base import register
 from zoo.layers.blocks import built
+
+
+@register
+class FeatureFrontEnd(keras.layers.Layer):
+    """Projects each step of a series to the model's width. Override `call` to do more.
+
+    Args:
+        config: the model's, with `source="features"`.
+
+    Call arguments:
+        values: `[batch, steps, num_features]`, which is 0 at padding.
+        mask: `[batch, steps]`, False at padding.
+
+    Returns:
+        States `[batch, length, hidden_dim]` and their mask, no longer than the input.
+    """
+
+    def __init__(self, config: ModelConfig, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.config = config
+        self.projection = keras.layers.Dense(config.hidden_dim, dtype=self.dtype_policy)
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        """Its layers make their weights when `Seq2Seq` first calls it."""
+
+    def call(self, values: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return self.projection(values), mask
+
+
+def masked(values: Tensor, lengths: Tensor, num_features: int) -> tuple[Tensor, Tensor]:
+    """From a source to what the front end takes, whose last size is then known in any trace."""
+    rows, steps = ops.shape(values)[:2]
+    values = ops.reshape(ops.cast(values, "float32"), (rows, steps, num_features))
+    mask = ops.arange(steps, dtype="int32") < ops.cast(lengths, "int32")[:, None]
+    return ops.where(mask[..., None], values, 0.0), mask
+
+
+class AudioFrontEnd(keras.layers.Layer):
+    """Turns `(waveforms [batch, samples], lengths [batch])` at 16 kHz into states and a mask."""
+
+    def __init__(self, config: ModelConfig, **kwargs: Any) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.config = config
+        dtype = self.dtype_policy
+        self.log_mel = layers.LogMel(config.num_mels, config.audio_norm, dtype=dtype)
+        self.augment = layers.SpecAugment(dtype=dtype) if config.spec_augment else None
+        self.stem = layers.ConvolutionStem(config.hidden_dim, (config.first_stride, 2), dtype=dtype)
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        self.stem.build((None, None, self.config.num_mels))
+
+    def call(
+        self, source: tuple[Tensor, Tensor], training: bool | None = None
+    ) -> tuple[Tensor, Tensor]:
+        waveform, lengths = source
+        whole = self.config.max_samples if self.config.pad_audio else None
+        features, mask = clip_features(self.log_mel, waveform, lengths, whole)
+        if self.augment is not None:
+            spoken = ops.arange(ops.shape(mask)[1], dtype="int32") * HOP < lengths[:, None]
+            features = self.augment(features, padding_mask=spoken)
+        return self.stem(features, padding_mask=mask)
 
 
 class WaveformFrontEnd(keras.layers.Layer):

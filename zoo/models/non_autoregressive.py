@@ -1,0 +1,130 @@
+"""The networks and losses of the non-autoregressive decoders: length prediction, and CTC."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo._core.backend import Shape, Tensor
+from zoo.decoding import ctc
+from zoo.decoding.mask_predict import count, lowest, slot_numbers
+from zoo.decoding.methods.base import Memory
+from zoo.decoding.methods.non_autoregressive import FromFrames, LengthFirst, OnCanvas, WithBlanks
+from zoo.decoding.search import label_log_probs, pick
+from zoo.layers.multi_head_attention import KeyValue
+from zoo.models.losses import Objective, ctc_loss, masked_mean
+from zoo.models.stack import Decoder
+
+# Glancing reveals this share of a first pass's mistakes, from a run's start to its end.
+_GLANCE_FROM, _GLANCE_TO = 0.5, 0.3
+
+_LENGTH_LOSS_WEIGHT = 0.1
+
+
+class CanvasDecoder(OnCanvas, Decoder):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.seed_generator = keras.random.SeedGenerator()
+
+    def call(
+        self,
+        inputs: Tensor,
+        memory: Memory,
+        real: Tensor,
+        memory_cache: list[KeyValue],
+        training: bool | None = None,
+    ) -> Tensor:
+        states, bias = self.enter(inputs)
+        for block, projected in zip(self.blocks, memory_cache, strict=True):
+            states = block(
+                states,
+                memory.states,
+                padding_mask=real,
+                memory_mask=memory.mask,
+                attention_bias=bias,
+                use_causal_mask=False,
+                memory_cache=projected,
+            )
+        return self.leave(states)
+
+    def read(self, inputs: Tensor, memory: Memory, real: Tensor, projected: Any) -> Tensor:
+        return self(inputs, memory, real, projected)
+
+    def glance(
+        self, first_pass: Tensor, answers: Tensor, real: Tensor, objective: Objective
+    ) -> Tensor:
+        """Slots to reveal at random: the more mistakes, the more (Qian et al. 2021)."""
+        # On a CPU this takes a tenth of the time of an argmax.
+        wrong = count(real & (pick(first_pass, answers) < ops.max(first_pass, axis=-1)))
+        share = _GLANCE_FROM + (_GLANCE_TO - _GLANCE_FROM) * objective.progress
+        return self.random_slots(real, ops.cast(ops.cast(wrong, "float32") * share, "int32"))
+
+    def random_slots(self, real: Tensor, number: Tensor) -> Tensor:
+        return lowest(self.uniform(ops.shape(real)), real, number[:, None])
+
+    def uniform(self, shape: Any) -> Tensor:
+        return keras.random.uniform(shape, dtype="float32", seed=self.seed_generator)
+
+
+class ParallelDecoder(LengthFirst, CanvasDecoder):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.length_head = keras.layers.Dense(2 * self.config.length_range, dtype="float32")
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        super().build()
+        self.length_head.build((None, self.config.hidden_dim))
+
+    def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+        target = self.without_end(target)
+        real = ops.not_equal(target, self.config.pad_id)
+        revealed = ops.zeros_like(real)
+        if objective.training:
+            revealed = objective.same_in_pairs(self._reveal(memory, target, real, objective))
+        logits = self.start(memory, real)(target, revealed)
+
+        reach = self.config.length_range
+        classes = ops.clip(count(real) - self._base(memory.lengths) + reach, 0, 2 * reach - 1)
+        length_losses = -label_log_probs(self.length_log_probs(memory), classes)
+        is_row = ops.any(real, axis=1, keepdims=True)  # A spare row is all padding.
+        length_loss = masked_mean(length_losses[:, None], is_row, objective.weights)
+        token_loss = objective.token_loss(logits, target, real & ~revealed)
+        return token_loss + _LENGTH_LOSS_WEIGHT * length_loss, logits
+
+    def _reveal(self, memory: Memory, target: Tensor, real: Tensor, objective: Objective) -> Tensor:
+        """Half the rows glance, which teaches the first pass. For the later passes, a quarter see
+        any number of random tokens, and a quarter see a prefix."""
+        glanced = self.glance(self.first_pass(memory, real), target, real, objective)
+        rows = ops.shape(real)[:1]
+        number = ops.cast(self.uniform(rows) * ops.cast(count(real), "float32"), "int32")
+        prefix = slot_numbers(real) < number[:, None]
+        kind = self.uniform(rows)[:, None]
+        masked = ops.where(kind < 0.75, self.random_slots(real, number), prefix)
+        return ops.where(kind < 0.5, glanced, masked)
+
+
+class CTCDecoder(WithBlanks, CanvasDecoder):
+    def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+        blank = self.config.pad_id
+        labels, real = self.without_end(target), self._canvas(memory)
+        logits = self.first_pass(memory, real)
+        if objective.training:
+            first = ops.stop_gradient(logits)
+            answers = objective.same_in_pairs(ctc.best_alignment(first, real, labels, blank))
+            revealed = objective.same_in_pairs(self.glance(first, answers, real, objective))
+            logits = self.start(memory, real)(answers, revealed)
+
+        log_probs = ops.log_softmax(logits)
+        loss = ctc_loss(log_probs, real, labels, blank, objective.weights)
+        return objective.regularised(loss, log_probs, real), logits
+
+
+class NoDecoder(FromFrames, CanvasDecoder):
+    def call(self, memory: Memory, training: bool | None = None) -> Tensor:  # type: ignore[override]
+        return self.embedding(self.dropout(memory.states), reverse=True)
+
+    def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+        log_probs = ops.log_softmax(logits := self(memory))
+        labels = self.without_end(target)
+        loss = ctc_loss(log_probs, memory.mask, labels, self.config.pad_id, objective.weights)
+        return objective.regularised(loss, log_probs, memory.mask), logits
