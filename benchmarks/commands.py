@@ -67,7 +67,7 @@ def race(arguments, recording):
     import soundfile
 
     from zoo.data import read_clips
-    from zoo.data.audio import SAMPLE_RATE, read_audio
+    from zoo.data.audio.read import SAMPLE_RATE, read_audio
 
     clips, gap = read_clips(arguments.input)[: arguments.clips], np.zeros(SAMPLE_RATE // 4)
     joined = np.concatenate([part for clip in clips for part in (read_audio(clip.path), gap)])

@@ -11,7 +11,7 @@ import transformers
 
 import zoo
 from zoo.data import read_clips
-from zoo.data.audio import SAMPLE_RATE, read_audio
+from zoo.data.audio.read import SAMPLE_RATE, read_audio
 from zoo.training.evaluation import score_transcripts
 
 

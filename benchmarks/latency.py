@@ -13,7 +13,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 import zoo
-from zoo.data.pairs import read_aligned
+from zoo.data.corpus import read_aligned
 from zoo.training import evaluate
 
 AUTOREGRESSIVE, CTC, PARALLEL = "multi30k-en-de", "multi30k-en-de-ctc", "multi30k-en-de-nat"

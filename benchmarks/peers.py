@@ -61,7 +61,7 @@ def inputs_and_score(size, count, arguments):
     """Batches of inputs, evenly spaced in the set as sorted by length; and a scoring function."""
     import sacrebleu
 
-    from zoo.data.pairs import read_aligned
+    from zoo.data.corpus import read_aligned
 
     pairs = read_aligned(arguments.source, arguments.reference).pairs
     rows = [(len(pair.source), pair.source, pair.target) for pair in pairs]

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from tests.support import shared
 from zoo import ZooError
 from zoo.data import AudioBatches, Clip, read_clips
-from zoo.data.audio import read_audio
-from zoo.data.audio_batches import SPEEDS
+from zoo.data.audio.read import read_audio
+from zoo.data.batches import SPEEDS
 from zoo.data.manifests import hold_out
 
 

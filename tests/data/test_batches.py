@@ -5,7 +5,7 @@ import pytest
 
 from zoo import ZooError
 from zoo.data import Batches, Corpus, Tokenizer, encode_pairs
-from zoo.data.buckets import MAX_SHAPES
+from zoo.data.batches import MAX_SHAPES
 from zoo.data.corpus import Pair, PairFile
 from zoo.data.examples import Example
 

@@ -13,7 +13,7 @@ import soundfile
 from numpy.testing import assert_allclose
 
 from zoo import ZooError
-from zoo.data.audio import read_audio, stream_channels
+from zoo.data.audio.read import read_audio, stream_channels
 
 # A library's warning would reach the user's terminal with every file.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -6,9 +6,8 @@ import pytest
 from tests.support import shared
 from zoo import ZooError
 from zoo.data import read_classified, read_tagged
-from zoo.data.labelled import every_label
-from zoo.data.labels import known_as
-from zoo.tokenizers.words import WordFeatures
+from zoo.data.labelled import every_label, known_as
+from zoo.data.tokenizers.words import WordFeatures
 
 REVIEWS = [("a fine film", "1"), ("dull, so dull", "0"), ("素晴らしい", "1")]
 

@@ -10,8 +10,7 @@ import soundfile
 from tests.support import SOUND
 from zoo import ZooError, data
 from zoo.data.corpus import Corpus, Pair
-from zoo.data.labelled import every_label
-from zoo.data.labels import known_as
+from zoo.data.labelled import every_label, known_as
 from zoo.data.splitting import held_rows
 
 

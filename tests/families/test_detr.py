@@ -9,10 +9,10 @@ from PIL import Image
 import zoo
 from tests.export.serving import serve, strings
 from tests.support import ROOT, lines, shared
-from zoo.data import pictures
+from zoo.data import images
 from zoo.explain import Explainer
 from zoo.export import export_saved_model
-from zoo.processors.graph import picture
+from zoo.export.graph import image as picture
 
 FOLDER = ROOT / "tests/families/checkpoints/detr"
 PICTURE = FOLDER / "picture.png"
@@ -67,14 +67,14 @@ def test_it_finds_what_transformers_does_and_saves(detector, tmp_path):
 def test_every_way_of_saving_a_picture_gives_its_pixels():
     in_graph = tf.function(picture.decode, [tf.TensorSpec([], tf.string)], autograph=False)
     for content, shown in variants():
-        image, size = pictures.read_picture(content)
+        image, size = images.read_picture(content)
         assert size == shown.size
         for pixels in (image, in_graph(content)[0]):
             assert np.abs(np.asarray(pixels, int) - np.asarray(shown)).max() <= 4
 
 
 def test_a_large_jpeg_is_decoded_small_but_keeps_its_size():
-    image, size = pictures.read_picture(saved(Image.new("RGB", (1600, 800)), "JPEG"), enough=200)
+    image, size = images.read_picture(saved(Image.new("RGB", (1600, 800)), "JPEG"), enough=200)
     assert (image.size, size) == ((400, 200), (1600, 800))
 
 
@@ -82,7 +82,7 @@ def test_a_bad_file_fails_only_itself(command, capsys, tmp_path, monkeypatch):
     (tmp_path / "cut.png").write_bytes(PICTURE.read_bytes()[:900])
     (tmp_path / "a.heic").write_bytes(b"\0\0\0\x18ftypheic")
     Image.new("1", (100, 100)).save(tmp_path / "large.png")
-    monkeypatch.setattr(pictures, "MOST_PIXELS", 9000)
+    monkeypatch.setattr(images, "MOST_PIXELS", 9000)
     bad = [tmp_path / x for x in ("cut.png", "a.heic", "large.png", "absent.jpg")]
     with pytest.raises(SystemExit, match="1"):
         command("detect", "--model", FOLDER, "--json", "--threshold=0", *bad, PICTURE)

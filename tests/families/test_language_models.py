@@ -14,11 +14,11 @@ from tests.support import ROOT, toy_model
 from zoo import training
 from zoo.data import Batches, Corpus
 from zoo.data.corpus import Pair
+from zoo.data.processors.chat_template import conversation_ids
 from zoo.decoding.program import Score, Search
 from zoo.explain import Explainer
 from zoo.inference import Chat
 from zoo.pipelines import searching
-from zoo.processors.chat_template import conversation_ids
 
 FOLDER = ROOT / "tests/families/checkpoints"
 LLAMA, BOTH = FOLDER / "llama", ["gpt2", "llama"]

@@ -13,14 +13,14 @@ from tests.families.inputs import TARGET, sounds
 from tests.families.test_translators import FOLDER, theirs
 from tests.support import recipe, shared
 from zoo._core.validation import Fields
-from zoo.data.audio import read_audio
+from zoo.data.audio.read import read_audio
+from zoo.data.batches import pad
 from zoo.decoding.program import Search
 from zoo.export import export_saved_model
 from zoo.families.whisper.settings import special_tokens
 from zoo.inference import Transcriber
 from zoo.pipelines.base import best_outputs
 from zoo.runtime.base import RunOptions
-from zoo.runtime.batching import pad
 from zoo.store.folder import Folder
 
 

@@ -19,8 +19,8 @@ from zoo.data.corpus import Pair
 from zoo.decoding.program import Search
 from zoo.explain import Explainer
 from zoo.export import export_litert
+from zoo.export.graph import tokenizers
 from zoo.pipelines.base import best_outputs
-from zoo.processors.graph import subwords
 from zoo.runtime.base import RunOptions
 
 FOLDER = ROOT / "tests/families/checkpoints"
@@ -64,7 +64,7 @@ def test_ids_logits_and_greedy_text_equal_those_of_transformers(name):
 def test_ids_equal_its_tokenizers_on_mixed_scripts_in_python_and_in_a_graph(name):
     stored, lines = ours(name).text_model, mixed_lines()
     assert digest(list(map(stored.source_ids, lines))) == theirs(name)["lines"]
-    graph = subwords.in_graph(stored.tokenizer)
+    graph = tokenizers.in_graph(stored.tokenizer)
     assert graph.encode(tf.constant(lines)).to_list() == stored.tokenizer.encode_all(lines)
     written = stored.processor.writer.encode_all(lines)
     decoded = graph.decode(tf.ragged.constant(written), "?").numpy()

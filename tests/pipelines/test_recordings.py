@@ -14,7 +14,7 @@ import soundfile
 import zoo
 from tests.support import shared
 from zoo.data import read_clips
-from zoo.data.audio import read_audio
+from zoo.data.audio.read import read_audio
 from zoo.pipelines import recognition
 from zoo.pipelines.voice import FRAME
 from zoo.pipelines.windows import Cutter

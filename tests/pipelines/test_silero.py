@@ -4,7 +4,7 @@ from unittest import mock
 import numpy as np
 
 from tests.support import shared
-from zoo.data.audio import read_audio
+from zoo.data.audio.read import read_audio
 from zoo.pipelines.silero import Silero
 
 

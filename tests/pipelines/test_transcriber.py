@@ -7,7 +7,7 @@ import pytest
 import zoo
 from tests.support import ROOT, lines, shared, toy_model
 from zoo.data import Tokenizer, read_clips
-from zoo.data.audio import read_audio
+from zoo.data.audio.read import read_audio
 from zoo.inference import SpeechModel, Transcriber
 from zoo.training.evaluation import evaluate_speech, plain_words
 

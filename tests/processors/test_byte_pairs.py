@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 import tokenizers
 
-from zoo.processors.graph.byte_pairs import GraphBytePairs
-from zoo.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.export.graph.tokenizers import GraphBytePairs
 
 PARTS = [
     *"aaab'sltd.19²é王👍\x1c\0\u0301",

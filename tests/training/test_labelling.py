@@ -11,13 +11,12 @@ from tests.export.serving import assert_ok_rows_agree, serve, strings, varied_te
 from tests.support import python
 from zoo import training
 from zoo.data import Batches
-from zoo.data.labelled import Labelled
-from zoo.data.labels import Label
+from zoo.data.labelled import Label, Labelled
+from zoo.data.tokenizers.words import WordPieces
 from zoo.explain import Explainer
 from zoo.export import export_saved_model
 from zoo.inference import Predictor
 from zoo.models import Classifier, LabellerConfig, Tagger
-from zoo.tokenizers.words import WordPieces
 from zoo.training.labelling import encode_labelled
 
 TAGS = ["DET", "NOUN", "PRON", "VERB"]

@@ -10,9 +10,9 @@ from tests.support import ROOT, toy_model
 from zoo import training
 from zoo.data import Corpus, Tokenizer
 from zoo.data.corpus import Pair
+from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.inference import TextModel, Translator
 from zoo.preparation import PREPARATION
-from zoo.tokenizers.mapped_pieces import target_side
 
 TEXTS = ["a dog runs", "ein Hund rennt", "10 m"]
 CORPUS = Corpus("a", [Pair(1, text, text) for text in TEXTS])

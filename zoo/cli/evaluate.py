@@ -11,8 +11,8 @@ from zoo._core.errors import ZooError
 from zoo._core.files import staging
 from zoo.cli.guard import check_listed_files
 from zoo.cli.options import add_model_options, load_model
+from zoo.data.corpus import read_aligned
 from zoo.data.lines import read_lines
-from zoo.data.pairs import read_aligned
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,17 +1,15 @@
 """Readers, tokenizers and batches. NumPy in and out; nothing here imports Keras."""
 
-from zoo.data.audio_batches import SPEEDS, AudioBatches
-from zoo.data.batches import Batches
-from zoo.data.corpus import Corpus
+from zoo.data.batches import SPEEDS, AudioBatches, Batches
+from zoo.data.corpus import Corpus, read_pairs
 from zoo.data.examples import encode_pairs
 from zoo.data.labelled import read_classified
 from zoo.data.manifests import Clip, read_clips
 from zoo.data.multi30k import download_multi30k
-from zoo.data.pairs import read_pairs
 from zoo.data.screening import screen
 from zoo.data.tagged import read_tagged
 from zoo.data.tasks import TASKS, read_task
-from zoo.tokenizers.sentence_pieces import Tokenizer
+from zoo.data.tokenizers.sentence_pieces import Tokenizer
 
 __all__ = [
     "SPEEDS",

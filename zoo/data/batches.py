@@ -1,15 +1,82 @@
-"""Training batches of text, of about equal token counts."""
+"""Training batches of text and of audio, in a few fixed shapes, since XLA compiles each shape."""
 
 import functools
 import hashlib
 import itertools
+import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from zoo.data.buckets import Buckets
+from zoo._core.errors import ZooError
+from zoo.data.audio.read import SAMPLE_RATE, change_speed, read_audio
 from zoo.data.examples import Example, Examples
-from zoo.runtime.batching import pad
+from zoo.data.manifests import Clip
+
+MAX_SHAPES = 4
+# A further shape costs a compilation, so it must save this many padded slots in an epoch.
+_WORTH_A_SHAPE = 5_000
+
+SPEEDS = (0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15)
+_TICK = SAMPLE_RATE // 10  # Durations are bucketed in tenths of a second.
+
+
+class Buckets:
+    """`buckets[n]` is the n-th batch's bucket, examples and rows; each epoch has a new order.
+
+    A batch's rows times its bucket's edge is at most `slots`. Every example comes once an epoch,
+    so a batch may have one example fewer than rows.
+    """
+
+    def __init__(self, lengths: np.ndarray, slots: int, seed: int) -> None:
+        self.edges = _edges(lengths)
+        bucket_of = np.searchsorted(self.edges, lengths)
+        self.members = [np.flatnonzero(bucket_of == i) for i in range(len(self.edges))]
+        self._counts = [
+            -(-len(members) // max(slots // edge, 1))
+            for members, edge in zip(self.members, self.edges, strict=True)
+        ]
+        self.per_epoch = sum(self._counts)
+        self._seed = seed
+        self._epoch = functools.lru_cache(maxsize=1)(self._shuffle)
+
+    def __getitem__(self, number: int) -> tuple[int, list[int], int]:
+        epoch, place = divmod(number, self.per_epoch)
+        bucket, examples, rows = self._epoch(epoch)[place]
+        return bucket, examples.tolist(), rows
+
+    def _shuffle(self, epoch: int) -> list[tuple[int, np.ndarray, int]]:
+        random, plan = np.random.default_rng([self._seed, epoch]), []
+        for bucket, (members, count) in enumerate(zip(self.members, self._counts, strict=True)):
+            # Spread evenly, so that the last batch is not a noisy handful.
+            parts = np.array_split(random.permutation(members), count)
+            plan += [(bucket, part, len(parts[0])) for part in parts]
+        return [plan[index] for index in random.permutation(len(plan))]
+
+
+def _edges(lengths: np.ndarray) -> list[int]:
+    """Each bucket's longest length. Adds, one at a time, the edge that saves the most padding."""
+    values, counts = np.unique(lengths, return_counts=True)
+
+    def slots(edges: list[int]) -> int:
+        return int(np.array(edges)[np.searchsorted(edges, values)] @ counts)
+
+    edges = [int(values[-1])]
+    while len(edges) < MAX_SHAPES:
+        best = min((sorted({*edges, int(value)}) for value in values), key=slots)
+        if slots(edges) - slots(best) < _WORTH_A_SHAPE:
+            break
+        edges = best
+    return edges
+
+
+def pad(rows: Sequence[Any], shape: tuple[int, int], value: int, dtype: str = "int32") -> Any:
+    """The rows in the top left of an array of `value`. Several ids at a position add an axis."""
+    padded = np.full((*shape, *np.shape(rows[0])[1:]), value, dtype)
+    for line, row in zip(padded, rows, strict=False):
+        line[: len(row)] = row
+    return padded
 
 
 class Batches:
@@ -56,3 +123,66 @@ class Batches:
 
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
         return map(self.__getitem__, itertools.count())
+
+
+class AudioBatches:
+    """`batches[n]` is the n-th `{"source": (waveforms, lengths), "target"}` batch, for any n.
+
+    Each time a clip comes up it plays at one of `speeds`, unless that outgrows `max_samples`.
+
+    Args:
+        examples: from `training.encode_clips`.
+        batch_seconds: the audio in a batch, with padding.
+        pad_id: fills the shorter targets.
+        seed: for the order and the speeds.
+    """
+
+    def __init__(
+        self,
+        examples: Sequence[tuple[Clip, list[int]]],
+        batch_seconds: float,
+        max_samples: int,
+        pad_id: int,
+        speeds: Sequence[float] = (1.0,),
+        seed: int = 0,
+    ) -> None:
+        self._examples = examples
+        self._max_samples = max_samples
+        self._pad_id = pad_id
+        self._speeds = speeds
+        self._seed = seed
+        ticks = [
+            math.ceil(clip.seconds * SAMPLE_RATE / min(speeds) / _TICK + 0.01)
+            for clip, _ in examples
+        ]
+        self._buckets = Buckets(np.array(ticks), round(batch_seconds * SAMPLE_RATE / _TICK), seed)
+        self.num_examples, self.per_epoch = len(examples), self._buckets.per_epoch
+        sizes = np.array([len(target) for _, target in examples])
+        self._widths = [sizes[members].max() for members in self._buckets.members]
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A hash of the examples, by which a run notices that its data has changed."""
+        listed = [(clip.path.name, clip.seconds, target) for clip, target in self._examples]
+        return hashlib.sha256(repr(listed).encode()).hexdigest()
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        bucket, chosen, rows = self._buckets[number]
+        clips, targets = zip(*(self._examples[i] for i in chosen), strict=True)
+        random = np.random.default_rng([self._seed, number])
+        room = min(self._buckets.edges[bucket] * _TICK, self._max_samples)
+        waveforms = [self._read(clip, random.choice(self._speeds), room) for clip in clips]
+        lengths = np.array([*map(len, waveforms), *[0] * (rows - len(clips))], "int32")
+        source = pad(waveforms, (rows, room), 0, "float32"), lengths
+        target = pad(targets, (rows, self._widths[bucket]), self._pad_id)
+        return {"source": source, "target": target}
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(self.__getitem__, itertools.count())
+
+    def _read(self, clip: Clip, speed: float, room: int) -> np.ndarray:
+        samples = read_audio(clip.path)
+        if len(samples) > room:
+            raise ZooError(f"{clip.place}: {clip.path} is longer than its header says; convert it")
+        changed = change_speed(samples, speed)
+        return changed if len(changed) <= room else samples

@@ -14,10 +14,10 @@ from zoo._core.errors import ZooError
 from zoo._core.files import cache_folder, new_folder, write_atomically
 from zoo._core.progress import tracked
 from zoo.data.corpus import Corpus
+from zoo.data.tokenizers.languages import check_chosen
+from zoo.data.tokenizers.mapped_pieces import target_side
+from zoo.data.tokenizers.sentence_pieces import Tokenizer
 from zoo.preparation import PREPARATION
-from zoo.tokenizers.languages import check_chosen
-from zoo.tokenizers.mapped_pieces import target_side
-from zoo.tokenizers.sentence_pieces import Tokenizer
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from zoo._core.errors import ZooError
 from zoo.data import splitting
-from zoo.data.audio import duration
+from zoo.data.audio.read import duration
 from zoo.data.lines import read_lines
 from zoo.data.tables import optional_column, read_table
 from zoo.preparation import is_first_way

@@ -9,8 +9,7 @@ from typing import TypeAlias
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
-from zoo.data.labelled import Labelled, checked
-from zoo.data.labels import Label
+from zoo.data.labelled import Label, Labelled, checked
 from zoo.data.lines import read_lines
 from zoo.data.tables import (
     MissingColumnsError,

@@ -1,9 +1,7 @@
-"""Formatters that turn each text-to-text task's data into pairs.
-
-A source with several right answers makes several pairs, one after the other.
-"""
+"""The text-to-text tasks: how each one's data is read, and written as source and target."""
 
 import itertools
+import json
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
 from zoo.data.corpus import Corpus, Pair
-from zoo.data.labelled import read_label_table
-from zoo.data.labels import Label, known_as, label_names, spellings
+from zoo.data.labelled import Label, known_as, label_names, read_label_table, spellings
 from zoo.data.lines import read_lines
-from zoo.data.squad import read_squad
 from zoo.data.tables import Row, Wanted, optional_column, read_table
 from zoo.data.trees import read_trees
+
+MAX_BYTES = 1_000_000_000
+NO_ANSWER = "unanswerable"
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +27,37 @@ NO_LABEL = "-"
 ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
 _TURNS_OF_CONTEXT = 4
 _LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^][,'"\s][^][,]*)""")
+
+
+def read_squad(path: Path) -> Iterator[tuple[int, str, str, list[str]]]:
+    """Each question's line, its text, its paragraph, and its different answers."""
+    if path.stat().st_size > MAX_BYTES:
+        raise ZooError(f"{path}: larger than {MAX_BYTES:,} bytes; split it")
+    content = path.read_bytes()
+    lines, line = _question_lines(content), 1
+    try:
+        for paragraph in (
+            x for article in json.loads(content)["data"] for x in article["paragraphs"]
+        ):
+            for entry in paragraph["qas"]:
+                line = next(lines, line)
+                answers = [answer["text"] for answer in entry["answers"]] or [NO_ANSWER]
+                for text in (entry["question"], paragraph["context"], *answers):
+                    check_text(text, f"{path}:{line}: a question, its context or its answer")
+                yield line, entry["question"], paragraph["context"], list(dict.fromkeys(answers))
+    except json.JSONDecodeError as error:
+        raise ZooError(f"{path}:{error.lineno}: not valid JSON ({error.msg})") from None
+    except KeyError as error:
+        raise ZooError(f"{path}:{line}: SQuAD's key {error} is missing near here") from None
+    except (TypeError, UnicodeDecodeError, RecursionError):
+        raise ZooError(f"{path}:{line}: not UTF-8 JSON laid out as SQuAD's is") from None
+
+
+def _question_lines(content: bytes) -> Iterator[int]:
+    line, place = 1, 0
+    for key in re.finditer(rb'"question"\s*:', content):
+        line, place = line + content.count(b"\n", place, key.start()), key.start()
+        yield line
 
 
 class Task(NamedTuple):

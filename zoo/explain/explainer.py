@@ -8,18 +8,18 @@ from keras import ops
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
-from zoo.data.audio import Audio
+from zoo.data.audio.read import Audio
+from zoo.data.processors.axes import BEGIN, END, Axis, from_ids, from_text, pooling
+from zoo.data.processors.base import Units
+from zoo.data.tokenizers.languages import check_chosen
+from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.decoding.program import Search
 from zoo.explain.explanation import Explanation
 from zoo.explain.labels import LabelExplainer
 from zoo.explain.passes import Case, Passes
 from zoo.explain.pictures import PictureExplainer
 from zoo.pipelines.base import Pipeline, best_outputs, need_keras
-from zoo.processors.axes import BEGIN, END, Axis, from_ids, from_text, pooling
-from zoo.processors.base import Units
 from zoo.runtime.base import RunOptions
-from zoo.tokenizers.languages import check_chosen
-from zoo.tokenizers.mapped_pieces import target_side
 
 
 class Explainer:

@@ -10,12 +10,12 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.files import write_atomically
+from zoo.data.processors.axes import Axis, pooling
 from zoo.explain import saliency
 from zoo.explain.attention import KINDS, joint_rollout, rollout
 from zoo.explain.heatmap import draw
 from zoo.explain.page import page
 from zoo.explain.passes import Case, Passes
-from zoo.processors.axes import Axis, pooling
 
 ATTENTION_METHODS = ("mean", "sum", "max", "rollout")
 METHODS = (*ATTENTION_METHODS, *saliency.METHODS)

@@ -6,11 +6,11 @@ import numpy as np
 
 from zoo._core.backend import Tensor
 from zoo._core.errors import ZooError
+from zoo.data.processors.axes import Axis
 from zoo.explain.explanation import Explanation
 from zoo.explain.passes import Case, Passes
 from zoo.inference import Predictor
 from zoo.layers.capture import capture
-from zoo.processors.axes import Axis
 
 
 class _LabelPasses(Passes):

@@ -13,7 +13,7 @@ from matplotlib.image import imsave
 
 from zoo import layers
 from zoo._core.errors import ZooError
-from zoo.data.audio import SAMPLE_RATE
+from zoo.data.audio.read import SAMPLE_RATE
 from zoo.pipelines.word_times import warp
 
 if TYPE_CHECKING:

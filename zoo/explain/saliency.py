@@ -5,8 +5,8 @@ import logging
 import numpy as np
 
 from zoo._core.progress import progress_bar
+from zoo.data.processors.axes import pooling
 from zoo.explain.passes import Case, Passes
-from zoo.processors.axes import pooling
 
 logger = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from zoo._core.errors import ZooError
 from zoo.export import replay
+from zoo.export.graph.base import CAVEATS, OK
 from zoo.export.probes import Probe
-from zoo.processors.graph.base import CAVEATS, OK
 
 
 def predict_request(name: str, signature: str, inputs: Mapping[str, np.ndarray]) -> PredictRequest:

@@ -8,13 +8,13 @@ import tensorflow as tf
 from PIL import Image
 
 from zoo._core.errors import ZooError
+from zoo.data.processors.image import scaled_size
 from zoo.decoding.program import Detect
+from zoo.export.graph import image as picture
+from zoo.export.graph.base import DEFAULT, EMPTY, OK
 from zoo.export.probes import Probe
 from zoo.inference import Detector
 from zoo.pipelines.drawing import encoded
-from zoo.processors.graph import picture
-from zoo.processors.graph.base import DEFAULT, EMPTY, OK
-from zoo.processors.picture import scaled_size
 from zoo.runtime.traces import traced
 
 

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo.data.batches import pad
+from zoo.data.processors.prompter import Output
 from zoo.decoding.program import Search
+from zoo.export.graph.base import AT_LIMIT, DEFAULT, EMPTY, OK, TOKEN_IDS, UNREAD, UNWRITTEN
 from zoo.export.service import Service
 from zoo.inference import Translator
 from zoo.pipelines.base import best_outputs
-from zoo.processors.graph.base import AT_LIMIT, DEFAULT, EMPTY, OK, TOKEN_IDS, UNREAD, UNWRITTEN
-from zoo.processors.prompter import Output
 from zoo.runtime.base import RunOptions
-from zoo.runtime.batching import pad
 
 # Inputs that raw and prose handling treat differently.
 _TEXTS = (

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from zoo._core.errors import ZooError
+from zoo.data.tokenizers.languages import unchosen, with_languages
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Search
 from zoo.decoding.search import Hypotheses
-from zoo.export.shapes import Shapes
-from zoo.pipelines.base import Pipeline
-from zoo.processors.graph.base import (
+from zoo.export.graph.base import (
     AT_LIMIT,
     DEFAULT,
     OK,
@@ -25,8 +24,9 @@ from zoo.processors.graph.base import (
     Rows,
     first_trouble,
 )
+from zoo.export.shapes import Shapes
+from zoo.pipelines.base import Pipeline
 from zoo.runtime.traces import traced
-from zoo.tokenizers.languages import unchosen, with_languages
 
 _SLICE = 64  # rows in one search
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
+from zoo.data.tokenizers.languages import with_languages
+from zoo.data.tokenizers.mapped_pieces import MappedPieces, side
 from zoo.families import fairseq
 from zoo.families.base import Family, card
 from zoo.families.vocabularies import SPECIAL, in_order, token_of
 from zoo.store.folder import Arrays, Folder
-from zoo.tokenizers.languages import with_languages
-from zoo.tokenizers.mapped_pieces import MappedPieces, side
 
 _CARD = card("Marian", "A translator built with Marian (Junczys-Dowmunt et al. 2018)")
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.validation import Fields
+from zoo.data.tokenizers.languages import with_languages
+from zoo.data.tokenizers.mapped_pieces import MappedPieces
 from zoo.store.folder import Folder
-from zoo.tokenizers.languages import with_languages
-from zoo.tokenizers.mapped_pieces import MappedPieces
 
 SPECIAL = ("<s>", "<pad>", "</s>", "<unk>")
 _MOST_TOKENS = 2**20
@@ -82,7 +82,7 @@ def fairseq_vocabulary(folder: Folder, codes: Sequence[str]) -> tuple[dict[str, 
         return ids_in(described)[0], folder.read(name) if is_original else as_sentence_pieces(
             described
         )
-    from zoo.tokenizers.sentence_pieces import Tokenizer
+    from zoo.data.tokenizers.sentence_pieces import Tokenizer
 
     folder.read(name)
     own = Tokenizer.load(folder.path / name)

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from zoo._core.errors import ZooError
+from zoo.data.processors.prompter import Output
 from zoo.decoding.program import Row, Search
-from zoo.processors.prompter import Output
 from zoo.programs import runtime_for
 from zoo.runtime.base import RunOptions
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
+from zoo.data.processors.chat_template import conversation_ids
+from zoo.data.processors.text import TextProcessor, framed
 from zoo.pipelines.searching import Request, Translation
 from zoo.pipelines.translator import Translator, searcher
-from zoo.processors.chat_template import conversation_ids
-from zoo.processors.text import TextProcessor, framed
 from zoo.store.catalogue import DEFAULT_CHAT
 
 logger = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from zoo.pipelines.base import Pipeline
 from zoo.runtime.base import RunOptions
 from zoo.store.stored import DetectorModel
 
-pictures, drawing = later("zoo.data.pictures"), later("zoo.pipelines.drawing")
+pictures, drawing = later("zoo.data.images"), later("zoo.pipelines.drawing")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from zoo._core.words import CJK, space_between
+from zoo.data.processors.text import TextProcessor
 from zoo.pipelines.alignment import align
 from zoo.pipelines.drafts import Pace, part_of
 from zoo.pipelines.glossary import Glossary
@@ -14,7 +15,6 @@ from zoo.pipelines.protecting import Sentence
 from zoo.pipelines.searching import Found, Request, Searcher
 from zoo.pipelines.sentences import fitting, sentence_spans
 from zoo.pipelines.wrapping import joined, wrapped_like
-from zoo.processors.text import TextProcessor
 
 _MOST_ROUNDS = 8
 _MOST_MARKS = 120  # in a sentence; placing them recurses

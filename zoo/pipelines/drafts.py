@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
 from zoo.data.lines import read_lines
+from zoo.data.processors.base import Processor
 from zoo.decoding.program import Row, Search
 from zoo.pipelines.base import Pipeline, best_outputs
-from zoo.processors.base import Processor
 from zoo.runtime.base import RunOptions
 
 _REACH = 512  # tokens of a long draft, on each side of where a sentence should be

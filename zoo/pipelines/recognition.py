@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo._core.errors import ZooError
+from zoo.data.processors.prompter import Output
 from zoo.decoding.program import Row, Search
 from zoo.pipelines.base import Pipeline, best_outputs, retried
 from zoo.pipelines.drafts import drafted
 from zoo.pipelines.voice import FRAME, frames_in
 from zoo.pipelines.windows import Window
 from zoo.pipelines.word_times import even_starts, token_starts
-from zoo.processors.prompter import Output
 from zoo.store.stored import SpeechModel
 
 _WORDLESS = frames_in(1.5)  # No token takes this much speech to say.

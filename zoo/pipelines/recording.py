@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo.data.audio import SAMPLE_RATE, Audio, name_of, stream_channels
-from zoo.data.containers import clock
+from zoo.data.audio.containers import clock
+from zoo.data.audio.read import SAMPLE_RATE, Audio, name_of, stream_channels
 from zoo.pipelines.drafts import Pace
 from zoo.pipelines.recognition import Languages
 from zoo.pipelines.transcript import Segment, Transcript

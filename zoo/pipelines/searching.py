@@ -8,11 +8,11 @@ import numpy as np
 import regex
 
 from zoo._core.words import LETTER
+from zoo.data.processors.text import TextProcessor
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.program import Attend, Row, Search
 from zoo.pipelines.base import Pipeline
 from zoo.pipelines.drafts import Pace, drafted
-from zoo.processors.text import TextProcessor
 from zoo.runtime.base import Runtime
 
 _MOST_BANS = 12  # rounds of ruling out a way to spell a banned word

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from zoo._core.words import SENTENCE_END
-from zoo.data.containers import clock
+from zoo.data.audio.containers import clock
 from zoo.pipelines.recognition import Attempt
 from zoo.pipelines.transcript import Segment, Word
 from zoo.pipelines.word_times import place_words

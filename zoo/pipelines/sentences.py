@@ -8,8 +8,8 @@ import regex
 import sentencex
 
 from zoo._core.words import CLAUSE_END
+from zoo.data.processors.text import ABBREVIATIONS, LAST_WORD, SHORT_FORMS
 from zoo.pipelines.markup import Mark
-from zoo.processors.text import ABBREVIATIONS, LAST_WORD, SHORT_FORMS
 
 Span = tuple[int, int]
 

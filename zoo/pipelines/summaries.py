@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from zoo.data.processors.text import TextProcessor
 from zoo.pipelines.documents import Answer, Line
 from zoo.pipelines.drafts import part_of
 from zoo.pipelines.searching import Found, Request, Searcher
 from zoo.pipelines.sentences import fitting, sentence_spans
-from zoo.processors.text import TextProcessor
 
 
 def answer(lines: Sequence[Line], search: Searcher) -> list[Answer]:

@@ -15,7 +15,7 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.progress import progress_bar
 from zoo._core.validation import bounded, one_of
-from zoo.data.audio import Audio, duration, is_file
+from zoo.data.audio.read import Audio, duration, is_file
 from zoo.decoding.options import DecodingOptions
 from zoo.pipelines import segmenting
 from zoo.pipelines.base import Pipeline, on_keras

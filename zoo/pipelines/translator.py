@@ -10,6 +10,8 @@ from typing import Any, overload
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text, one_of
+from zoo.data.processors.text import UNKNOWN
+from zoo.data.tokenizers.languages import check_chosen, with_languages
 from zoo.decoding.program import Score
 from zoo.pipelines import documents, summaries
 from zoo.pipelines.base import Pipeline, on_keras
@@ -17,11 +19,9 @@ from zoo.pipelines.documents import Answer, Document, Line
 from zoo.pipelines.drafts import as_draft, greedy, read_drafts
 from zoo.pipelines.glossary import Glossary
 from zoo.pipelines.searching import Searcher, Translation, banning
-from zoo.processors.text import UNKNOWN
 from zoo.programs.text import reads_alike
 from zoo.runtime.base import RunOptions
 from zoo.store.stored import MODES, TextModel
-from zoo.tokenizers.languages import check_chosen, with_languages
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.data.audio import SAMPLE_RATE
+from zoo.data.audio.read import SAMPLE_RATE
 from zoo.pipelines.silero import Silero
 
 FRAME = 512  # samples, as Silero takes them

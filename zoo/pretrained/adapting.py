@@ -8,9 +8,9 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo.data import tasks
+from zoo.data.processors.chat_template import single_turn
+from zoo.data.processors.text import framed
 from zoo.lite.model import LiteModel
-from zoo.processors.chat_template import single_turn
-from zoo.processors.text import framed
 from zoo.store.stored import TextModel
 
 # A task's input cannot be split as a translation's can. Only learned positions set a real limit.

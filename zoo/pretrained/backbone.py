@@ -7,8 +7,8 @@ import keras
 
 from zoo._core.errors import ZooError, first_line
 from zoo._core.private_apis import preset_class_name
+from zoo.data.tokenizers.words import WordPieces
 from zoo.models.labeller_encoders import check_backbone
-from zoo.tokenizers.words import WordPieces
 
 
 def load_backbone(preset: str, **changes: Any) -> tuple[keras.Model, WordPieces]:

@@ -7,6 +7,7 @@ from zoo import families
 from zoo._core.errors import ZooError
 from zoo._core.private_apis import without_values
 from zoo._core.validation import Fields, record
+from zoo.data.tokenizers.words import WordFeatures, WordPieces
 from zoo.models import Classifier, DetectorConfig, LabellerConfig, Seq2Seq, SetPredictor, Tagger
 from zoo.models.base import find_block, is_ours
 from zoo.models.weights import assign_weights, named_weights
@@ -29,7 +30,6 @@ from zoo.store.stored import (
     StoredModel,
     TextModel,
 )
-from zoo.tokenizers.words import WordFeatures, WordPieces
 
 
 def load_model(name: str | Path) -> StoredModel:

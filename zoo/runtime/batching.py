@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo.data.batches import pad
 from zoo.decoding.program import Input, Program, Row
 
 _USUAL_PATHS = 5  # A cache grows with the beams, so past this many the batches get smaller.
@@ -42,14 +43,6 @@ def stack(values: Sequence[Any], spec: Input, few_shapes: bool = False) -> np.nd
     if few_shapes:
         width = min(spec.unit * _power_of_two(-(-width // spec.unit)), spec.longest)
     return pad(values, (len(values), width), spec.padding, spec.dtype)
-
-
-def pad(rows: Sequence[Any], shape: tuple[int, int], value: int, dtype: str = "int32") -> Any:
-    """The rows in the top left of an array of `value`. Several ids at a position add an axis."""
-    padded = np.full((*shape, *np.shape(rows[0])[1:]), value, dtype)
-    for line, row in zip(padded, rows, strict=False):
-        line[: len(row)] = row
-    return padded
 
 
 def _power_of_two(at_least: int) -> int:

@@ -14,15 +14,15 @@ from zoo._core.errors import ZooError
 from zoo._core.files import staging
 from zoo._core.validation import Fields, check_text
 from zoo.data import tasks
+from zoo.data.processors.audio import AudioProcessor
+from zoo.data.processors.features import FeatureProcessor
+from zoo.data.processors.prompter import Prompter
+from zoo.data.processors.text import TextProcessor
+from zoo.data.processors.words import WordProcessor
+from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.decoding.options import DecodingOptions
-from zoo.processors.audio import AudioProcessor
-from zoo.processors.features import FeatureProcessor
-from zoo.processors.prompter import Prompter
-from zoo.processors.text import TextProcessor
-from zoo.processors.words import WordProcessor
 from zoo.store import tokenizer_file
 from zoo.store.folder import CARD, CONFIG, WEIGHTS
-from zoo.tokenizers.mapped_pieces import target_side
 
 FORMAT_VERSION = 3
 MODES = ("raw", "prose", "by_prefix")
@@ -229,7 +229,7 @@ class DetectorModel(StoredModel):
         _check_labels(self.labels, self.model)
 
     def _processor(self) -> Any:
-        from zoo.processors.picture import PictureProcessor  # Only pictures need Pillow.
+        from zoo.data.processors.image import PictureProcessor  # Only pictures need Pillow.
 
         return PictureProcessor(self.model.config)
 

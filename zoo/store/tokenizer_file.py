@@ -6,11 +6,11 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import Fields
+from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.data.tokenizers.mapped_pieces import MappedPieces, target_side
+from zoo.data.tokenizers.sentence_pieces import Tokenizer
+from zoo.data.tokenizers.words import WordFeatures, WordPieces
 from zoo.store.folder import Folder
-from zoo.tokenizers.byte_pairs import BytePairTokenizer
-from zoo.tokenizers.mapped_pieces import MappedPieces, target_side
-from zoo.tokenizers.sentence_pieces import Tokenizer
-from zoo.tokenizers.words import WordFeatures, WordPieces
 
 logger = logging.getLogger(__name__)
 

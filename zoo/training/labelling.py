@@ -9,13 +9,12 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo.data.examples import Example
-from zoo.data.labelled import Labelled, every_label
-from zoo.data.labels import Label, known_as
+from zoo.data.labelled import Label, Labelled, every_label, known_as
+from zoo.data.tokenizers.words import WordFeatures
 from zoo.inference import LabelModel, Predictor
 from zoo.models import LabellerConfig, Tagger
 from zoo.models.labeller import Labeller
 from zoo.pretrained.backbone import load_backbone
-from zoo.tokenizers.words import WordFeatures
 from zoo.training.exams import Exam, Scores, in_order
 
 

@@ -11,13 +11,13 @@ from typing import Any
 from zoo import layers
 from zoo._core.errors import ZooError
 from zoo.data import Clip, Tokenizer
-from zoo.data.audio import SAMPLE_RATE
+from zoo.data.audio.read import SAMPLE_RATE
+from zoo.data.tokenizers.sentence_pieces import UNITS
 from zoo.decoding import ctc
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.pretrained.adapting import reconfigured
 from zoo.pretrained.loading import load_model
 from zoo.store.stored import SpeechModel, with_language
-from zoo.tokenizers.sentence_pieces import UNITS
 from zoo.training.vocabularies import read_vocabulary
 
 logger = logging.getLogger(__name__)

@@ -14,6 +14,9 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo.data import Corpus, Tokenizer
 from zoo.data.examples import Examples, encode_pairs, learn_vocabulary
+from zoo.data.tokenizers.languages import starts, with_languages, without_choice
+from zoo.data.tokenizers.mapped_pieces import target_side
+from zoo.data.tokenizers.sentence_pieces import UNITS
 from zoo.decoding.methods.autoregressive import LENGTH_MARGIN
 from zoo.decoding.options import DecodingOptions
 from zoo.inference import TextModel
@@ -21,9 +24,6 @@ from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.seq2seq import DECODERS
 from zoo.pretrained.adapting import answering, reconfigured, with_task
 from zoo.pretrained.loading import load_text_model
-from zoo.tokenizers.languages import starts, with_languages, without_choice
-from zoo.tokenizers.mapped_pieces import target_side
-from zoo.tokenizers.sentence_pieces import UNITS
 from zoo.training.vocabularies import read_vocabulary
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from zoo.data import Clip, Corpus
-from zoo.data.audio import read_audio
+from zoo.data.audio.read import read_audio
 from zoo.data.labelled import Labelled
 from zoo.data.tasks import TASKS
 from zoo.decoding.program import Row, Score, Search

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from zoo._core.errors import ZooError
+from zoo.data.tokenizers.mapped_pieces import target_side
+from zoo.data.tokenizers.sentence_pieces import Tokenizer
 from zoo.pretrained.adapting import reconfigured
 from zoo.store.stored import StoredModel, TextModel
-from zoo.tokenizers.mapped_pieces import target_side
-from zoo.tokenizers.sentence_pieces import Tokenizer
 
 logger = logging.getLogger(__name__)
 

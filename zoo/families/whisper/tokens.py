@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from zoo._core.errors import ZooError
+from zoo.data.processors.prompter import Output, Prompter
+from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.decoding.program import Row
-from zoo.processors.prompter import Output, Prompter
-from zoo.tokenizers.byte_pairs import BytePairTokenizer
 
 DETECT = -1  # in a prompt, in place of a language's id
 DOUBTFUL = -1.0  # a mean log-probability, from Whisper's paper

@@ -10,7 +10,7 @@ import numpy as np
 
 from zoo import data
 from zoo._core.errors import ZooError
-from zoo.data import labelled, labels, manifests, multi30k, screening, splitting, tasks
+from zoo.data import labelled, manifests, multi30k, screening, splitting, tasks
 from zoo.preparation import is_first_way
 from zoo.training.recipe.flags import FLAGS
 from zoo.training.recipe.modes import choose_mode
@@ -70,7 +70,7 @@ def read_labelled(
         clean: drop the examples that repeat an earlier one.
     """
     every = reader(FLAGS.train)
-    names = labels.label_names(FLAGS.train, labelled.every_label(every))
+    names = labelled.label_names(FLAGS.train, labelled.every_label(every))
     if len(names) < 2:
         raise ZooError(f"{FLAGS.train}: every label is {names[0]!r}, so there is nothing to learn")
     answers = splitting.content_keys("|".join(x.name for x in y.labels) for y in every)
@@ -79,7 +79,7 @@ def read_labelled(
 
     def read(path: str) -> list[labelled.Labelled]:
         examples = reader(path)
-        labels.known_as(path, labelled.every_label(examples), names)
+        labelled.known_as(path, labelled.every_label(examples), names)
         return examples
 
     def hold_out(examples: Sequence[Any]) -> Any:

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from zoo.data.processors.text import UNKNOWN, TextProcessor
 from zoo.data.tasks import ESCAPES
-from zoo.processors.graph import base, caveats, sentences, subwords
-from zoo.processors.text import UNKNOWN, TextProcessor
-from zoo.tokenizers import languages
+from zoo.data.tokenizers import languages
+from zoo.export.graph import base, caveats, sentences, tokenizers
 
 
 def in_graph(processor: TextProcessor) -> base.GraphProcessor:
-    tokenizer, config = subwords.in_graph(processor.tokenizer), processor.config
+    tokenizer, config = tokenizers.in_graph(processor.tokenizer), processor.config
     frame = (processor.lead, processor.tail, processor.room, config.pad_id)
 
     def read_text(text: tf.Tensor) -> base.Rows:

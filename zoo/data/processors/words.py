@@ -7,10 +7,10 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
+from zoo.data.processors.axes import Axis
+from zoo.data.processors.base import Processor, Units
+from zoo.data.tokenizers.words import WordTokenizer
 from zoo.decoding.program import Row
-from zoo.processors.axes import Axis
-from zoo.processors.base import Processor, Units
-from zoo.tokenizers.words import WordTokenizer
 
 
 class WordProcessor(Processor):
@@ -39,7 +39,7 @@ class WordProcessor(Processor):
         return Units(row, removed, before.then(own).then(after), removable)
 
     def in_graph(self) -> Any:
-        from zoo.processors.graph.words import in_graph
+        from zoo.export.graph.words import in_graph
 
         return in_graph(self)
 

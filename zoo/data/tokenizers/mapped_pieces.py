@@ -10,7 +10,7 @@ import sentencepiece
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import Fields
-from zoo.tokenizers.sentence_pieces import Tokenizer
+from zoo.data.tokenizers.sentence_pieces import Tokenizer
 
 
 class MappedPieces:

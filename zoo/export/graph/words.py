@@ -7,9 +7,9 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_text
 
-from zoo.processors.graph import base
-from zoo.processors.words import WordProcessor
-from zoo.tokenizers import words
+from zoo.data.processors.words import WordProcessor
+from zoo.data.tokenizers import words
+from zoo.export.graph import base
 
 _LONGEST_WORD = 100  # characters; BERT takes a longer one for unknown
 

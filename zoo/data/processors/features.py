@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from zoo._core.errors import ZooError
+from zoo.data.processors.base import Processor, Units
 from zoo.decoding.program import Input, Row
-from zoo.processors.base import Processor, Units
 
 
 class FeatureProcessor(Processor):
@@ -34,6 +34,6 @@ class FeatureProcessor(Processor):
         return np.random.default_rng(0).normal(size=shape).astype("float32")
 
     def in_graph(self) -> Any:
-        from zoo.processors.graph.features import in_graph
+        from zoo.export.graph.features import in_graph
 
         return in_graph(self)

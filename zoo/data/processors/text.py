@@ -9,12 +9,12 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
+from zoo.data.processors.axes import END, Axis, from_text
+from zoo.data.processors.base import Processor, Units
 from zoo.data.tasks import as_source
+from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.data.tokenizers.languages import chosen, starts
 from zoo.decoding.program import Row
-from zoo.processors.axes import END, Axis, from_text
-from zoo.processors.base import Processor, Units
-from zoo.tokenizers.byte_pairs import BytePairTokenizer
-from zoo.tokenizers.languages import chosen, starts
 
 # The pipeline and an export split sentences alike by the next three patterns, so these keep to the
 # syntax that `regex` and RE2 share. A full stop after one of the abbreviations ends no sentence.
@@ -139,7 +139,7 @@ class TextProcessor(Processor):
         )
 
     def in_graph(self) -> Any:
-        from zoo.processors.graph.text import in_graph
+        from zoo.export.graph.text import in_graph
 
         return in_graph(self)
 

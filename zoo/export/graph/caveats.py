@@ -11,9 +11,9 @@ import sys
 import regex
 import tensorflow as tf
 
-from zoo.processors.audio import AudioProcessor
-from zoo.processors.graph import base
-from zoo.processors.text import ABBREVIATIONS, LAST_WORD, SHORT_FORMS, TextProcessor
+from zoo.data.processors.audio import AudioProcessor
+from zoo.data.processors.text import ABBREVIATIONS, LAST_WORD, SHORT_FORMS, TextProcessor
+from zoo.export.graph import base
 
 _MARKUP = (
     r"[<>{}\[\]`\\|_*~@]",  # tags, placeholders, Markdown, code and addresses

@@ -1,11 +1,17 @@
-"""Reads a WAV file's bytes inside the graph. `DecodeWav` would raise on a file it dislikes."""
+"""Reads `audio`, a WAV file's bytes in each row; or a 16 kHz `waveform` and its `length`."""
 
+import functools
+import io
 import math
 
+import numpy as np
+import soundfile
 import tensorflow as tf
 
-from zoo.data.audio import MIN_RATE, OPPOSED, SAMPLE_RATE
-from zoo.processors.graph.base import EMPTY, OK, first_trouble
+from zoo.data.audio.read import LOUDEST, MIN_RATE, OPPOSED, SAMPLE_RATE
+from zoo.data.processors.audio import AudioProcessor
+from zoo.export.graph import base, caveats, tokenizers
+from zoo.export.graph.base import EMPTY, OK, Rows, first_trouble
 
 MAX_RATE = 192_000
 _PCM, _EXTENSIBLE = 1, 0xFFFE
@@ -49,7 +55,7 @@ def _samples(wav: tf.Tensor) -> tf.Tensor:
 
 
 def _mixed(samples: tf.Tensor) -> tf.Tensor:
-    """As in `zoo.data.audio`, a channel that is wired the wrong way round is turned over first."""
+    """As in `zoo.data.audio.read`, a channel that is wired the wrong way round is turned over first."""
     centred = samples - tf.reduce_mean(samples, axis=0)
     power = tf.reduce_sum(tf.square(centred), axis=0)
     shared = tf.reduce_sum(centred * tf.gather(centred, [tf.argmax(power)], axis=1), axis=0)
@@ -105,3 +111,43 @@ def _slice(content: tf.Tensor, at: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     length = tf.cast(tf.strings.length(content), tf.int64)
     start = tf.minimum(tf.cast(at, tf.int64), length)
     return tf.strings.substr(content, start, tf.minimum(tf.cast(size, tf.int64), length - start))
+
+
+def in_graph(processor: AudioProcessor) -> base.GraphProcessor:
+    tokenizer = tokenizers.in_graph(processor.tokenizer, encodes=False)
+    most, seconds = processor.config.max_samples, processor.config.max_seconds
+
+    def read_file(content: tf.Tensor) -> Rows:
+        samples, status = decode(content, seconds)
+        return Rows(tf.pad(samples, [[0, most - tf.size(samples)]]), tf.size(samples), status)
+
+    def read_files(audio: tf.Tensor) -> Rows:
+        row = Rows(tf.TensorSpec([most]), tf.int32, tf.string)
+        return tf.map_fn(read_file, audio, fn_output_signature=row)
+
+    def read_waveforms(waveform: tf.Tensor, length: tf.Tensor) -> Rows:
+        samples = waveform[:, :most]
+        samples = tf.where(tf.sequence_mask(length, tf.shape(samples)[1]), samples, 0.0)
+        in_range = tf.reduce_all(tf.abs(samples) <= LOUDEST, axis=1)  # NaN is not.
+        status = base.first_trouble(
+            base.misfit(waveform, length),
+            (length == 0, base.EMPTY),
+            (length > most, f"too long: over {seconds} s"),
+            (~in_range, "samples must lie near [-1, 1]"),
+        )
+        return Rows(samples, length, status)
+
+    def decode(ids: tf.RaggedTensor) -> tf.Tensor:
+        return tf.strings.strip(tf.strings.regex_replace(tokenizer.decode(ids), r"[\s\v]+", " "))
+
+    waveforms = base.padded_reader("waveform", "float32", read_waveforms, np.asarray)
+    files = base.string_reader("audio", read_files, _wav_file)
+    readers = {base.DEFAULT: files, "waveform": waveforms, base.TOKEN_IDS: waveforms}
+    row_caveats = functools.partial(caveats.of_audio, processor)
+    return base.GraphProcessor(readers, decode, tokenizer, caveats=row_caveats)
+
+
+def _wav_file(samples: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    soundfile.write(file, (samples * 32768).astype("int16"), SAMPLE_RATE, format="WAV")
+    return file.getvalue()

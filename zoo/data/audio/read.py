@@ -11,7 +11,7 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.lazy import later
-from zoo.data.containers import Block, File, Warn, clock, frames, stated_seconds
+from zoo.data.audio.containers import Block, File, Warn, clock, frames, stated_seconds
 
 soxr = later("soxr")
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from zoo.processors.features import FeatureProcessor
-from zoo.processors.graph import base, subwords
+from zoo.data.processors.features import FeatureProcessor
+from zoo.export.graph import base, tokenizers
 from zoo.runtime.batching import stack
 
 
 def in_graph(processor: FeatureProcessor) -> base.GraphProcessor:
-    tokenizer, spec = subwords.in_graph(processor.tokenizer, False), processor.inputs["source"]
+    tokenizer, spec = tokenizers.in_graph(processor.tokenizer, False), processor.inputs["source"]
 
     def read(features: tf.Tensor, length: tf.Tensor) -> base.Rows:
         values = features[:, : spec.longest]

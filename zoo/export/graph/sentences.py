@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from zoo.processors.graph import base
-from zoo.processors.text import ABBREVIATIONS
+from zoo.data.processors.text import ABBREVIATIONS
+from zoo.export.graph import base
 
 MOST_SENTENCES = 256
 _CUT = "\x1f"

@@ -1,12 +1,16 @@
-"""Byte-level BPE in plain TensorFlow ops, since the server has no op for it."""
+"""The subword tokenizers in TensorFlow ops, with `encode` and `decode` over ragged batches."""
 
 import json
 import re
+from typing import Any
 
 import tensorflow as tf
+import tensorflow_text
 
 from zoo._core.errors import ZooError
-from zoo.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.data.tokenizers.mapped_pieces import MappedPieces, target_side
+from zoo.data.tokenizers.sentence_pieces import UNKNOWN_SURFACE, Tokenizer
 
 _CUT = b"\xff"  # No UTF-8 text holds this byte, and no pattern matches it.
 _SPACES = r"\t-\r\x{85}\pZ"
@@ -111,3 +115,50 @@ class GraphBytePairs(GraphBytePairDecoder):
 def _least(values: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
     """For each value, the least in its group. The groups ascend."""
     return tf.gather(tf.math.segment_min(values, groups), groups)
+
+
+class GraphMappedPieces(tf.Module):
+    most_bytes = 2**20
+
+    def __init__(self, tokenizer: MappedPieces, encodes: bool) -> None:
+        target = target_side(tokenizer)
+        # A constant would be stored again in each signature.
+        self._spellings = tf.Variable([*target.spellings, ""], trainable=False)
+        self._size, self._unknown_id = target.size, target.unknown_id
+        if encodes:
+            self._splitter = tensorflow_text.SentencepieceTokenizer(tokenizer.splitter, tf.string)
+            ids = {x: i for i, x in enumerate(tokenizer.pieces) if tokenizer.spellings[i]}
+            table = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()))
+            self._ids = tf.lookup.StaticHashTable(table, tokenizer.unknown_id)
+
+    def encode(self, text: tf.Tensor) -> tf.RaggedTensor:
+        return tf.ragged.map_flat_values(self._ids.lookup, self._splitter.tokenize(text))
+
+    def decode(self, ids: tf.RaggedTensor, unknown: str = "") -> tf.Tensor:
+        spelt = tf.gather(self._spellings, tf.minimum(ids.values, self._size))
+        spelt = ids.with_values(tf.where(ids.values == self._unknown_id, unknown, spelt))
+        return tf.strings.regex_replace(tf.strings.reduce_join(spelt, 1), "^ +| +$", "")
+
+
+class GraphSentencePieces(tf.Module):
+    most_bytes = 2**20  # A longer row is not even tokenised.
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._pieces = tensorflow_text.SentencepieceTokenizer(tokenizer.proto)
+        self._size, self._unknown_id = tokenizer.size, tokenizer.unknown_id
+
+    def encode(self, text: tf.Tensor) -> tf.RaggedTensor:
+        return self._pieces.tokenize(text)
+
+    def decode(self, ids: tf.RaggedTensor, unknown: str = "") -> tf.Tensor:
+        spells = (ids < self._size) & ((ids != self._unknown_id) | bool(unknown))
+        text = self._pieces.detokenize(tf.ragged.boolean_mask(ids, spells))
+        return tf.strings.regex_replace(text, UNKNOWN_SURFACE, unknown)
+
+
+def in_graph(tokenizer: Any, encodes: bool = True) -> tf.Module:
+    if isinstance(tokenizer, BytePairTokenizer):
+        return (GraphBytePairs if encodes else GraphBytePairDecoder)(tokenizer)
+    if isinstance(tokenizer, MappedPieces):
+        return GraphMappedPieces(tokenizer, encodes)
+    return GraphSentencePieces(tokenizer)

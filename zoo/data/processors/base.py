@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo.data.processors.axes import Axis
+from zoo.data.processors.prompter import Prompter
+from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.decoding.program import Input, Row
-from zoo.processors.axes import Axis
-from zoo.processors.prompter import Prompter
-from zoo.tokenizers.mapped_pieces import target_side
 
 _TEXT = "Two men are playing football in a café's garden, and a dog watches them; "
 

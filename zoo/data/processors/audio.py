@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo.data.audio import SAMPLE_RATE, Audio, stream_audio
+from zoo.data.audio.read import SAMPLE_RATE, Audio, stream_audio
+from zoo.data.processors.axes import Axis
+from zoo.data.processors.base import Processor, Units
+from zoo.data.processors.prompter import Prompter
 from zoo.decoding.program import Input, Row
-from zoo.processors.axes import Axis
-from zoo.processors.base import Processor, Units
-from zoo.processors.prompter import Prompter
 
 _UNIT_SAMPLES = 1280  # Audio is explained in stretches of about 80 ms.
 
@@ -76,6 +76,6 @@ class AudioProcessor(Processor):
         return (np.round(4000 * buzz * np.sin(6 * time) ** 4) / 32768).astype("float32")
 
     def in_graph(self) -> Any:
-        from zoo.processors.graph.audio import in_graph
+        from zoo.export.graph.audio import in_graph
 
         return in_graph(self)

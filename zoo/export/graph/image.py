@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from zoo.processors.graph import base
+from zoo.export.graph import base
 
 MOST_PIXELS = 64_000_000  # The server holds each as 16 bytes while it scales it.
 _UNKNOWN, _DAMAGED = "not a JPEG, PNG or WebP picture", "the picture is damaged"

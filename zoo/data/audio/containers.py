@@ -16,7 +16,7 @@ import numpy as np
 
 from zoo._core.errors import ZooError, first_line
 from zoo._core.lazy import later
-from zoo.data.headers import Header, inspect, parts
+from zoo.data.audio.headers import Header, inspect, parts
 
 av, soundfile = later("av"), later("soundfile")
 

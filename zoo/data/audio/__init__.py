@@ -1,0 +1,1 @@
+"""Reads audio files and arrays as 16 kHz samples."""

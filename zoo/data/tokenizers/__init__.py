@@ -1,0 +1,1 @@
+"""The tokenizers, which turn text into token ids and back."""

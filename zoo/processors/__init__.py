@@ -1,1 +1,0 @@
-"""From text or audio to a program's inputs, and from its tokens to text. Only `graph` has TF."""
