@@ -16,11 +16,17 @@ KINDS = ("autoregressive", "canvas", "ctc_decoder", "decoder", "parallel", "seq2
 DECODERS = ["lite/decoders.py", *(f"models/{name}.py" for name in KINDS)]
 RULES = [
     # A PyTorch file holds such names as text.
-    (PRIVATE, ["internals.py", "store/weight_files.py"]),
+    (PRIVATE, ["internals.py", "pretrained/weight_files.py"]),
     # `stored.py` has a released field of that name.
     (
         "(?i)whisper",
-        [*HELP, "families/__init__.py", *WHISPER, "store/catalogue.py", "store/stored.py"],
+        [
+            *HELP,
+            "pretrained/families/__init__.py",
+            *WHISPER,
+            "pretrained/catalogue.py",
+            "pretrained/stored.py",
+        ],
     ),
     (r"\.causal|config\.decoder (==|!=|in)|(Autoregressive|Parallel|CTC|Canvas)Decoder", DECODERS),
 ]

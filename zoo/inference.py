@@ -7,7 +7,7 @@ from zoo.pipelines.predictor import Prediction, Predictor
 from zoo.pipelines.transcriber import Transcriber
 from zoo.pipelines.transcript import Segment, Transcript, Word
 from zoo.pipelines.translator import Translation, Translator
-from zoo.store.stored import DetectorModel, FeatureModel, LabelModel, SpeechModel, TextModel
+from zoo.pretrained.stored import DetectorModel, FeatureModel, LabelModel, SpeechModel, TextModel
 
 __all__ = [
     "Chat",

@@ -24,12 +24,12 @@ from zoo.inference import (
     Translator,
 )
 from zoo.pretrained.adapting import with_task
+from zoo.pretrained.catalogue import BUNDLED, DEFAULT_TRANSLATOR, locate
+from zoo.pretrained.checkpoint import blamed
 from zoo.pretrained.converting import check_precision, converted, read_export
-from zoo.pretrained.reading import blamed
+from zoo.pretrained.folder import CONFIG, LITE_CONFIG, Folder
 from zoo.programs.text import SOURCE
 from zoo.runtime.base import Runtime
-from zoo.store.catalogue import BUNDLED, DEFAULT_TRANSLATOR, locate
-from zoo.store.folder import CONFIG, LITE_CONFIG, Folder
 
 logger = logging.getLogger(__name__)
 
@@ -144,7 +144,7 @@ class _Request:
 
     def _for_keras(self) -> Models:
         from zoo._core import import_keras  # noqa: F401
-        from zoo.pretrained.loading import load_folder
+        from zoo.pretrained.keras_model import load_folder
 
         return {role: load_folder(self.names[role], x) for role, x in self.folders.items()}
 

@@ -17,7 +17,7 @@ import zoo
 from zoo import cli
 from zoo.cli import guard
 from zoo.pipelines.drawing import check_output
-from zoo.store.catalogue import BUNDLED
+from zoo.pretrained.catalogue import BUNDLED
 
 TESTS = Path(__file__).parents[1]
 CONTENT = "A dog runs.\n"

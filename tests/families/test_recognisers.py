@@ -17,11 +17,11 @@ from zoo.data.audio.read import read_audio
 from zoo.data.batches import pad
 from zoo.decoding.program import Search
 from zoo.export import export_saved_model
-from zoo.families.whisper.settings import special_tokens
 from zoo.inference import Transcriber
 from zoo.pipelines.base import best_outputs
+from zoo.pretrained.families.whisper.settings import special_tokens
+from zoo.pretrained.folder import Folder
 from zoo.runtime.base import RunOptions
-from zoo.store.folder import Folder
 
 
 @pytest.mark.parametrize("name", ["wav2vec2", "wav2vec2_layer", "whisper"])

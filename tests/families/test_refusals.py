@@ -9,8 +9,8 @@ from huggingface_hub import hf_hub_download
 
 import zoo
 from tests.families.test_t5 import toy_checkpoint
-from zoo.families import t5
-from zoo.store.catalogue import BUNDLED
+from zoo.pretrained.catalogue import BUNDLED
+from zoo.pretrained.families import t5
 
 
 def with_config(folder, **changes):

@@ -21,8 +21,8 @@ from zoo.data import read_clips
 from zoo.explain import Explainer
 from zoo.export import export_litert
 from zoo.inference import TextModel, Translator
+from zoo.pretrained.catalogue import BUNDLED
 from zoo.runtime.base import RunOptions
-from zoo.store.catalogue import BUNDLED
 from zoo.training import evaluate_speech
 
 SENTENCES = ["A dog runs.", "", "Two men are playing <b>football</b> in the park."]

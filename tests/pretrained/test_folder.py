@@ -9,7 +9,7 @@ from tests.custom import AdaptedBlock, SharpBlock
 from tests.support import python, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel, Translator
-from zoo.store.catalogue import BUNDLED
+from zoo.pretrained.catalogue import BUNDLED
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo.cli.options import load_model
-from zoo.store.catalogue import DEFAULT_CHAT, DEFAULT_TRANSLATOR
+from zoo.pretrained.catalogue import DEFAULT_CHAT, DEFAULT_TRANSLATOR
 
 _NOT_FOR_CHAT = ("n_best", "target_prefix", "draft_file", "glossary", "split", "prose")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from zoo._core.errors import ZooError
 from zoo.cli.options import add_model_options, load_model
 from zoo.pipelines.detector import Detection
-from zoo.store.catalogue import DEFAULT_DETECTOR
+from zoo.pretrained.catalogue import DEFAULT_DETECTOR
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

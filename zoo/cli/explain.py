@@ -11,7 +11,7 @@ from zoo._core.errors import ZooError
 from zoo._core.progress import progress_bar
 from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
-from zoo.store.catalogue import DEFAULT_DETECTOR, DEFAULT_TRANSLATOR
+from zoo.pretrained.catalogue import DEFAULT_DETECTOR, DEFAULT_TRANSLATOR
 
 _PAIRS_TO_CHOOSE_ON = 20
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from zoo._core.files import check_outputs
 from zoo.cli import transcribe
-from zoo.store.catalogue import BUNDLED, CATALOGUE
+from zoo.pretrained.catalogue import BUNDLED, CATALOGUE
 
 if TYPE_CHECKING:
     from zoo.data.manifests import Clip

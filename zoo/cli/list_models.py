@@ -2,7 +2,7 @@
 
 import argparse
 
-from zoo.store.catalogue import CATALOGUE
+from zoo.pretrained.catalogue import CATALOGUE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from zoo.data.lines import read_groups
 from zoo.decoding.options import DecodingOptions
 from zoo.pipelines.detector import DetectionOptions
 from zoo.pipelines.subtitles import Layout
-from zoo.store.catalogue import DEFAULT_TRANSLATOR
+from zoo.pretrained.catalogue import DEFAULT_TRANSLATOR
 
 _SWITCH = argparse.BooleanOptionalAction  # --NAME or --no-NAME, for a default of the model's
 _GROUPS: dict[str, dict[str, tuple[type, str]]] = {

@@ -13,7 +13,7 @@ from zoo.pipelines import subtitles
 from zoo.pipelines.speaking import DEFAULT_VOICE, speaker_for
 from zoo.pipelines.subtitles import Layout
 from zoo.pipelines.transcript import Segment, text_pieces
-from zoo.store.catalogue import DEFAULT_TRANSCRIBER
+from zoo.pretrained.catalogue import DEFAULT_TRANSCRIBER
 
 _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
 

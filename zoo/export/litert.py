@@ -10,8 +10,8 @@ from zoo.export.baked import check_kind, write_baked
 from zoo.export.saved_model import check_exportable
 from zoo.inference import Transcriber, Translator
 from zoo.models.weights import plain_weights
+from zoo.pretrained.checkpoint import Checkpoint
 from zoo.pretrained.converting import check_precision, write_export
-from zoo.pretrained.reading import Checkpoint
 
 
 def export_litert(

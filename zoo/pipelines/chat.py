@@ -10,7 +10,7 @@ from zoo.data.processors.chat_template import conversation_ids
 from zoo.data.processors.text import TextProcessor, framed
 from zoo.pipelines.searching import Request, Translation
 from zoo.pipelines.translator import Translator, searcher
-from zoo.store.catalogue import DEFAULT_CHAT
+from zoo.pretrained.catalogue import DEFAULT_CHAT
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import Any
 from zoo._core.errors import ZooError
 from zoo.decoding.program import Search
 from zoo.pipelines.base import Pipeline, best_outputs
+from zoo.pretrained.stored import FeatureModel
 from zoo.runtime.base import RunOptions
-from zoo.store.stored import FeatureModel
 
 logger = logging.getLogger(__name__)
 

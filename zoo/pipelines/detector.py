@@ -11,8 +11,8 @@ from zoo._core.lazy import later
 from zoo._core.validation import bounded
 from zoo.decoding.program import Detect
 from zoo.pipelines.base import Pipeline
+from zoo.pretrained.stored import DetectorModel
 from zoo.runtime.base import RunOptions
-from zoo.store.stored import DetectorModel
 
 pictures, drawing = later("zoo.data.images"), later("zoo.pipelines.drawing")
 

@@ -10,8 +10,8 @@ from zoo._core.validation import check_text
 from zoo.decoding.program import Labels
 from zoo.pipelines.base import Pipeline
 from zoo.pipelines.translator import CHUNK_LINES
+from zoo.pretrained.stored import LabelModel
 from zoo.runtime.base import RunOptions
-from zoo.store.stored import LabelModel
 
 # A text, whose words are what spaces part; or its words.
 Text = str | Sequence[str]

@@ -15,7 +15,7 @@ from zoo.pipelines.drafts import drafted
 from zoo.pipelines.voice import FRAME, frames_in
 from zoo.pipelines.windows import Window
 from zoo.pipelines.word_times import even_starts, token_starts
-from zoo.store.stored import SpeechModel
+from zoo.pretrained.stored import SpeechModel
 
 _WORDLESS = frames_in(1.5)  # No token takes this much speech to say.
 _SHORTEST_HALVED = frames_in(6)

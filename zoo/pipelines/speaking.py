@@ -81,7 +81,7 @@ def _files(voice: str) -> Sequence[Any]:
         return path, f"{path}.json"
     if not (name := re.fullmatch(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)", voice)):
         raise ZooError(f"{voice!r} is no file, and no voice's name such as {DEFAULT_VOICE}")
-    from zoo.store.hub import fetch  # slow to import
+    from zoo.pretrained.hub import fetch  # slow to import
 
     stem = "/".join([*name.group(2, 1, 3, 4), voice])
     return [fetch(_VOICES, stem + suffix, first=True) for suffix in (".onnx", ".onnx.json")]

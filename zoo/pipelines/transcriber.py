@@ -26,8 +26,8 @@ from zoo.pipelines.speaking import speaker_for
 from zoo.pipelines.transcript import Segment, Transcript
 from zoo.pipelines.voice import FRAME, frames_in
 from zoo.pipelines.windows import LONG_PAUSE, Cutter, Window
+from zoo.pretrained.stored import SpeechModel, with_language
 from zoo.runtime.base import RunOptions
-from zoo.store.stored import SpeechModel, with_language
 
 _PATIENCE = frames_in(10)  # of silence, before speech that waits for a fuller window is decoded
 

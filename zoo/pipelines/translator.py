@@ -19,9 +19,9 @@ from zoo.pipelines.documents import Answer, Document, Line
 from zoo.pipelines.drafts import as_draft, greedy, read_drafts
 from zoo.pipelines.glossary import Glossary
 from zoo.pipelines.searching import Searcher, Translation, banning
+from zoo.pretrained.stored import MODES, TextModel
 from zoo.programs.text import reads_alike
 from zoo.runtime.base import RunOptions
-from zoo.store.stored import MODES, TextModel
 
 logger = logging.getLogger(__name__)
 

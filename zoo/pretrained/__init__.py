@@ -1,1 +1,1 @@
-"""Builds Keras models from what the store holds, and carries their weights over to new ones."""
+"""Model folders, the Hub, the published families and the bundled models."""

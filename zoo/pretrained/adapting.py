@@ -11,7 +11,7 @@ from zoo.data import tasks
 from zoo.data.processors.chat_template import single_turn
 from zoo.data.processors.text import framed
 from zoo.lite.model import LiteModel
-from zoo.store.stored import TextModel
+from zoo.pretrained.stored import TextModel
 
 # A task's input cannot be split as a translation's can. Only learned positions set a real limit.
 TASK_LENGTH = 2048

@@ -13,7 +13,7 @@ from zoo._core.progress import progress_bar
 from zoo._core.validation import check_names_match, checked_weight
 from zoo.lite.model import LiteModel
 from zoo.lite.session import Session
-from zoo.pretrained.reading import (
+from zoo.pretrained.checkpoint import (
     Checkpoint,
     check_version,
     is_detector,
@@ -22,9 +22,9 @@ from zoo.pretrained.reading import (
     read_design,
     read_parts,
 )
+from zoo.pretrained.folder import LITE_CONFIG, LITE_MODEL, Folder
+from zoo.pretrained.stored import StoredModel, contents
 from zoo.store import baked
-from zoo.store.folder import LITE_CONFIG, LITE_MODEL, Folder
-from zoo.store.stored import StoredModel, contents
 
 logger = logging.getLogger(__name__)
 

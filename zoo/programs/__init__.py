@@ -2,13 +2,7 @@
 
 from zoo.lite.model import LiteModel
 from zoo.lite.runtime import LiteRuntime
-from zoo.programs.detection import DetectionPrograms
-from zoo.programs.labels import LabelPrograms
-from zoo.programs.sequence import SequencePrograms
-from zoo.programs.speech import SpeechPrograms
-from zoo.programs.text import TextPrograms
-from zoo.runtime.base import Runtime
-from zoo.store.stored import (
+from zoo.pretrained.stored import (
     DetectorModel,
     FeatureModel,
     LabelModel,
@@ -16,6 +10,12 @@ from zoo.store.stored import (
     StoredModel,
     TextModel,
 )
+from zoo.programs.detection import DetectionPrograms
+from zoo.programs.labels import LabelPrograms
+from zoo.programs.sequence import SequencePrograms
+from zoo.programs.speech import SpeechPrograms
+from zoo.programs.text import TextPrograms
+from zoo.runtime.base import Runtime
 
 _PROGRAMS = {
     TextModel: TextPrograms,

@@ -6,7 +6,7 @@ from zoo._core.errors import ZooError
 from zoo._core.ops import backend, ops
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Name, Program, Row
-from zoo.store.stored import DetectorModel
+from zoo.pretrained.stored import DetectorModel
 
 
 class DetectionPrograms:

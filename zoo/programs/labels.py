@@ -8,7 +8,7 @@ from zoo.decoding.mask_predict import compact, likeliest, mean_where
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Name, Program, Row, Search
 from zoo.decoding.search import Hypotheses
-from zoo.store.stored import LabelModel
+from zoo.pretrained.stored import LabelModel
 
 
 class LabelPrograms:

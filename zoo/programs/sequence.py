@@ -14,7 +14,7 @@ from zoo.decoding.program import Attend, Input, Name, Program, Row, Score, Searc
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.rules import bias_against
 from zoo.decoding.verify import follow
-from zoo.store.stored import StoredModel
+from zoo.pretrained.stored import StoredModel
 
 
 class SequencePrograms:

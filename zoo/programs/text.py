@@ -12,8 +12,8 @@ from zoo.decoding.program import Row, Search
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Grammar, Hypotheses, RowRule
 from zoo.decoding.verify import follow
+from zoo.pretrained.stored import TextModel
 from zoo.programs.sequence import SequencePrograms
-from zoo.store.stored import TextModel
 
 _SHARED_FIELDS = ("vocabulary_size", "pad_id", "end_id", "continues")
 SOURCE = "source"  # as a drafter

@@ -4,10 +4,10 @@ import json
 
 from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
+from zoo.pretrained import tokenizer_file
+from zoo.pretrained.folder import CARD, LITE_CONFIG, LITE_MODEL, Folder
+from zoo.pretrained.stored import TextModel, read_text_settings, text_settings
 from zoo.runtime.baked import BakedConfig, BakedRuntime
-from zoo.store import tokenizer_file
-from zoo.store.folder import CARD, LITE_CONFIG, LITE_MODEL, Folder
-from zoo.store.stored import TextModel, read_text_settings, text_settings
 
 FORMAT_VERSION = 4  # of every LiteRT export
 

@@ -1,7 +1,7 @@
 """What a recipe needs around `keras.Model.fit`."""
 
 from zoo._core import import_keras  # noqa: F401
-from zoo.pretrained.loading import load_text_model
+from zoo.pretrained.keras_model import load_text_model
 from zoo.training.card import model_card
 from zoo.training.checkpoints import prepare_as_before
 from zoo.training.distillation import distil

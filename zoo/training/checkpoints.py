@@ -18,8 +18,8 @@ from zoo._core.files import locked, new_folder, staging
 from zoo._core.validation import Fields
 from zoo.models.weights import adapters, assign_weights, named_weights, plain_weights
 from zoo.preparation import LATEST, PREPARATION
-from zoo.store.folder import Arrays, Folder
-from zoo.store.stored import StoredModel
+from zoo.pretrained.folder import Arrays, Folder
+from zoo.pretrained.stored import StoredModel
 from zoo.training.history import History, Record
 from zoo.training.optimizer import describe
 from zoo.training.settings import TrainingSettings

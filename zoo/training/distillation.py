@@ -19,8 +19,8 @@ from zoo._core.files import cache_folder, write_atomically
 from zoo._core.progress import tracked
 from zoo.data.corpus import Corpus, Pair, PairFile
 from zoo.inference import TextModel, Translator
+from zoo.pretrained.stored import text_settings
 from zoo.runtime.base import RunOptions
-from zoo.store.stored import text_settings
 
 logger = logging.getLogger(__name__)
 

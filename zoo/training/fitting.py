@@ -19,7 +19,7 @@ from zoo._core.errors import ZooError
 from zoo._core.files import write_atomically
 from zoo._core.progress import each_minute, progress_bar
 from zoo.data import AudioBatches, Batches
-from zoo.store.stored import StoredModel
+from zoo.pretrained.stored import StoredModel
 from zoo.training.checkpoints import Checkpoints, claimed
 from zoo.training.history import History, Record
 from zoo.training.metrics import Metric, Validation, metric_for

@@ -14,7 +14,7 @@ from zoo.data.tokenizers.words import WordFeatures
 from zoo.inference import LabelModel, Predictor
 from zoo.models import LabellerConfig, Tagger
 from zoo.models.labeller import Labeller
-from zoo.pretrained.backbone import load_backbone
+from zoo.pretrained.keras_model import load_backbone
 from zoo.training.exams import Exam, Scores, in_order
 
 

@@ -16,8 +16,8 @@ from zoo.data.tokenizers.sentence_pieces import UNITS
 from zoo.decoding import ctc
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.pretrained.adapting import reconfigured
-from zoo.pretrained.loading import load_model
-from zoo.store.stored import SpeechModel, with_language
+from zoo.pretrained.keras_model import load_model
+from zoo.pretrained.stored import SpeechModel, with_language
 from zoo.training.vocabularies import read_vocabulary
 
 logger = logging.getLogger(__name__)

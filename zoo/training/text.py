@@ -23,7 +23,7 @@ from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.seq2seq import DECODERS
 from zoo.pretrained.adapting import answering, reconfigured, with_task
-from zoo.pretrained.loading import load_text_model
+from zoo.pretrained.keras_model import load_text_model
 from zoo.training.vocabularies import read_vocabulary
 
 logger = logging.getLogger(__name__)

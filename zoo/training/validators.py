@@ -10,8 +10,8 @@ from zoo.data.tasks import TASKS
 from zoo.decoding.program import Row, Score, Search
 from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
 from zoo.pipelines.base import Pipeline, best_outputs
+from zoo.pretrained.stored import StoredModel
 from zoo.runtime.base import RunOptions
-from zoo.store.stored import StoredModel
 from zoo.training.evaluation import evaluate, score_transcripts
 from zoo.training.labelling import evaluate_labels
 from zoo.training.metrics import Metric, Validation, Validator

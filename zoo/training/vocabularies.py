@@ -11,7 +11,7 @@ from zoo._core.errors import ZooError
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
 from zoo.pretrained.adapting import reconfigured
-from zoo.store.stored import StoredModel, TextModel
+from zoo.pretrained.stored import StoredModel, TextModel
 
 logger = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from absl import flags
 
 from zoo._core.errors import ZooError
 from zoo._core.files import check_outputs
-from zoo.store.folder import CARD, CONFIG, WEIGHTS
-from zoo.store.tokenizer_file import TOKENIZERS
+from zoo.pretrained.folder import CARD, CONFIG, WEIGHTS
+from zoo.pretrained.tokenizer_file import TOKENIZERS
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.recipe.flags import NOT_REPEATED
 from zoo.training.reporting import CURVE, EVENTS, FLAGFILE

@@ -4,7 +4,7 @@ from typing import Any
 
 from zoo import data
 from zoo.inference import Predictor, Transcriber, Translator
-from zoo.store.stored import LabelModel, SpeechModel, StoredModel, TextModel
+from zoo.pretrained.stored import LabelModel, SpeechModel, StoredModel, TextModel
 from zoo.training.evaluation import evaluate, evaluate_speech
 from zoo.training.fitting import Outcome, train
 from zoo.training.labelling import confusion_table, encode_labelled, evaluate_labels

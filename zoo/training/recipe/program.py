@@ -15,7 +15,7 @@ from absl import app, flags
 from zoo._core import distribution
 from zoo._core.errors import ZooError, reported, silenced
 from zoo._core.user_modules import import_modules
-from zoo.store.stored import StoredModel, check_free
+from zoo.pretrained.stored import StoredModel, check_free
 from zoo.training.checkpoints import Checkpoints, claimed, prepare_as_before
 from zoo.training.recipe.command_line import check_inputs_survive, read_command_line
 from zoo.training.recipe.flags import FLAGS, define_import_flag, flagfile, given, output_dir

@@ -21,8 +21,8 @@ from zoo.data.processors.text import TextProcessor
 from zoo.data.processors.words import WordProcessor
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.decoding.options import DecodingOptions
-from zoo.store import tokenizer_file
-from zoo.store.folder import CARD, CONFIG, WEIGHTS
+from zoo.pretrained import tokenizer_file
+from zoo.pretrained.folder import CARD, CONFIG, WEIGHTS
 
 FORMAT_VERSION = 3
 MODES = ("raw", "prose", "by_prefix")

@@ -9,7 +9,7 @@ from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.languages import with_languages
 from zoo.data.tokenizers.mapped_pieces import MappedPieces
-from zoo.store.folder import Folder
+from zoo.pretrained.folder import Folder
 
 SPECIAL = ("<s>", "<pad>", "</s>", "<unk>")
 _MOST_TOKENS = 2**20

@@ -90,7 +90,7 @@ class WhisperTokens(Prompter):
         return dataclasses.replace(self, language=language)
 
     def search(self, *arguments: Any) -> Row:
-        from zoo.families.whisper.search import search  # needs Keras
+        from zoo.pretrained.families.whisper.search import search  # needs Keras
 
         return search(self, *arguments)
 

@@ -5,9 +5,9 @@ import re
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.lazy import later
 from zoo._core.validation import Fields
-from zoo.families.vocabularies import ids_in, token_of
-from zoo.families.whisper.tokens import WhisperTokens
-from zoo.store.folder import Folder
+from zoo.pretrained.families.vocabularies import ids_in, token_of
+from zoo.pretrained.families.whisper.tokens import WhisperTokens
+from zoo.pretrained.folder import Folder
 
 tokenizers = later("tokenizers")
 

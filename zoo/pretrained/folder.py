@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.files import fingerprint
 from zoo._core.validation import Fields
-from zoo.store.weight_files import tensors_in
+from zoo.pretrained.weight_files import tensors_in
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 LITE_CONFIG, LITE_MODEL = "litert.json", "model.tflite"
@@ -27,7 +27,7 @@ class Folder(NamedTuple):
 
     def has(self, name: str) -> bool:
         if self.repository and not (self.path / name).is_file():
-            from zoo.store.hub import fetch  # slow to import
+            from zoo.pretrained.hub import fetch  # slow to import
 
             fetch(self.repository, name, revision=self.path.name)
         return (self.path / name).is_file()

@@ -8,10 +8,10 @@ import numpy as np
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
-from zoo.families import causal
-from zoo.families.base import Family, activation
-from zoo.store.folder import Arrays, Folder
-from zoo.store.weight_files import Unread
+from zoo.pretrained.families import causal
+from zoo.pretrained.families.base import Family, activation
+from zoo.pretrained.folder import Arrays, Folder
+from zoo.pretrained.weight_files import Unread
 
 NAMES = (
     ("embedding.table", "wte.weight"),

@@ -10,7 +10,7 @@ from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.data.tokenizers.mapped_pieces import MappedPieces, target_side
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
 from zoo.data.tokenizers.words import WordFeatures, WordPieces
-from zoo.store.folder import Folder
+from zoo.pretrained.folder import Folder
 
 logger = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
-from zoo.families import fairseq
-from zoo.families.base import Family, card
-from zoo.families.vocabularies import fairseq_vocabulary, multilingual
-from zoo.store.folder import Folder
+from zoo.pretrained.families import fairseq
+from zoo.pretrained.families.base import Family, card
+from zoo.pretrained.families.vocabularies import fairseq_vocabulary, multilingual
+from zoo.pretrained.folder import Folder
 
 _CARD = card("mBART-50", "A multilingual translator by Tang et al. 2020")
 # In the order of their tokens, which follow the vocabulary.

@@ -7,9 +7,9 @@ from zoo._core.errors import ZooError
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer, described_in
 from zoo.decoding.options import DecodingOptions
-from zoo.families import fairseq
-from zoo.families.base import card
-from zoo.store.folder import Folder
+from zoo.pretrained.families import fairseq
+from zoo.pretrained.families.base import card
+from zoo.pretrained.folder import Folder
 
 logger = logging.getLogger(__name__)
 

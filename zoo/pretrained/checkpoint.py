@@ -5,15 +5,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zoo import families
 from zoo._core.errors import UnavailableError, UnsupportedError, ZooError
 from zoo._core.validation import Fields, record
 from zoo.config import Design, ModelConfig
 from zoo.decoding.options import DecodingOptions
-from zoo.families.base import Family
-from zoo.store import tokenizer_file
-from zoo.store.folder import CARD, CONFIG, WEIGHTS, Arrays, Folder
-from zoo.store.stored import (
+from zoo.pretrained import families, tokenizer_file
+from zoo.pretrained.families.base import Family
+from zoo.pretrained.folder import CARD, CONFIG, WEIGHTS, Arrays, Folder
+from zoo.pretrained.stored import (
     FORMAT_VERSION,
     FeatureModel,
     SpeechModel,

@@ -4,9 +4,9 @@ from typing import Any
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
-from zoo.families import causal
-from zoo.families.base import Family, activation
-from zoo.store.folder import Arrays, Folder
+from zoo.pretrained.families import causal
+from zoo.pretrained.families.base import Family, activation
+from zoo.pretrained.folder import Arrays, Folder
 
 NAMES = (
     ("embedding.table", "embed_tokens.weight"),

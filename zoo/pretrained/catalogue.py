@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 
 from zoo._core.errors import ZooError
-from zoo.store.folder import CONFIG, Folder
+from zoo.pretrained.folder import CONFIG, Folder
 
 DEFAULT_TRANSLATOR = "multi30k-en-de"
 DEFAULT_TRANSCRIBER = "openai/whisper-base"
 DEFAULT_CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
-BUNDLED = Path(__file__).parents[1] / "pretrained" / "bundled"
+BUNDLED = Path(__file__).parent / "bundled"
 _MULTI30K, _APACHE, _MIT = "non-commercial", "Apache-2.0", "MIT"
 # Each name's licence, and what it is.
 CATALOGUE = {
@@ -48,7 +48,7 @@ def locate(model: str | Path) -> Folder:
     if path.exists():
         raise ZooError(f"{model} is a file; give the model's folder")
     if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@\w[\w./-]*)?", model):
-        from zoo.store.hub import fetch  # slow to import
+        from zoo.pretrained.hub import fetch  # slow to import
 
         repository, _, revision = model.partition("@")
         if config := fetch(repository, CONFIG, revision or None, first=True):

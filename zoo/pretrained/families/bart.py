@@ -4,9 +4,9 @@ from typing import Any
 
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer, described_in
-from zoo.families import fairseq
-from zoo.families.base import Family, card
-from zoo.store.folder import Folder
+from zoo.pretrained.families import fairseq
+from zoo.pretrained.families.base import Family, card
+from zoo.pretrained.folder import Folder
 
 CARD = card("BART", "An encoder-decoder by Lewis et al. 2020")
 _SPECIAL = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")

@@ -5,9 +5,9 @@ from typing import Any
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
-from zoo.families.base import Family, card
-from zoo.families.vocabularies import added_words, as_sentence_pieces
-from zoo.store.folder import Arrays, Folder
+from zoo.pretrained.families.base import Family, card
+from zoo.pretrained.families.vocabularies import added_words, as_sentence_pieces
+from zoo.pretrained.folder import Arrays, Folder
 
 CARD = card("T5", "An encoder-decoder by Raffel et al. 2020, or one of its heirs")
 _FEED_FORWARDS = {"relu": ("relu", False), "gated-gelu": ("gelu_tanh", True)}

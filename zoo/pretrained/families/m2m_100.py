@@ -5,10 +5,10 @@ from typing import Any
 
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.validation import Fields
-from zoo.families import fairseq
-from zoo.families.base import Family, card
-from zoo.families.vocabularies import fairseq_vocabulary, multilingual
-from zoo.store.folder import Arrays, Folder
+from zoo.pretrained.families import fairseq
+from zoo.pretrained.families.base import Family, card
+from zoo.pretrained.families.vocabularies import fairseq_vocabulary, multilingual
+from zoo.pretrained.folder import Arrays, Folder
 
 _M2M100 = card("M2M100", "A multilingual translator by Fan et al. 2021")
 _NLLB = card("NLLB", "A multilingual translator by the NLLB Team 2022, for non-commercial use")

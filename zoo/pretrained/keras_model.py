@@ -1,17 +1,23 @@
-"""Builds any Keras model from its files: one of our folders, or a checkpoint of a family."""
+"""Builds a Keras model from its files: one of our folders, a family's checkpoint, or a backbone."""
 
 import functools
+import json
 from pathlib import Path
+from typing import Any
 
-from zoo import families
-from zoo._core.errors import ZooError
-from zoo._core.private_apis import without_values
+import keras
+
+from zoo._core.errors import ZooError, first_line
+from zoo._core.private_apis import preset_class_name, without_values
 from zoo._core.validation import Fields, record
 from zoo.data.tokenizers.words import WordFeatures, WordPieces
 from zoo.models import Classifier, DetectorConfig, LabellerConfig, Seq2Seq, SetPredictor, Tagger
 from zoo.models.base import find_block, is_ours
+from zoo.models.labeller_encoders import check_backbone
 from zoo.models.weights import assign_weights, named_weights
-from zoo.pretrained.reading import (
+from zoo.pretrained import families, tokenizer_file
+from zoo.pretrained.catalogue import locate
+from zoo.pretrained.checkpoint import (
     blamed,
     check_holds,
     check_version,
@@ -20,16 +26,8 @@ from zoo.pretrained.reading import (
     read_card,
     read_checkpoint,
 )
-from zoo.store import tokenizer_file
-from zoo.store.catalogue import locate
-from zoo.store.folder import CONFIG, Folder
-from zoo.store.stored import (
-    FORMAT_VERSION,
-    DetectorModel,
-    LabelModel,
-    StoredModel,
-    TextModel,
-)
+from zoo.pretrained.folder import CONFIG, Folder
+from zoo.pretrained.stored import FORMAT_VERSION, DetectorModel, LabelModel, StoredModel, TextModel
 
 
 def load_model(name: str | Path) -> StoredModel:
@@ -108,3 +106,28 @@ def _detector(folder: Folder, config: Fields) -> DetectorModel:
     shapes = {name: tuple(weight.shape) for name, weight in named_weights(model).items()}
     assign_weights(model, family.renamed(arrays, shapes) if family else arrays)
     return DetectorModel(model, **parts)
+
+
+def load_backbone(preset: str, **changes: Any) -> tuple[keras.Model, WordPieces]:
+    """`preset` is KerasHub's: `hf://OWNER/NAME`, a built-in name, or a folder."""
+    import keras_hub
+
+    from zoo.pretrained.hub import quieten
+
+    quieten()
+    try:
+        # The class comes first, so that a model that does not fit costs no large download.
+        check_backbone(preset_class_name(preset))
+        tokenizer = keras_hub.tokenizers.Tokenizer.from_preset(preset)
+        if not isinstance(tokenizer, keras_hub.tokenizers.WordPieceTokenizer):
+            raise ZooError("its tokenizer is not WordPiece")
+        backbone = keras_hub.models.Backbone.from_preset(preset, **changes)
+    except Exception as error:  # KerasHub lets through the errors of every hub's client.
+        hint = (
+            "" if isinstance(error, ZooError) else "; try hf://distilbert/distilbert-base-uncased"
+        )
+        raise ZooError(
+            f"cannot use the backbone {preset}: {first_line(error):.200}{hint}"
+        ) from None
+    description = {"lowercase": tokenizer.lowercase, "vocabulary": tokenizer.get_vocabulary()}
+    return backbone, WordPieces(json.dumps(description, ensure_ascii=False).encode())

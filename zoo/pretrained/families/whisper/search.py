@@ -10,7 +10,7 @@ from zoo.decoding.methods.base import Memory
 from zoo.decoding.program import Row, Search
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import normalise
-from zoo.families.whisper.tokens import DETECT, DOUBTFUL, WhisperTokens
+from zoo.pretrained.families.whisper.tokens import DETECT, DOUBTFUL, WhisperTokens
 
 _NO_SPEECH = 0.6
 _STRETCH_SECONDS = 5

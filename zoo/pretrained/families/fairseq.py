@@ -7,8 +7,8 @@ import numpy as np
 
 from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
-from zoo.families.base import FAIRSEQ_NAMES, activation, alike
-from zoo.store.folder import Arrays, Folder
+from zoo.pretrained.families.base import FAIRSEQ_NAMES, activation, alike
+from zoo.pretrained.folder import Arrays, Folder
 
 logger = logging.getLogger(__name__)
 

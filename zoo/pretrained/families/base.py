@@ -9,8 +9,8 @@ import numpy as np
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
-from zoo.store.folder import Arrays, Folder
-from zoo.store.weight_files import Unread
+from zoo.pretrained.folder import Arrays, Folder
+from zoo.pretrained.weight_files import Unread
 
 # The layers of fairseq, whose names most encoder-decoders on the Hub have kept.
 FAIRSEQ_NAMES = (

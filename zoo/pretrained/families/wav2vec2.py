@@ -7,9 +7,9 @@ import numpy as np
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.mapped_pieces import MappedPieces
-from zoo.families.base import Family, activation, card
-from zoo.families.vocabularies import SPECIAL, in_order, token_of
-from zoo.store.folder import Arrays, Folder
+from zoo.pretrained.families.base import Family, activation, card
+from zoo.pretrained.families.vocabularies import SPECIAL, in_order, token_of
+from zoo.pretrained.folder import Arrays, Folder
 
 _CARD = card("wav2vec2", "A speech recogniser by Baevski et al. 2020")
 _POSITIONS = "encoder.pos_conv_embed.conv"

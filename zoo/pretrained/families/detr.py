@@ -8,8 +8,8 @@ import numpy as np
 
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.validation import Fields
-from zoo.families.base import FAIRSEQ_NAMES, Family, activation, alike, card
-from zoo.store.folder import Arrays, Folder
+from zoo.pretrained.families.base import FAIRSEQ_NAMES, Family, activation, alike, card
+from zoo.pretrained.folder import Arrays, Folder
 
 NAMES = (
     (r"^(encoder|decoder)\.", r"\1.blocks."),

@@ -3,8 +3,8 @@
 from typing import Any
 
 from zoo._core.validation import Fields
-from zoo.families import t5
-from zoo.store.folder import Folder
+from zoo.pretrained.families import t5
+from zoo.pretrained.folder import Folder
 
 
 def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:

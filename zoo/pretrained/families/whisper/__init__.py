@@ -7,10 +7,10 @@ import numpy as np
 
 from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
-from zoo.families.base import FAIRSEQ_NAMES, Family, alike, card
-from zoo.families.whisper.settings import special_tokens, tokenizer_json
-from zoo.families.whisper.tokens import WhisperTokenizer, WhisperTokens
-from zoo.store.folder import Arrays, Folder
+from zoo.pretrained.families.base import FAIRSEQ_NAMES, Family, alike, card
+from zoo.pretrained.families.whisper.settings import special_tokens, tokenizer_json
+from zoo.pretrained.families.whisper.tokens import WhisperTokenizer, WhisperTokens
+from zoo.pretrained.folder import Arrays, Folder
 
 CARD = card("Whisper", "A speech recogniser by Radford et al. 2022")
 _NAMES = (

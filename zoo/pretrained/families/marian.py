@@ -7,10 +7,10 @@ from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.languages import with_languages
 from zoo.data.tokenizers.mapped_pieces import MappedPieces, side
-from zoo.families import fairseq
-from zoo.families.base import Family, card
-from zoo.families.vocabularies import SPECIAL, in_order, token_of
-from zoo.store.folder import Arrays, Folder
+from zoo.pretrained.families import fairseq
+from zoo.pretrained.families.base import Family, card
+from zoo.pretrained.families.vocabularies import SPECIAL, in_order, token_of
+from zoo.pretrained.folder import Arrays, Folder
 
 _CARD = card("Marian", "A translator built with Marian (Junczys-Dowmunt et al. 2018)")
 
