@@ -13,7 +13,7 @@ PRIVATE = (
 WHISPER = [f"families/whisper/{name}.py" for name in ("__init__", "search", "settings", "tokens")]
 HELP = ["cli/options.py"]
 KINDS = ("autoregressive", "canvas", "ctc_decoder", "decoder", "parallel", "seq2seq")
-DECODERS = ["lite/decoders.py", *(f"models/{name}.py" for name in KINDS)]
+DECODERS = ["inference/litert/decoders.py", *(f"models/{name}.py" for name in KINDS)]
 RULES = [
     # A PyTorch file holds such names as text.
     (PRIVATE, ["internals.py", "pretrained/weight_files.py"]),

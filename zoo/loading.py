@@ -23,13 +23,13 @@ from zoo.inference import (
     Transcriber,
     Translator,
 )
+from zoo.inference.engine import Runtime
+from zoo.inference.litert.convert import check_precision, converted, read_export
+from zoo.inference.text.program import SOURCE
 from zoo.pretrained.adapting import with_task
 from zoo.pretrained.catalogue import BUNDLED, DEFAULT_TRANSLATOR, locate
 from zoo.pretrained.checkpoint import blamed
-from zoo.pretrained.converting import check_precision, converted, read_export
 from zoo.pretrained.folder import CONFIG, LITE_CONFIG, Folder
-from zoo.programs.text import SOURCE
-from zoo.runtime.base import Runtime
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from tests.custom import AdaptedBlock
 from tests.support import ROOT, python, shared, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel
-from zoo.programs.text import TextPrograms
+from zoo.inference.text.program import TextPrograms
 
 
 def test_standard_input_line_by_line_and_nothing_on_standard_error():

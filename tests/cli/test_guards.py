@@ -16,7 +16,7 @@ import soundfile
 import zoo
 from zoo import cli
 from zoo.cli import guard
-from zoo.pipelines.drawing import check_output
+from zoo.inference.drawing import check_output
 from zoo.pretrained.catalogue import BUNDLED
 
 TESTS = Path(__file__).parents[1]

@@ -4,8 +4,8 @@ import re
 import pysubs2
 import pytest
 
-from zoo.pipelines.subtitle_files import SubtitleFile
-from zoo.pipelines.subtitles import Layout
+from zoo.inference.subtitles import Layout
+from zoo.inference.text.subtitle_files import SubtitleFile
 
 SRT = """1
 00:00:01,000 --> 00:00:03,000

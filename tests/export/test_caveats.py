@@ -12,9 +12,9 @@ from tests.support import lines, shared
 from zoo.data.audio.read import read_audio
 from zoo.data.batches import pad
 from zoo.export.graph import base, caveats, sentences
-from zoo.pipelines.documents import Document, Line
-from zoo.pipelines.voice import FRAME
-from zoo.pipelines.windows import LONG_PAUSE, Cutter
+from zoo.inference.speech.vad import FRAME
+from zoo.inference.speech.windows import LONG_PAUSE, Cutter
+from zoo.inference.text.documents import Document, Line
 
 BITS = """dog runs. Runs. Mr. J. I. etc. e.g. No. 3. 3.5 1999. Paris. me. "Why?" ( ) " ' . , ; : ! ?
 ... a) 1) • - The He % 5% $5 a.m. U.S. Yahoo! the Smith é “ ” am Inc. /a & 好。 Jan. p. -- # + x

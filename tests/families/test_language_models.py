@@ -18,7 +18,7 @@ from zoo.data.processors.chat_template import conversation_ids
 from zoo.decoding.program import Score, Search
 from zoo.explain import Explainer
 from zoo.inference import Chat
-from zoo.pipelines import searching
+from zoo.inference.text import search
 
 FOLDER = ROOT / "tests/families/checkpoints"
 LLAMA, BOTH = FOLDER / "llama", ["gpt2", "llama"]
@@ -128,7 +128,7 @@ def test_a_chat_keeps_a_ban_and_says_where_it_could_not(monkeypatch):
     banned = reply(ban=[word])
     assert word not in re.findall(r"[^\W\d_]+", banned.text)
     assert banned.warnings == ("the output stops at the length limit; see max_length",)
-    monkeypatch.setattr(searching, "_MOST_BANS", 1)
+    monkeypatch.setattr(search, "_MOST_BANS", 1)
     assert f"the output still holds {word!r}" in reply(ban=[word]).warnings
 
 

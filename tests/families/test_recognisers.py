@@ -18,10 +18,10 @@ from zoo.data.batches import pad
 from zoo.decoding.program import Search
 from zoo.export import export_saved_model
 from zoo.inference import Transcriber
-from zoo.pipelines.base import best_outputs
+from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import best_outputs
 from zoo.pretrained.families.whisper.settings import special_tokens
 from zoo.pretrained.folder import Folder
-from zoo.runtime.base import RunOptions
 
 
 @pytest.mark.parametrize("name", ["wav2vec2", "wav2vec2_layer", "whisper"])

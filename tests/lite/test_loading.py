@@ -21,8 +21,8 @@ from zoo.data import read_clips
 from zoo.explain import Explainer
 from zoo.export import export_litert
 from zoo.inference import TextModel, Translator
+from zoo.inference.engine import RunOptions
 from zoo.pretrained.catalogue import BUNDLED
-from zoo.runtime.base import RunOptions
 from zoo.training import evaluate_speech
 
 SENTENCES = ["A dog runs.", "", "Two men are playing <b>football</b> in the park."]
@@ -125,7 +125,7 @@ def test_changes_to_the_keras_model_count_even_once_its_folder_has_gone(tmp_path
 def test_on_a_gpu_auto_leaves_litert_and_compiles_once_that_has_paid(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: name)
     monkeypatch.setattr(backend, "gpu_capability", lambda: 9)
-    monkeypatch.setattr("zoo.runtime.keras_runtime.XLA_FROM_ROWS_ON_GPU", 4)
+    monkeypatch.setattr("zoo.inference.keras_engine.XLA_FROM_ROWS_ON_GPU", 4)
     loaded = zoo.load("multi30k-en-de-nat")
     assert [loaded.runtime.choose_engine(RunOptions(), x) for x in (2, 4)] == ["graph", "xla"]
     loaded(["A dog.", "A cat."])

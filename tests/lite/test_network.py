@@ -14,10 +14,10 @@ from zoo.decoding.methods import generate
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.verify import follow
+from zoo.inference.litert.model import LiteModel
+from zoo.inference.litert.network import write_network
+from zoo.inference.litert.session import Session
 from zoo.layers import ConvolutionalEncoderBlock
-from zoo.lite.model import LiteModel
-from zoo.lite.network import write_network
-from zoo.lite.session import Session
 from zoo.models.weights import assign_weights, named_weights
 
 AUDIO = {"source": "audio", "max_seconds": 1, "num_mels": 20}

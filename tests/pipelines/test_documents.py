@@ -9,11 +9,11 @@ import pytest
 import zoo
 from tests.support import FORMATS, lines
 from zoo.decoding.mask_predict import stutters
-from zoo.pipelines.documents import lost_numbers
-from zoo.pipelines.glossary import Glossary
-from zoo.pipelines.markup import Marks
-from zoo.pipelines.searching import Searcher
-from zoo.pipelines.sentences import fitting, sentence_spans
+from zoo.inference.text.documents import lost_numbers
+from zoo.inference.text.glossary import Glossary
+from zoo.inference.text.markup import Marks
+from zoo.inference.text.search import Searcher
+from zoo.inference.text.sentences import fitting, sentence_spans
 
 NOTICE = (
     "The vote is on Monday. Please bring your card.  The doors open at nine. Do not be late. "

@@ -10,8 +10,8 @@ from tests.support import toy_model
 from zoo.data import Tokenizer
 from zoo.decoding.program import Search
 from zoo.inference import TextModel, Translator
-from zoo.pipelines.base import best_outputs
-from zoo.runtime.base import RunOptions
+from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import best_outputs
 
 AWKWARD = ["1954_01_02", "05. January 1972", "__fr__ A man sits.", "A dog runs. A <b>cat</b> sits."]
 

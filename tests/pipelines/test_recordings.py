@@ -15,9 +15,9 @@ import zoo
 from tests.support import shared
 from zoo.data import read_clips
 from zoo.data.audio.read import read_audio
-from zoo.pipelines import recognition
-from zoo.pipelines.voice import FRAME
-from zoo.pipelines.windows import Cutter
+from zoo.inference.speech import retries
+from zoo.inference.speech.vad import FRAME
+from zoo.inference.speech.windows import Cutter
 from zoo.training.evaluation import plain_words
 
 RATE = 16_000
@@ -153,15 +153,15 @@ def test_loud_sound_that_is_skipped_is_reported_and_no_vad_decodes_it(whisper, m
 
 def answer_with(monkeypatch, model, text):
     """Every search seems to give `text`. Returns the rows that are searched."""
-    real, tokens, searched = recognition.best_outputs, model.tokenizer.encode(text), []
+    real, tokens, searched = retries.best_outputs, model.tokenizer.encode(text), []
 
     def best_outputs(pipeline, search, rows, *arguments, **options):
         searched.extend(rows)
         outputs = real(pipeline, search, rows, *arguments, **options)
         return [x._replace(tokens=tokens, text=text, at_limit=False, details={}) for x in outputs]
 
-    monkeypatch.setattr(recognition, "best_outputs", best_outputs)
-    monkeypatch.setattr(recognition, "retried", lambda *arguments: arguments[-1])
+    monkeypatch.setattr(retries, "best_outputs", best_outputs)
+    monkeypatch.setattr(retries, "retried", lambda *arguments: arguments[-1])
     return searched
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from tests.support import shared
 from zoo.data.audio.read import read_audio
-from zoo.pipelines.silero import Silero
+from zoo.inference.speech.vad import Silero
 
 
 def test_its_chances_are_those_of_the_package_that_ships_its_weights():

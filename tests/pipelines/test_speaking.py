@@ -6,7 +6,7 @@ import soundfile
 
 import zoo
 from zoo.inference import Segment, Transcript
-from zoo.pipelines.speaking import Speaker
+from zoo.inference.speech.tts import Speaker
 
 pytestmark = pytest.mark.slow  # The voice is a download.
 

@@ -5,7 +5,7 @@ import pysubs2
 import pytest
 
 from zoo.inference import Segment, Transcript, Word
-from zoo.pipelines.word_times import warp
+from zoo.inference.speech.word_times import warp
 
 HOSTILE = Transcript(
     [Segment("a --> <b>\n\n2\n{\\an8} & c", 3599.9996, 3661.5), Segment(" ", 1, 2)]

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from zoo import cli
-from zoo.pipelines import wrapping
+from zoo.inference.text import markdown
 
 
 @pytest.mark.parametrize(
@@ -18,14 +18,14 @@ from zoo.pipelines import wrapping
     ],
 )
 def test_only_a_paragraphs_lines_are_joined(text, sizes):
-    assert [len(run) for run in wrapping.sentence_runs(text.split("\n"))] == sizes
+    assert [len(run) for run in markdown.sentence_runs(text.split("\n"))] == sizes
 
 
 def test_wrapping_keeps_every_word_and_opens_no_block():
     chance, words = random.Random(0), ["Hund", "und", "-", "3.", "#", "`a b`", "[c](d 'e f')"]
     for _ in range(200):
         text = " ".join(["> - Ein", *chance.choices(words, k=chance.randint(0, 9))])
-        lines = wrapping.wrapped_like(text, ["> - a dog", ">   runs far", ">   away"])
+        lines = markdown.wrapped_like(text, ["> - a dog", ">   runs far", ">   away"])
         assert (len(lines), lines[0][:7]) == (3, "> - Ein")
         assert " ".join([lines[0], *(x[4:] for x in lines[1:] if x != ">")]) == text
         assert not [x for x in lines[1:] if x[4:5] in tuple("-3#b'f")]

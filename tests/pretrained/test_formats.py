@@ -10,8 +10,8 @@ from tests.support import FORMATS, SOUND
 from zoo.data import Batches
 from zoo.data.examples import Example
 from zoo.decoding.program import Search
-from zoo.pipelines.base import best_outputs
-from zoo.runtime.base import RunOptions
+from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import best_outputs
 from zoo.training import Metric, TrainingSettings
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.history import History

@@ -16,7 +16,7 @@ _NOT_FOR_CHAT = ("n_best", "target_prefix", "draft_file", "glossary", "split", "
 def run(arguments: argparse.Namespace, groups: Iterator[list[Any]]) -> None:
     for name in (x for x in _NOT_FOR_CHAT if getattr(arguments, x)):
         raise ZooError(f"--{name} does not apply to --chat")
-    from zoo.pipelines.chat import Chat
+    from zoo.inference.text.chat import Chat
 
     if arguments.model == DEFAULT_TRANSLATOR:  # which cannot chat
         arguments.model = DEFAULT_CHAT

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from zoo._core.errors import ZooError
 from zoo.cli.options import add_model_options, load_model
-from zoo.pipelines.detector import Detection
+from zoo.inference.detector import Detection
 from zoo.pretrained.catalogue import DEFAULT_DETECTOR
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from zoo._core.errors import ZooError
 from zoo.data.lines import read_groups
 from zoo.decoding.options import DecodingOptions
-from zoo.pipelines.detector import DetectionOptions
-from zoo.pipelines.subtitles import Layout
+from zoo.inference.detector import DetectionOptions
+from zoo.inference.subtitles import Layout
 from zoo.pretrained.catalogue import DEFAULT_TRANSLATOR
 
 _SWITCH = argparse.BooleanOptionalAction  # --NAME or --no-NAME, for a default of the model's

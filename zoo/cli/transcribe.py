@@ -9,10 +9,10 @@ from typing import Any
 from zoo._core.errors import ZooError
 from zoo._core.files import write_atomically
 from zoo.cli.options import add_layout_options, add_model_options, given_layout, load_model
-from zoo.pipelines import subtitles
-from zoo.pipelines.speaking import DEFAULT_VOICE, speaker_for
-from zoo.pipelines.subtitles import Layout
-from zoo.pipelines.transcript import Segment, text_pieces
+from zoo.inference import subtitles
+from zoo.inference.speech.transcript import Segment, text_pieces
+from zoo.inference.speech.tts import DEFAULT_VOICE, speaker_for
+from zoo.inference.subtitles import Layout
 from zoo.pretrained.catalogue import DEFAULT_TRANSCRIBER
 
 _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}

@@ -19,10 +19,10 @@ from zoo.cli.options import (
     load_model,
     read_text_input,
 )
-from zoo.pipelines import wrapping
-from zoo.pipelines.code_blocks import CodeBlocks
-from zoo.pipelines.subtitle_files import SubtitleFile, is_subtitles
-from zoo.pipelines.subtitles import Layout
+from zoo.inference.subtitles import Layout
+from zoo.inference.text import markdown
+from zoo.inference.text.markdown import CodeBlocks
+from zoo.inference.text.subtitle_files import SubtitleFile, is_subtitles
 
 logger = logging.getLogger(__name__)
 
@@ -74,13 +74,13 @@ def run(arguments: argparse.Namespace) -> None:
         prose = [text for _, text, _ in parts]
         if joins:
             whole = ["" if start or end else text for start, text, end in parts]
-            runs = list(wrapping.sentence_runs(whole))
+            runs = list(markdown.sentence_runs(whole))
         else:
             runs = [range(i, i + 1) for i in range(len(lines))]
             may_warn = may_warn and not _warn_if_wrapped(prose, first, is_markdown)
         # A run's text stands on its first line, so that lines keep their numbers.
         texts = [
-            wrapping.joined(prose[i : run.stop]) if i == run.start else ""
+            markdown.joined(prose[i : run.stop]) if i == run.start else ""
             for run in runs
             for i in run
         ]
@@ -97,7 +97,7 @@ def run(arguments: argparse.Namespace) -> None:
             start, _, end = parts[run.start]
             records = [_record(x, start + x.text + end) for x in found]
             record = records[0] | ({"n_best": records} if arguments.n_best else {})
-            for text in wrapping.wrapped_like(records[0]["text"], prose[run.start : run.stop]):
+            for text in markdown.wrapped_like(records[0]["text"], prose[run.start : run.stop]):
                 line = re.sub(r" ?[\r\n]\s*", " ", text)  # Line N must answer line N.
                 yield json.dumps(record | {"text": text}, ensure_ascii=False) if as_json else line
 
@@ -109,7 +109,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _warn_if_wrapped(lines: list[str], first: int, is_markdown: bool) -> bool:
     way = "do without --n_best and --draft_file" if is_markdown else "read it from an .md file"
     for number, (before, line) in enumerate(itertools.pairwise(lines), first + 1):
-        if wrapping.seems_wrapped(before, line):
+        if markdown.seems_wrapped(before, line):
             logger.warning(
                 f"line {number} seems to go on from the one before, but each line is "
                 f"translated alone; join a paragraph's lines, or {way}"
@@ -120,7 +120,7 @@ def _warn_if_wrapped(lines: list[str], first: int, is_markdown: bool) -> bool:
 
 def _with_drafts(path: str, groups: Iterator[list[Any]]) -> tuple[list[str], Iterator[list[Any]]]:
     """Reads all the input first, so that files which do not pair up are refused before any work."""
-    from zoo.pipelines.drafts import read_drafts
+    from zoo.inference.drafts import read_drafts
 
     read = list(groups)
     return read_drafts(path, sum(map(len, read))), iter(read)

@@ -18,8 +18,8 @@ from zoo.explain.explanation import Explanation
 from zoo.explain.labels import LabelExplainer
 from zoo.explain.passes import Case, Passes
 from zoo.explain.pictures import PictureExplainer
-from zoo.pipelines.base import Pipeline, best_outputs, need_keras
-from zoo.runtime.base import RunOptions
+from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import Pipeline, best_outputs, need_keras
 
 
 class Explainer:

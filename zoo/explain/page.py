@@ -14,7 +14,7 @@ from matplotlib.image import imsave
 from zoo import layers
 from zoo._core.errors import ZooError
 from zoo.data.audio.read import SAMPLE_RATE
-from zoo.pipelines.word_times import warp
+from zoo.inference.speech.word_times import warp
 
 if TYPE_CHECKING:
     from zoo.explain.explanation import Explanation

@@ -10,8 +10,8 @@ from zoo._core import backend
 from zoo._core.backend import Tensor
 from zoo.decoding.program import Row
 from zoo.decoding.search import label_log_probs
+from zoo.inference.pipeline import Pipeline
 from zoo.layers.capture import capture
-from zoo.pipelines.base import Pipeline
 
 _POSITIONS_IN_A_BATCH = 2048
 

@@ -17,10 +17,9 @@ from zoo._core.backend import Tensor
 from zoo._core.errors import ZooError
 from zoo._core.files import write_atomically
 from zoo.explain.explanation import chosen_heads
-from zoo.inference import Detection, Detector
+from zoo.inference import Detection, Detector, drawing
+from zoo.inference.detector import look
 from zoo.layers.capture import capture
-from zoo.pipelines import drawing
-from zoo.pipelines.detector import look
 
 _PANEL = 640  # pixels on the longer side
 _DIMMEST = 0.2

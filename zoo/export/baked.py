@@ -11,9 +11,9 @@ from zoo._core.private_apis import converter_error
 from zoo.decoding.program import Program, Search
 from zoo.export.saved_model import check_tensorflow
 from zoo.inference import Detector, Predictor, Translator
-from zoo.pipelines.base import Pipeline
-from zoo.runtime.traces import specs
-from zoo.store import baked
+from zoo.inference.litert import baked
+from zoo.inference.pipeline import Pipeline
+from zoo.inference.traces import specs
 
 
 def check_kind(loaded: Pipeline) -> None:

@@ -14,8 +14,8 @@ from zoo.export.graph import image as picture
 from zoo.export.graph.base import DEFAULT, EMPTY, OK
 from zoo.export.probes import Probe
 from zoo.inference import Detector
-from zoo.pipelines.drawing import encoded
-from zoo.runtime.traces import traced
+from zoo.inference.drawing import encoded
+from zoo.inference.traces import traced
 
 
 class DetectionService:

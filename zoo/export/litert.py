@@ -9,9 +9,9 @@ from zoo.config import Design
 from zoo.export.baked import check_kind, write_baked
 from zoo.export.saved_model import check_exportable
 from zoo.inference import Transcriber, Translator
+from zoo.inference.litert.convert import check_precision, write_export
 from zoo.models.weights import plain_weights
 from zoo.pretrained.checkpoint import Checkpoint
-from zoo.pretrained.converting import check_precision, write_export
 
 
 def export_litert(

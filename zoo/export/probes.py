@@ -13,8 +13,8 @@ from zoo.decoding.program import Search
 from zoo.export.graph.base import AT_LIMIT, DEFAULT, EMPTY, OK, TOKEN_IDS, UNREAD, UNWRITTEN
 from zoo.export.service import Service
 from zoo.inference import Translator
-from zoo.pipelines.base import best_outputs
-from zoo.runtime.base import RunOptions
+from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import best_outputs
 
 # Inputs that raw and prose handling treat differently.
 _TEXTS = (

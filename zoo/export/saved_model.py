@@ -17,7 +17,7 @@ from zoo.export.publishing import publish, unfinished_version
 from zoo.export.replay import WARM_UP
 from zoo.export.service import Service
 from zoo.inference import Detector
-from zoo.pipelines.base import Pipeline, need_keras
+from zoo.inference.pipeline import Pipeline, need_keras
 
 logger = logging.getLogger(__name__)
 

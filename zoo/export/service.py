@@ -25,8 +25,8 @@ from zoo.export.graph.base import (
     first_trouble,
 )
 from zoo.export.shapes import Shapes
-from zoo.pipelines.base import Pipeline
-from zoo.runtime.traces import traced
+from zoo.inference.pipeline import Pipeline
+from zoo.inference.traces import traced
 
 _SLICE = 64  # rows in one search
 

@@ -10,7 +10,7 @@ from zoo._core.errors import ZooError
 from zoo.data import tasks
 from zoo.data.processors.chat_template import single_turn
 from zoo.data.processors.text import framed
-from zoo.lite.model import LiteModel
+from zoo.inference.litert.model import LiteModel
 from zoo.pretrained.stored import TextModel
 
 # A task's input cannot be split as a translation's can. Only learned positions set a real limit.

@@ -19,8 +19,8 @@ from zoo._core.files import cache_folder, write_atomically
 from zoo._core.progress import tracked
 from zoo.data.corpus import Corpus, Pair, PairFile
 from zoo.inference import TextModel, Translator
+from zoo.inference.engine import RunOptions
 from zoo.pretrained.stored import text_settings
-from zoo.runtime.base import RunOptions
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from zoo.data import Clip, Corpus
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Search
 from zoo.inference import TextModel, Transcriber, Translator
-from zoo.pipelines.base import best_outputs
-from zoo.runtime.base import RunOptions
+from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import best_outputs
 from zoo.training import units
 from zoo.training.exams import Exam, Scores, in_order
 

@@ -11,7 +11,7 @@ from typing import Any
 from keras import tree
 
 from zoo._core.progress import spelt
-from zoo.runtime.base import cpu_threads
+from zoo.inference.engine import cpu_threads
 from zoo.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)

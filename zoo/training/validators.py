@@ -9,9 +9,9 @@ from zoo.data.labelled import Labelled
 from zoo.data.tasks import TASKS
 from zoo.decoding.program import Row, Score, Search
 from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
-from zoo.pipelines.base import Pipeline, best_outputs
+from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import Pipeline, best_outputs
 from zoo.pretrained.stored import StoredModel
-from zoo.runtime.base import RunOptions
 from zoo.training.evaluation import evaluate, score_transcripts
 from zoo.training.labelling import evaluate_labels
 from zoo.training.metrics import Metric, Validation, Validator

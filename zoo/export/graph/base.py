@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.decoding.program import Input
-from zoo.runtime.batching import stack
+from zoo.inference.engine import stack
 
 DEFAULT, TOKEN_IDS = "serving_default", "token_ids"
 OK, EMPTY = "ok", "empty"

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from zoo.data.processors.features import FeatureProcessor
 from zoo.export.graph import base, tokenizers
-from zoo.runtime.batching import stack
+from zoo.inference.engine import stack
 
 
 def in_graph(processor: FeatureProcessor) -> base.GraphProcessor:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from zoo._core.errors import ZooError
 from zoo.data.corpus import Corpus, Pair
 from zoo.inference import TextModel
-from zoo.pipelines.markup import Marks
-from zoo.pipelines.sentences import sentence_spans
+from zoo.inference.text.markup import Marks
+from zoo.inference.text.sentences import sentence_spans
 from zoo.training import units
 from zoo.training.fitting import Outcome
 from zoo.training.recipe.flags import FLAGS

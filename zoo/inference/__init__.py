@@ -1,0 +1,30 @@
+"""The public names of the pipelines and the stored models."""
+
+from zoo.inference.describer import Describer
+from zoo.inference.detector import Detection, Detector
+from zoo.inference.predictor import Prediction, Predictor
+from zoo.inference.speech.transcriber import Transcriber
+from zoo.inference.speech.transcript import Segment, Transcript, Word
+from zoo.inference.text.chat import Chat
+from zoo.inference.text.translator import Translation, Translator
+from zoo.pretrained.stored import DetectorModel, FeatureModel, LabelModel, SpeechModel, TextModel
+
+__all__ = [
+    "Chat",
+    "Describer",
+    "Detection",
+    "Detector",
+    "DetectorModel",
+    "FeatureModel",
+    "LabelModel",
+    "Prediction",
+    "Predictor",
+    "Segment",
+    "SpeechModel",
+    "TextModel",
+    "Transcriber",
+    "Transcript",
+    "Translation",
+    "Translator",
+    "Word",
+]

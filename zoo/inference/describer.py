@@ -1,0 +1,42 @@
+"""A loaded model from series of vectors to text, to call on arrays."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from zoo._core.errors import ZooError
+from zoo.decoding.program import Search
+from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import Pipeline, best_outputs
+from zoo.pretrained.stored import FeatureModel
+
+logger = logging.getLogger(__name__)
+
+
+class Describer(Pipeline):
+    """Turns series into texts.
+
+    Args:
+        feature_model: the model, its tokenizer and its defaults.
+        **options: `engine`, `batch_size`, `progress` and the fields of `DecodingOptions`.
+    """
+
+    verb = "describe"
+
+    def __init__(self, feature_model: FeatureModel, **options: Any) -> None:
+        super().__init__(feature_model, RunOptions(), options)
+
+    def __call__(self, series: Iterable[Any], **options: Any) -> list[str]:
+        """The best output for each of the `series`, which are arrays `[steps, num_features]`, with
+        any `options` changed.
+        """
+        (stored, run), rows = self._settle(options), []
+        for number, values in enumerate(series, start=1):
+            try:
+                rows.append(stored.processor.encode(values))
+            except ZooError as error:
+                raise ZooError(f"series {number}: {error}") from None
+        outputs = best_outputs(self, Search(stored.decoding), rows, run)
+        for number in (i for i, output in enumerate(outputs, start=1) if output.at_limit):
+            logger.warning(f"series {number}: the output stops at the length limit; see max_length")
+        return [output.text for output in outputs]

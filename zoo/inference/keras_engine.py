@@ -1,0 +1,78 @@
+"""Runs programs on Keras's backend: as a plain TensorFlow graph, or under XLA."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from zoo._core import backend
+from zoo._core.errors import ZooError
+from zoo._core.private_apis import layers_in
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Name, Program, Row
+from zoo.inference.engine import RunOptions, Runtime
+
+# Compiling takes seconds for each shape, which only about this many rows win back. On a GPU a
+# plain graph waits for a copy to the host several times a token, so far fewer do.
+XLA_FROM_ROWS, XLA_FROM_ROWS_ON_GPU = 2000, 100
+
+
+class KerasRuntime(Runtime):
+    """Keeps what it has compiled, which reads the weights as they are at each call."""
+
+    has_keras_model = True
+
+    def __init__(self, programs: Any) -> None:
+        self.programs = programs
+        self._identity: str | None = None
+        self._rows_run = 0
+        self._compiled = functools.lru_cache(maxsize=16)(self._compile)
+
+    def keep_traces(self, identity: str) -> None:
+        """Not if a model has a user's layer: we cannot know all the code that it depends on."""
+        layers = [layer for model in self.programs.models for layer in layers_in(model)]
+        if {type(layer).__module__.partition(".")[0] for layer in layers} <= {"zoo", "keras"}:
+            self._identity = f"{identity}{[layer.dtype_policy.name for layer in layers]}"
+
+    def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
+        return self.programs.options(defaults, changes)
+
+    def choose_engine(self, options: RunOptions, workload: int) -> str:
+        """`auto` takes XLA once this job and those before it would repay compiling. Batches on
+        a CPU never do: a plain graph needs no padding to a few shapes, and sheds finished rows."""
+        if options.engine == "litert":
+            raise ZooError('engine="litert" is given to zoo.load')
+        if not backend.ON_TENSORFLOW:
+            return "xla"
+        if options.engine != "auto":
+            return options.engine
+        on_gpu = backend.gpu_capability() is not None
+        suits = on_gpu or 1 in (options.batch_size, workload)
+        enough = XLA_FROM_ROWS_ON_GPU if on_gpu else XLA_FROM_ROWS
+        return "xla" if suits and self._rows_run + workload >= enough else "graph"
+
+    def run(self, name: Name, rows: Sequence[Row], options: RunOptions) -> list[Row]:
+        found = super().run(name, rows, options)
+        self._rows_run += len(rows)
+        return found
+
+    def compile(self, name: Name, engine: str) -> Program:
+        return self._compiled(name, engine)
+
+    def _compile(self, name: Name, engine: str) -> Program:
+        program = self.programs.build(name)
+        if not backend.ON_TENSORFLOW:
+            function = backend.compile_function(program.function, program.variables, xla=True)
+            return program._replace(function=function)
+        from zoo.inference import traces
+
+        if getattr(
+            name, "watched", False
+        ):  # A graph that calls Python is neither kept nor compiled.
+            run = traces.traced(program, xla=False)
+        elif self._identity and engine == "graph":
+            run = traces.remembered(program, f"{self._identity}{name}")
+        else:
+            run = traces.traced(program, xla=engine == "xla")
+        return program._replace(
+            function=lambda batch: {k: x.numpy() for k, x in run(batch).items()}
+        )

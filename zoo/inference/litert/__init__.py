@@ -1,0 +1,1 @@
+"""Runs a model on LiteRT, with neither Keras nor TensorFlow."""

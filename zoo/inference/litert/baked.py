@@ -1,0 +1,119 @@
+"""A LiteRT file that holds a whole search, as TensorFlow's converter writes it, and its folder."""
+
+import json
+import threading
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zoo._core.errors import ZooError, silenced
+from zoo._core.validation import Fields
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Input, Name, Program, Row, Search
+from zoo.inference.engine import RunOptions, Runtime, cpu_threads
+from zoo.pretrained import tokenizer_file
+from zoo.pretrained.folder import CARD, LITE_CONFIG, LITE_MODEL, Folder
+from zoo.pretrained.stored import TextModel, read_text_settings, text_settings
+
+_ONLY_TRANSLATES = "this LiteRT model can only generate; for anything else, use its original"
+
+FORMAT_VERSION = 4  # of every LiteRT export
+
+
+class BakedConfig(NamedTuple):
+    """As much of a `ModelConfig` as a processor needs."""
+
+    vocabulary_size: int
+    max_length: int
+    pad_id: int
+    begin_id: int
+    end_id: int
+
+    @property
+    def continues(self) -> bool:
+        return False
+
+    @property
+    def merges_repeats(self) -> bool:
+        return False
+
+
+class BakedRuntime(Runtime):
+    """It also stands in for the model, which is not there."""
+
+    shows_attention = False
+
+    def __init__(self, path: Path, config: BakedConfig, baked: DecodingOptions) -> None:
+        self.config, self._baked = config, baked
+        with silenced():
+            from ai_edge_litert.interpreter import Interpreter  # slow to import
+
+            interpreter = Interpreter(str(path), num_threads=cpu_threads())
+            interpreter.allocate_tensors()
+            self._search = interpreter.get_signature_runner()
+        self._lock = threading.Lock()  # An interpreter holds the tensors of one call.
+
+    @property
+    def programs(self) -> Any:
+        raise ZooError(_ONLY_TRANSLATES)
+
+    def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
+        options = defaults.override(**changes)
+        for name, value in vars(self._baked).items():
+            if name != "seed" and value != getattr(options, name):
+                raise ZooError(f"this LiteRT model was converted with {name}={value}")
+        return options
+
+    def choose_engine(self, options: RunOptions, workload: int) -> str:
+        if options.engine not in ("auto", "litert"):
+            raise ZooError("a LiteRT model runs only on the engine litert")
+        return "litert"
+
+    def compile(self, name: Name, engine: str) -> Program:
+        if not isinstance(name, Search):
+            raise ZooError(_ONLY_TRANSLATES)
+        if name.drafted:
+            raise ZooError("this LiteRT model takes no draft; use its original")
+        inputs = dict.fromkeys(self._search.get_input_details(), Input(()))  # Few need padding.
+        inputs["source"] = Input((None,), padding=self.config.pad_id)
+        inputs["prefix"] = Input((None,), padding=-1)
+        if "banned" in inputs:
+            inputs["banned"] = Input((None,), padding=-1)
+        elif name.banning:
+            raise ZooError("this LiteRT model is too old to ban words; export it again")
+        if name.options.samples:
+            inputs["noise"] = Input((), "float32")
+        return Program(self._run, inputs, paths=name.options.paths)
+
+    def _run(self, batch: Row) -> Row:
+        with self._lock:
+            return self._search(**batch)
+
+
+def contents(text_model: TextModel, converted: bytes) -> dict[str, bytes]:
+    description = {
+        "format_version": FORMAT_VERSION,
+        **{name: getattr(text_model.model.config, name) for name in BakedConfig._fields},
+        "tokenizer": tokenizer_file.describe(text_model.tokenizer),
+        **text_settings(text_model),
+        "decoding": text_model.decoding.changed(),
+    }
+    return {
+        LITE_MODEL: converted,
+        LITE_CONFIG: json.dumps(description, indent=2).encode(),
+        text_model.tokenizer.file_name: text_model.tokenizer.proto,
+        CARD: text_model.card.encode(errors="replace"),
+    }
+
+
+def read(folder: Folder, stored: Fields) -> TextModel:
+    tokenizer = tokenizer_file.read(folder, stored)
+    config = BakedConfig(
+        # Format version 1 has neither of these, and no prompt that would need the second.
+        vocabulary_size=stored.get("vocabulary_size", tokenizer.size),
+        begin_id=stored.get("begin_id", 0),
+        **{name: stored.need(name) for name in ("max_length", "pad_id", "end_id")},
+    )
+    tokenizer_file.check(tokenizer, config, stored, by_hand=True)
+    decoding = DecodingOptions().override(**stored.need("decoding", dict))
+    runtime = BakedRuntime(folder.path / LITE_MODEL, config, decoding)
+    return TextModel(runtime, tokenizer, decoding, **read_text_settings(stored, config.end_id))

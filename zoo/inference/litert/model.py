@@ -1,0 +1,124 @@
+"""A converted model, and the engine that runs it: the search on NumPy, the network on LiteRT."""
+
+import dataclasses
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from zoo._core.errors import ZooError
+from zoo._core.ops import on_numpy
+from zoo._core.spectrogram import clip_features, log_mel, mel_filters
+from zoo.config import Design
+from zoo.decoding.methods.base import Memory
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Name, Program, Row
+from zoo.inference.engine import RunOptions, Runtime
+from zoo.inference.litert.decoders import DECODERS, Embedding, LiteLanguageModel, Positions, dense
+from zoo.inference.litert.session import Session
+
+_LEAST_BUDGET = 120 * 2**20
+
+
+class LiteModel:
+    """Its parts take and give NumPy arrays, inside `compute.on_numpy`."""
+
+    variables = ()
+
+    def __init__(self, session: Session, design: Design) -> None:
+        self.design, self._session = design, session
+        self.config = config = design.config
+        self.embedding = self._source_embedding = Embedding(session, config)
+        if config.source_vocabulary_size:
+            self._source_embedding = Embedding(session, config, "embed_source")
+        self.ctc_head = dense(session, "ctc_head", config.vocabulary_size)
+        if config.continues:
+            self.decoder: Any = LiteLanguageModel(session, config, self.embedding)
+        else:
+            self.decoder = DECODERS[config.decoder](session, config)
+            self._positions = Positions(session, config, "encoder", causal=False)
+
+    def with_room(self, max_length: int) -> Self:
+        """Only a table of positions limits the length."""
+        config = dataclasses.replace(self.config, max_length=max_length)
+        return type(self)(self._session, self.design._replace(config=config))
+
+    @property
+    def most_rows(self) -> int:
+        """A batch of audio saves reading the weights, until its keys and values outweigh them."""
+        config = self.config
+        frames = config.frames(config.max_samples) if config.pad_audio else 0
+        row = 8 * config.num_decoder_layers * frames * config.hidden_dim
+        return max(max(self._session.size * 3 // 5, _LEAST_BUDGET) // max(row, 1), 1)
+
+    def encoder(self, source: Any) -> Memory:
+        if self.config.source == "audio":
+            rows = [self._from_audio(x[:length]) for x, length in zip(*source, strict=True)]
+        else:
+            states, mask = self._source_embedding(source), source != self.config.pad_id
+            if self.config.continues:
+                return Memory(states, mask)
+            if not self.design.convolutional:
+                return Memory(self._encode(states, mask), mask)
+            rows = [x[real] for x, real in zip(states, mask, strict=True)]
+        lengths = np.array([len(row) for row in rows])
+        mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
+        states = np.zeros((*mask.shape, self.config.hidden_dim), "float32")
+        for number in np.flatnonzero(lengths):
+            real = mask[number : number + 1, : lengths[number]]
+            states[number, : lengths[number]] = self._encode(rows[number][None], real)
+        return Memory(states, mask)
+
+    def _from_audio(self, samples: np.ndarray) -> np.ndarray:
+        config = self.config
+        whole = config.max_samples if config.pad_audio else None
+        shape = (config.frames(whole or len(samples)), config.hidden_dim)
+        if not shape[0]:
+            return np.zeros(shape, "float32")
+        features = samples[None, :, None]
+        if not config.convolutions:
+            of = functools.partial(
+                log_mel, filters=mel_filters(config.num_mels), norm=config.audio_norm
+            )
+            features, _ = clip_features(of, samples[None], np.array([len(samples)]), whole)
+        return self._session.apply("front_end", "states", shape, features=features[None])
+
+    def _encode(self, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        places = np.arange(mask.shape[1])
+        inputs = {"states": self._positions.added(states, places[None])}
+        if self.config.source == "text" or self.config.positions == "relative":
+            inputs["bias"] = self._positions.bias(places[None], places, mask[:, None])
+        return self._session.apply("encode", "encoded", states.shape, **inputs)
+
+
+class LiteRuntime(Runtime):
+    def __init__(self, programs: Any) -> None:
+        self.programs = programs
+        self._lock = threading.Lock()  # A model holds the tensors of one call.
+
+    def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
+        return self.programs.options(defaults, changes)
+
+    def choose_engine(self, options: RunOptions, workload: int) -> str:
+        if options.engine not in ("auto", "litert"):
+            raise ZooError("a LiteRT model runs only on the engine litert")
+        return options.engine
+
+    def compile(self, name: Name, engine: str) -> Program:
+        program = self.programs.build(name)
+
+        def run(batch: Row) -> Row:
+            with self._lock, on_numpy():
+                try:
+                    return program.function(batch)
+                finally:
+                    for model in self.programs.models:
+                        model.decoder.forget()
+
+        return program._replace(function=run)
+
+    def run(self, name: Name, rows: Sequence[Row], options: RunOptions) -> list[Row]:
+        size = min(options.batch_size, self.programs.model.most_rows)
+        return super().run(name, rows, dataclasses.replace(options, batch_size=size))

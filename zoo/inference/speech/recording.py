@@ -1,0 +1,102 @@
+"""A recording of any length on its way through a transcriber."""
+
+import collections
+import logging
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from zoo._core.errors import ZooError
+from zoo.data.audio.containers import clock
+from zoo.data.audio.read import SAMPLE_RATE, Audio, name_of, stream_channels
+from zoo.inference.drafts import Pace
+from zoo.inference.speech.retries import Languages
+from zoo.inference.speech.transcript import Segment, Transcript
+from zoo.inference.speech.vad import FRAME_SECONDS
+from zoo.inference.speech.windows import Cutter, Window
+
+logger = logging.getLogger(__name__)
+
+_WORTH_A_WARNING = 5  # seconds of loud sound that was taken for no speech
+
+
+class Recording:
+    """Reads only as far as its next window, and keeps the text so far.
+
+    Attributes:
+        seconds: how much has been read.
+        languages: those of each channel.
+    """
+
+    def __init__(self, audio: Audio, separate: bool, new_cutter: Callable[[], Cutter]) -> None:
+        self.name, self.seconds = name_of(audio), 0.0
+        self.languages: dict[int | None, Languages] = collections.defaultdict(Languages)
+        self.error: ZooError | None = None
+        self.done, self.pace = False, Pace()
+        self._audio, self._separate, self._new_cutter = audio, separate, new_cutter
+        self._cutters: list[Cutter] = []
+        self._segments: list[Segment] = []
+        self._unsettled: list[Segment] = []
+        self._warnings: list[str] = []
+        self._ungiven: collections.deque[tuple[Window, int]] = collections.deque()
+
+    def windows(self) -> Iterator[tuple[Window, int | None]]:
+        """Each with its channel. Once they end, it is `done` or has an `error`."""
+        try:
+            for block in stream_channels(self._audio, self.warn, mix=not self._separate):
+                yield from self._push(block, last=False)
+            yield from self._push(np.zeros((0, 1), "float32"), last=True)
+        except ZooError as error:
+            self.error = error
+        for number, cutter in enumerate(self._cutters, start=1):
+            frames, first = cutter.skipped
+            if (seconds := frames * FRAME_SECONDS) >= _WORTH_A_WARNING:
+                self.warn(
+                    f"{seconds:.0f} s of sound, first at {clock(first * FRAME_SECONDS)}, were "
+                    "skipped as no speech; if that is wrong, use --no_vad",
+                    number if self._separate else None,
+                )
+        self._cutters, self.done = [], True
+
+    def warn(self, message: str, channel: int | None = None) -> None:
+        self._warnings.append(message if channel is None else f"channel {channel}: {message}")
+        logger.warning(f"{self.name}: {self._warnings[-1]}")
+
+    def add(self, segments: list[Segment]) -> None:
+        self._unsettled += segments
+
+    def settle(self) -> list[Segment]:
+        """The segments that none to come can precede, once every window given has been added."""
+        waiting = (window.times(0, 1)[0] for window, _ in self._ungiven)
+        until = min([*waiting, *(x.settled_until for x in self._cutters)], default=np.inf)
+        in_order = sorted(self._unsettled, key=lambda segment: segment.start)
+        settled = [x for x in in_order if x.start < until or not self._separate]
+        self._segments, self._unsettled = self._segments + settled, in_order[len(settled) :]
+        return settled
+
+    def transcript(self) -> Transcript:
+        spoken: dict[str | None, float] = collections.defaultdict(float)
+        for segment in self._segments:
+            spoken[segment.language] += segment.end - segment.start
+        language = max(spoken, key=spoken.__getitem__, default=None)
+        own = [x for x in self._segments if x.language == language and x.language_confidence]
+        sureness = sum((x.language_confidence or 0) * (x.end - x.start) for x in own)
+        confidence = round(sureness / spoken[language], 3) if own else None
+        return Transcript(
+            self._segments, language, confidence, self._warnings, self.pace.tokens_per_pass
+        )
+
+    def _push(self, block: np.ndarray, last: bool) -> Iterator[tuple[Window, int | None]]:
+        if not self._cutters:
+            self._cutters = [self._new_cutter() for _ in block.T]
+        if block.shape[1] != len(self._cutters) and not last:
+            raise ZooError(
+                f"{self.name}: its channels change at {clock(self.seconds)}; use --channels mix"
+            )
+        self.seconds += len(block) / SAMPLE_RATE
+        for number, cutter in enumerate(self._cutters):
+            samples = block[:, min(number, block.shape[1] - 1)]
+            self._ungiven += ((window, number + 1) for window in cutter.push(samples, last))
+        while self._ungiven:
+            window, channel = self._ungiven.popleft()
+            yield window, channel if self._separate else None

@@ -1,0 +1,203 @@
+"""Decodes windows, checks each text against the speech in its window, and mends what it can."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo._core.errors import ZooError
+from zoo.data.processors.prompter import Output
+from zoo.decoding.program import Row, Search
+from zoo.inference.drafts import drafted
+from zoo.inference.pipeline import Pipeline, best_outputs, retried
+from zoo.inference.speech.vad import FRAME, frames_in
+from zoo.inference.speech.windows import Window
+from zoo.inference.speech.word_times import even_starts, token_starts
+from zoo.pretrained.stored import SpeechModel
+
+_WORDLESS = frames_in(1.5)  # No token takes this much speech to say.
+_SHORTEST_HALVED = frames_in(6)
+_MOST_SPLITS = 3
+_SURE = 0.85  # a language's probability
+
+
+class Attempt(NamedTuple):
+    """A window's text.
+
+    Attributes:
+        starts: the frame of each token, and of the end.
+        gaps: the stretches of speech, in frames, that got no words.
+        languages: the probability of each, if the language was detected.
+    """
+
+    window: Window
+    output: Output
+    starts: np.ndarray
+    gaps: list[tuple[int, int]]
+    language: str | None
+    languages: dict[str, float]
+
+
+class Languages:
+    """Those that a channel has had. A few words or a noise can sound like any language, so a
+    change must be clearly heard."""
+
+    def __init__(self) -> None:
+        self.heard: set[str] = set()  # beyond doubt
+        self._last: str | None = None
+
+    def choose(self, attempt: Attempt) -> str | None:
+        chances, found, last = attempt.languages, attempt.language, self._last
+        if chances and found and last:
+            needed = 0.5 if found in self.heard else max(0.4, 10 * chances[last])
+            found = found if chances[found] > needed else last
+        self._last = found if found in self.heard else last
+        return found
+
+
+class Recogniser:
+    """Models skip speech, loop, and write all of a window in one language. Each such window is
+    cut at its pauses and decoded again in pieces, so that no word is heard twice."""
+
+    def __init__(
+        self, pipeline: Pipeline, stored: SpeechModel, run: Any, helper: Pipeline | None = None
+    ) -> None:
+        self._helper = helper
+        self._pipeline, self._processor, self._run = pipeline, stored.processor, run
+        self._prompter, self._config = self._processor.prompter, self._processor.config
+        prompt = self._prompt(None)
+        detecting = bool(self._prompter.codes) and self._prompter.language_in(prompt) is None
+        self._search = Search(
+            stored.decoding,
+            detailed=True,
+            prompt_length=len(prompt),
+            detecting=detecting,
+            drafted=bool(helper),
+        )
+
+    def decode(self, windows: Sequence[Window], language: str | None = None) -> list[Attempt]:
+        rows = [self._row(window, language) for window in windows]
+        if self._helper:
+            theirs = [self._helpers_row(self._helper, row) for row in rows]
+            for row, draft in zip(
+                rows, drafted(self._helper, theirs, self._run, self._processor), strict=True
+            ):
+                row["draft"] = draft
+        outputs = best_outputs(self._pipeline, self._search, rows, self._run, retry=False)
+        return list(map(self._attempt, windows, outputs))
+
+    def mended(self, attempt: Attempt, known: Languages, splits: int = 0) -> Iterator[Attempt]:
+        """What takes the place of `attempt`. `known` is that of its channel, and is kept up."""
+        stretches = self._sure_stretches(attempt)
+        known.heard.update(language for language, _ in stretches)
+        if splits < _MOST_SPLITS:
+            cuts = self._language_cuts(attempt.window, stretches) or self._cuts(attempt)
+            if len(pieces := attempt.window.split(cuts) if cuts else []) > 1:
+                for piece in self.decode(pieces):
+                    yield from self.mended(piece, known, splits + 1)
+                return
+        if (language := known.choose(attempt)) != attempt.language:
+            (attempt,) = self.decode([attempt.window], language)
+        row = self._row(attempt.window, language)
+        (output,) = retried(self._pipeline, self._search, [row], self._run, [attempt.output])
+        yield attempt if output is attempt.output else self._attempt(attempt.window, output)
+
+    def _prompt(self, language: str | None) -> list[int]:
+        return self._processor.prompt(language=language, task=self._run.task, text=self._run.prompt)
+
+    def _row(self, window: Window, language: str | None) -> Row:
+        return self._processor.encode(window.samples) | {"prompt": self._prompt(language)}
+
+    def _helpers_row(self, helper: Pipeline, row: Row) -> Row:
+        """It is told the same, if it can be. A draft of the start alone costs only time."""
+        own, language = helper.stored.processor, self._prompter.language_in(row["prompt"])
+        theirs = own.encode(row["source"][: own.config.max_samples])
+        with contextlib.suppress(ZooError):
+            theirs["prompt"] = own.prompt(
+                language=language, task=self._run.task, text=self._run.prompt
+            )
+        return theirs
+
+    def _attempt(self, window: Window, output: Output) -> Attempt:
+        details, gaps = output.details, []
+        if not window.runs or (details.get("no_speech", False) and not window.surely_speech):
+            output = output._replace(tokens=[], text="", at_limit=False)
+        starts = even_starts(len(output.tokens), window)
+        if not output.text and window.surely_speech:
+            gaps = [(window.runs[0][0], window.runs[-1][1])]
+        elif output.text and ("match" in details or "frames" in details):
+            starts = self._frames(details, len(output.tokens), window)
+            starts = np.round(starts * self._processor.frame_samples / FRAME).astype(int)
+            starts = np.minimum(starts, len(window))
+            # A translation follows the speech less closely.
+            gaps = _gaps(window, starts, _WORDLESS * (1 + (self._run.task == "translate")))
+        languages = {}
+        if "stretch_languages" in details:
+            languages = dict(zip(self._prompter.codes, details["languages"].tolist(), strict=True))
+        language = self._prompter.language_in(output.prompt)
+        return Attempt(window, output, starts, gaps, language, languages)
+
+    def _frames(self, details: Row, count: int, window: Window) -> np.ndarray:
+        """The encoder's state at which each token starts, and the end."""
+        if "frames" in details:
+            return np.append(details["frames"][:count], details["frames"][count - 1] + 3)
+        columns = self._config.frames(min(len(window) * FRAME, self._config.max_samples))
+        return token_starts(details["match"][: count + 1, :columns])
+
+    def _sure_stretches(self, attempt: Attempt) -> list[tuple[str, int]]:
+        """The language and middle frame of each stretch of the window that leaves no doubt."""
+        found = []
+        if attempt.languages:
+            stretches = attempt.output.details["stretch_languages"]
+            size = self._config.max_samples // FRAME // len(stretches)
+            for number, chances in enumerate(stretches):
+                spoken = np.flatnonzero(attempt.window.speech[number * size :][:size])
+                if chances.max() >= _SURE and len(spoken) >= _WORDLESS:
+                    middle = number * size + int(np.median(spoken))
+                    found.append((self._prompter.codes[chances.argmax()], middle))
+        return found
+
+    def _language_cuts(self, window: Window, stretches: list[tuple[str, int]]) -> list[int]:
+        cuts = []
+        for (one, start), (other, end) in itertools.pairwise(stretches):
+            if one == other:
+                continue
+            pauses = ((a, b) for (_, a), (b, _) in itertools.pairwise(window.runs))
+            choices = [window.pause_in(a, b) for a, b in pauses if start < b and a < end]
+            # The change is at the pause that best parts the phrases of one from those of the other.
+            phrases = [window.part(*ends) for ends in itertools.pairwise(choices)]
+            leads = [
+                (x.languages[one] - x.languages[other]) * x.window.speech.sum()
+                for x in self.decode(phrases)
+            ]
+            best = np.cumsum([0, *leads]).argmax()
+            cuts.append(choices[best] if choices else window.pause_in(start, end))
+        return cuts
+
+    def _cuts(self, attempt: Attempt) -> list[int]:
+        window, output, cuts = attempt.window, attempt.output, []
+        if output.at_limit and len(output.tokens) < self._config.max_length // 3:
+            return []  # The user asked for so little.
+        if not (output.at_limit or output.looping):
+            near = frames_in(0.5)  # Times are rough, and a gap includes the word next to it.
+            for start, end in attempt.gaps:
+                middle = (start + end) // 2
+                cuts.append(window.pause_in(start - near, min(start + 2 * near, middle)))
+                cuts.append(window.pause_in(max(end - 2 * near, middle), end + near))
+            cuts = [x for x in cuts if min(window.speech[:x].sum(), window.speech[x:].sum()) > near]
+        troubled = output.at_limit or output.looping or attempt.gaps
+        if troubled and not cuts and len(window) >= _SHORTEST_HALVED:
+            return [window.pause_in(len(window) // 3, len(window) * 2 // 3)]
+        return cuts
+
+
+def _gaps(window: Window, starts: np.ndarray, longest: int) -> list[tuple[int, int]]:
+    if not window.surely_speech:
+        return []
+    gaps = []
+    for start, end in itertools.pairwise([0, *starts.tolist(), len(window)]):
+        if len(spoken := start + np.flatnonzero(window.speech[start:end])) > longest:
+            gaps.append((int(spoken[0]), int(spoken[-1]) + 1))
+    return gaps

@@ -1,0 +1,73 @@
+"""Turns a window's text into timed segments, and says what is wrong with it."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from zoo._core.words import SENTENCE_END
+from zoo.data.audio.containers import clock
+from zoo.inference.speech.retries import Attempt
+from zoo.inference.speech.transcript import Segment, Word
+from zoo.inference.speech.word_times import place_words
+
+_PAUSE = 1.0  # seconds that end a segment
+_ABBREVIATION = 4  # characters; "Mr." and "J." end a sentence only at a pause
+
+
+def segments(
+    attempt: Attempt, processor: Any, by_sentence: bool, channel: int | None
+) -> list[Segment]:
+    window, output = attempt.window, attempt.output
+    places = list(place_words(output.tokens, processor.decode, attempt.starts, window))
+
+    def confidence(tokens: slice) -> float | None:
+        log_probs = output.details.get("token_log_probs")
+        return None if log_probs is None else round(math.exp(log_probs[tokens].mean()), 3)
+
+    words = [
+        Word(output.text[x.characters], *window.times(x.start, x.end), confidence(x.tokens))
+        for x in places
+    ]
+    cuts = [i for i in range(1, len(words)) if _ends_segment(words[i - 1], words[i], by_sentence)]
+    chance, found = attempt.languages.get(attempt.language or ""), []
+    for start, end in itertools.pairwise([0, *cuts, len(words)] if words else []):
+        first, last = places[start], places[end - 1]
+        own = confidence(slice(first.tokens.start, last.tokens.stop))
+        found.append(
+            Segment(
+                output.text[first.characters.start : last.characters.stop],
+                words[start].start,
+                words[end - 1].end,
+                words[start:end],
+                complete=not output.at_limit or end < len(words),
+                confidence=round(math.exp(min(output.log_prob, 0)), 3) if own is None else own,
+                language=attempt.language,
+                language_confidence=chance and round(chance, 3),
+                channel=channel,
+                looping=output.looping,
+            )
+        )
+    return found
+
+
+def warnings(attempt: Attempt) -> Iterator[str]:
+    window, output = attempt.window, attempt.output
+
+    def span(start: int, end: int) -> str:
+        return "from {} to {}".format(*map(clock, window.times(start, end)))
+
+    whole = span(window.runs[0][0], window.runs[-1][1])
+    if output.looping:
+        yield f"the text {whole} repeats itself, and is probably wrong"
+    if output.at_limit:
+        yield f"the text {whole} stops at the length limit"
+    if not (output.looping or output.at_limit):
+        yield from (f"the speech {span(*gap)} got no words" for gap in attempt.gaps)
+
+
+def _ends_segment(word: Word, following: Word, by_sentence: bool) -> bool:
+    pause = following.start - word.end
+    is_abbreviation = word.text.endswith(".") and len(word.text) <= _ABBREVIATION
+    ends_sentence = SENTENCE_END.search(word.text) and (pause > 0.2 or not is_abbreviation)
+    return bool(ends_sentence or pause >= _PAUSE) if by_sentence else pause > 2 * _PAUSE

@@ -1,0 +1,1 @@
+"""The pipeline from text to text: sentences, markup, glossaries, summaries and chat."""

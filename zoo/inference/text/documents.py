@@ -1,0 +1,184 @@
+"""Translates texts a sentence at a time, and keeps all that is not prose."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from zoo._core.words import CJK, space_between
+from zoo.data.processors.text import TextProcessor
+from zoo.inference.drafts import Pace, part_of
+from zoo.inference.text.glossary import Glossary
+from zoo.inference.text.markdown import joined, wrapped_like
+from zoo.inference.text.markup import HIDDEN, Marks
+from zoo.inference.text.placeholders import Sentence
+from zoo.inference.text.search import Found, Request, Searcher
+from zoo.inference.text.sentences import fitting, sentence_spans
+from zoo.inference.text.tag_placement import align
+
+_MOST_ROUNDS = 8
+_MOST_MARKS = 120  # in a sentence; placing them recurses
+_LINE_BREAK = re.compile(r"\r?\n")
+
+
+class Line(NamedTuple):
+    """One input. `forced` is how its output must start."""
+
+    number: int
+    text: str
+    processor: TextProcessor
+    forced: list[int]
+    draft: list[int] | None = None
+
+
+class Answer(NamedTuple):
+    outputs: list[Found]  # best first
+    warnings: list[str]
+
+
+class Document:
+    """A line as its `sentences`, and the `gaps` before, between and after them."""
+
+    def __init__(self, line: Line, glossary: Glossary | None) -> None:
+        self.line, self.gaps, self.warnings = line, list[str](), list[str]()
+        processor, text = line.processor, line.text.rstrip()
+        self.sentences: list[Sentence] = []
+        self._wrapped: list[str] = []  # each sentence as it stood, with any line breaks
+        self._marks = marks = Marks(processor.spells)
+        hidden = marks.hide(text)
+        hidden = glossary.hide(hidden, marks) if glossary else hidden
+        letters = sum(map(str.isalpha, hidden))
+        hidden, done = marks.hide_unspellable(hidden), 0
+        if sum(map(str.isalpha, hidden)) < letters / 2:
+            self.warnings.append("the model cannot read most of it, and left that as it was")
+        for start, end, sentence in self._sentences(hidden):
+            if sentence.has_prose:
+                self.sentences.append(sentence)
+                self._wrapped.append(hidden[start:end])
+                self.gaps.append(marks.show(hidden[done:start]))
+                done = end
+        self.gaps.append(marks.show(hidden[done:]))
+        if not (marks or processor.ids(self.gaps[0]) or self.gaps[0].startswith(("  ", "\t"))):
+            self.gaps[0] = ""
+        if text and line.text.endswith("  "):  # Markdown's line break
+            self.gaps[-1] += "  "
+
+    def request(self, part: int) -> Request:
+        number, _, processor, forced, draft = self.line
+        ids = processor.ids(self.sentences[part].source.strip())
+        draft = draft and part_of(draft, part, len(self.sentences))
+        return Request(processor, ids, [] if part else forced, (number, part), draft)
+
+    def check(self, part: int, written: Found) -> None:
+        """Warns of losses. `written` still has its stand-ins, like the source that it is held
+        against: restored markup would add to its length and its digits."""
+        if not written.complete:
+            return
+        source = self.sentences[part].source
+        if _is_cut(source, written):
+            self.warnings.append(f"the model seems to have left out much of sentence {part + 1}")
+        for number in lost_numbers(source, written.text):
+            self.warnings.append(f"the model seems to have lost or cut the number {number}")
+
+    def joined(self, translations: list[list[Found]]) -> Answer:
+        """The n-th best output is its sentences' n-th best, with their mean score."""
+        outputs = []
+        for parts in zip(*translations, strict=False) if translations else [()]:
+            texts = [self.gaps[0]]
+            for i, part in enumerate(parts):
+                # Chinese has no space between sentences, but its translation may need one.
+                is_joint = i and not (texts[-1] or space_between(self.sentences[i - 1].source, "a"))
+                texts += [
+                    space_between(parts[i - 1].text, part.text) if is_joint else "",
+                    _rewrapped(part.text, self._wrapped[i]),
+                ]
+                texts.append(self.gaps[i + 1])
+            score = sum(part.score for part in parts) / max(len(parts), 1)
+            complete, pace = all(x.complete for x in parts), Pace().plus(*(x.pace for x in parts))
+            outputs.append(Found("".join(texts), score, complete, [], pace))
+        for sentence, (best, *_) in zip(self.sentences, translations, strict=True):
+            if sentence.reorders(best.text):
+                self.warnings.append("placeholders that have no numbers are in another order")
+        return Answer(outputs, self.warnings)
+
+    def _sentences(self, hidden: str) -> Iterator[tuple[int, int, Sentence]]:
+        processor = self.line.processor
+
+        @functools.cache
+        def sentence(text: str) -> Sentence:
+            return Sentence(joined(_LINE_BREAK.split(text)), self._marks, processor.spells)
+
+        def fits(text: str) -> bool:
+            if len(re.findall(HIDDEN, text)) > _MOST_MARKS or len(text) > 100 * processor.room:
+                return False
+            longest = f"{sentence(text).source} {sentence(text).reserve}".strip()
+            return len(processor.ids(longest)) <= processor.room
+
+        spans = [(len(hidden) - len(hidden.lstrip()), len(hidden))]
+        if processor.splits or not fits(hidden):
+            spans = sentence_spans(hidden, self._marks, processor.language)
+            if not processor.splits:
+                self.warnings.append("it is too long for the model, so it was split after all")
+        for span in spans:
+            for start, end in fitting(hidden, span, fits):
+                yield start, end, sentence.__wrapped__(hidden[start:end])
+
+
+def _rewrapped(translation: str, source: str) -> str:
+    """The translation on as many lines as its source had."""
+    if line_break := _LINE_BREAK.search(source):
+        return line_break[0].join(wrapped_like(translation, _LINE_BREAK.split(source)))
+    return translation
+
+
+def _is_cut(source: str, found: Found) -> bool:
+    """A Chinese or Japanese character says about as much as three letters."""
+    wanted, written = (len(x) + 2 * len(CJK.findall(x)) for x in (source, found.text))
+    is_wordless = any(map(str.isalpha, source)) and not any(map(str.isalnum, found.text))
+    return not found.tokens or is_wordless or (wanted > 60 and written < wanted / 2)
+
+
+def lost_numbers(source: str, output: str) -> list[str]:
+    """The source's numbers that the output lacks, if it has fewer digits: 11 pm may become 23.
+    Those up to twelve, and round tens, are often spelt out."""
+    written = "".join(str(int(digit)) for digit in re.findall(r"\d", output))
+    if len(written) >= len(re.findall(r"\d", source)):
+        return []
+    numbers = dict.fromkeys(re.findall(r"[0-9]{2,}", source))
+    return [x for x in numbers if x not in written and not re.fullmatch(r"0+|1[12]|.0", x)]
+
+
+def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
+    parts = [(x, part) for x in documents for part in range(len(x.sentences))]
+    sentences = [document.sentences[part] for document, part in parts]
+    results: dict[int, tuple[Request, list[Found]]] = {}
+    waiting, rounds = list(range(len(parts))), 0
+    while waiting:
+        requests, rounds = [parts[i][0].request(parts[i][1]) for i in waiting], rounds + 1
+        results.update(zip(waiting, zip(requests, search(requests), strict=True), strict=True))
+        waiting = [
+            i
+            for i in waiting
+            if rounds < _MOST_ROUNDS and sentences[i].retry(results[i][1][0].text)
+        ]
+    for i, (document, part) in enumerate(parts):
+        document.check(part, results[i][1][0])
+    unplaced = {
+        (i, rank): (request, found)
+        for i, (request, outputs) in results.items()
+        for rank, found in enumerate(outputs)
+        if found.tokens and sentences[i].needs_alignment(found.text)
+    }
+    attention = dict(zip(unplaced, search.attention(list(unplaced.values())), strict=True))
+
+    def restored(i: int) -> Iterator[Found]:
+        request, outputs = results[i]
+        for rank, found in enumerate(outputs):
+            aligner = functools.partial(align, attention=attention.get((i, rank)))
+            if (i, rank) in attention:
+                pieces = request.processor.pieces(request.ids, found.tokens)
+                aligner = functools.partial(aligner, pieces=pieces)
+            yield found._replace(text=sentences[i].restored(found.text, aligner))
+
+    each = (list(restored(i)) for i in range(len(parts)))
+    return [x.joined([next(each) for _ in x.sentences]) for x in documents]

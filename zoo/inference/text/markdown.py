@@ -1,0 +1,137 @@
+"""Markdown's lines: the blocks that are not prose, and sentences that wrap over several lines."""
+
+import bisect
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from zoo._core.words import SENTENCE_END, space_between
+
+_MARKER = r"(?:[-*+]|\d{1,3}[.)]) "
+_FENCE = re.compile(rf"[\s>]*(?:{_MARKER})?\s*(`{{3,}}|~{{3,}})[^`~]*$")
+# A code span opens nothing. The last choice is a tag that goes on in the next line.
+_OPENING = re.compile(
+    r"`[^`]*`|<(!--|(?:pre|script|style)\b)"
+    r"|<(?:(?:a|div|img|input|p|span)\s*|[a-z]\w*\s+[\w:-]+=[^<>]*)$",
+    re.IGNORECASE,
+)
+
+_MARGIN = re.compile(r"[\s>]*")
+# What opens a block of Markdown, and so cannot go on with the line before.
+_BLOCK = re.compile(
+    r"(?:[-*+]|\d+[.)]|#{1,6}|:)(?:\s|$)|[-=*_ ]+$|[|>]|```|~~~|:::|\$\$|\[[^]]*\]:|<[/!]"
+    r"|<(?!(?:a|b|code|em|i|span|strong)\b)\w+[\s>/]"
+)
+# A line that nothing goes on from: a heading, a rule, a table's row, a link's definition, a
+# directive, a tag, or one that ends in a colon or a line break.
+_WHOLE = re.compile(
+    r"^(?:#|[-=*_ ]+$|\[[^]]*\]:|:::|!!!|\$\$|import |<(?:h\d|li|t[dh]))|\||(?:  |[:>\\])$"
+)
+_PLACE_TO_BREAK = re.compile(r"`[^`]*`|<[^<>]*>|\]\([^()]*\)|( +)")
+
+
+class CodeBlocks:
+    """Front matter, fenced code, and HTML's scripts, comments and tags of several lines. Indented
+    lines count only in `markdown`: other text indents its prose.
+
+    Attributes:
+        opened: the number of the line that began the block that is still open, or 0.
+    """
+
+    def __init__(self, markdown: bool = False) -> None:
+        self.opened, self._end, self._markdown = 0, re.compile(""), markdown
+        self._in_list, self._may_indent = False, True
+
+    def split(self, line: str, number: int) -> tuple[str, str, str]:
+        """What to keep at the line's start, its prose, and what to keep at its end."""
+        start = 0
+        if self.opened:
+            if not (end := self._end.search(line)):
+                return line, "", ""
+            self.opened, start = 0, len(line) - len(line[end.end() :].lstrip())
+        elif fence := _FENCE.match(line) or (
+            number == 1 and re.fullmatch(r"(---|\+\+\+)\s*", line)
+        ):
+            self.opened = number
+            self._end = re.compile(rf"^[\s>]*{re.escape(fence[1])}+\s*$")
+            return line, "", ""
+        elif self._is_indented_code(line):
+            return line, "", ""
+        at = start
+        while found := _OPENING.search(line, at):
+            at, name = found.end(), found[1]
+            if not found[0].startswith("`"):
+                self._end = re.compile(
+                    "-->" if name == "!--" else f"(?i)</{name}>" if name else ">"
+                )
+                if not (end := self._end.search(line, at)):
+                    self.opened, stop = number, max(len(line[: found.start()].rstrip()), start)
+                    return line[:start], line[start:stop], line[stop:]
+                at = end.end()
+        return line[:start], line[start:], ""
+
+    def _is_indented_code(self, line: str) -> bool:
+        is_indented, is_blank = line.startswith(("    ", "\t")), not line.strip()
+        is_code = self._markdown and is_indented and self._may_indent and not self._in_list
+        if not (is_blank or is_indented):
+            self._in_list = bool(re.match(rf" *{_MARKER}", line)) or (
+                self._in_list and line[0] == " "
+            )
+        self._may_indent = is_blank or is_code
+        return is_code
+
+
+def sentence_runs(lines: Sequence[str]) -> Iterator[range]:
+    """The places of each run of Markdown's lines that end inside a sentence, but for the last."""
+    starts = [i for i in range(len(lines)) if not (i and _goes_on(lines[i - 1], lines[i]))]
+    return itertools.starmap(range, itertools.pairwise([*starts, len(lines)]))
+
+
+def joined(lines: Sequence[str]) -> str:
+    text = lines[0]
+    for line in lines[1:]:
+        rest = _split_margin(line)[1]
+        text = text.rstrip() + space_between(text.rstrip(), rest) + rest
+    return text
+
+
+def wrapped_like(text: str, lines: Sequence[str]) -> list[str]:
+    """`text` on as many lines, with their margins and in their proportions."""
+    if len(lines) == 1:
+        return [text]
+    margins, rests = zip(*map(_split_margin, lines), strict=True)
+    words_from = next((i for i, x in enumerate(text) if x.isalpha()), 0)  # past a list's marker
+    spaces = [
+        x.span()
+        for x in _PLACE_TO_BREAK.finditer(text.rstrip())
+        if x[1] and x.start() > words_from and not _BLOCK.match(text, x.end())
+    ]
+    pieces, start, total = [], 0, sum(map(len, rests))
+    for done in itertools.accumulate(map(len, rests[:-1])):
+        aim = len(text) * done / total
+        unused, next_after = (bisect.bisect(spaces, x, key=lambda y: y[0]) for x in (start, aim))
+        if near := spaces[max(unused, next_after - 1) : max(unused, next_after) + 1]:
+            end, after = min(near, key=lambda x: abs(x[0] - aim))
+            pieces.append(text[start:end])
+            start = after
+    filled = itertools.zip_longest(["", *margins[1:]], [*pieces, text[start:]], fillvalue="")
+    return [margin + piece if piece else margin.rstrip() for margin, piece in filled]
+
+
+def seems_wrapped(before: str, line: str) -> bool:
+    """For other text, whose lines may well be apart."""
+    is_long_prose = len(before) > 50 and not before.islower()
+    return is_long_prose and bool(re.search(r"[\w,]$", before)) and line.lstrip()[:1].islower()
+
+
+def _goes_on(before: str, line: str) -> bool:
+    (outer, first), (inner, second) = _split_margin(before), _split_margin(line)
+    if not (first and second) or inner.count(">") > outer.count(">") or "|" in second:
+        return False
+    is_whole = _WHOLE.search(first) or SENTENCE_END.search(first.rstrip("*_ "))
+    return not (is_whole or _BLOCK.match(second))
+
+
+def _split_margin(line: str) -> tuple[str, str]:
+    rest = _MARGIN.sub("", line, count=1)
+    return line[: len(line) - len(rest)], rest

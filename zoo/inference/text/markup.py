@@ -1,0 +1,226 @@
+"""Finds what in a text is not prose, and hides each such thing behind one private character."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeAlias
+
+import regex
+
+from zoo._core.errors import ZooError
+from zoo._core.words import LETTER, UNIT
+from zoo.inference.text.markdown import CodeBlocks
+
+_FIRST, _LAST = 0xF0000, 0x10FFFD  # Unicode's two planes for private use
+HIDDEN = f"[{chr(_FIRST)}-{chr(_LAST)}]"
+
+_BLOCKS = (
+    "address|article|aside|blockquote|body|br|button|caption|dd|details|div|dl|dt|figcaption|"
+    "figure|footer|form|h[1-6]|head|header|hr|html|legend|li|link|main|meta|nav|ol|option|p|"
+    "section|select|summary|table|tbody|td|textarea|tfoot|th|thead|title|tr|ul"
+)
+_INLINE = "a|abbr|b|c|cite|del|em|font|i|ins|label|mark|q|s|small|span|strong|sub|sup|u|v"
+_ATTRIBUTES = r"""(?:\s+[^\s<>="'/]+(?:\s*=\s*(?:"[^"]*+"|'[^']*+'|[^\s"'<>]+))?){0,99}+\s*"""
+_ADDRESS = r"""(?:[^\s<>()\[\]"`]|\([^\s<>()]*+\))+(?<![.,;:!?'*_~\p{Pf}\u3000-\u303f])"""
+_TARGET = r"\((?:[^()]|\([^()]*+\)){0,4000}+\)|\[[^\[\]]*+\]"  # of a Markdown link
+_SCRIPT = r"<su[bp]\b[^<>]*+>(?:(?!</su[bp]>)(?:<[^<>]*+>|[^\s<])){0,40}+</su[bp]>"
+_EMOJI = r"\p{Extended_Pictographic}\p{Regional_Indicator}"
+_FILE_TYPES = (
+    "cfg|css|csv|docx?|html?|ini|jpe?g|js|json|md|pdf|png|py|sh|toml|txt|xlsx?|xml|ya?ml|zip"
+)
+_PATTERNS = {
+    "wall": [
+        r"<(?P<raw>pre|script|style)\b[^<>]*+>(?s:.{0,100000}?)</(?P=raw)>",
+        rf"</?(?:{_BLOCKS}){_ATTRIBUTES}/?>|<[!?](?!--)[^<>]*+>",
+        r"(?<=\S)\\n|\\[nrt](?!(?-i:\p{Ll}))|\t(?!(?-i:\p{Ll}))|\t(?=[^\t\n]*+\t)|(?<=\t[^\t\n]*)\t",
+        r"^ *\[[^\]\n^]++\]: +\S++(?: +[\"'(].*)?$|^:::+ *\w*|\[!\w++\]",
+        r"^[ \t]*+(?:(?:#{1,6}|[-*+\u2022]|\d{1,3}[.)])[ \t]+(?:\[[ x]\] )?|(?:> ?)++(?=\D))+",
+    ],
+    "choices": [  # of an ICU message
+        r"\{ *\w++ *, *(?:plural|select\w*) *,(?:[^{}]*+\{(?:[^{}]|\{[^{}]*+\})*+\})++ *\}"
+    ],
+    "word": [
+        r"(?<!`)(?P<ticks>`++).{1,2000}?(?<!`)(?P=ticks)(?!`)",
+        r"<(?P<code>code|kbd|samp|tt|var)\b[^<>]*+>.{0,2000}?</(?P=code)>",
+        rf"(?<=(?-i:[\d\p{{Lu}}])|\b\w\w?){_SCRIPT}|(?<=\d)(?:&#?\w{{2,10}};)++(?!\p{{L}})",
+        r"[$#%]?\{\{[^{}]*+\}\}\}?|\{%[^{}]*%\}|\$\{[^{}]*+\}|[#%]?\{(?!\\)[^{}]{0,60}+\}",
+        r"%%|(?<!\d)%(?:\(\w++\)|\d\$)?[-+#0]?\d*+(?:\.\d+)?[lzh]{0,2}(?:[dfs]|[iuxegcr@](?!\w\w))",
+        r"(?<![\w%])(?:%[a-z_]\w*+%|%\d\b|\$[a-z_]\w*+|@\w++)",
+        rf"<\w+[:@][^\s<>]*[/@.][^\s<>]++>|\b(?:[a-z]{{2,9}}://|www\.|mailto:|[a-z]:\\){_ADDRESS}",
+        r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+",
+        rf"(?<![\w.-])(?:[\w-]++\.)+(?-i:com|org|net|edu|gov|io)\b(?:/{_ADDRESS})?",
+        rf"(?<![\w./-])(?:[\w-]++[./])+(?<=\.)(?-i:{_FILE_TYPES})\b|\\[a-z]{{2,}}+",
+        rf"(?<![^\s(])(?:~|\.\.?)?/[\w.-]++/{_ADDRESS}|(?<!\S)--[a-z][\w-]*+(?<!--)",
+        r"\b[^\W_]++(?:_[^\W_]++)+(?:\.\w++)*(?:\(\))?",
+    ],
+    "point": [
+        r"<!--(?s:.{0,10000}?)-->|<[\d:]+\.\d{3}>|\{\\[^{}]*+\}|\[\^\w++\]|&#?\w{2,10};",
+        rf"{_SCRIPT}|<(?:img|input|wbr)\b[^<>]*+>|<[a-z][\w:.-]*+{_ATTRIBUTES}/>",
+        rf"[{_EMOJI}][{_EMOJI}\p{{Emoji_Modifier}}\ufe0f\u200d\U000e0020-\U000e007f]*+",
+        r"[\d#*]\ufe0f?\u20e3",
+    ],
+    "tag": [rf"<(?P<slash>/?)(?P<name>[a-z][\w:-]*+|\d+)[\w.-]*+{_ATTRIBUTES}>"],
+    "link": [rf"(?P<opening>!?\[)(?P<label>(?:[^\[\]]|\[[^\[\]]*+\]){{1,999}}+)\](?:{_TARGET})"],
+}
+_ANY = regex.compile(
+    "|".join(f"(?P<{kind}>{'|'.join(each)})" for kind, each in _PATTERNS.items()),
+    regex.IGNORECASE | regex.MULTILINE,
+)
+_EMPHASIS = regex.compile(
+    r"(?<![*\\])(\*{1,3}|~~|(?<!\w)_{1,3})(?![\s*_])(.{1,500}?)(?<![\s\\])\1(?!(?<=_)\w)"
+)
+# A tokenizer would make 102 of 10², without a word.
+_RAISED = regex.compile(r"[\p{dt=Super}\p{dt=Sub}\p{dt=Fraction}]")
+_SUSPECT = re.compile(
+    rf"[^\w\s.,!?'\"();]|[_\t\n\x80-{chr(_LAST)}]|\w\.\w\w|^\s*\d+[.)]", re.MULTILINE
+)
+# Elements that touch, as in a menu, are no one sentence.
+_NEXT_ELEMENT = regex.compile(r"<a\b|(?:<\w[^<>]*+>)++[\p{Lu}\d]")
+_LOOK_ALIKES = {
+    **dict.fromkeys("\u2018\u2019\u201a\u02bc\u00b4", "'"),
+    **dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"'),
+    **dict.fromkeys("\u2010\u2011\u2013\u2014", "-"),
+    "\u00ad": "",
+}
+_PAIRS = ("()", "[]", "{}", "\u201c\u201d", "\u00ab\u00bb")
+
+Kind: TypeAlias = Literal["word", "term", "point", "open", "close", "wall"]
+
+
+class Mark(NamedTuple):
+    """Something that must come through as `text`.
+
+    A `word` has a part in its sentence, and so has a glossary's `term`. A `point` has none. An
+    `open` and a `close` of one `name` enclose words. No sentence runs over a `wall`.
+    """
+
+    text: str
+    kind: Kind
+    name: str = ""  # of a term, its source
+
+
+class Marks(dict[str, Mark]):
+    """The marks of one text, by the characters that hide them."""
+
+    def __init__(self, spells: Callable[[str], bool] = bool) -> None:
+        self._spells, self._hidden = spells, dict[Mark, str]()
+
+    def add(self, text: str, kind: Kind, name: str = "") -> str:
+        if (mark := Mark(self.show(text), kind, name)) not in self._hidden:
+            if _FIRST + len(self) > _LAST:
+                raise ZooError(f"has over {len(self):,} different tags and placeholders")
+            self._hidden[mark] = chr(_FIRST + len(self))
+            self[self._hidden[mark]] = mark
+        return self._hidden[mark]
+
+    def show(self, hidden: str) -> str:
+        return re.sub(HIDDEN, lambda x: self[x[0]].text, hidden) if self else hidden
+
+    def hide(self, text: str) -> str:
+        """Placeholders, HTML, Markdown, code, addresses and emoji."""
+        if not _SUSPECT.search(text):
+            return text
+        # The text's own private characters are hidden too, or they would pass for marks.
+        own = {x: self.add("", "point", x) for x in dict.fromkeys(re.findall(HIDDEN, text))}
+        self.update({hidden: Mark(x, "point") for x, hidden in own.items()})
+        text = re.sub(r"&#?\w{2,10};", _letter_for_entity, text)
+        closed = {name.lower() for name in re.findall(r"</([\w:-]+)", text)}
+        hidden = self._markup(self._blocks(text.translate(str.maketrans(own))), closed)
+        if "|" in hidden:  # a table's row
+            row = r"(?m)^ *\|.*"
+            hidden = re.sub(row, lambda x: x[0].replace("|", self.add("|", "wall")), hidden)
+        return self._emphasis(hidden)
+
+    def hide_unspellable(self, hidden: str) -> str:
+        """Also joins each word's mark to what it touches, or what only spaces part it from."""
+        if _RAISED.search(hidden) or not self._spells(re.sub(rf"{HIDDEN}|\r?\n", " ", hidden)):
+            # Line breaks stay: they part sentences, and never reach the model.
+            hidden = re.sub(
+                r"(?!\r?\n)[^\S ]", lambda x: x[0] if self._spells(x[0]) else " ", hidden
+            )
+            hidden = re.sub(rf"(?:(?!{HIDDEN})\S)+", lambda x: self._spelt(x[0]), hidden)
+        if words := "".join(x for x, mark in self.items() if mark.kind == "word"):
+            run = rf"(?<!{LETTER})(?:{LETTER}*+[{words}]{LETTER}*+)(?: *+[{words}]{LETTER}*+)*"
+            hidden = regex.sub(run, lambda x: self.add(x[0], "word"), hidden)
+        return hidden
+
+    def _blocks(self, text: str) -> str:
+        """A text of several lines may have whole blocks that are no prose."""
+        if "\n" not in text:
+            return text
+        blocks, lines = CodeBlocks(), []
+        for number, line in enumerate(text.split("\n"), start=1):
+            head, prose, tail = blocks.split(line, number)
+            lines.append(
+                (head and self.add(head, "wall")) + prose + (tail and self.add(tail, "wall"))
+            )
+        return "\n".join(lines)
+
+    def _choices(self, message: str, closed: set[str]) -> str:
+        """Only the text of each choice is prose, in which # is the number."""
+        parts = regex.split(r"(?<!^)\{((?:[^{}]|\{[^{}]*+\})*+)\}", message)
+        number = self.add("#", "word")
+        parts[1::2] = (self._markup(x.replace("#", number), closed) for x in parts[1::2])
+        for i in range(0, len(parts), 2):
+            parts[i] = self.add("}" * bool(i) + parts[i] + "{" * (i + 1 < len(parts)), "wall")
+        return "".join(parts)
+
+    def _markup(self, text: str, closed: set[str]) -> str:
+        def hide(found: regex.Match) -> str:
+            if found["link"]:
+                opening, rest = found["opening"], text[found.end("label") : found.end()]
+                label = self._markup(found["label"], closed)
+                return self.add(opening, "open", "[") + label + self.add(rest, "close", "[")
+            if found["choices"]:
+                return self._choices(found[0], closed)
+            if found["tag"]:
+                name = found["name"].lower()
+                if name in closed or re.fullmatch(_INLINE, name) or "=" in found[0]:
+                    is_apart = found["slash"] and _NEXT_ELEMENT.match(text, found.end())
+                    wall = self.add("", "wall") if is_apart else ""
+                    return self.add(found[0], "close" if found["slash"] else "open", name) + wall
+                # A model that can spell the likes of <sep> may have been trained on them.
+                return found[0] if self._spells(found[0]) else self.add(found[0], "word")
+            kinds: tuple[Kind, ...] = ("wall", "point", "word")
+            return self.add(found[0], next(kind for kind in kinds if found[kind]))
+
+        return _ANY.sub(hide, text)
+
+    def _emphasis(self, text: str) -> str:
+        def hide(found: regex.Match) -> str:
+            sign, inner = found[1], self._emphasis(found[2])
+            return self.add(sign, "open", sign) + inner + self.add(sign, "close", sign)
+
+        return _EMPHASIS.sub(hide, text)
+
+    def _spelt(self, chunk: str) -> str:
+        """What spaces part, with as little of it hidden as may be."""
+        if self._spells(chunk) and not _RAISED.search(chunk):
+            return chunk
+        chunk = chunk if self._spells(chunk) else unicodedata.normalize("NFC", chunk)
+        plain = (_LOOK_ALIKES.get(x, x) for x in chunk)
+        chunk = "".join(
+            y if x != y and self._spells(y) and not self._spells(x) else x
+            for x, y in zip(chunk, plain, strict=True)
+        )
+
+        def hide(unit: regex.Match) -> str:
+            if self._spells(text := unit[0]) and not _RAISED.search(text):
+                return text
+            for pair in (pair for pair in _PAIRS if text in pair):
+                return self.add(text, "open" if text == pair[0] else "close", pair)
+            return self.add(text, "word" if regex.match(r"[\w\p{No}]", text) else "point")
+
+        return UNIT.sub(hide, chunk)
+
+
+def _letter_for_entity(entity: re.Match) -> str:
+    """A letter or an apostrophe is part of a word, which the model must see whole."""
+    meant, before = html.unescape(entity[0]), entity.string[entity.start() - 1 : entity.start()]
+    is_apostrophe = (
+        meant in "'\u2019"
+        and before.isalpha()
+        and entity.string[entity.end() : entity.end() + 1].isalpha()
+    )
+    return meant if meant.isalpha() or is_apostrophe else entity[0]

@@ -1,0 +1,97 @@
+"""Finds sentences, and breaks up those that are too long for a model. Nothing is left out."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+import regex
+import sentencex
+
+from zoo._core.words import CLAUSE_END
+from zoo.data.processors.text import ABBREVIATIONS, LAST_WORD, SHORT_FORMS
+from zoo.inference.text.markup import Mark
+
+Span = tuple[int, int]
+
+# The splitter would take all that lies between a pair of these for one sentence.
+_QUOTES = regex.compile(r"""["\p{Ps}\p{Pe}\p{Pi}\p{Pf}]|(?<!\w)'|'(?!\w)""")
+_GOES_ON = regex.compile(
+    rf"\b(?:{ABBREVIATIONS}|(?i:am|das|de[mnrs]|die|im|vom|zum) \d\d?)\.$"  # and German ordinals
+)
+_PLAIN_END = regex.compile(rf"(?<![^ -])(?!{SHORT_FORMS}\.){LAST_WORD}[.!?](?= +\p{{Lu}})")
+_TERMINAL = regex.compile(r"[\p{Sentence_Terminal}\u2026].*\w|\n", regex.DOTALL)
+# A line break ends a sentence, unless the lines were plainly wrapped.
+_BREAK = regex.compile(r"(?<![,\s]) *+\r?\n(?! *\p{Ll})|\n\s*\n")
+
+
+def sentence_spans(
+    text: str, marks: Mapping[str, Mark] | None = None, language: str = "en"
+) -> list[Span]:
+    """Between the spans lie only spaces and walls. `marks` are those hidden in `text`."""
+    marks, spans, start = marks or {}, list[Span](), 0
+    walls = [(i, i + 1) for i, x in enumerate(text) if x in marks and marks[x].kind == "wall"]
+    for end, after in sorted(
+        [*walls, *(x.span() for x in _BREAK.finditer(text)), (len(text),) * 2]
+    ):
+        cuts = (start + cut for cut in _cuts(text[start:end], marks, language))
+        spans += itertools.pairwise([start, *cuts, end])
+        start = after
+    return [span for span in (_stripped(text, *span) for span in spans) if span[0] < span[1]]
+
+
+def fitting(text: str, span: Span, fits: Callable[[str], bool]) -> Iterator[Span]:
+    """The span in pieces that fit: broken after a clause, or between words, or else anywhere."""
+    start, end = span
+    if end - start < 2 or fits(text[start:end]):
+        yield span
+        return
+
+    def merit(cut: int) -> tuple[bool, bool, int]:
+        ends_clause = bool(CLAUSE_END.search(text, cut - 1, cut))
+        return text[cut].isspace(), ends_clause, -abs(2 * cut - start - end)
+
+    middle, reach = (start + end) // 2, min((end - start) // 4, 200)
+    cut = max(range(middle - reach, middle + reach + 1), key=merit)
+    for half in (_stripped(text, start, cut), _stripped(text, cut, end)):
+        yield from fitting(text, half, fits) if half[0] < half[1] else ()
+
+
+def _cuts(text: str, marks: Mapping[str, Mark], language: str) -> Iterator[int]:
+    if not _TERMINAL.search(text):
+        return
+    quotes = {found.start() for found in _QUOTES.finditer(text)}
+    seen = [
+        (i, "Xx" if x in marks else " " if x.isspace() else x)
+        for i, x in enumerate(text)
+        if i not in quotes and (x not in marks or marks[x].kind in ("word", "term"))
+    ]
+    view, places = "".join(x for _, x in seen), [i for i, x in seen for _ in x]
+    found = sentencex.get_sentence_boundaries(language, view)[:-1]
+    ends = {sentence["start_index"] + len(sentence["text"].rstrip()) - 1 for sentence in found}
+    if language == "en":  # An export cuts at these too, and vouches for the result.
+        ends.update(end.end() - 1 for end in _PLAIN_END.finditer(view))
+    for last in sorted(ends):
+        following = re.compile(r"\S").search(view, last + 1)
+        if not following or _GOES_ON.search(view, max(last - 12, 0), last + 1):
+            continue
+        start, end = places[last] + 1, places[following.start()]
+        if following[0].islower() and start in quotes:  # "Why?" he asked.
+            continue
+        while start < end and _closes(text, start, marks):
+            start += 1
+        yield start
+
+
+def _closes(text: str, at: int, marks: Mapping[str, Mark]) -> bool:
+    """Whether this, which follows a sentence's full stop, still belongs to that sentence."""
+    if text[at].isspace():
+        after = text[at + 1]
+        return marks[after].kind in ("close", "point") if after in marks else after == "\u00bb"
+    if text[at] in marks:
+        return marks[text[at]].kind != "open"
+    return not regex.match(r"[\p{Ps}\u201c\u00ab]", text[at]) or text[at + 1].isspace()
+
+
+def _stripped(text: str, start: int, end: int) -> Span:
+    own = text[start:end]
+    return end - len(own.lstrip()), start + len(own.rstrip())

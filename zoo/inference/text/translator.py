@@ -1,0 +1,312 @@
+"""A loaded text model, to call on strings."""
+
+import dataclasses
+import functools
+import itertools
+import logging
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, overload
+
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text, one_of
+from zoo.data.processors.text import UNKNOWN
+from zoo.data.tokenizers.languages import check_chosen, with_languages
+from zoo.decoding.program import Score
+from zoo.inference.drafts import as_draft, greedy, read_drafts
+from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import Pipeline, on_keras
+from zoo.inference.text import documents, summaries
+from zoo.inference.text.documents import Answer, Document, Line
+from zoo.inference.text.glossary import Glossary
+from zoo.inference.text.program import reads_alike
+from zoo.inference.text.search import Searcher, Translation, banning
+from zoo.pretrained.stored import MODES, TextModel
+
+logger = logging.getLogger(__name__)
+
+# Lines are sorted into batches this many at a time, which bounds memory on a long file.
+CHUNK_LINES = 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class TextOptions(RunOptions):
+    """
+    Attributes:
+        prefix: goes before each source, such as T5's `"summarize: "`.
+        mode: see `TextModel`. The keywords `raw=True` and `prose=True` set it.
+        split: `"none"` gives a prose model whole lines. `"sentences"` makes any model prose.
+        glossary: a table's path, or a dict, of source terms and the target terms to force.
+        ban: words or phrases that no output may hold.
+        source_language, target_language: a multilingual model's codes for them.
+    """
+
+    prefix: str = ""
+    mode: str = one_of(*MODES)
+    split: str = one_of("auto", "sentences", "none")
+    glossary: Any = None
+    ban: Any = ()
+    source_language: str | None = None
+    target_language: str | None = None
+
+
+class Translator(Pipeline):
+    """Turns texts into texts. The options are the fields of `TextOptions` and `DecodingOptions`.
+
+    Args:
+        draft: `"source"`, or a cheaper model, whose tokens the model checks, many at a step.
+        rerank: an autoregressive model that chooses among the lengths that the model tried.
+        text_model: the model, its tokenizer and its defaults.
+    """
+
+    verb = "translate"
+    _stored_options = ("prefix", "mode", "split", "source_language", "target_language")
+
+    def __init__(
+        self,
+        text_model: TextModel,
+        draft: TextModel | str | None = None,
+        rerank: TextModel | None = None,
+        **options: Any,
+    ) -> None:
+        self.task, self.helper = text_model.task, None
+        self._is_beam_asked = (options.get("beam_size") or 1) > 1
+        if draft:
+            text_model = greedy(text_model)
+        if isinstance(draft, TextModel) and not reads_alike(text_model, draft):
+            # One that must be told what to do is told the same.
+            prefix = None if draft.role else options.get("prefix") or text_model.prefix
+            self.helper, draft = Translator(greedy(draft), prefix=prefix), None
+            check_chosen(self.helper.tokenizer)
+        run = TextOptions(prefix=text_model.prefix, mode=text_model.mode, split=text_model.split)
+        drafter = greedy(draft) if isinstance(draft, TextModel) else draft
+        super().__init__(text_model, run, options, drafter=drafter, reranker=rerank)
+        self.unexported = [name for name in ("glossary", "ban") if getattr(self._run, name)]
+        if self.helper:
+            self.runtime.programs.check_drafting(self.stored.decoding)
+            self.unexported.append("draft by a model with another vocabulary")
+
+    @property
+    def text_model(self) -> TextModel:
+        """The model with this translator's prefix and decoding."""
+        return on_keras(self)
+
+    @overload
+    def __call__(self, texts: str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, texts: Iterable[str], **options: Any) -> list[str]: ...
+    def __call__(self, texts: str | Iterable[str], **options: Any) -> str | list[str]:
+        """The best output for each of the `texts`. `options` are the arguments of `search`."""
+        if (options.get("n_best") or 1) != 1:
+            raise ZooError("a call returns one output for each text; use .search() for n_best")
+        outputs = []
+        for number, (best, *_) in enumerate(self.search(texts, **options), start=1):
+            outputs.append(best.text)
+            for warning in best.warnings:
+                logger.warning(f"line {number}: {warning}")
+        return outputs[0] if isinstance(texts, str) else outputs
+
+    def search(
+        self,
+        texts: str | Iterable[str],
+        target_prefix: str | Sequence[str] | None = None,
+        **options: Any,
+    ) -> list[list[Translation]]:
+        """The `n_best` outputs for each text, best first.
+
+        Each output starts with `target_prefix`: one string for all texts, or one for each.
+        `options` hold for this call.
+        """
+        return list(self.stream(texts, target_prefix, **options))
+
+    def stream(
+        self,
+        texts: str | Iterable[str],
+        target_prefix: str | Sequence[str] | None = None,
+        chunk_size: int | None = None,
+        *,
+        first_line: int = 1,
+        keep_going: bool = False,
+        draft_file: Any = None,
+        **options: Any,
+    ) -> Iterator[Any]:
+        """As `search`, for input of any size: it holds only `chunk_size` texts at a time.
+
+        Args:
+            first_line: the first text's number, which names it and seeds its samples.
+            keep_going: give the `ZooError` in place of a text that the model cannot take.
+            draft_file: a draft for each text, or a file with one a line. The search is greedy.
+            target_prefix, **options: as for `search`.
+        """
+        if draft_file is not None and self.helper:
+            raise ZooError("give either a draft or a draft_file, not both")
+        if draft_file is not None and not self._is_beam_asked:
+            options = {"beam_size": 1} | options
+        stored, run = self._settle(options)
+        texts = [texts] if isinstance(texts, str) else texts
+        if target_prefix is None or isinstance(target_prefix, str):
+            prefixes: Iterable[str] = itertools.repeat(target_prefix or "")
+        else:
+            texts, prefixes = list(texts), target_prefix
+            if len(texts) != len(target_prefix):
+                raise ZooError(f"got {len(texts)} texts but {len(target_prefix)} target prefixes")
+        each: Iterable[str | None] = itertools.repeat(None)
+        if draft_file is not None:
+            texts = list(texts)
+            each = read_drafts(draft_file, len(texts))
+        lines = zip(itertools.count(first_line), texts, prefixes, each)
+        search = Searcher(self.runtime, stored.decoding, run, banning(run.ban), self.helper)
+        while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
+            yield from _answers(chunk, stored, search, keep_going)
+
+    def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
+        """What a search with these `options` would score each of the `targets`, given its one of
+        the `sources`. With `length_penalty=0`, that is its log-probability.
+        """
+        stored, run = self._settle(options)
+        check_chosen(stored.tokenizer)
+        sources, targets = list(_checked(sources, "pair")), list(_checked(targets, "pair"))
+        if len(sources) != len(targets):
+            raise ZooError(f"got {len(sources)} sources but {len(targets)} targets")
+        rows, most = [], self.stored.model.config.max_length
+        for number, (source, target) in enumerate(zip(sources, targets, strict=True), start=1):
+            rows.append({"source": stored.source_ids(source), "target": stored.target_ids(target)})
+            if not rows[-1]["source"]:
+                raise ZooError(f"pair {number} has no source for the model to go on from")
+            is_over = stored.model.config.continues and not stored.model.decoder.fits(**rows[-1])
+            if is_over or max(map(len, rows[-1].values())) > most:
+                raise ZooError(f"pair {number} has more than the model's {most} tokens")
+        found = self.runtime.run(Score(stored.decoding.length_penalty), rows, run)
+        return [float(row["scores"]) for row in found]
+
+    def _settle(self, changes: dict[str, Any]) -> tuple[TextModel, TextOptions]:
+        stored, run = super()._settle(_with_mode(changes, self.task))
+        if run.mode == "raw" and stored.model.config.merges_repeats:
+            if changes.get("keep_repeats") is False:
+                raise ZooError("a raw model's output is never changed; only --prose merges repeats")
+            decoding = stored.decoding.override(keep_repeats=True)
+            stored = dataclasses.replace(stored, decoding=decoding)
+        tokenizer = with_languages(stored.tokenizer, run.source_language, run.target_language)
+        stored = dataclasses.replace(
+            stored, tokenizer=tokenizer, prefix=run.prefix, mode=run.mode, split=run.split
+        )
+        if not isinstance(run.glossary, Glossary | None):
+            run = dataclasses.replace(run, glossary=Glossary(run.glossary))
+        run = dataclasses.replace(run, ban=list(_checked(run.ban, "banned word")))
+        if not all(map(str.strip, run.ban)):
+            raise ZooError("a banned word is empty")
+        if run.prefix and self.task == "parsing":
+            raise ZooError("a parser takes no prefix: its whole input goes into the tree")
+        if stored.processor.room < 1:
+            raise ZooError(
+                f"the prefix fills all of the model's {self.stored.model.config.max_length} tokens"
+            )
+        return stored, run
+
+
+def _with_mode(options: dict[str, Any], task: str | None) -> dict[str, Any]:
+    """Turns the keywords `raw`, `prose` and `split` into the fields `mode` and `split`."""
+    options = dict(options)
+    raw, split = options.pop("raw", None), options.get("split")
+    prose = options.pop("prose", None) or split == "sentences"
+    if raw and prose:
+        raise ZooError("give either --raw, or --prose or --split sentences")
+    if raw:  # A summariser would otherwise take a long input in parts.
+        return options | {"mode": "raw", "split": "none" if task == "summarisation" else split}
+    if prose:
+        return options | {
+            "mode": "prose",
+            "split": "auto" if split in (None, "sentences") else split,
+        }
+    return options
+
+
+def _answers(
+    lines: list[tuple[int, str, str, str | None]],
+    stored: TextModel,
+    search: Searcher,
+    keep_going: bool,
+) -> Iterator[list[Translation] | ZooError]:
+    @functools.cache
+    def told(order: str) -> TextModel:
+        """An order at the start of a text holds for each of its sentences or parts."""
+        own = dataclasses.replace(stored, prefix=order) if order else stored
+        if order.endswith("<<"):
+            tokenizer = with_languages(stored.tokenizer, target=order)
+            own = dataclasses.replace(stored, tokenizer=tokenizer)
+        check_chosen(own.tokenizer)
+        return own
+
+    instruction = stored.processor.instruction
+    plans: list[Document | Line | ZooError] = []
+    for number, text, target_prefix, draft in lines:
+        forced = _forced_ids(stored, target_prefix)
+        order = re.match(instruction, str(text)) if instruction else None
+        own = told(order[0].strip() if order else "") if str(text).strip() else stored
+        try:
+            check_text(text, "it")
+            text = text[order.end() :].lstrip() if order else text
+            ids = None if draft is None else as_draft(own.processor, draft)
+            line = Line(number, text, own.processor, forced, ids)
+            plans.append(_plan(line, own, search.run.glossary))
+        except ZooError as error:
+            plans.append(failure := ZooError(f"line {number} {str(error).removeprefix('it ')}"))
+            if not keep_going:
+                raise failure from None
+    translated = iter(documents.translate([x for x in plans if isinstance(x, Document)], search))
+    answered = iter(summaries.answer([x for x in plans if isinstance(x, Line)], search))
+    for plan, (_, text, *_) in zip(plans, lines, strict=True):
+        if isinstance(plan, ZooError):
+            yield plan
+        else:
+            answer = next(translated if isinstance(plan, Document) else answered)
+            yield list(_translations(answer, text, search))
+
+
+def _plan(line: Line, stored: TextModel, glossary: Glossary | None) -> Document | Line:
+    if stored.role == "translator":
+        return Document(line, glossary)
+    if glossary and line.text.strip():
+        raise ZooError("goes to a raw model, which takes no glossary; see --prose")
+    size, room = len(line.processor.ids(line.text)), line.processor.room
+    if size > room and not (stored.role == "summariser" and stored.split == "auto"):
+        # Pieces of a question, an instruction or a tree would make no sense.
+        raise ZooError(f"has {size} tokens, over the model's {room}; shorten it")
+    return line
+
+
+def _translations(answer: Answer, source: str, search: Searcher) -> Iterator[Translation]:
+    for text, score, complete, _, pace in answer.outputs:
+        warnings = [*dict.fromkeys(answer.warnings), *search.faults(text, complete)]
+        if text.count(UNKNOWN) > source.count(UNKNOWN):
+            warnings.append(f"the model cannot write a character that it needs; {UNKNOWN} marks it")
+        translation = Translation(text, score, complete)
+        translation.warnings, translation.tokens_per_pass = tuple(warnings), pace.tokens_per_pass
+        yield translation
+
+
+def _checked(texts: str | Iterable[str], unit: str) -> Iterator[str]:
+    """One string is one text, not a text for each of its characters."""
+    for number, text in enumerate([texts] if isinstance(texts, str) else texts, start=1):
+        check_text(text, f"{unit} {number}")
+        yield text
+
+
+def _forced_ids(stored: TextModel, target_prefix: str) -> list[int]:
+    check_text(target_prefix, "target_prefix")
+    ids = stored.processor.writer.encode(target_prefix)
+    if ids and stored.task == "parsing":
+        raise ZooError("target_prefix does not apply to a parser")
+    if len(ids) > (stored.decoding.max_length or stored.model.config.max_length - 1):
+        raise ZooError(f"the target prefix is longer than an output may be: {target_prefix!r:.40}")
+    if stored.processor.writer.unknown_id in ids:
+        raise ZooError(f"the model cannot write a character in {target_prefix!r:.40}")
+    return ids
+
+
+def searcher(translator: Translator, watcher: Callable[[list[int]], None]) -> Searcher:
+    """For one request at a time, with the translator's own options."""
+    run, helper = translator.run_options, translator.helper
+    return Searcher(
+        translator.runtime, translator.stored.decoding, run, banning(run.ban), helper, watcher
+    )

@@ -1,1 +1,0 @@
-"""Where models are kept: our folders, LiteRT exports and the Hub. Imports no Keras."""
