@@ -19,7 +19,7 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 from tests.support import lines, missing
 from zoo.export import export_saved_model
 from zoo.export.check import predict_request, run_replay, write_requests
-from zoo.export.service import Service
+from zoo.export.signatures import Service
 
 SERVER = shutil.which("tensorflow_model_server")
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 import zoo
 from tests.export.test_text import toy_translator
 from zoo.export import export_saved_model
-from zoo.export.service import Service
+from zoo.export.signatures import Service
 
 
 def calls_python(scores):

@@ -11,7 +11,7 @@ from tests.support import FAMILIES, ROOT, lines, python, toy_model
 from zoo.data import Tokenizer
 from zoo.export import export_saved_model
 from zoo.export.check import run_replay
-from zoo.export.service import Service
+from zoo.export.signatures import Service
 from zoo.inference import TextModel, Translator
 
 SENTENCES = [

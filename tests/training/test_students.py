@@ -5,8 +5,8 @@ from tests.support import FAMILIES, toy_model
 from zoo import training
 from zoo.data import Corpus, Tokenizer
 from zoo.data.corpus import Pair
-from zoo.data.splicing import spliced
 from zoo.inference import TextModel
+from zoo.training.distillation import spliced
 
 SENTENCES = ["a dog in the snow", "two men in a boat", "the cat on a mat"]
 CORPUS = Corpus("pairs", [Pair(i, text, "x") for i, text in enumerate(SENTENCES, 1)])

@@ -102,7 +102,7 @@ def _exam(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace
 
 def _perplexity(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace) -> Any:
     from zoo.training import evaluate_perplexity
-    from zoo.training.exams import Exam
+    from zoo.training.evaluation import Exam
 
     _check_no_outputs(arguments)
     path, columns = arguments.data, arguments.columns and arguments.columns.split(",")

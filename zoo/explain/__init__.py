@@ -3,10 +3,10 @@
 from zoo._core import import_keras  # noqa: F401
 from zoo.explain.alignment import Reading, align, alignment_error_rate, choose_reading
 from zoo.explain.attention import attention_maps
+from zoo.explain.detections import PictureExplanation
 from zoo.explain.explainer import Explainer
 from zoo.explain.explanation import Explanation, Map
 from zoo.explain.metrics import faithfulness
-from zoo.explain.pictures import PictureExplanation
 
 __all__ = [
     "Explainer",

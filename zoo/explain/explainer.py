@@ -14,10 +14,10 @@ from zoo.data.processors.base import Units
 from zoo.data.tokenizers.languages import check_chosen
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.decoding.program import Search
+from zoo.explain.detections import PictureExplainer
 from zoo.explain.explanation import Explanation
 from zoo.explain.labels import LabelExplainer
 from zoo.explain.passes import Case, Passes
-from zoo.explain.pictures import PictureExplainer
 from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import Pipeline, best_outputs, need_keras
 

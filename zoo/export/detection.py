@@ -10,9 +10,9 @@ from PIL import Image
 from zoo._core.errors import ZooError
 from zoo.data.processors.image import scaled_size
 from zoo.decoding.program import Detect
+from zoo.export.check import Probe
 from zoo.export.graph import image as picture
 from zoo.export.graph.base import DEFAULT, EMPTY, OK
-from zoo.export.probes import Probe
 from zoo.inference import Detector
 from zoo.inference.drawing import encoded
 from zoo.inference.traces import traced

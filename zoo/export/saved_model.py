@@ -10,12 +10,11 @@ import tensorflow as tf
 from zoo._core import backend
 from zoo._core.errors import ZooError, first_line
 from zoo._core.validation import check_text
-from zoo.export.check import check, predict_request, write_requests
+from zoo.export.check import check, make_probes, predict_request, write_requests
 from zoo.export.detection import DetectionService
-from zoo.export.probes import make_probes
 from zoo.export.publishing import publish, unfinished_version
 from zoo.export.replay import WARM_UP
-from zoo.export.service import Service
+from zoo.export.signatures import Service
 from zoo.inference import Detector
 from zoo.inference.pipeline import Pipeline, need_keras
 

@@ -2,23 +2,26 @@
 
 from zoo._core import import_keras  # noqa: F401
 from zoo.pretrained.keras_model import load_text_model
-from zoo.training.card import model_card
 from zoo.training.checkpoints import prepare_as_before
-from zoo.training.distillation import distil
-from zoo.training.evaluation import evaluate, evaluate_speech, parallel_diagnostics
-from zoo.training.fitting import train
+from zoo.training.distillation import distil, start_from, student_config, with_more_sources
+from zoo.training.evaluation import (
+    evaluate,
+    evaluate_perplexity,
+    evaluate_speech,
+    parallel_diagnostics,
+)
 from zoo.training.labelling import (
     encode_labelled,
     evaluate_labels,
     new_label_model,
     pretrained_label_model,
 )
+from zoo.training.loop import train
 from zoo.training.metrics import Metric, Validation, Validator
-from zoo.training.perplexity import evaluate_perplexity
 from zoo.training.precision import choose_precision
+from zoo.training.reporting import model_card
 from zoo.training.settings import TrainingSettings
 from zoo.training.speech import encode_clips, new_speech_model, pretrained_speech_model
-from zoo.training.students import start_from, student_config, with_more_sources
 from zoo.training.task_scores import check_lengths, evaluate_task
 from zoo.training.text import encode_text, for_task, new_text_model, pretrained_text_model
 from zoo.training.validators import label_validator, metric_of, speech_validator, text_validator

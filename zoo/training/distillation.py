@@ -1,7 +1,4 @@
-"""Sequence-level distillation (Kim and Rush 2016): a teacher's outputs replace the targets.
-
-A teacher says each thing one way, which a decoder that chooses all its tokens at once needs.
-"""
+"""Sequence-level distillation (Kim and Rush 2016): a teacher's outputs replace the targets."""
 
 import collections
 import contextlib
@@ -11,20 +8,70 @@ import hashlib
 import itertools
 import json
 import logging
-from collections.abc import Sequence
+import random
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from zoo._core.errors import ZooError
 from zoo._core.files import cache_folder, write_atomically
 from zoo._core.progress import tracked
+from zoo.data import Corpus
 from zoo.data.corpus import Corpus, Pair, PairFile
+from zoo.data.lines import read_lines
 from zoo.inference import TextModel, Translator
 from zoo.inference.engine import RunOptions
+from zoo.models import ModelConfig
+from zoo.models.weights import named_weights, plain_weights
 from zoo.pretrained.stored import text_settings
+
+_TRIES = 100  # for each sentence that is wanted
+_SHORT_SHARE = 1 / 16  # for short sentences, and again for very short ones
 
 logger = logging.getLogger(__name__)
 
 CHUNK_LINES = 1024
+
+_MOST_SPLICED_FROM = 200_000  # sentences
+
+
+def spliced(sentences: Sequence[str], count: int, seed: int) -> Iterator[str]:
+    """Up to `count` new sources: mostly of a usual length, then short ones.
+
+    A student that has seen only sentences of the usual length drops words from shorter ones.
+    """
+    rows = [words for x in sentences if (words := x.split())]
+    shortest, longest = np.percentile(list(map(len, rows)), [2, 98])
+    seen, few = set(map(" ".join, rows)), int(count * _SHORT_SHARE)
+
+    def new(made: Iterator[list[str]], wanted: int, least: float, most: float) -> Iterator[str]:
+        total = len(seen) + wanted
+        for words in itertools.islice(made, _TRIES * wanted):
+            if least <= len(words) <= most and (text := " ".join(words)) not in seen:
+                seen.add(text)
+                yield text
+            if len(seen) == total:
+                return
+
+    splices = _splices(rows, random.Random(seed))
+    yield from new(splices, count - 2 * few, shortest, longest)
+    yield from new(splices, few, 1, shortest)
+    yield from new(splices, few, 1, shortest * 2 / 3)
+
+
+def _splices(rows: list[list[str]], chance: random.Random) -> Iterator[list[str]]:
+    """The start of one sentence up to a word, then the rest of another from that same word."""
+    places = collections.defaultdict(list)
+    for words in rows:
+        for place, word in enumerate(words):
+            places[word].append((words, place))
+    while True:
+        first = chance.choice(rows)
+        cut = chance.randrange(len(first))
+        second, join = chance.choice(places[first[cut]])
+        yield first[:cut] + second[join:]
 
 
 def distil(
@@ -90,3 +137,41 @@ def _cached(path: Path, count: int) -> list[str | None] | None:
         if isinstance(outputs, list) and len(outputs) == count:
             return outputs
     return None
+
+
+def student_config(teacher: TextModel, **changes: Any) -> ModelConfig:
+    """The teacher's own, with `changes`. A student sees its data too few times to need dropout."""
+    config, fields = teacher.model.config, {"dropout": 0.0} | changes
+    if config.continues:
+        raise ZooError("a teacher needs an encoder, and a language model has none")
+    if config.positions == "learned" and changes.get("decoder") == "ctc":
+        fields["positions"] = "sinusoid"  # A canvas would outgrow the table.
+    return dataclasses.replace(config, **fields)
+
+
+def start_from(student: TextModel, teacher: TextModel) -> None:
+    """Gives the student each of the teacher's weights that has the same name and shape."""
+    own, theirs, copied = named_weights(student.model), dict(plain_weights(teacher.model)), 0
+    for name, weight in own.items():
+        if name in theirs and theirs[name].shape == weight.shape:
+            weight.assign(theirs[name])
+            copied += 1
+    logger.info(f"{copied} of the student's {len(own)} weights start as the teacher's")
+
+
+def with_more_sources(
+    corpus: Corpus, path: str | None = None, splices: int = 0, seed: int = 0
+) -> Corpus:
+    """Adds pairs that have no target yet, for `distil`.
+
+    Args:
+        corpus: the pairs so far.
+        path: a file with a source on each line.
+        splices, seed: how many more to make by splicing the others, and which.
+    """
+    lines = [line for line in read_lines(path) if line.strip()] if path else []
+    known = [x.source for x in corpus.sample(_MOST_SPLICED_FROM)] + lines[:_MOST_SPLICED_FROM]
+    made = list(spliced(known, splices, seed)) if splices else []
+    logger.info(f"Adding {len(lines):,} untranslated sources, and {len(made):,} spliced ones")
+    more = (Pair(0, source, "") for source in itertools.chain(lines, made))
+    return dataclasses.replace(corpus, pairs=PairFile(itertools.chain(corpus.pairs, more)))

@@ -1,23 +1,99 @@
-"""Scores for a model's outputs."""
+"""Evaluates a model: BLEU, WER and perplexity, from its own outputs or from a file of them."""
 
+import dataclasses
+import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jiwer
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from zoo._core.errors import ZooError
+from zoo._core.files import write_atomically
 from zoo.data import Clip, Corpus
+from zoo.data.lines import read_lines
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Search
+from zoo.decoding.program import Row, Score, Search
 from zoo.inference import TextModel, Transcriber, Translator
 from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import best_outputs
 from zoo.training import units
-from zoo.training.exams import Exam, Scores, in_order
+
+Scores = dict[str, Any]
+
+
+class Exam(NamedTuple):
+    """Some data's questions, and how to mark the answers.
+
+    Attributes:
+        answer: the model's output for each example, and what it reports of making them.
+        score: the scores of any such outputs.
+        lines: each example's line in a file of outputs.
+    """
+
+    answer: Callable[[], tuple[list[str], Scores]]
+    score: Callable[[Sequence[str]], Scores]
+    lines: Sequence[int]
+
+    def run(self, keep_in: Path | None = None) -> Scores:
+        outputs, remarks = self.answer()
+        if keep_in:
+            flat = (re.sub(r" ?[\r\n]\s*", " ", output) for output in outputs)
+            on = dict(zip(self.lines, flat, strict=True))
+            text = "".join(on.get(line, "") + "\n" for line in range(1, self.lines[-1] + 1))
+            write_atomically(keep_in, text.encode())
+        return self.score(outputs) | remarks
+
+    def score_file(self, path: Path) -> Scores:
+        outputs, needed = list(read_lines(path)), self.lines[-1]
+        if len(outputs) < needed or "".join(outputs[needed:]).strip():
+            raise ZooError(f"{path} has {len(outputs)} lines, but the references need {needed}")
+        for stray in sorted(set(range(1, needed)) - set(self.lines)):
+            if outputs[stray - 1].strip():
+                raise ZooError(f"{path}:{stray}: no reference is on this line; line them up")
+        return self.score([outputs[line - 1] for line in self.lines])
+
+
+def in_order(examples: Sequence[Any]) -> range:
+    """`lines`, with one for each example."""
+    return range(1, len(examples) + 1)
+
+
+def evaluate_perplexity(loaded: Translator, texts: Iterable[str] | Corpus) -> dict[str, Any]:
+    """The perplexity for each token, and how many there were.
+
+    Args:
+        loaded: a language model; or for a `Corpus`, any text model.
+        texts: a `Corpus`, whose targets are scored with their end tokens. Or texts, each scored on
+            its own, from its second token on. A long one goes in windows that overlap by half.
+    """
+    stored = loaded.stored
+    if isinstance(texts, Corpus):
+        total = sum(loaded.score(texts.sources, texts.targets, length_penalty=0))
+        given = len(stored.processor.prompt()[1:])  # These are forced, and not scored.
+        tokens = sum(len(stored.target_ids(target)) - given for target in texts.targets)
+    else:
+        start, most = list(stored.tokenizer.source_start), stored.model.config.max_length
+        each = (start + stored.tokenizer.encode(text) for text in texts if text.strip())
+        rows = [row for ids in each for row in _windows(ids, most, max(len(start), 1))]
+        if not rows:
+            raise ZooError("no text has two tokens, so there is nothing to score")
+        found = loaded.runtime.run(
+            Score(0.0), rows, dataclasses.replace(loaded.run_options, batch_size=8)
+        )
+        total, tokens = sum(float(x["scores"]) for x in found), sum(len(x["target"]) for x in rows)
+    return {"perplexity": math.exp(min(-total / tokens, 700)), "tokens": tokens}
+
+
+def _windows(ids: list[int], most: int, given: int) -> Iterator[Row]:
+    start = 0
+    while given < len(ids):
+        yield {"source": ids[start:given], "target": ids[given : start + most]}
+        given, start = start + most, start + most - most // 2
 
 
 def evaluate(translator: Translator, corpus: Corpus, tokenize: str | None = None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from zoo.inference import LabelModel, Predictor
 from zoo.models import LabellerConfig, Tagger
 from zoo.models.labeller import Labeller
 from zoo.pretrained.keras_model import load_backbone
-from zoo.training.exams import Exam, Scores, in_order
+from zoo.training.evaluation import Exam, Scores, in_order
 
 
 def new_label_model(

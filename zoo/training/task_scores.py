@@ -16,8 +16,7 @@ from zoo.data.tasks import NO_LABEL, TASKS
 from zoo.data.trees import read_trees
 from zoo.inference import TextModel, Translator
 from zoo.training import units
-from zoo.training.exams import Exam, Scores, in_order
-from zoo.training.perplexity import evaluate_perplexity
+from zoo.training.evaluation import Exam, Scores, evaluate_perplexity, in_order
 
 # An output, and its right answers.
 Answers = Sequence[tuple[str, Sequence[str]]]

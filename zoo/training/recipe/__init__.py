@@ -1,6 +1,12 @@
 """The steps that recipes share, driven by their flags."""
 
-from zoo.training.recipe.fitting import fit_label_model, fit_speech_model, fit_text_model, score
+from zoo.training.recipe.datasets import (
+    Splits,
+    read_clips,
+    read_labelled,
+    read_parallel_text,
+    read_task,
+)
 from zoo.training.recipe.flags import (
     define_clean_flag,
     define_clip_flags,
@@ -16,13 +22,7 @@ from zoo.training.recipe.flags import (
 )
 from zoo.training.recipe.modes import confirm_mode
 from zoo.training.recipe.program import Results, begin, claim_folder, finish, run
-from zoo.training.recipe.reading import (
-    Splits,
-    read_clips,
-    read_labelled,
-    read_parallel_text,
-    read_task,
-)
+from zoo.training.recipe.scoring import fit_label_model, fit_speech_model, fit_text_model, score
 
 __all__ = [
     "Results",

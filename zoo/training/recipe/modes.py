@@ -11,7 +11,7 @@ from zoo.inference import TextModel
 from zoo.inference.text.markup import Marks
 from zoo.inference.text.sentences import sentence_spans
 from zoo.training import units
-from zoo.training.fitting import Outcome
+from zoo.training.loop import Outcome
 from zoo.training.recipe.flags import FLAGS
 from zoo.training.validators import text_validator
 

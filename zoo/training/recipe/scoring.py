@@ -6,11 +6,11 @@ from zoo import data
 from zoo.inference import Predictor, Transcriber, Translator
 from zoo.pretrained.stored import LabelModel, SpeechModel, StoredModel, TextModel
 from zoo.training.evaluation import evaluate, evaluate_speech
-from zoo.training.fitting import Outcome, train
 from zoo.training.labelling import confusion_table, encode_labelled, evaluate_labels
+from zoo.training.loop import Outcome, train
+from zoo.training.recipe.datasets import Splits
 from zoo.training.recipe.flags import FLAGS, flagfile
 from zoo.training.recipe.program import Results, claim_folder
-from zoo.training.recipe.reading import Splits
 from zoo.training.settings import TrainingSettings
 from zoo.training.speech import encode_clips
 from zoo.training.task_scores import check_lengths, evaluate_task
