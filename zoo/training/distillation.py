@@ -18,7 +18,6 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.files import cache_folder, write_atomically
 from zoo._core.progress import tracked
-from zoo.data import Corpus
 from zoo.data.corpus import Corpus, Pair, PairFile
 from zoo.data.lines import read_lines
 from zoo.inference import TextModel, Translator
