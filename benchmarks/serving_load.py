@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.export.replay import Session
+from zoo.export.replay import ServerSession
 
 WORDS = "A Two man women dog child runs plays sits in on with the red park street ball."
 BAD_ROWS = [b"", b" ", b"caf\xe9", b"dog " * 5000, b"RIFF\0\0\0\0WAVE"]
@@ -34,7 +34,7 @@ def main():
     parser.add_argument("--xla", action="store_true")
     arguments = parser.parse_args()
 
-    session, chance = Session(arguments.export, arguments.xla), random.Random(0)
+    session, chance = ServerSession(arguments.export, arguments.xla), random.Random(0)
     name = "audio" if arguments.audio else "text"
     good = [path.read_bytes() for path in arguments.audio or ()] or [
         " ".join(chance.choices(WORDS.split(), k=chance.randint(1, 12))).encode() for _ in range(20)

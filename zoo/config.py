@@ -159,12 +159,12 @@ class ModelConfig:
         self._check_language_model()
 
     def _check_language_model(self) -> None:
-        if self.continues != (self.num_encoder_layers == 0):
+        if self.is_language_model != (self.num_encoder_layers == 0):
             raise ZooError('num_encoder_layers is 0 for decoder="language_model", and for no other')
-        if not self.continues and (self.positions == "rotary" or self.num_key_value_heads):
+        if not self.is_language_model and (self.positions == "rotary" or self.num_key_value_heads):
             raise ZooError("rotary positions and num_key_value_heads are for a language model")
         odd = self.source != "text" or self.source_vocabulary_size or self.ctc_head
-        if self.continues and (odd or self.positions == "relative"):
+        if self.is_language_model and (odd or self.positions == "relative"):
             raise ZooError("a language model has one vocabulary, no CTC head and no relative bias")
         if self.num_heads % (self.num_key_value_heads or 1):
             raise ZooError(f"num_key_value_heads does not divide {self.num_heads} heads")
@@ -194,7 +194,7 @@ class ModelConfig:
         return self.decoder == "none"
 
     @property
-    def continues(self) -> bool:
+    def is_language_model(self) -> bool:
         """Whether it is a language model."""
         return self.decoder == "language_model"
 
@@ -206,7 +206,7 @@ class ModelConfig:
     def block_options(self) -> dict[str, Any]:
         """The arguments for each encoder and decoder block."""
         options = {name: getattr(self, name) for name in _BLOCK_OPTIONS}
-        if self.continues:
+        if self.is_language_model:
             options["num_key_value_heads"] = self.num_key_value_heads
             options["rotary"] = self.rotary_wavelength if self.positions == "rotary" else None
         return options

@@ -23,7 +23,7 @@ from zoo.inference import (
     Transcriber,
     Translator,
 )
-from zoo.inference.engine import Runtime
+from zoo.inference.engine import Engine
 from zoo.inference.litert.convert import check_precision, converted, read_export
 from zoo.inference.text.program import SOURCE
 from zoo.pretrained.adapting import with_task
@@ -117,7 +117,7 @@ class _Request:
         loaded = self._pipeline(self._for_keras())
         if unchanging:
             fingerprints = [folder.fingerprint for folder in self.folders.values()]
-            loaded.runtime.keep_traces(f"{fingerprints}{self.options.get('task')}{self.copies}")
+            loaded.engine.keep_traces(f"{fingerprints}{self.options.get('task')}{self.copies}")
         return loaded
 
     def _pipeline(self, models: Models) -> Any:
@@ -137,7 +137,7 @@ class _Request:
         if not isinstance(main, TextModel):
             raise ZooError("that draft or reranker applies only to models from text to text")
         if (task := options.pop("task", None)) and task != main.task:
-            if isinstance(main.model, Runtime):
+            if isinstance(main.model, Engine):
                 raise ZooError(f"this LiteRT model was converted with task={main.task}")
             main = with_task(main, task)
         return Translator(main, **helpers, **options)
@@ -157,7 +157,7 @@ class _Request:
                 folder = found or self._baked(precision)
             models[role] = read_export(folder, self.precision)
         if (len(models) > 1 or self.copies) and any(
-            isinstance(x.model, Runtime) for x in models.values()
+            isinstance(x.model, Engine) for x in models.values()
         ):
             raise ZooError("draft and rerank do not apply to this LiteRT model; export it again")
         return models

@@ -13,7 +13,7 @@ from zoo.data.audio.read import read_audio
 from zoo.data.batches import pad
 from zoo.export.graph import base, caveats, sentences
 from zoo.inference.speech.vad import FRAME
-from zoo.inference.speech.windows import LONG_PAUSE, Cutter
+from zoo.inference.speech.windows import LONG_PAUSE, WindowCutter
 from zoo.inference.text.documents import Document, Line
 
 BITS = """dog runs. Runs. Mr. J. I. etc. e.g. No. 3. 3.5 1999. Paris. me. "Why?" ( ) " ' . , ; : ! ?
@@ -69,5 +69,5 @@ def test_a_clip_with_no_caveat_reaches_the_model_as_the_pipeline_gives_it():
     is_ok = caveats.of_audio(processor, rows, tf.zeros(len(clips))).numpy() == b"ok"
     assert is_ok[: len(spoken)].mean() > 0.9
     for clip in (clip for clip, ok in zip(clips, is_ok, strict=True) if ok):
-        (window,) = Cutter(most // FRAME, LONG_PAUSE, True, True).push(clip, last=True)
+        (window,) = WindowCutter(most // FRAME, LONG_PAUSE, True, True).push(clip, last=True)
         assert np.array_equal(window.samples, clip)

@@ -61,11 +61,11 @@ def test_a_beam_scores_its_output_as_one_pass_does(name):
     rows = [loaded.stored.processor.encode(prompt) for prompt in prompts]
     options = loaded.stored.decoding.override(beam_size=3, max_length=5)
     run = loaded.run_options
-    found = loaded.runtime.run(Search(options), rows, run)
+    found = loaded.engine.run(Search(options), rows, run)
     end = loaded.stored.model.config.end_id
     targets = [{"target": [*x["tokens"][0, : x["lengths"][0]], end]} for x in found]
     pairs = [row | target for row, target in zip(rows, targets, strict=True)]
-    scores = [x["scores"] for x in loaded.runtime.run(Score(1.0), pairs, run)]
+    scores = [x["scores"] for x in loaded.engine.run(Score(1.0), pairs, run)]
     assert scores == pytest.approx([x["scores"][0] for x in found], abs=1e-4)
 
 

@@ -65,7 +65,7 @@ def test_whisper_gives_the_words_and_times_that_it_gives_on_keras():
         found.append(
             [astuple(x) for y in model.transcribe(clips) for z in y.segments for x in z.words]
         )
-        assert model.runtime.has_keras_model == (engine == "graph")
+        assert model.engine.has_keras_model == (engine == "graph")
     assert [x[:3] for x in found[0]] == [x[:3] for x in found[1]] != []
     assert np.allclose(*([x[3] for x in words] for words in found), atol=0.002)
 
@@ -96,7 +96,7 @@ def test_the_cache_drops_what_was_used_longest_ago(fresh_cache, monkeypatch):
         os.utime(folder, (age, age))
     assert len(list(fresh_cache.iterdir())) == 3
     assert [key for key in "abcd" if cache.find(key)] == ["a", "c", "d"]
-    assert zoo.load().runtime.has_keras_model  # Converted, it would not fit.
+    assert zoo.load().engine.has_keras_model  # Converted, it would not fit.
     monkeypatch.setenv("ZOO_CACHE_GB", "lots")
     with pytest.raises(zoo.ZooError, match="ZOO_CACHE_GB must be a number"):
         zoo.load()
@@ -105,7 +105,7 @@ def test_the_cache_drops_what_was_used_longest_ago(fresh_cache, monkeypatch):
 def test_a_cache_that_cannot_be_written_leaves_keras(tmp_path, monkeypatch, caplog):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
-    assert zoo.load().runtime.has_keras_model
+    assert zoo.load().engine.has_keras_model
     assert "LiteRT is faster, but needs to write" in caplog.text
     assert zoo.load(FORMATS / "version-3/litert")("a dog")
 
@@ -115,7 +115,7 @@ def test_changes_to_the_keras_model_count_even_once_its_folder_has_gone(tmp_path
     loaded, pair = zoo.load(folder), (["A dog runs."], ["Ein Hund rennt."])
     shutil.rmtree(folder)
     before = loaded.score(*pair)
-    assert not loaded.runtime.has_keras_model
+    assert not loaded.engine.has_keras_model
     assert isinstance(loaded.model, keras.Model)
     assert loaded.score(*pair) == pytest.approx(before, abs=1e-4)
     loaded.model.embedding.table.assign(loaded.model.embedding.table / 2)
@@ -127,9 +127,9 @@ def test_on_a_gpu_auto_leaves_litert_and_compiles_once_that_has_paid(monkeypatch
     monkeypatch.setattr(backend, "gpu_capability", lambda: 9)
     monkeypatch.setattr("zoo.inference.keras_engine.XLA_FROM_ROWS_ON_GPU", 4)
     loaded = zoo.load("multi30k-en-de-nat")
-    assert [loaded.runtime.choose_engine(RunOptions(), x) for x in (2, 4)] == ["graph", "xla"]
+    assert [loaded.engine.choose_engine(RunOptions(), x) for x in (2, 4)] == ["graph", "xla"]
     loaded(["A dog.", "A cat."])
-    assert loaded.runtime.choose_engine(RunOptions(), 2) == "xla"
+    assert loaded.engine.choose_engine(RunOptions(), 2) == "xla"
 
 
 def test_threads_and_target_prefixes(lite):
@@ -186,7 +186,7 @@ def test_a_users_block_goes_through_tensorflows_converter(tmp_path):
     tokenizer = zoo.load(FORMATS / "version-2/litert").tokenizer
     model = toy_model(blocks={"encoder_block": AdaptedBlock}, vocabulary_size=tokenizer.size)
     (original := Translator(TextModel(model, tokenizer), max_length=4)).save(tmp_path)
-    assert zoo.load(tmp_path).runtime.has_keras_model
+    assert zoo.load(tmp_path).engine.has_keras_model
     assert zoo.load(tmp_path, engine="litert")("a dog") == original("a dog") != ""
 
 

@@ -16,7 +16,7 @@ from zoo.decoding.request import DecodeRequest
 from zoo.decoding.verify import follow
 from zoo.inference.litert.model import LiteModel
 from zoo.inference.litert.network import write_network
-from zoo.inference.litert.session import Session
+from zoo.inference.litert.session import LiteSession
 from zoo.layers import ConvolutionalEncoderBlock
 from zoo.models.weights import assign_weights, named_weights
 
@@ -71,7 +71,7 @@ def twins(path, int8=False, **fields):
     design = Design(**model.architecture() | {"config": model.config})
     write_network(path / "a", design, lambda name, shape: arrays.pop(name).astype("f"), int8)
     assert not arrays
-    return model, LiteModel(Session(path / "a"), design)
+    return model, LiteModel(LiteSession(path / "a"), design)
 
 
 def source_for(config):
@@ -100,7 +100,7 @@ def test_states_scores_and_attention_are_those_of_keras(name, tmp_path):
         found = [states, decoder.score(memory, target, 1.0)]
         if model.config.ctc_head:
             found.append(model.ctc_head(states[None]))
-        if model.config.num_decoder_layers and not model.config.continues:
+        if model.config.num_decoder_layers and not model.config.is_language_model:
             found += decoder.cross_attention(lambda: decoder.logits(memory, target))
         return found
 

@@ -17,7 +17,7 @@ from zoo.data import read_clips
 from zoo.data.audio.read import read_audio
 from zoo.inference.speech import retries
 from zoo.inference.speech.vad import FRAME
-from zoo.inference.speech.windows import Cutter
+from zoo.inference.speech.windows import WindowCutter
 from zoo.training.evaluation import plain_words
 
 RATE = 16_000
@@ -51,14 +51,17 @@ def test_speech_in_as_much_noise_is_never_called_silent():
     for clip in clips("librispeech_test_other"):
         sound = read_audio(clip.path)
         noisy = (sound + random.normal(0, sound.std(), len(sound))).astype("float32")
-        assert list(Cutter(30 * RATE // FRAME, 99, True, False).push(noisy, last=True)), clip
+        assert list(WindowCutter(30 * RATE // FRAME, 99, True, False).push(noisy, last=True)), clip
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_without_a_detector_windows_hold_every_sample_once(seed):
     random = np.random.default_rng(seed)
     sound = random.normal(0, 0.1, random.integers(RATE, 20 * RATE)).astype("float32")
-    cutter, blocks = Cutter(100, 99, False, False), np.array_split(sound, random.integers(1, 30))
+    cutter, blocks = (
+        WindowCutter(100, 99, False, False),
+        np.array_split(sound, random.integers(1, 30)),
+    )
     windows = [x for block in blocks for x in cutter.push(block, block is blocks[-1])]
     assert max(map(len, windows)) <= 100
     kept = np.concatenate([x.samples for x in windows])

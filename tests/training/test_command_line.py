@@ -82,7 +82,7 @@ def test_the_rest_is_refused(line, message):
 
 def test_a_flagfile_that_a_person_wrote_is_not_replaced():
     Path("run/flags.txt").write_text("# Why this seed.\n--seed=0\n")
-    with pytest.raises(ZooError, match="input .--flagfile"):
+    with pytest.raises(ZooError, match=r"input \(--flagfile"):
         parse("--flagfile=run/flags.txt")
 
 

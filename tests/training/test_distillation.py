@@ -22,7 +22,7 @@ def test_resumes_from_its_cache_but_never_from_another_teachers(
     on_litert = zoo.load()
     assert distil(on_litert, CORPUS).targets == translator(SOURCES)
     assert "5 lines came from the cache" in caplog.records[-1].message
-    assert not on_litert.runtime.has_keras_model
+    assert not on_litert.engine.has_keras_model
 
     hasty = dataclasses.replace(teacher, decoding=teacher.decoding.override(max_length=1))
     assert distil(hasty, CORPUS).targets == ["old"] * 5

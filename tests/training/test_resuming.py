@@ -116,7 +116,7 @@ def test_a_piped_run_says_where_it_stands_and_how_long_it_will_take(tmp_path, ca
 def test_compiling_and_validating_do_not_count_in_the_time_left(monkeypatch):
     now = 0
     monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: now))
-    measured = pace.Pace(0, 9008)
+    measured = pace.TimeEstimate(0, 9008)
     for step, shape in enumerate("abcde", start=1):  # Each of these is compiled.
         now += 100
         measured.stepped(step, 1.0, {shape})

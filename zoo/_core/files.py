@@ -139,7 +139,7 @@ def cache_folder() -> Path:
 
 def cache_entry(kind: str, *settings: object) -> Path:
     """Where to keep what this package's code, as it now stands, makes with these settings."""
-    key = repr([settings, fingerprint(Path(__file__).parent.rglob("*.py"))])
+    key = repr([settings, fingerprint(Path(__file__).parents[1].rglob("*.py"))])
     return cache_folder() / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
 
 

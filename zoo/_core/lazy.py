@@ -14,5 +14,5 @@ class _Later:
         return getattr(importlib.import_module(self._package), name)
 
 
-def later(package: str) -> Any:
+def lazy_import(package: str) -> Any:
     return _Later(package)

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 from zoo._core import numpy_ops
-from zoo._core.lazy import later
+from zoo._core.lazy import lazy_import
 
 Tensor: TypeAlias = Any
 
@@ -18,7 +18,7 @@ _ON_NUMPY = ContextVar("on_numpy", default=False)
 
 class _Current:
     def __init__(self, for_keras: str) -> None:
-        self._for_keras = later(for_keras)
+        self._for_keras = lazy_import(for_keras)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(numpy_ops if _ON_NUMPY.get() else self._for_keras, name)

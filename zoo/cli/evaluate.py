@@ -49,11 +49,11 @@ def run(arguments: argparse.Namespace) -> None:
     corpus = None if arguments.data else read_aligned(source, arguments.reference)
     if arguments.output:
         _check_writable(arguments.output)
-    exam = _exam(load_model(arguments, progress=True), corpus, arguments)
+    evaluator = _evaluator(load_model(arguments, progress=True), corpus, arguments)
     if corpus:  # Blank lines count, so that other tools can pair the files up.
-        exam = exam._replace(lines=[pair.line for pair in corpus.pairs])
+        evaluator = evaluator._replace(lines=[pair.line for pair in corpus.pairs])
     given = arguments.hypotheses
-    scores = exam.score_file(given) if given else exam.run(arguments.output)
+    scores = evaluator.score_file(given) if given else evaluator.run(arguments.output)
     if arguments.json:
         print(json.dumps(scores))
         return
@@ -74,7 +74,7 @@ def _check_writable(output: Path) -> None:
         pass
 
 
-def _exam(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace) -> Any:
+def _evaluator(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace) -> Any:
     from zoo.training import evaluation, labelling, task_scores
 
     path, columns = arguments.data, arguments.columns and arguments.columns.split(",")
@@ -82,33 +82,33 @@ def _exam(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace
         if loaded.stored.only_continues:
             return _perplexity(loaded, corpus, arguments)
         corpus = corpus or data.read_pairs(path, columns)
-        return evaluation.translation_exam(loaded, corpus, arguments.tokenize)
+        return evaluation.translation_evaluator(loaded, corpus, arguments.tokenize)
     if corpus and not (loaded.verb == "translate" and loaded.task == "summarisation"):
         raise ZooError("this model needs --data, in the form that its recipe reads")
     if loaded.verb == "transcribe":
         clips = data.read_clips(path, columns)
         check_listed_files(arguments, clips)
-        return evaluation.speech_exam(loaded, clips)
+        return evaluation.speech_evaluator(loaded, clips)
     if loaded.verb == "predict":
         read = data.read_tagged if loaded.label_model.tags_words else data.read_classified
-        return labelling.label_exam(loaded, read(path, columns))
+        return labelling.label_evaluator(loaded, read(path, columns))
     if loaded.verb != "translate":
         raise ZooError(f"{arguments.model} is of a kind that `zoo evaluate` has no score for")
     if loaded.task == "dialogue":
         _check_no_outputs(arguments)
     corpus = corpus or data.read_task(loaded.task, path, columns, loaded.stored.symbols)
-    return task_scores.task_exam(loaded, corpus)
+    return task_scores.task_evaluator(loaded, corpus)
 
 
 def _perplexity(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace) -> Any:
     from zoo.training import evaluate_perplexity
-    from zoo.training.evaluation import Exam
+    from zoo.training.evaluation import Evaluator
 
     _check_no_outputs(arguments)
     path, columns = arguments.data, arguments.columns and arguments.columns.split(",")
     is_table = columns or re.search(r"\.(tsv|csv|jsonl|ndjson)(\.gz)?$", str(path), re.IGNORECASE)
     texts = corpus or (data.read_pairs(path, columns) if is_table else list(read_lines(path)))
-    return Exam(lambda: ([], {}), lambda _: evaluate_perplexity(loaded, texts), ())
+    return Evaluator(lambda: ([], {}), lambda _: evaluate_perplexity(loaded, texts), ())
 
 
 def _check_no_outputs(arguments: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Parallel text: reading it, and keeping it on disk so that millions of pairs take little memory."""
+"""Parallel text: reading it, and keeping it on disk so that a large corpus takes little memory."""
 
 import array
 import functools

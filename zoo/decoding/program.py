@@ -1,4 +1,4 @@
-"""A function of tensors with all that a runtime must know of it, and the names of such programs."""
+"""A function of tensors with all that an engine must know of it, and the names of such programs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -85,4 +85,4 @@ class Detect:
 
 
 # A name settles a model's program without building it, so it is the key of every cache.
-Name: TypeAlias = Search | Score | Attend | Labels | Detect
+ProgramKey: TypeAlias = Search | Score | Attend | Labels | Detect

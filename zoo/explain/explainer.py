@@ -94,7 +94,7 @@ class _SequenceExplainer:
             canvases=self._canvases(given) if target is None else [],
             audio=given.audio,
             progress=self._progress,
-            continues=config.continues,
+            is_language_model=config.is_language_model,
         )
 
     def _canvases(self, given: Units) -> list[list[tuple[str, bool]]]:

@@ -45,7 +45,7 @@ class Explanation:
         prefix_words: how many of the source's words are the model's prefix.
         progress: show a bar for that work.
         model_name: for the page to show.
-        continues: it is a language model, whose one attention is cut up into the three kinds.
+        is_language_model: it is a language model, whose one attention is cut up into the three kinds.
     """
 
     attention: dict[str, np.ndarray]
@@ -60,7 +60,7 @@ class Explanation:
     readout: np.ndarray | None = None
     progress: bool = False
     saliencies: dict[str, np.ndarray] = field(default_factory=dict)
-    continues: bool = False
+    is_language_model: bool = False
     model_name: str = ""
 
     @property
@@ -99,7 +99,7 @@ class Explanation:
             weights = self.merged(self.saliencies[method], kind, words, mean=False)
         elif method == "rollout" and kind == "cross" and self.readout is not None:
             weights = self.merged(self.readout @ rollout(self.attention, "encoder"), kind, words)
-        elif method == "rollout" and kind == "cross" and self.continues:
+        elif method == "rollout" and kind == "cross" and self.is_language_model:
             weights = self.merged(joint_rollout(self.attention), kind, words)
         elif method == "rollout":
             weights = self.merged(rollout(self.attention, kind), kind, words)

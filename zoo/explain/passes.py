@@ -36,7 +36,7 @@ class Passes:
     """Keeps one model's compiled functions."""
 
     def __init__(self, loaded: Pipeline) -> None:
-        self.model = model = loaded.runtime.programs.models[0]
+        self.model = model = loaded.engine.programs.models[0]
         self._processor = loaded.stored.processor
         functions = (
             lambda x: model.encoder.front_end(x),

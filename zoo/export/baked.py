@@ -24,7 +24,7 @@ def check_kind(loaded: Pipeline) -> None:
 def write_baked(folder: Path, loaded: Pipeline, precision: str) -> None:
     check_kind(loaded)
     takes_prefix = isinstance(loaded, Translator) and "prefix" in loaded.model.decoder.takes
-    if not takes_prefix or loaded.model.config.continues:
+    if not takes_prefix or loaded.model.config.is_language_model:
         raise ZooError(
             "with blocks or a score of your own, LiteRT takes only an autoregressive text model "
             "that has an encoder"
@@ -33,7 +33,7 @@ def write_baked(folder: Path, loaded: Pipeline, precision: str) -> None:
         raise ZooError("with blocks or a score of your own, LiteRT takes only int8")
     check_tensorflow()
     search = Search(loaded.stored.decoding, prefixed=True, banning=True)
-    converted = _convert(loaded.runtime.programs.build(search))
+    converted = _convert(loaded.engine.programs.build(search))
     for name, content in baked.contents(loaded.stored, converted).items():
         (folder / name).write_bytes(content)
 

@@ -32,7 +32,7 @@ class DetectionService:
 
     def functions(self) -> dict[str, Callable[..., dict[str, tf.Tensor]]]:
         detect, slots = (
-            traced(self.pipeline.runtime.programs.build(Detect()), False),
+            traced(self.pipeline.engine.programs.build(Detect()), False),
             self._config.num_slots,
         )
 

@@ -50,7 +50,7 @@ class _Pointer(c_void_p):
     """As a result type, a subclass stays a pointer rather than turning into an `int`."""
 
 
-class Session:
+class ServerSession:
     """The server's own C++ `LoadSavedModel` and `Session::Run`, through TensorFlow's C API."""
 
     def __init__(self, folder: Path, xla: bool) -> None:
@@ -154,7 +154,7 @@ def main() -> None:
     arguments = parser.parse_args()
     replies = []
     try:
-        session = Session(arguments.folder, arguments.xla)
+        session = ServerSession(arguments.folder, arguments.xla)
         for record in tf.data.TFRecordDataset(
             str(arguments.requests or arguments.folder / WARM_UP)
         ):

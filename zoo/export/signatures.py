@@ -90,7 +90,7 @@ class Service:
         if lacks_languages := bool(unchosen(pipeline.tokenizer)):
             pipeline = _with_any_languages(pipeline)
         self.pipeline, self.processor = pipeline, pipeline.stored.processor
-        self._programs, self._graph = pipeline.runtime.programs, self.processor.in_graph()
+        self._programs, self._graph = pipeline.engine.programs, self.processor.in_graph()
         given = dataclasses.replace(pipeline.stored.decoding, n_best=1)
         readers, self.unknown_ids = self._graph.readers, self._graph.unknown_ids
         if lacks_languages:  # Then every request must name them.

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo._core.lazy import later
+from zoo._core.lazy import lazy_import
 from zoo._core.ops import backend, ops
 from zoo._core.validation import bounded
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Detect, Name, Program, Row
+from zoo.decoding.program import Detect, Program, ProgramKey, Row
 from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import Pipeline
 from zoo.pretrained.stored import DetectorModel
 
-pictures, drawing = later("zoo.data.images"), later("zoo.inference.drawing")
+pictures, drawing = lazy_import("zoo.data.images"), lazy_import("zoo.inference.drawing")
 
 
 class DetectionPrograms:
@@ -28,7 +28,7 @@ class DetectionPrograms:
             raise ZooError(f"{name} does not apply to a detector")
         return defaults
 
-    def build(self, name: Name) -> Program:
+    def build(self, name: ProgramKey) -> Program:
         return Program(self._detect, self.stored.processor.inputs, self.stored.model.variables)
 
     def _detect(self, inputs: Row) -> Row:
@@ -104,9 +104,9 @@ class Seen(NamedTuple):
 
 
 def look(detector: Detector, picture: Any, run: DetectionOptions) -> Seen:
-    stored, runtime = detector.stored, detector.runtime
+    stored, engine = detector.stored, detector.engine
     image, size = pictures.read_picture(picture, 2 * stored.model.config.long_side)
-    program = runtime.compile(Detect(), runtime.choose_engine(run, workload=1))
+    program = engine.compile(Detect(), engine.choose_engine(run, workload=1))
     pixels = stored.processor.encode(image, size)
     found = {name: x[0] for name, x in program.function({"source": pixels[None]}).items()}
     boxes = (found["boxes"] * np.tile(size, 2)).tolist()

@@ -16,21 +16,21 @@ from zoo.inference.pipeline import Pipeline, best_outputs
 _REACH = 512  # tokens of a long draft, on each side of where a sentence should be
 
 
-class Pace(NamedTuple):
+class DraftStats(NamedTuple):
     """How many tokens a search wrote, its end included, in how many passes."""
 
     tokens: int = 0
     passes: int = 0
 
     @classmethod
-    def of(cls, found: Row) -> "Pace":
+    def of(cls, found: Row) -> "DraftStats":
         """Nothing, unless the search had a draft."""
         return (
             cls(int(found["lengths"][0]) + 1, int(found["passes"])) if "passes" in found else cls()
         )
 
-    def plus(self, *others: "Pace") -> "Pace":
-        return Pace(*map(sum, zip(self, *others, strict=True)))
+    def plus(self, *others: "DraftStats") -> "DraftStats":
+        return DraftStats(*map(sum, zip(self, *others, strict=True)))
 
     @property
     def tokens_per_pass(self) -> float | None:
@@ -73,7 +73,7 @@ def drafted(
     helper: Pipeline, rows: Sequence[Row], run: RunOptions, reader: Processor
 ) -> list[list[int]]:
     """What `helper` makes of its `rows`, in the tokens that `reader` writes."""
-    engine = run.engine if helper.runtime.has_keras_model else "auto"
+    engine = run.engine if helper.engine.has_keras_model else "auto"
     search = Search(helper.stored.decoding, prompt_length=len(rows[0]["prompt"]) if rows else None)
     outputs = best_outputs(helper, search, rows, RunOptions(engine, run.batch_size), retry=False)
     return [as_draft(reader, x.text) for x in outputs]

@@ -11,7 +11,7 @@ from zoo._core.progress import progress_bar
 from zoo._core.validation import bounded, check_fields, one_of
 from zoo.data.batches import pad
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Input, Name, Program, Row
+from zoo.decoding.program import Input, Program, ProgramKey, Row
 
 _USUAL_PATHS = 5  # A cache grows with the beams, so past this many the batches get smaller.
 
@@ -73,7 +73,7 @@ class RunOptions:
         check_fields(self)
 
 
-class Runtime:
+class Engine:
     """Runs the programs of one model.
 
     Attributes:
@@ -95,11 +95,11 @@ class Runtime:
         """For a job of about that many sentences' work."""
         raise NotImplementedError
 
-    def compile(self, name: Name, engine: str) -> Program:
+    def compile(self, name: ProgramKey, engine: str) -> Program:
         """The program, as a function of NumPy arrays."""
         raise NotImplementedError
 
-    def run(self, name: Name, rows: Sequence[Row], options: RunOptions) -> list[Row]:
+    def run(self, name: ProgramKey, rows: Sequence[Row], options: RunOptions) -> list[Row]:
         """Each row's results, which keep the padding of the batch that it went in."""
         engine, found = self.choose_engine(options, len(rows)), {}
         program = self.compile(name, engine)

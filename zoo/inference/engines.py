@@ -1,8 +1,8 @@
-"""What each kind of model computes, as programs for any runtime or export."""
+"""What each kind of model computes, as programs for any engine or export."""
 
 from zoo.inference.detector import DetectionPrograms
-from zoo.inference.engine import Runtime
-from zoo.inference.litert.model import LiteModel, LiteRuntime
+from zoo.inference.engine import Engine
+from zoo.inference.litert.model import LiteEngine, LiteModel
 from zoo.inference.predictor import LabelPrograms
 from zoo.inference.programs import SequencePrograms
 from zoo.inference.speech.program import SpeechPrograms
@@ -25,12 +25,12 @@ _PROGRAMS = {
 }
 
 
-def runtime_for(stored: StoredModel, **helpers: TextModel | str | None) -> Runtime:
-    if isinstance(stored.model, Runtime):
+def engine_for(stored: StoredModel, **helpers: TextModel | str | None) -> Engine:
+    if isinstance(stored.model, Engine):
         return stored.model
     (programs,) = (x for kind, x in _PROGRAMS.items() if isinstance(stored, kind))
     if isinstance(stored.model, LiteModel):
-        return LiteRuntime(programs(stored, **helpers))
-    from zoo.inference.keras_engine import KerasRuntime  # Keras is there already, with the model.
+        return LiteEngine(programs(stored, **helpers))
+    from zoo.inference.keras_engine import KerasEngine  # Keras is there already, with the model.
 
-    return KerasRuntime(programs(stored, **helpers))
+    return KerasEngine(programs(stored, **helpers))

@@ -8,15 +8,15 @@ from zoo._core import backend
 from zoo._core.errors import ZooError
 from zoo._core.private_apis import layers_in
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Name, Program, Row
-from zoo.inference.engine import RunOptions, Runtime
+from zoo.decoding.program import Program, ProgramKey, Row
+from zoo.inference.engine import Engine, RunOptions
 
 # Compiling takes seconds for each shape, which only about this many rows win back. On a GPU a
 # plain graph waits for a copy to the host several times a token, so far fewer do.
 XLA_FROM_ROWS, XLA_FROM_ROWS_ON_GPU = 2000, 100
 
 
-class KerasRuntime(Runtime):
+class KerasEngine(Engine):
     """Keeps what it has compiled, which reads the weights as they are at each call."""
 
     has_keras_model = True
@@ -50,15 +50,15 @@ class KerasRuntime(Runtime):
         enough = XLA_FROM_ROWS_ON_GPU if on_gpu else XLA_FROM_ROWS
         return "xla" if suits and self._rows_run + workload >= enough else "graph"
 
-    def run(self, name: Name, rows: Sequence[Row], options: RunOptions) -> list[Row]:
+    def run(self, name: ProgramKey, rows: Sequence[Row], options: RunOptions) -> list[Row]:
         found = super().run(name, rows, options)
         self._rows_run += len(rows)
         return found
 
-    def compile(self, name: Name, engine: str) -> Program:
+    def compile(self, name: ProgramKey, engine: str) -> Program:
         return self._compiled(name, engine)
 
-    def _compile(self, name: Name, engine: str) -> Program:
+    def _compile(self, name: ProgramKey, engine: str) -> Program:
         program = self.programs.build(name)
         if not backend.ON_TENSORFLOW:
             function = backend.compile_function(program.function, program.variables, xla=True)

@@ -1,4 +1,4 @@
-"""What `zoo.load` returns: a model, its runtime, and defaults that each call may change."""
+"""What `zoo.load` returns: a model, its engine, and defaults that each call may change."""
 
 import dataclasses
 import logging
@@ -12,7 +12,7 @@ from zoo._core.errors import ZooError
 from zoo.data.processors.prompter import Output
 from zoo.decoding.program import Row, Search
 from zoo.inference.engine import RunOptions
-from zoo.inference.engines import runtime_for
+from zoo.inference.engines import engine_for
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Pipeline:
     unexported: Sequence[str] = ()  # options that are set, and that no export could honour
 
     def __init__(self, stored: Any, run: RunOptions, options: dict, **helpers: Any) -> None:
-        self.stored, self.runtime = stored, runtime_for(stored, **helpers)
+        self.stored, self.engine = stored, engine_for(stored, **helpers)
         self.helped = any(helpers.values())  # by a drafter or a reranker inside its programs
         self.original: Callable[[], Pipeline] | None = None
         self._run: Any = run
@@ -68,8 +68,8 @@ class Pipeline:
         run = dataclasses.replace(self._run, **own)
         if run.engine != "auto":
             on_keras(self)
-        self.runtime.choose_engine(run, workload=0)  # It refuses an engine that it lacks.
-        decoding = self.runtime.options(self.stored.decoding, given)
+        self.engine.choose_engine(run, workload=0)  # It refuses an engine that it lacks.
+        decoding = self.engine.options(self.stored.decoding, given)
         return dataclasses.replace(self.stored, decoding=decoding), run
 
 
@@ -78,13 +78,13 @@ def on_keras(pipeline: Pipeline) -> Any:
     if pipeline.original:
         twin, pipeline.original = pipeline.original(), None
         pipeline.stored = dataclasses.replace(pipeline.stored, model=twin.stored.model)
-        pipeline.runtime = twin.runtime
+        pipeline.engine = twin.engine
     return pipeline.stored
 
 
 def need_keras(pipeline: Pipeline, verb: str) -> None:
     on_keras(pipeline)
-    if not pipeline.runtime.has_keras_model:
+    if not pipeline.engine.has_keras_model:
         raise ZooError(f"cannot {verb} a LiteRT model; use its original")
 
 
@@ -106,7 +106,7 @@ def best_outputs(
         prompt = list(map(int, found.get("prompt", processor.prompt())))
         return Output(tokens, processor.decode(tokens), score, log_prob, at_limit, prompt, found)
 
-    outputs = list(map(read, pipeline.runtime.run(search, rows, run))) if rows else []
+    outputs = list(map(read, pipeline.engine.run(search, rows, run))) if rows else []
     return retried(pipeline, search, rows, run, outputs) if retry else outputs
 
 

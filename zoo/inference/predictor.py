@@ -11,7 +11,7 @@ from zoo._core.ops import ops
 from zoo._core.validation import check_text
 from zoo.decoding.mask_predict import compact, likeliest, mean_where
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Labels, Name, Program, Row, Search
+from zoo.decoding.program import Labels, Program, ProgramKey, Row, Search
 from zoo.decoding.search import Hypotheses
 from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import Pipeline
@@ -36,7 +36,7 @@ class LabelPrograms:
     def presets(self, options: DecodingOptions) -> dict[str, DecodingOptions]:
         return {}
 
-    def build(self, name: Name) -> Program:
+    def build(self, name: ProgramKey) -> Program:
         function = self._search if isinstance(name, Search) else self._log_probs
         return Program(function, self.stored.processor.inputs, self.stored.model.variables)
 
@@ -105,7 +105,7 @@ class Predictor(Pipeline):
         windows = [
             self.tokenizer.windows(words, self.stored.model.config.max_length) for words in texts
         ]
-        found = iter(self.runtime.run(Labels(), [{"source": x} for y in windows for x in y], run))
+        found = iter(self.engine.run(Labels(), [{"source": x} for y in windows for x in y], run))
         for words, own in zip(texts, windows, strict=True):
             parts = [next(found)["log_probs"] for _ in own]
             if self.label_model.tags_words:

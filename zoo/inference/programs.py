@@ -10,7 +10,7 @@ from zoo.decoding.mask_predict import count
 from zoo.decoding.methods import check_options, generate
 from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Attend, Input, Name, Program, Row, Score, Search
+from zoo.decoding.program import Attend, Input, Program, ProgramKey, Row, Score, Search
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.rules import bias_against
 from zoo.decoding.verify import follow
@@ -41,7 +41,7 @@ class SequencePrograms:
     def presets(self, options: DecodingOptions) -> dict[str, DecodingOptions]:
         return self.model.decoder.presets(options)
 
-    def build(self, name: Name) -> Program:
+    def build(self, name: ProgramKey) -> Program:
         inputs, variables = self.processor.inputs, [x for y in self.models for x in y.variables]
         if isinstance(name, Score | Attend):
             inputs = inputs | {"target": self.processor.token_input}

@@ -7,16 +7,16 @@ from keras import ops, tree
 
 from zoo._core import backend
 from zoo._core.backend import Shape, Tensor
-from zoo.decoding.methods.autoregressive import LeftToRight
+from zoo.decoding.methods.autoregressive import Autoregressive
 from zoo.decoding.methods.base import Memory
-from zoo.decoding.methods.language_model import Continuing, _Source
+from zoo.decoding.methods.language_model import LanguageModel, _Source
 from zoo.decoding.search import RowStep, Step
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.losses import Objective
 from zoo.models.stack import Decoder
 
 
-class AutoregressiveDecoder(LeftToRight, Decoder):
+class AutoregressiveDecoder(Autoregressive, Decoder):
     def call(
         self,
         tokens: Tensor,
@@ -106,7 +106,7 @@ class NoEncoder(keras.layers.Layer):
         return Memory(states, mask)
 
 
-class LanguageModelDecoder(Continuing, Decoder):
+class LanguageModelDecoder(LanguageModel, Decoder):
     def call(
         self,
         states: Tensor,

@@ -9,7 +9,12 @@ from zoo._core.backend import Shape, Tensor
 from zoo.decoding import ctc
 from zoo.decoding.mask_predict import count, lowest, slot_numbers
 from zoo.decoding.methods.base import Memory
-from zoo.decoding.methods.non_autoregressive import FromFrames, LengthFirst, OnCanvas, WithBlanks
+from zoo.decoding.methods.non_autoregressive import (
+    CTC,
+    EncoderOnlyCTC,
+    LengthPredicting,
+    NonAutoregressive,
+)
 from zoo.decoding.search import label_log_probs, pick
 from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.losses import Objective, ctc_loss, masked_mean
@@ -21,7 +26,7 @@ _GLANCE_FROM, _GLANCE_TO = 0.5, 0.3
 _LENGTH_LOSS_WEIGHT = 0.1
 
 
-class CanvasDecoder(OnCanvas, Decoder):
+class NonAutoregressiveDecoder(NonAutoregressive, Decoder):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.seed_generator = keras.random.SeedGenerator()
@@ -66,7 +71,7 @@ class CanvasDecoder(OnCanvas, Decoder):
         return keras.random.uniform(shape, dtype="float32", seed=self.seed_generator)
 
 
-class ParallelDecoder(LengthFirst, CanvasDecoder):
+class LengthPredictingDecoder(LengthPredicting, NonAutoregressiveDecoder):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.length_head = keras.layers.Dense(2 * self.config.length_range, dtype="float32")
@@ -103,7 +108,7 @@ class ParallelDecoder(LengthFirst, CanvasDecoder):
         return ops.where(kind < 0.5, glanced, masked)
 
 
-class CTCDecoder(WithBlanks, CanvasDecoder):
+class CTCDecoder(CTC, NonAutoregressiveDecoder):
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         blank = self.config.pad_id
         labels, real = self.without_end(target), self._canvas(memory)
@@ -119,7 +124,7 @@ class CTCDecoder(WithBlanks, CanvasDecoder):
         return objective.regularised(loss, log_probs, real), logits
 
 
-class NoDecoder(FromFrames, CanvasDecoder):
+class NoDecoder(EncoderOnlyCTC, NonAutoregressiveDecoder):
     def call(self, memory: Memory, training: bool | None = None) -> Tensor:  # type: ignore[override]
         return self.embedding(self.dropout(memory.states), reverse=True)
 

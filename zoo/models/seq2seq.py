@@ -20,7 +20,7 @@ from zoo.models.encoder import Encoder, TextFrontEnd
 from zoo.models.front_ends import AudioFrontEnd, FeatureFrontEnd, WaveformFrontEnd
 from zoo.models.generate import Generator
 from zoo.models.losses import Objective, ctc_loss
-from zoo.models.non_autoregressive import CTCDecoder, NoDecoder, ParallelDecoder
+from zoo.models.non_autoregressive import CTCDecoder, LengthPredictingDecoder, NoDecoder
 from zoo.models.stack import Decoder
 from zoo.models.weights import add_adapters, named_weights
 
@@ -31,7 +31,7 @@ _PARTS = {
 }
 DECODERS: dict[str, type[Decoder]] = {
     "autoregressive": AutoregressiveDecoder,
-    "parallel": ParallelDecoder,
+    "parallel": LengthPredictingDecoder,
     "ctc": CTCDecoder,
     "none": NoDecoder,
     "language_model": LanguageModelDecoder,
@@ -71,9 +71,9 @@ class Seq2Seq(Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(config, **kwargs)
-        if config.continues and decoder_block is layers.DecoderBlock:
+        if config.is_language_model and decoder_block is layers.DecoderBlock:
             decoder_block = layers.DecoderOnlyBlock
-        base = layers.DecoderOnlyBlock if config.continues else layers.DecoderBlock
+        base = layers.DecoderOnlyBlock if config.is_language_model else layers.DecoderBlock
         if not issubclass(decoder_block, base):
             raise ZooError(f"this model's decoder_block must be a subclass of {base.__name__}")
         dtype, self._blocks = self.dtype_policy, (encoder_block, decoder_block)
@@ -105,7 +105,7 @@ class Seq2Seq(Model):
             reader = TextFrontEnd(self.embedding, config.pad_id, dtype=dtype)
         self.encoder: Any = (
             NoEncoder(reader, config.hidden_dim, dtype=dtype, name="encoder")
-            if config.continues
+            if config.is_language_model
             else Encoder(config, reader, encoder_block, dtype=dtype, name="encoder")
         )
         self.decoder: Any = DECODERS[config.decoder](

@@ -9,7 +9,7 @@ from keras import ops
 from zoo import layers
 from zoo._core.backend import Shape, Tensor
 from zoo.config import ModelConfig
-from zoo.decoding.methods.base import Decoding, Memory
+from zoo.decoding.methods.base import DecodingMethod, Memory
 from zoo.layers.blocks import Block
 from zoo.layers.capture import capture
 from zoo.layers.multi_head_attention import KeyValue
@@ -82,8 +82,8 @@ class Stack(keras.layers.Layer):
         return states if self.final_norm is None else self.final_norm(states)
 
 
-class Decoder(Decoding, Stack):
-    """A subclass is also one kind of `Decoding`, and adds its loss."""
+class Decoder(DecodingMethod, Stack):
+    """A subclass is also one kind of `DecodingMethod`, and adds its loss."""
 
     def __init__(
         self,

@@ -45,7 +45,7 @@ def reconfigured(model: Any, changes: dict[str, Any]) -> Any:
 def answering(text_model: TextModel) -> TextModel:
     """A language model that is told where a source ends: by its chat template, or by a new line."""
     config, tokenizer = text_model.model.config, text_model.tokenizer
-    if not config.continues or getattr(tokenizer, "source_end", None):
+    if not config.is_language_model or getattr(tokenizer, "source_end", None):
         return text_model
     frame = [tokenizer.source_start, tokenizer.encode("\n") or [config.end_id]]
     if text_model.chat_template:

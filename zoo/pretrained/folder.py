@@ -10,7 +10,7 @@ from zoo.pretrained.weight_files import tensors_in
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 LITE_CONFIG, LITE_MODEL = "litert.json", "model.tflite"
-Arrays: TypeAlias = dict[str, Any]  # arrays, or `Unread` ones
+Arrays: TypeAlias = dict[str, Any]  # arrays, or `LazyArray` ones
 
 
 class Folder(NamedTuple):

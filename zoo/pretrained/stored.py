@@ -130,11 +130,11 @@ class TextModel(StoredModel):
     @property
     def only_continues(self) -> bool:
         """Whether it is a language model that was never taught where a source ends."""
-        return self.model.config.continues and not getattr(self.tokenizer, "source_end", ())
+        return self.model.config.is_language_model and not getattr(self.tokenizer, "source_end", ())
 
     def _processor(self) -> TextProcessor:
         is_prose = self.role == "translator"
-        has_task = self.prefix or self.task or self.model.config.continues
+        has_task = self.prefix or self.task or self.model.config.is_language_model
         return TextProcessor(
             self.tokenizer,
             self.model.config,

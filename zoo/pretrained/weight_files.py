@@ -13,9 +13,9 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from zoo._core.errors import UnsupportedError, ZooError, first_line
-from zoo._core.lazy import later
+from zoo._core.lazy import lazy_import
 
-safetensors = later("safetensors")
+safetensors = lazy_import("safetensors")
 
 _STORAGES = {
     "FloatStorage": np.float32,
@@ -26,7 +26,7 @@ _STORAGES = {
 }
 
 
-class Unread:
+class LazyArray:
     """An array's shape; `np.asarray` reads it."""
 
     def __init__(self, shape: Any, read: Callable[[], np.ndarray]) -> None:
@@ -36,7 +36,7 @@ class Unread:
         return np.asarray(self._read(), dtype)
 
 
-def tensors_in(path: Path) -> dict[str, Unread]:
+def tensors_in(path: Path) -> dict[str, LazyArray]:
     with _blamed(path):
         return _in_safetensors(path) if path.suffix == ".safetensors" else _in_pickle(path)
 
@@ -57,7 +57,7 @@ def _dtype(kind: Any) -> np.dtype:
     return np.dtype(kind)
 
 
-def _in_safetensors(path: Path) -> dict[str, Unread]:
+def _in_safetensors(path: Path) -> dict[str, LazyArray]:
     def read(name: str) -> np.ndarray:
         # Opened anew, since all that is read of an open file stays in memory.
         with _blamed(path), safetensors.safe_open(path, "numpy") as file:
@@ -67,7 +67,7 @@ def _in_safetensors(path: Path) -> dict[str, Unread]:
         shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
         if any(file.get_slice(name).get_dtype() == "BF16" for name in shapes):
             _dtype("bfloat16")
-    return {name: Unread(shape, functools.partial(read, name)) for name, shape in shapes.items()}
+    return {name: LazyArray(shape, functools.partial(read, name)) for name, shape in shapes.items()}
 
 
 class _View(NamedTuple):
@@ -103,7 +103,7 @@ class _Unpickler(pickle.Unpickler):
         return key, self.dtypes.setdefault(key, _dtype(_STORAGES[kind]))
 
 
-def _in_pickle(path: Path) -> dict[str, Unread]:
+def _in_pickle(path: Path) -> dict[str, LazyArray]:
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"
     views, content = (_zipped if is_zip else _unzipped)(path)
@@ -116,7 +116,9 @@ def _in_pickle(path: Path) -> dict[str, Unread]:
                 view.shape, dtype, content(key), view.offset * dtype.itemsize, strides
             )
 
-    return {name: Unread(view.shape, functools.partial(read, view)) for name, view in views.items()}
+    return {
+        name: LazyArray(view.shape, functools.partial(read, view)) for name, view in views.items()
+    }
 
 
 def _zipped(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:

@@ -85,7 +85,7 @@ def distil(
     """
     size, counts = len(corpus.pairs), collections.Counter[str]()
     translator = teacher if isinstance(teacher, Translator) else Translator(teacher)
-    engine = translator.runtime.choose_engine(RunOptions(), size)  # for the whole, not a chunk
+    engine = translator.engine.choose_engine(RunOptions(), size)  # for the whole, not a chunk
     # Of a copy, since asking for the Keras model moves a translator off LiteRT.
     fingerprint = _fingerprint(translator.stored, (original or copy.copy(translator)).model)
     folder = cache_folder() / "distilled"
@@ -141,7 +141,7 @@ def _cached(path: Path, count: int) -> list[str | None] | None:
 def student_config(teacher: TextModel, **changes: Any) -> ModelConfig:
     """The teacher's own, with `changes`. A student sees its data too few times to need dropout."""
     config, fields = teacher.model.config, {"dropout": 0.0} | changes
-    if config.continues:
+    if config.is_language_model:
         raise ZooError("a teacher needs an encoder, and a language model has none")
     if config.positions == "learned" and changes.get("decoder") == "ctc":
         fields["positions"] = "sinusoid"  # A canvas would outgrow the table.

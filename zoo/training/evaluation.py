@@ -26,7 +26,7 @@ from zoo.training import units
 Scores = dict[str, Any]
 
 
-class Exam(NamedTuple):
+class Evaluator(NamedTuple):
     """Some data's questions, and how to mark the answers.
 
     Attributes:
@@ -82,7 +82,7 @@ def evaluate_perplexity(loaded: Translator, texts: Iterable[str] | Corpus) -> di
         rows = [row for ids in each for row in _windows(ids, most, max(len(start), 1))]
         if not rows:
             raise ZooError("no text has two tokens, so there is nothing to score")
-        found = loaded.runtime.run(
+        found = loaded.engine.run(
             Score(0.0), rows, dataclasses.replace(loaded.run_options, batch_size=8)
         )
         total, tokens = sum(float(x["scores"]) for x in found), sum(len(x["target"]) for x in rows)
@@ -104,10 +104,12 @@ def evaluate(translator: Translator, corpus: Corpus, tokenize: str | None = None
     one at a time. `tokenize` is sacreBLEU's: by default `"13a"`, or for a script without spaces
     `"zh"` or `"char"`.
     """
-    return translation_exam(translator, corpus, tokenize).run()
+    return translation_evaluator(translator, corpus, tokenize).run()
 
 
-def translation_exam(translator: Translator, corpus: Corpus, tokenize: str | None) -> Exam:
+def translation_evaluator(
+    translator: Translator, corpus: Corpus, tokenize: str | None
+) -> Evaluator:
     def answer() -> tuple[list[str], Scores]:
         best = [found[0] for found in translator.search(corpus.sources)]
         return [translation.text for translation in best], {
@@ -126,22 +128,22 @@ def translation_exam(translator: Translator, corpus: Corpus, tokenize: str | Non
             "signature": str(bleu.get_signature()),
         }
 
-    return Exam(answer, score, in_order(corpus.pairs))
+    return Evaluator(answer, score, in_order(corpus.pairs))
 
 
 def evaluate_speech(transcriber: Transcriber, clips: Sequence[Clip]) -> dict[str, Any]:
     """The word and character error rates of `transcriber` on `clips`, as percentages."""
-    return speech_exam(transcriber, clips).run()
+    return speech_evaluator(transcriber, clips).run()
 
 
-def speech_exam(transcriber: Transcriber, clips: Sequence[Clip]) -> Exam:
+def speech_evaluator(transcriber: Transcriber, clips: Sequence[Clip]) -> Evaluator:
     def answer() -> tuple[list[str], Scores]:
         # By length, so that batches need little padding.
         order = np.argsort([clip.seconds for clip in clips], kind="stable")
         texts = transcriber([clips[i].path for i in order])
         return [texts[place] for place in np.argsort(order)], {}
 
-    return Exam(answer, lambda texts: score_transcripts(texts, clips), in_order(clips))
+    return Evaluator(answer, lambda texts: score_transcripts(texts, clips), in_order(clips))
 
 
 def score_transcripts(texts: Sequence[str], clips: Sequence[Clip]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from zoo.inference import LabelModel, Predictor
 from zoo.models import LabellerConfig, Tagger
 from zoo.models.labeller import Labeller
 from zoo.pretrained.keras_model import load_backbone
-from zoo.training.evaluation import Exam, Scores, in_order
+from zoo.training.evaluation import Evaluator, Scores, in_order
 
 
 def new_label_model(
@@ -86,10 +86,10 @@ def evaluate_labels(predictor: Predictor, examples: Sequence[Labelled]) -> dict[
     `confusion[truth][prediction]` is a count. `macro_f1` is the mean over the labels that occur
     in the data or in the predictions.
     """
-    return label_exam(predictor, examples).run()
+    return label_evaluator(predictor, examples).run()
 
 
-def label_exam(predictor: Predictor, examples: Sequence[Labelled]) -> Exam:
+def label_evaluator(predictor: Predictor, examples: Sequence[Labelled]) -> Evaluator:
     """An output is an example's labels, with tabs between them."""
     names = predictor.labels
     known = known_as(examples[0].file, every_label(examples), names)
@@ -109,7 +109,7 @@ def label_exam(predictor: Predictor, examples: Sequence[Labelled]) -> Exam:
         truths = (known[label.name] for label in every_label(examples))
         return _scores(names, zip(truths, (meant[x.name] for x in found), strict=True))
 
-    return Exam(answer, score, in_order(examples))
+    return Evaluator(answer, score, in_order(examples))
 
 
 def _scores(names: Sequence[str], pairs: Iterable[tuple[str, str]]) -> Scores:

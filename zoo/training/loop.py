@@ -29,7 +29,7 @@ from zoo.training.optimizer import (
     compile_for_run,
     describe,
 )
-from zoo.training.pace import Pace, warn_if_long
+from zoo.training.pace import TimeEstimate, warn_if_long
 from zoo.training.reporting import FLAGFILE, report, report_gain, report_start
 from zoo.training.settings import TrainingSettings
 
@@ -109,7 +109,7 @@ class _Run:
     ) -> None:
         self.stored, self.model = stored, stored.model
         self.batches, self.settings, self._validate = batches, settings, validate
-        self.pace = Pace(0, settings.steps)
+        self.pace = TimeEstimate(0, settings.steps)
         self.output_dir, self.checkpoints = output_dir, Checkpoints(output_dir)
         self.history = history
         self._own_share = distribution.sharer(self.model.config.pad_id)

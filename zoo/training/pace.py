@@ -37,7 +37,7 @@ def warn_if_long(model: Any, batch: dict[str, Any], settings: TrainingSettings, 
         )
 
 
-class Pace:
+class TimeEstimate:
     """Where a run stands. The estimate counts only updates in which nothing was compiled."""
 
     def __init__(self, step: int, steps: int) -> None:

@@ -16,7 +16,7 @@ from zoo.data.tasks import NO_LABEL, TASKS
 from zoo.data.trees import read_trees
 from zoo.inference import TextModel, Translator
 from zoo.training import units
-from zoo.training.evaluation import Exam, Scores, evaluate_perplexity, in_order
+from zoo.training.evaluation import Evaluator, Scores, evaluate_perplexity, in_order
 
 # An output, and its right answers.
 Answers = Sequence[tuple[str, Sequence[str]]]
@@ -24,10 +24,10 @@ Answers = Sequence[tuple[str, Sequence[str]]]
 
 def evaluate_task(translator: Translator, corpus: Corpus) -> dict[str, float]:
     """The scores of `translator`'s task, on a `corpus` from `read_task`."""
-    return task_exam(translator, corpus).run()
+    return task_evaluator(translator, corpus).run()
 
 
-def task_exam(translator: Translator, corpus: Corpus) -> Exam:
+def task_evaluator(translator: Translator, corpus: Corpus) -> Evaluator:
     text_model = translator.stored
     groups = [
         (source, [pair.target for pair in pairs])
@@ -49,8 +49,8 @@ def task_exam(translator: Translator, corpus: Corpus) -> Exam:
         return {"perplexity": found["perplexity"], "examples": len(corpus.pairs)}
 
     if TASKS[text_model.task].metric == "perplexity":
-        return Exam(lambda: ([], {}), perplexity, ())
-    return Exam(answer, score, in_order(groups))
+        return Evaluator(lambda: ([], {}), perplexity, ())
+    return Evaluator(answer, score, in_order(groups))
 
 
 def check_lengths(text_model: TextModel, corpus: Corpus) -> None:

@@ -105,7 +105,7 @@ def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Valida
 
 def _perplexity(pipeline: Pipeline, rows: Sequence[Row]) -> float | None:
     """Per target token."""
-    found = pipeline.runtime.run(Score(length_penalty=0.0), rows, RunOptions(batch_size=8))
+    found = pipeline.engine.run(Score(length_penalty=0.0), rows, RunOptions(batch_size=8))
     total, tokens = (sum(float(row[name]) for row in found) for name in ("scores", "lengths"))
     return math.exp(min(-total / tokens, 700)) if tokens else None
 

@@ -15,10 +15,10 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 
 from zoo._core.errors import ZooError, first_line
-from zoo._core.lazy import later
+from zoo._core.lazy import lazy_import
 from zoo.data.audio.headers import Header, inspect, parts
 
-av, soundfile = later("av"), later("soundfile")
+av, soundfile = lazy_import("av"), lazy_import("soundfile")
 
 # A path (`-` is standard input), a file's content, or a binary file object.
 File: TypeAlias = str | Path | bytes | BinaryIO

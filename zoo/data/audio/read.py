@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo._core.lazy import later
+from zoo._core.lazy import lazy_import
 from zoo.data.audio.containers import Block, File, Warn, clock, frames, stated_seconds
 
-soxr = later("soxr")
+soxr = lazy_import("soxr")
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from zoo._core.errors import ZooError, first_line
-from zoo._core.lazy import later
+from zoo._core.lazy import lazy_import
 
-sandbox = later("jinja2.sandbox")
+sandbox = lazy_import("jinja2.sandbox")
 
 Message = Mapping[str, str]  # a "role" and its "content"
 

@@ -71,7 +71,7 @@ class TextProcessor(Processor):
         self.joint = tokenizer.space if self.prefix else ""
         self.tail, self.strips = [config.end_id], True
         self.room = config.max_length - len(self.lead) - 1
-        if config.continues:
+        if config.is_language_model:
             self.tail = list(getattr(tokenizer, "source_end", ()))
             # What goes on from a text starts with the space that parts them.
             self.strips = bool(self.tail) or not isinstance(tokenizer, BytePairTokenizer)
@@ -128,7 +128,7 @@ class TextProcessor(Processor):
             raise ZooError(
                 f"the source has {len(ids)} tokens, over the model's {self.room}; split it"
             )
-        after = map(self.tokenizer.piece, self.tail) if self.config.continues else [END]
+        after = map(self.tokenizer.piece, self.tail) if self.config.is_language_model else [END]
         absent = self.tokenizer.unknown_id if self.tokenizer.unknown_id >= 0 else self.config.end_id
         return Units(
             self.row(ids),

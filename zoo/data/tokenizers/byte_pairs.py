@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from zoo._core.errors import UnsupportedError, ZooError
-from zoo._core.lazy import later
+from zoo._core.lazy import lazy_import
 from zoo._core.validation import Fields
 
-tokenizers = later("tokenizers")
+tokenizers = lazy_import("tokenizers")
 
 
 class BytePairTokenizer:

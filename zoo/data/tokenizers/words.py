@@ -10,10 +10,10 @@ import numpy as np
 import regex
 
 from zoo._core.errors import ZooError
-from zoo._core.lazy import later
+from zoo._core.lazy import lazy_import
 from zoo._core.validation import Fields
 
-tokenizers = later("tokenizers")
+tokenizers = lazy_import("tokenizers")
 
 # An export applies these patterns too, so they must mean the same to RE2.
 SHAPE_RULES = (

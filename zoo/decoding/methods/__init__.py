@@ -8,20 +8,20 @@ from zoo._core.errors import ZooError
 from zoo._core.ops import ops
 from zoo.decoding.ctc_prefix import with_ctc
 from zoo.decoding.mask_predict import best_path
-from zoo.decoding.methods.autoregressive import LeftToRight
-from zoo.decoding.methods.base import Decoding, Memory
-from zoo.decoding.methods.language_model import Continuing
-from zoo.decoding.methods.non_autoregressive import FromFrames, LengthFirst, WithBlanks
+from zoo.decoding.methods.autoregressive import Autoregressive
+from zoo.decoding.methods.base import DecodingMethod, Memory
+from zoo.decoding.methods.language_model import LanguageModel
+from zoo.decoding.methods.non_autoregressive import CTC, EncoderOnlyCTC, LengthPredicting
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Hypotheses
 
-KINDS: dict[str, type[Decoding]] = {
-    "autoregressive": LeftToRight,
-    "parallel": LengthFirst,
-    "ctc": WithBlanks,
-    "none": FromFrames,
-    "language_model": Continuing,
+KINDS: dict[str, type[DecodingMethod]] = {
+    "autoregressive": Autoregressive,
+    "parallel": LengthPredicting,
+    "ctc": CTC,
+    "none": EncoderOnlyCTC,
+    "language_model": LanguageModel,
 }
 
 

@@ -8,7 +8,7 @@ from zoo.decoding import rules
 from zoo.decoding.beam import beam_search
 from zoo.decoding.greedy import greedy_search, sample
 from zoo.decoding.mask_predict import count
-from zoo.decoding.methods.base import Decoding, Memory
+from zoo.decoding.methods.base import DecodingMethod, Memory
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import (
@@ -23,7 +23,7 @@ from zoo.decoding.verify import WINDOW, verify_draft
 LENGTH_MARGIN = 16
 
 
-class LeftToRight(Decoding):
+class Autoregressive(DecodingMethod):
     """Predicts each token from those before it."""
 
     causal = True

@@ -36,7 +36,7 @@ class Memory(NamedTuple):
         return self.total / ops.cast(ops.maximum(self.lengths, 1), "float32")[:, None]
 
 
-class Decoding:
+class DecodingMethod:
     """A target is its tokens, the end token, then padding: each decoder shifts or masks it itself.
 
     Keras's layers and LiteRT's graphs each supply the network: `embedding`, and the methods that

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from zoo._core.ops import Tensor, backend, ops, tree
-from zoo.decoding.methods.autoregressive import LeftToRight
+from zoo.decoding.methods.autoregressive import Autoregressive
 from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Constraints, RowStep, Step
 
 
-class Continuing(LeftToRight):
+class LanguageModel(Autoregressive):
     """Its memory is the source's embeddings, which it reads as the start of its own sequence.
 
     Sources are moved to the right, so that every row's output starts in the same slot. The source's

@@ -20,7 +20,7 @@ from zoo.decoding.mask_predict import (
     slot_numbers,
     stutters,
 )
-from zoo.decoding.methods.base import Decoding, Memory
+from zoo.decoding.methods.base import DecodingMethod, Memory
 from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
 from zoo.decoding.request import PLAIN, DecodeRequest
 from zoo.decoding.search import (
@@ -32,7 +32,7 @@ _LENGTH_SCORE_WEIGHT = 0.5
 _FRAMES_PER_SECOND = 25
 
 
-class OnCanvas(Decoding):
+class NonAutoregressive(DecodingMethod):
     """A hidden slot reads the encoder's state at the same share of the source; a revealed one
     reads its token."""
 
@@ -74,7 +74,7 @@ class OnCanvas(Decoding):
         return self.start(memory, real)(nothing, nothing > 0)
 
 
-class LengthFirst(OnCanvas):
+class LengthPredicting(NonAutoregressive):
     """One network for one-pass and for iterative decoding."""
 
     description = "a parallel model"
@@ -206,7 +206,7 @@ def _on_a_small_canvas(
     return ops.cond(needed <= usual, lambda: padded(usual), lambda: padded(longest))
 
 
-class WithBlanks(OnCanvas):
+class CTC(NonAutoregressive):
     """Fills a canvas `upsample` times as long as the source. The blank is the padding token."""
 
     description = "a CTC model"
@@ -242,7 +242,7 @@ class WithBlanks(OnCanvas):
         return ops.repeat(memory.mask, self.config.upsample, axis=1)
 
 
-class FromFrames(WithBlanks):
+class EncoderOnlyCTC(CTC):
     """Has no blocks: each of the encoder's states is a slot."""
 
     description = "a model with no decoder"

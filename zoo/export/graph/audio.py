@@ -55,7 +55,7 @@ def _samples(wav: tf.Tensor) -> tf.Tensor:
 
 
 def _mixed(samples: tf.Tensor) -> tf.Tensor:
-    """As in `zoo.data.audio.read`, a channel that is wired the wrong way round is turned over first."""
+    """As in `zoo.data.audio`, a channel that is wired the wrong way round is inverted first."""
     centred = samples - tf.reduce_mean(samples, axis=0)
     power = tf.reduce_sum(tf.square(centred), axis=0)
     shared = tf.reduce_sum(centred * tf.gather(centred, [tf.argmax(power)], axis=1), axis=0)

@@ -30,7 +30,7 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
         # Other tokenizers add the start and end tokens themselves.
         places = tf.range(tf.shape(ids)[1])
         left = length[:, None] - places
-        real = (left > 1) | ((left == 1) & ((ids != config.end_id) | config.continues))
+        real = (left > 1) | ((left == 1) & ((ids != config.end_id) | config.is_language_model))
         for place, token in enumerate(processor.tokenizer.source_start[:1]):
             real &= (places != place) | (ids != token)
         foreign = (

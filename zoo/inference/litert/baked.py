@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from zoo._core.errors import ZooError, silenced
 from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Input, Name, Program, Row, Search
-from zoo.inference.engine import RunOptions, Runtime, cpu_threads
+from zoo.decoding.program import Input, Program, ProgramKey, Row, Search
+from zoo.inference.engine import Engine, RunOptions, cpu_threads
 from zoo.pretrained import tokenizer_file
 from zoo.pretrained.folder import CARD, LITE_CONFIG, LITE_MODEL, Folder
 from zoo.pretrained.stored import TextModel, read_text_settings, text_settings
@@ -29,7 +29,7 @@ class BakedConfig(NamedTuple):
     end_id: int
 
     @property
-    def continues(self) -> bool:
+    def is_language_model(self) -> bool:
         return False
 
     @property
@@ -37,7 +37,7 @@ class BakedConfig(NamedTuple):
         return False
 
 
-class BakedRuntime(Runtime):
+class BakedEngine(Engine):
     """It also stands in for the model, which is not there."""
 
     shows_attention = False
@@ -68,7 +68,7 @@ class BakedRuntime(Runtime):
             raise ZooError("a LiteRT model runs only on the engine litert")
         return "litert"
 
-    def compile(self, name: Name, engine: str) -> Program:
+    def compile(self, name: ProgramKey, engine: str) -> Program:
         if not isinstance(name, Search):
             raise ZooError(_ONLY_TRANSLATES)
         if name.drafted:
@@ -115,5 +115,5 @@ def read(folder: Folder, stored: Fields) -> TextModel:
     )
     tokenizer_file.check(tokenizer, config, stored, by_hand=True)
     decoding = DecodingOptions().override(**stored.need("decoding", dict))
-    runtime = BakedRuntime(folder.path / LITE_MODEL, config, decoding)
-    return TextModel(runtime, tokenizer, decoding, **read_text_settings(stored, config.end_id))
+    engine = BakedEngine(folder.path / LITE_MODEL, config, decoding)
+    return TextModel(engine, tokenizer, decoding, **read_text_settings(stored, config.end_id))

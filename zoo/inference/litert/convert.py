@@ -13,7 +13,7 @@ from zoo._core.progress import progress_bar
 from zoo._core.validation import check_names_match, checked_weight
 from zoo.inference.litert import baked
 from zoo.inference.litert.model import LiteModel
-from zoo.inference.litert.session import Session
+from zoo.inference.litert.session import LiteSession
 from zoo.pretrained.checkpoint import (
     Checkpoint,
     check_version,
@@ -72,7 +72,7 @@ def write_export(folder: Path, checkpoint: Checkpoint, precision: str) -> None:
         needs += _SPEECH_NEEDS
     if stored.tokenizer.file_name.startswith("tokenizer"):
         needs.append("tokenizers")
-    if config.continues:
+    if config.is_language_model:
         needs.append("jinja2")
     by_name = {re.split(r"[^\w.-]", line)[0]: line for line in _dependencies()}
     lines = [f"{by_name[name]}\n" for name in sorted(needs)]
@@ -85,7 +85,7 @@ def _dependencies() -> list[str]:
     from importlib.metadata import requires  # slow to import
 
     # In a checkout, the installed metadata may be missing, or older than the code.
-    if (path := Path(__file__).parents[2] / "pyproject.toml").is_file():
+    if (path := Path(__file__).parents[3] / "pyproject.toml").is_file():
         project = tomllib.loads(path.read_text("utf-8")).get("project", {})
         if project.get("name") == _DISTRIBUTION:
             return project["dependencies"]
@@ -125,7 +125,7 @@ def read_export(folder: Folder, precision: str | None = None) -> StoredModel:
             return baked.read(folder, config)
         design = read_design(config)
         checkpoint = Checkpoint(design, read_parts(folder, config, design.config), {})
-        return checkpoint.stored(LiteModel(Session(folder.path / LITE_MODEL), design))
+        return checkpoint.stored(LiteModel(LiteSession(folder.path / LITE_MODEL), design))
     except UnsupportedError as error:
         raise ZooError(f"cannot read {folder.path}: {error}") from None
     except (ValueError, RuntimeError, KeyError) as error:  # LiteRT raises the first two.

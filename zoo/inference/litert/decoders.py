@@ -8,17 +8,22 @@ import numpy as np
 from zoo._core.numpy_ops import log_softmax
 from zoo._core.positions import distance_buckets, relative_bias, rotary_waves, sinusoids
 from zoo.config import ModelConfig
-from zoo.decoding.methods.autoregressive import LeftToRight
-from zoo.decoding.methods.base import Decoding, Memory
-from zoo.decoding.methods.language_model import Continuing
-from zoo.decoding.methods.non_autoregressive import FromFrames, LengthFirst, OnCanvas, WithBlanks
+from zoo.decoding.methods.autoregressive import Autoregressive
+from zoo.decoding.methods.base import DecodingMethod, Memory
+from zoo.decoding.methods.language_model import LanguageModel
+from zoo.decoding.methods.non_autoregressive import (
+    CTC,
+    EncoderOnlyCTC,
+    LengthPredicting,
+    NonAutoregressive,
+)
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.search import RowStep, Step, pick
 from zoo.inference.litert.c_api import Buffer, several
 from zoo.inference.litert.caches import Cache, Projection
 from zoo.inference.litert.flatbuffer import ANY, Value
 from zoo.inference.litert.layers import Layers
-from zoo.inference.litert.session import Session
+from zoo.inference.litert.session import LiteSession
 
 Array = np.ndarray
 
@@ -27,7 +32,7 @@ _HEADS_FIRST, _LENGTH_FIRST = [0, 2, 3, 1, 4], [0, 3, 1, 2, 4]
 
 
 class Positions:
-    def __init__(self, session: Session, config: ModelConfig, stack: str, causal: bool) -> None:
+    def __init__(self, session: LiteSession, config: ModelConfig, stack: str, causal: bool) -> None:
         self._config = config
         if config.positions in ("learned", "relative"):
             shape = position_table(config, stack)
@@ -71,7 +76,7 @@ def position_table(config: ModelConfig, stack: str) -> tuple[int, int]:
 class Embedding:
     """As `TokenEmbedding`."""
 
-    def __init__(self, session: Session, config: ModelConfig, graph: str = "embed") -> None:
+    def __init__(self, session: LiteSession, config: ModelConfig, graph: str = "embed") -> None:
         self._session, self._config, self._graph = session, config, graph
 
     def __call__(self, inputs: Array, reverse: bool = False) -> Array:
@@ -85,14 +90,14 @@ class Embedding:
         return dense(self._session, "logits", self._config.vocabulary_size)
 
 
-def dense(session: Session, graph: str, size: int) -> Callable[[Array], Array]:
+def dense(session: LiteSession, graph: str, size: int) -> Callable[[Array], Array]:
     return lambda x: session.apply(
         graph, "logits", (*x.shape[:-1], size), states=x.reshape(-1, x.shape[-1])
     )
 
 
-class _Network(Decoding):
-    def __init__(self, session: Session, config: ModelConfig) -> None:
+class _Network(DecodingMethod):
+    def __init__(self, session: LiteSession, config: ModelConfig) -> None:
         self.config, self.embedding, self._session = config, Embedding(session, config), session
         self._positions = Positions(session, config, "decoder", self.causal)
         self._head_dim = config.head_dim or config.hidden_dim // config.num_heads
@@ -150,7 +155,7 @@ class _Network(Decoding):
         return decoded.array
 
 
-class _LeftToRight(LeftToRight, _Network):
+class _Autoregressive(Autoregressive, _Network):
     def read(self, tokens: Array, memory: Memory) -> Array:
         return self._read(tokens, memory, list(range(len(memory.mask))))
 
@@ -215,7 +220,7 @@ class _LeftToRight(LeftToRight, _Network):
         return states
 
 
-class _OnCanvas(OnCanvas, _Network):
+class _NonAutoregressive(NonAutoregressive, _Network):
     def read(self, inputs: Array, memory: Memory, real: Array, projected: Any) -> Array:
         slots, rows = np.arange(real.shape[1]), list(range(len(memory.mask)))
         bias = self._positions.bias(slots[None], slots, real[:, None])
@@ -224,25 +229,25 @@ class _OnCanvas(OnCanvas, _Network):
         )
 
 
-class _LengthFirst(LengthFirst, _OnCanvas):
-    def __init__(self, session: Session, config: ModelConfig) -> None:
+class _LengthPredicting(LengthPredicting, _NonAutoregressive):
+    def __init__(self, session: LiteSession, config: ModelConfig) -> None:
         super().__init__(session, config)
         self.length_head = dense(session, "length_head", 2 * config.length_range)
 
 
-class _WithBlanks(WithBlanks, _OnCanvas):
+class _CTC(CTC, _NonAutoregressive):
     pass
 
 
-class _FromFrames(FromFrames, _Network):
+class _EncoderOnlyCTC(EncoderOnlyCTC, _Network):
     pass
 
 
 DECODERS: dict[str, type[_Network]] = {
-    "autoregressive": _LeftToRight,
-    "parallel": _LengthFirst,
-    "ctc": _WithBlanks,
-    "none": _FromFrames,
+    "autoregressive": _Autoregressive,
+    "parallel": _LengthPredicting,
+    "ctc": _CTC,
+    "none": _EncoderOnlyCTC,
 }
 
 
@@ -293,8 +298,8 @@ def decode_graph(net: Layers) -> dict[str, Value]:
     return {"decoded": decoded, "new": net.join(new, 1)}
 
 
-class LiteLanguageModel(Continuing):
-    def __init__(self, session: Session, config: ModelConfig, embedding: Any) -> None:
+class LiteLanguageModel(LanguageModel):
+    def __init__(self, session: LiteSession, config: ModelConfig, embedding: Any) -> None:
         self.config, self.embedding, self._session = config, embedding, session
         self._positions = Positions(session, config, "decoder", causal=True)
         self._head_dim = config.head_dim or config.hidden_dim // config.num_heads

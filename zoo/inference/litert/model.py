@@ -14,10 +14,10 @@ from zoo._core.spectrogram import clip_features, log_mel, mel_filters
 from zoo.config import Design
 from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Name, Program, Row
-from zoo.inference.engine import RunOptions, Runtime
+from zoo.decoding.program import Program, ProgramKey, Row
+from zoo.inference.engine import Engine, RunOptions
 from zoo.inference.litert.decoders import DECODERS, Embedding, LiteLanguageModel, Positions, dense
-from zoo.inference.litert.session import Session
+from zoo.inference.litert.session import LiteSession
 
 _LEAST_BUDGET = 120 * 2**20
 
@@ -27,14 +27,14 @@ class LiteModel:
 
     variables = ()
 
-    def __init__(self, session: Session, design: Design) -> None:
+    def __init__(self, session: LiteSession, design: Design) -> None:
         self.design, self._session = design, session
         self.config = config = design.config
         self.embedding = self._source_embedding = Embedding(session, config)
         if config.source_vocabulary_size:
             self._source_embedding = Embedding(session, config, "embed_source")
         self.ctc_head = dense(session, "ctc_head", config.vocabulary_size)
-        if config.continues:
+        if config.is_language_model:
             self.decoder: Any = LiteLanguageModel(session, config, self.embedding)
         else:
             self.decoder = DECODERS[config.decoder](session, config)
@@ -58,7 +58,7 @@ class LiteModel:
             rows = [self._from_audio(x[:length]) for x, length in zip(*source, strict=True)]
         else:
             states, mask = self._source_embedding(source), source != self.config.pad_id
-            if self.config.continues:
+            if self.config.is_language_model:
                 return Memory(states, mask)
             if not self.design.convolutional:
                 return Memory(self._encode(states, mask), mask)
@@ -93,7 +93,7 @@ class LiteModel:
         return self._session.apply("encode", "encoded", states.shape, **inputs)
 
 
-class LiteRuntime(Runtime):
+class LiteEngine(Engine):
     def __init__(self, programs: Any) -> None:
         self.programs = programs
         self._lock = threading.Lock()  # A model holds the tensors of one call.
@@ -106,7 +106,7 @@ class LiteRuntime(Runtime):
             raise ZooError("a LiteRT model runs only on the engine litert")
         return options.engine
 
-    def compile(self, name: Name, engine: str) -> Program:
+    def compile(self, name: ProgramKey, engine: str) -> Program:
         program = self.programs.build(name)
 
         def run(batch: Row) -> Row:
@@ -119,6 +119,6 @@ class LiteRuntime(Runtime):
 
         return program._replace(function=run)
 
-    def run(self, name: Name, rows: Sequence[Row], options: RunOptions) -> list[Row]:
+    def run(self, name: ProgramKey, rows: Sequence[Row], options: RunOptions) -> list[Row]:
         size = min(options.batch_size, self.programs.model.most_rows)
         return super().run(name, rows, dataclasses.replace(options, batch_size=size))

@@ -14,8 +14,8 @@ from ai_edge_litert import schema_py_generated as schema
 from zoo._core.spectrogram import SAMPLE_RATE
 from zoo.config import Design
 from zoo.decoding.methods import KINDS
-from zoo.decoding.methods.autoregressive import LeftToRight
-from zoo.decoding.methods.non_autoregressive import LengthFirst
+from zoo.decoding.methods.autoregressive import Autoregressive
+from zoo.decoding.methods.non_autoregressive import LengthPredicting
 from zoo.inference.litert import decoders
 from zoo.inference.litert.decoders import position_table
 from zoo.inference.litert.flatbuffer import ANY, Constant, ModelFile, Value
@@ -32,7 +32,7 @@ def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
         "embed": functools.partial(_embed, "embedding", config.vocabulary_size),
         "logits": _logits,
     }
-    if config.continues:
+    if config.is_language_model:
         graphs["decode"] = decoders.decode_graph
     else:
         graphs["encode"] = functools.partial(_encode, design.convolutional)
@@ -40,16 +40,16 @@ def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
         graphs["embed_source"] = functools.partial(_embed, "source_embedding", size)
     if config.source == "audio":
         graphs["front_end"] = _from_waveform if config.convolutions else _from_features
-    if not (config.writes_frames or config.continues):
+    if not (config.writes_frames or config.is_language_model):
         graphs |= {"project": _project, "decode": _decode}
         graphs["attend"] = functools.partial(_decode, shows_attention=True)
     if config.ctc_head:
         graphs["ctc_head"] = functools.partial(_head, "ctc_head", config.vocabulary_size)
-    if issubclass(KINDS[config.decoder], LengthFirst):
+    if issubclass(KINDS[config.decoder], LengthPredicting):
         graphs["length_head"] = functools.partial(
             _head, "decoder.length_head", 2 * config.length_range
         )
-    for stack in ("decoder",) if config.continues else ("encoder", "decoder"):
+    for stack in ("decoder",) if config.is_language_model else ("encoder", "decoder"):
         if config.positions in ("learned", "relative"):
             graphs[f"{stack}_positions"] = functools.partial(_positions, stack)
     with tempfile.TemporaryFile(dir=path.parent) as spool:
@@ -201,7 +201,7 @@ def _decode(net: Layers, shows_attention: bool = False) -> dict[str, Value]:
 
     The caller adds the `new` ones to its cache. Rows that share a memory fold into its query axis.
     """
-    graph, causal = net.graph, issubclass(KINDS[net.config.decoder], LeftToRight)
+    graph, causal = net.graph, issubclass(KINDS[net.config.decoder], Autoregressive)
     outputs: dict[str, Value] = {}
     keys_first = causal and net.config.source == "audio" and not shows_attention
     inputs, new = graph.input("states", ANY, ANY, net.width), list[Value]()

@@ -13,7 +13,7 @@ from zoo.inference.engine import cpu_threads
 from zoo.inference.litert.c_api import Buffer, CompiledModel, library_path
 
 
-class Session:
+class LiteSession:
     """Not for several threads at once."""
 
     def __init__(self, path: Path) -> None:

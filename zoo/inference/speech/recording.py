@@ -9,11 +9,11 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo.data.audio.containers import clock
 from zoo.data.audio.read import SAMPLE_RATE, Audio, name_of, stream_channels
-from zoo.inference.drafts import Pace
+from zoo.inference.drafts import DraftStats
 from zoo.inference.speech.retries import Languages
 from zoo.inference.speech.transcript import Segment, Transcript
 from zoo.inference.speech.vad import FRAME_SECONDS
-from zoo.inference.speech.windows import Cutter, Window
+from zoo.inference.speech.windows import Window, WindowCutter
 
 logger = logging.getLogger(__name__)
 
@@ -28,13 +28,15 @@ class Recording:
         languages: those of each channel.
     """
 
-    def __init__(self, audio: Audio, separate: bool, new_cutter: Callable[[], Cutter]) -> None:
+    def __init__(
+        self, audio: Audio, separate: bool, new_cutter: Callable[[], WindowCutter]
+    ) -> None:
         self.name, self.seconds = name_of(audio), 0.0
         self.languages: dict[int | None, Languages] = collections.defaultdict(Languages)
         self.error: ZooError | None = None
-        self.done, self.pace = False, Pace()
+        self.done, self.pace = False, DraftStats()
         self._audio, self._separate, self._new_cutter = audio, separate, new_cutter
-        self._cutters: list[Cutter] = []
+        self._cutters: list[WindowCutter] = []
         self._segments: list[Segment] = []
         self._unsettled: list[Segment] = []
         self._warnings: list[str] = []

@@ -57,7 +57,7 @@ class Languages:
         return found
 
 
-class Recogniser:
+class WindowDecoder:
     """Models skip speech, loop, and write all of a window in one language. Each such window is
     cut at its pauses and decoded again in pieces, so that no word is heard twice."""
 

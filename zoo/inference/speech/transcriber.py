@@ -17,16 +17,16 @@ from zoo._core.progress import progress_bar
 from zoo._core.validation import bounded, one_of
 from zoo.data.audio.read import Audio, duration, is_file
 from zoo.decoding.options import DecodingOptions
-from zoo.inference.drafts import Pace, greedy
+from zoo.inference.drafts import DraftStats, greedy
 from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import Pipeline, on_keras
 from zoo.inference.speech import segments as segmenting
 from zoo.inference.speech.recording import Recording
-from zoo.inference.speech.retries import Recogniser
+from zoo.inference.speech.retries import WindowDecoder
 from zoo.inference.speech.transcript import Segment, Transcript
 from zoo.inference.speech.tts import speaker_for
 from zoo.inference.speech.vad import FRAME, frames_in
-from zoo.inference.speech.windows import LONG_PAUSE, Cutter, Window
+from zoo.inference.speech.windows import LONG_PAUSE, Window, WindowCutter
 from zoo.pretrained.stored import SpeechModel, with_language
 
 _PATIENCE = frames_in(10)  # of silence, before speech that waits for a fuller window is decoded
@@ -147,9 +147,9 @@ class Transcriber(Pipeline):
         stored, run = self._settle(options)
         recordings = _recordings(recordings, None)[0]
         seconds = _total_seconds(recordings)
-        engine = self.runtime.choose_engine(run, seconds)  # A second is about a sentence's work.
+        engine = self.engine.choose_engine(run, seconds)  # A second is about a sentence's work.
         each = dataclasses.replace(run, engine=engine, progress=False)
-        recogniser = Recogniser(self, stored, each, self._helper)
+        recogniser = WindowDecoder(self, stored, each, self._helper)
         queue: collections.deque[Recording] = collections.deque()
         windows, done = self._windows(recordings, queue, run), 0.0
         # Somebody who reads along should not wait for a whole batch, nor a pipe for its speaker.
@@ -184,7 +184,7 @@ class Transcriber(Pipeline):
         # It refuses what the model cannot do.
         processor.prompt(language=run.language, task=run.task, text=run.prompt)
         if self._helper:
-            self.runtime.programs.check_drafting(stored.decoding)
+            self.engine.programs.check_drafting(stored.decoding)
         if stored.decoding.n_best > 1:
             raise ZooError("n_best does not apply to speech")
         has_times = processor.prompter.heads(processor.config) or processor.config.writes_frames
@@ -200,14 +200,16 @@ class Transcriber(Pipeline):
         # A model that pads its audio takes as long over a short window as over a full one.
         patience = _PATIENCE if config.pad_audio else LONG_PAUSE
         size, lenient = config.max_samples // FRAME, not self.stored.processor.prompter.invents
-        cutter = functools.partial(Cutter, size, patience, not run.no_vad, lenient)
+        cutter = functools.partial(WindowCutter, size, patience, not run.no_vad, lenient)
         for audio in recordings:
             queue.append(recording := Recording(audio, run.channels == "separate", cutter))
             for caveat in self.stored.processor.prompter.caveats(run.task):
                 recording.warn(caveat)
             yield from ((recording, *found) for found in recording.windows())
 
-    def _add_segments(self, batch: list[Any], recogniser: Recogniser, run: SpeechOptions) -> None:
+    def _add_segments(
+        self, batch: list[Any], recogniser: WindowDecoder, run: SpeechOptions
+    ) -> None:
         attempts = recogniser.decode([window for _, window, _ in batch])
         for (recording, window, channel), first in zip(batch, attempts, strict=True):
             by_sentence = run.timestamps or run.word_timestamps or not window.whole
@@ -215,7 +217,7 @@ class Transcriber(Pipeline):
                 recording.add(
                     segmenting.segments(attempt, self.stored.processor, by_sentence, channel)
                 )
-                recording.pace = recording.pace.plus(Pace.of(attempt.output.details))
+                recording.pace = recording.pace.plus(DraftStats.of(attempt.output.details))
                 for message in segmenting.warnings(attempt):
                     recording.warn(message, channel)
 

@@ -99,7 +99,7 @@ def frames_in(seconds: float) -> int:
     return round(seconds / FRAME_SECONDS)
 
 
-class Detector:
+class VoiceDetector:
     """Silero misses faint speech, so it hears each frame as if its surroundings were of one level.
 
     Unless `active`, every frame has a chance of 1.

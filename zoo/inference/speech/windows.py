@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from zoo.inference.speech.vad import FRAME, FRAME_SECONDS, SPEECH, Detector, Frame, frames_in
+from zoo.inference.speech.vad import FRAME, FRAME_SECONDS, SPEECH, Frame, VoiceDetector, frames_in
 
 LONG_PAUSE = frames_in(2)  # Models lose their place in longer ones, so those are shortened,
 _MARGIN = frames_in(0.5)  # to this much on each side.
@@ -77,7 +77,7 @@ class Window:
         return Window(self.frames[start:end], self.detected)
 
 
-class Cutter:
+class WindowCutter:
     """Takes one channel's samples as they come, and gives windows of up to `size` frames.
 
     A pause of `patience` frames ends a window early. If `lenient`, a clip that fits one window is
@@ -90,7 +90,7 @@ class Cutter:
 
     def __init__(self, size: int, patience: int, detect: bool, lenient: bool) -> None:
         self._size, self._patience, self._detect = size, patience, detect
-        self._detector = Detector(detect)
+        self._detector = VoiceDetector(detect)
         self._kept: list[Frame] = []  # up to the last speech
         self._pause: list[Frame] = []  # what may be kept of the frames since
         self._clip: list[Frame] | None = [] if lenient else None  # every frame, while they fit

@@ -8,7 +8,7 @@ from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
 from zoo.data.processors.chat_template import conversation_ids
 from zoo.data.processors.text import TextProcessor, framed
-from zoo.inference.text.search import Request, Translation
+from zoo.inference.text.search import TextRequest, Translation
 from zoo.inference.text.translator import Translator, searcher
 from zoo.pretrained.catalogue import DEFAULT_CHAT
 
@@ -55,7 +55,7 @@ class Chat:
         self._turns += 1
         bare = TextProcessor(framed(stored.tokenizer, (), ()), stored.model.config, "", None)
         search = searcher(self._loaded, watch)
-        ((found, *_),) = search([Request(bare, ids, [], (self._turns, 0))])
+        ((found, *_),) = search([TextRequest(bare, ids, [], (self._turns, 0))])
         show(reply := stored.tokenizer.decode(found.tokens))
         self.messages = [*messages, {"role": "assistant", "content": reply}]
         translation = Translation(reply, found.score, found.complete)

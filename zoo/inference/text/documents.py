@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from zoo._core.words import CJK, space_between
 from zoo.data.processors.text import TextProcessor
-from zoo.inference.drafts import Pace, part_of
+from zoo.inference.drafts import DraftStats, part_of
 from zoo.inference.text.glossary import Glossary
 from zoo.inference.text.markdown import joined, wrapped_like
 from zoo.inference.text.markup import HIDDEN, Marks
 from zoo.inference.text.placeholders import Sentence
-from zoo.inference.text.search import Found, Request, Searcher
+from zoo.inference.text.search import Found, Searcher, TextRequest
 from zoo.inference.text.sentences import fitting, sentence_spans
 from zoo.inference.text.tag_placement import align
 
@@ -63,11 +63,11 @@ class Document:
         if text and line.text.endswith("  "):  # Markdown's line break
             self.gaps[-1] += "  "
 
-    def request(self, part: int) -> Request:
+    def request(self, part: int) -> TextRequest:
         number, _, processor, forced, draft = self.line
         ids = processor.ids(self.sentences[part].source.strip())
         draft = draft and part_of(draft, part, len(self.sentences))
-        return Request(processor, ids, [] if part else forced, (number, part), draft)
+        return TextRequest(processor, ids, [] if part else forced, (number, part), draft)
 
     def check(self, part: int, written: Found) -> None:
         """Warns of losses. `written` still has its stand-ins, like the source that it is held
@@ -94,7 +94,10 @@ class Document:
                 ]
                 texts.append(self.gaps[i + 1])
             score = sum(part.score for part in parts) / max(len(parts), 1)
-            complete, pace = all(x.complete for x in parts), Pace().plus(*(x.pace for x in parts))
+            complete, pace = (
+                all(x.complete for x in parts),
+                DraftStats().plus(*(x.pace for x in parts)),
+            )
             outputs.append(Found("".join(texts), score, complete, [], pace))
         for sentence, (best, *_) in zip(self.sentences, translations, strict=True):
             if sentence.reorders(best.text):
@@ -151,7 +154,7 @@ def lost_numbers(source: str, output: str) -> list[str]:
 def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
     parts = [(x, part) for x in documents for part in range(len(x.sentences))]
     sentences = [document.sentences[part] for document, part in parts]
-    results: dict[int, tuple[Request, list[Found]]] = {}
+    results: dict[int, tuple[TextRequest, list[Found]]] = {}
     waiting, rounds = list(range(len(parts))), 0
     while waiting:
         requests, rounds = [parts[i][0].request(parts[i][1]) for i in waiting], rounds + 1

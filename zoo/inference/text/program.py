@@ -15,7 +15,7 @@ from zoo.decoding.verify import follow
 from zoo.inference.programs import SequencePrograms
 from zoo.pretrained.stored import TextModel
 
-_SHARED_FIELDS = ("vocabulary_size", "pad_id", "end_id", "continues")
+_SHARED_FIELDS = ("vocabulary_size", "pad_id", "end_id", "is_language_model")
 SOURCE = "source"  # as a drafter
 
 

@@ -11,8 +11,8 @@ from zoo._core.words import LETTER
 from zoo.data.processors.text import TextProcessor
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.program import Attend, Row, Search
-from zoo.inference.drafts import Pace, drafted
-from zoo.inference.engine import Runtime
+from zoo.inference.drafts import DraftStats, drafted
+from zoo.inference.engine import Engine
 from zoo.inference.pipeline import Pipeline
 
 _MOST_BANS = 12  # rounds of ruling out a way to spell a banned word
@@ -36,7 +36,7 @@ class Translation(_Fields):
     tokens_per_pass: float | None = None
 
 
-class Request(NamedTuple):
+class TextRequest(NamedTuple):
     processor: TextProcessor
     ids: list[int]
     forced: list[int]  # how the output must start
@@ -49,7 +49,7 @@ class Found(NamedTuple):
     score: float
     complete: bool
     tokens: list[int]
-    pace: Pace = Pace()
+    pace: DraftStats = DraftStats()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,14 +57,14 @@ class Searcher:
     """`banned` matches what no output may hold. `helper` drafts through its text. `watcher`
     is told of the first request's tokens so far, where no later step can take them back."""
 
-    runtime: Runtime
+    engine: Engine
     decoding: Any
     run: Any
     banned: regex.Pattern | None
     helper: Pipeline | None = None
     watcher: Callable[[list[int]], None] | None = None
 
-    def __call__(self, requests: Sequence[Request]) -> list[list[Found]]:
+    def __call__(self, requests: Sequence[TextRequest]) -> list[list[Found]]:
         """Each request's outputs, best first.
 
         A ban on tokens would also rule out every longer word that starts alike, and miss other
@@ -79,7 +79,7 @@ class Searcher:
         results: list[list[Found]] = [[] for _ in rows]
         waiting = list(range(len(rows)))
         if is_watched := bool(self.watcher and self.decoding.paths == 1 and not self.banned):
-            self.runtime.programs.watcher = self.watcher
+            self.engine.programs.watcher = self.watcher
         for attempt in range(_MOST_BANS):
             if not waiting:
                 break
@@ -92,7 +92,7 @@ class Searcher:
                 drafted=is_drafted,
                 watched=is_watched,
             )
-            for i, row in zip(waiting, self.runtime.run(search, own, self.run), strict=True):
+            for i, row in zip(waiting, self.engine.run(search, own, self.run), strict=True):
                 results[i] = _read(requests[i].processor, row)
             culprits = {i: self._culprits(requests[i], results[i]) for i in waiting}
             for i in (waiting := [i for i in waiting if culprits[i]]):
@@ -106,18 +106,21 @@ class Searcher:
         if self.banned and (word := self.banned.search(text)):
             yield f"the output still holds {word[0]!r}"
 
-    def attention(self, pairs: Sequence[tuple[Request, Found]]) -> list[np.ndarray | None]:
-        """For each, `[readings, output tokens, the request's own tokens]`, if the runtime has it.
+    def attention(self, pairs: Sequence[tuple[TextRequest, Found]]) -> list[np.ndarray | None]:
+        """For each, `[readings, output tokens, the request's own tokens]`, if the engine has it.
 
         Some layers look hardest at a word's source a step after writing it (Chen et al. 2020), so
         each layer gives two readings.
         """
-        if not (pairs and self.runtime.shows_attention) or pairs[0][0].processor.config.continues:
+        if (
+            not (pairs and self.engine.shows_attention)
+            or pairs[0][0].processor.config.is_language_model
+        ):
             return [None] * len(pairs)
         rows = [x.processor.row(x.ids) | {"target": x.processor.framed(y.tokens)} for x, y in pairs]
         results: list[np.ndarray | None] = []
         for (request, found), row in zip(
-            pairs, self.runtime.run(Attend(), rows, self.run), strict=True
+            pairs, self.engine.run(Attend(), rows, self.run), strict=True
         ):
             lead, given = len(request.processor.lead), len(request.processor.prompt()[1:])
             weights = row["attention"][..., lead : lead + len(request.ids)]
@@ -127,7 +130,7 @@ class Searcher:
             results.append(np.concatenate([weights[:, now], weights[:, later]]))
         return results
 
-    def _with_drafts(self, requests: Sequence[Request], helper: Pipeline) -> list[Request]:
+    def _with_drafts(self, requests: Sequence[TextRequest], helper: Pipeline) -> list[TextRequest]:
         own = helper.stored.processor
         texts = (x.processor.tokenizer.decode(x.ids) for x in requests)
         # A draft of the start alone costs only time.
@@ -135,7 +138,7 @@ class Searcher:
         drafts = drafted(helper, rows, self.run, requests[0].processor) if rows else []
         return [x._replace(draft=draft) for x, draft in zip(requests, drafts, strict=True)]
 
-    def _row(self, request: Request) -> Row:
+    def _row(self, request: TextRequest) -> Row:
         row, options = request.processor.row(request.ids), self.decoding
         if options.samples:
             # Seeded by the line: its samples depend on no batch, and repeated lines differ.
@@ -144,7 +147,7 @@ class Searcher:
             row["noise"] = np.random.default_rng(seed).random(shape, "float32")
         return row | {"prefix": request.forced, "draft": request.draft or []}
 
-    def _culprits(self, request: Request, outputs: list[Found]) -> list[int]:
+    def _culprits(self, request: TextRequest, outputs: list[Found]) -> list[int]:
         """The token that begins each banned word, or the last word of each banned phrase."""
         culprits = []
         for text, _, _, tokens, _ in outputs if self.banned else ():
@@ -171,7 +174,7 @@ def _read(processor: TextProcessor, row: Row) -> list[Found]:
             float(score),
             not at_limit,
             tokens[:length].tolist(),
-            Pace.of(row),
+            DraftStats.of(row),
         )
         for rank, (tokens, length, score, at_limit) in enumerate(hypotheses)
         if rank == 0 or score > IMPOSSIBLE / 2

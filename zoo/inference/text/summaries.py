@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from zoo.data.processors.text import TextProcessor
 from zoo.inference.drafts import part_of
 from zoo.inference.text.documents import Answer, Line
-from zoo.inference.text.search import Found, Request, Searcher
+from zoo.inference.text.search import Found, Searcher, TextRequest
 from zoo.inference.text.sentences import fitting, sentence_spans
 
 
@@ -14,7 +14,7 @@ def answer(lines: Sequence[Line], search: Searcher) -> list[Answer]:
     """A text that does not fit is replaced by the summaries of its parts, until it does."""
     texts, warnings = [line.text for line in lines], [list(_unreadable(line)) for line in lines]
     while parts := [
-        (i, part, Request(line.processor, line.processor.ids(chunk), [], (line.number, part)))
+        (i, part, TextRequest(line.processor, line.processor.ids(chunk), [], (line.number, part)))
         for i, line in enumerate(lines)
         if len(line.processor.ids(texts[i])) > line.processor.room
         for part, chunk in enumerate(_chunks(texts[i], line.processor), start=1)
@@ -31,7 +31,7 @@ def answer(lines: Sequence[Line], search: Searcher) -> list[Answer]:
                 )
             texts[i] = " ".join(kept)
     requests = [
-        Request(
+        TextRequest(
             line.processor,
             line.processor.ids(text),
             line.forced,

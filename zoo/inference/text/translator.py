@@ -83,7 +83,7 @@ class Translator(Pipeline):
         super().__init__(text_model, run, options, drafter=drafter, reranker=rerank)
         self.unexported = [name for name in ("glossary", "ban") if getattr(self._run, name)]
         if self.helper:
-            self.runtime.programs.check_drafting(self.stored.decoding)
+            self.engine.programs.check_drafting(self.stored.decoding)
             self.unexported.append("draft by a model with another vocabulary")
 
     @property
@@ -155,7 +155,7 @@ class Translator(Pipeline):
             texts = list(texts)
             each = read_drafts(draft_file, len(texts))
         lines = zip(itertools.count(first_line), texts, prefixes, each)
-        search = Searcher(self.runtime, stored.decoding, run, banning(run.ban), self.helper)
+        search = Searcher(self.engine, stored.decoding, run, banning(run.ban), self.helper)
         while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
             yield from _answers(chunk, stored, search, keep_going)
 
@@ -173,10 +173,12 @@ class Translator(Pipeline):
             rows.append({"source": stored.source_ids(source), "target": stored.target_ids(target)})
             if not rows[-1]["source"]:
                 raise ZooError(f"pair {number} has no source for the model to go on from")
-            is_over = stored.model.config.continues and not stored.model.decoder.fits(**rows[-1])
+            is_over = stored.model.config.is_language_model and not stored.model.decoder.fits(
+                **rows[-1]
+            )
             if is_over or max(map(len, rows[-1].values())) > most:
                 raise ZooError(f"pair {number} has more than the model's {most} tokens")
-        found = self.runtime.run(Score(stored.decoding.length_penalty), rows, run)
+        found = self.engine.run(Score(stored.decoding.length_penalty), rows, run)
         return [float(row["scores"]) for row in found]
 
     def _settle(self, changes: dict[str, Any]) -> tuple[TextModel, TextOptions]:
@@ -308,5 +310,5 @@ def searcher(translator: Translator, watcher: Callable[[list[int]], None]) -> Se
     """For one request at a time, with the translator's own options."""
     run, helper = translator.run_options, translator.helper
     return Searcher(
-        translator.runtime, translator.stored.decoding, run, banning(run.ban), helper, watcher
+        translator.engine, translator.stored.decoding, run, banning(run.ban), helper, watcher
     )

@@ -10,7 +10,7 @@ import numpy as np
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
 from zoo.pretrained.folder import Arrays, Folder
-from zoo.pretrained.weight_files import Unread
+from zoo.pretrained.weight_files import LazyArray
 
 # The layers of fairseq, whose names most encoder-decoders on the Hub have kept.
 FAIRSEQ_NAMES = (
@@ -77,7 +77,7 @@ class Family(NamedTuple):
             if odd:
                 raise UnsupportedError(f"{len(odd)} weights are {problem}, such as {min(odd)}")
         return {
-            ours: Unread(
+            ours: LazyArray(
                 shapes[ours], functools.partial(_in_our_layout, ours, arrays[x], shapes[ours])
             )
             for ours, x in names.items()

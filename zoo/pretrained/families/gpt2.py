@@ -11,7 +11,7 @@ from zoo._core.validation import Fields
 from zoo.pretrained.families import causal
 from zoo.pretrained.families.base import Family, activation
 from zoo.pretrained.folder import Arrays, Folder
-from zoo.pretrained.weight_files import Unread
+from zoo.pretrained.weight_files import LazyArray
 
 NAMES = (
     ("embedding.table", "wte.weight"),
@@ -56,9 +56,9 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
 def _tidy(arrays: Arrays) -> None:
     """Its kernels run as ours do, not as PyTorch's, and one holds queries, keys and values."""
 
-    def part(array: Any, number: int, count: int) -> Unread:
+    def part(array: Any, number: int, count: int) -> LazyArray:
         shape = (array.shape[-1] // count, *array.shape[:-1])
-        return Unread(shape, functools.partial(_part, array, number, count))
+        return LazyArray(shape, functools.partial(_part, array, number, count))
 
     for name in list(arrays):
         if re.search(r"\.attn\.(masked_)?bias$", name):

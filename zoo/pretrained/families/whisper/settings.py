@@ -3,13 +3,13 @@
 import re
 
 from zoo._core.errors import UnsupportedError, ZooError
-from zoo._core.lazy import later
+from zoo._core.lazy import lazy_import
 from zoo._core.validation import Fields
 from zoo.pretrained.families.vocabularies import ids_in, token_of
 from zoo.pretrained.families.whisper.tokens import WhisperTokens
 from zoo.pretrained.folder import Folder
 
-tokenizers = later("tokenizers")
+tokenizers = lazy_import("tokenizers")
 
 _ENGLISH_ONLY_SIZE = 51_864
 # In the order of their tokens. A fine-tune may name its language in either way.
