@@ -120,7 +120,7 @@ def test_token_ids_in_and_out(export, translator):
 def test_weights_are_stored_once_beside_the_card(export, translator):
     size = sum(path.stat().st_size for path in export.rglob("*") if path.name != "saved_model.pb")
     assert size < 1.15 * 4 * translator.model.count_params()
-    assert (export / "README.md").read_text("utf-8").startswith(translator.text_model.card)
+    assert (export / "README.md").read_text("utf-8").startswith(translator.stored.card)
 
 
 def test_runs_under_an_older_tensorflow(export, translator):
@@ -151,7 +151,7 @@ def test_a_parallel_model_serves_in_one_pass_and_refined(tmp_path):
 @pytest.mark.slow
 def test_helpers_and_ctc_pass_the_check(tmp_path, role):
     left_to_right, parallel = (
-        toy_translator(decoder=decoder).text_model for decoder in ("autoregressive", "parallel")
+        toy_translator(decoder=decoder).stored for decoder in ("autoregressive", "parallel")
     )
     translator = {
         "draft": Translator(left_to_right, draft=parallel),

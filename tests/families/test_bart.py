@@ -16,6 +16,7 @@ from zoo.data import Corpus, encode_pairs
 from zoo.data.corpus import Pair
 from zoo.explain import Explainer
 from zoo.export import export_litert
+from zoo.inference.pipeline import on_keras
 
 FOLDER = ROOT / "tests/families/bart"
 THEIRS = [json.loads(line) for line in (FOLDER / "outputs.jsonl").read_text().splitlines()]
@@ -33,7 +34,7 @@ def folder(tmp_path):
 
 
 def test_tokens_scores_and_greedy_output_equal_those_of_transformers(bart):
-    assert list(map(bart.text_model.source_ids, TEXTS)) == [found["ids"] for found in THEIRS]
+    assert list(map(on_keras(bart).source_ids, TEXTS)) == [found["ids"] for found in THEIRS]
     scores = bart.score(TEXTS, TEXTS[:1] * len(TEXTS), length_penalty=0)
     assert scores == pytest.approx([found["log_prob"] for found in THEIRS], abs=1e-3)
     assert bart(TEXTS, beam_size=1) == GREEDY
@@ -59,7 +60,7 @@ def test_an_older_layout_gives_the_same_model(folder, bart):
     for name in ("generation_config.json", "tokenizer.json"):
         (folder / name).unlink()
     older = zoo.load(folder)
-    assert older.text_model.decoding == bart.text_model.decoding
+    assert on_keras(older).decoding == on_keras(bart).decoding
     assert older.score(TEXTS, TEXTS) == pytest.approx(bart.score(TEXTS, TEXTS))
 
 
@@ -71,7 +72,7 @@ def test_it_saves_as_one_of_ours(bart, tmp_path):
 @pytest.mark.parametrize("prefix", ["", "the dog: "])
 def test_training_and_explaining_read_what_a_search_reads(prefix):
     bart = zoo.load(FOLDER, prefix=prefix)
-    stored, whole = bart.text_model, tokenizers.Tokenizer.from_file(str(FOLDER / "tokenizer.json"))
+    stored, whole = on_keras(bart), tokenizers.Tokenizer.from_file(str(FOLDER / "tokenizer.json"))
     corpus = Corpus("a", [Pair(1, TEXTS[1], TEXTS[0])])
     (example,) = encode_pairs(corpus, stored.tokenizer, 2, 64, stored.prefix)
     assert example == (whole.encode(prefix + TEXTS[1]).ids, THEIRS[0]["ids"])

@@ -21,7 +21,7 @@ from zoo.explain import Explainer
 from zoo.export import export_litert
 from zoo.export.graph import tokenizers
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import best_outputs
+from zoo.inference.pipeline import best_outputs, on_keras
 
 FOLDER = ROOT / "tests/families/checkpoints"
 NAMES = ["marian", "marian_separate", "m2m100", "nllb", "mbart50", "t5", "t5_v1_1", "mt5"]
@@ -46,7 +46,7 @@ def logits(translator, source, target):
 @pytest.mark.parametrize("name", NAMES)
 def test_ids_logits_and_greedy_text_equal_those_of_transformers(name):
     translator, expected = ours(name), theirs(name)
-    stored, processor = translator.text_model, translator.text_model.processor
+    stored, processor = on_keras(translator), on_keras(translator).processor
     assert stored.target_ids(TARGET) == expected["target"]
     for text, found in zip(TEXTS, expected["texts"], strict=True):
         assert stored.source_ids(text) == found["ids"]
@@ -62,7 +62,7 @@ def test_ids_logits_and_greedy_text_equal_those_of_transformers(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_ids_equal_its_tokenizers_on_mixed_scripts_in_python_and_in_a_graph(name):
-    stored, lines = ours(name).text_model, mixed_lines()
+    stored, lines = on_keras(ours(name)), mixed_lines()
     assert digest(list(map(stored.source_ids, lines))) == theirs(name)["lines"]
     graph = tokenizers.in_graph(stored.tokenizer)
     assert graph.encode(tf.constant(lines)).to_list() == stored.tokenizer.encode_all(lines)
@@ -75,7 +75,7 @@ def test_ids_equal_its_tokenizers_on_mixed_scripts_in_python_and_in_a_graph(name
 
 def test_a_folder_with_only_sentencepiece_gives_the_same_ids(tmp_path):
     shutil.copytree(FOLDER / "mbart50", tmp_path / "a", ignore=shutil.ignore_patterns("tokenizer*"))
-    stored = zoo.load(tmp_path / "a", **theirs("mbart50")["options"]).text_model
+    stored = zoo.load(tmp_path / "a", **theirs("mbart50")["options"]).stored
     assert digest(list(map(stored.source_ids, mixed_lines()))) == theirs("mbart50")["lines"]
 
 

@@ -26,8 +26,8 @@ def edit_config(folder, change):
 def test_saving_keeps_weights_and_defaults_and_never_overwrites_unasked(tmp_path):
     original = zoo.load(prefix="A", beam_size=2)
     original.save(tmp_path)
-    copy = zoo.load(tmp_path).text_model
-    assert (copy.prefix, copy.decoding.beam_size, copy.card) == ("A", 2, original.text_model.card)
+    copy = zoo.load(tmp_path).stored
+    assert (copy.prefix, copy.decoding.beam_size, copy.card) == ("A", 2, original.stored.card)
     assert all(map(np.array_equal, copy.model.get_weights(), original.model.get_weights()))
     with pytest.raises(zoo.ZooError, match="already holds"):
         original.save(tmp_path)

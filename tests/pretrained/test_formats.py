@@ -12,7 +12,7 @@ from zoo.data.examples import Example
 from zoo.decoding.program import Search
 from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import best_outputs
-from zoo.training import Metric, TrainingSettings
+from zoo.training import Metric, TrainingSettings, load_text_model
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.history import History
 from zoo.training.optimizer import make_optimizer
@@ -28,8 +28,8 @@ def answer(loaded):
         source = (SOUND[0][None].astype("float32"), np.array([16_000], "int32"))
         logits = loaded.model({"source": source, "target": np.array([[5, 6, 2]])})
         return "", np.asarray(logits)[0, -1].tolist()
-    rows = [loaded.text_model.processor.encode(TEXT)]  # whole, though its vocabulary lacks letters
-    (found,) = best_outputs(loaded, Search(loaded.text_model.decoding), rows, RunOptions())
+    rows = [loaded.stored.processor.encode(TEXT)]  # whole, though its vocabulary lacks letters
+    (found,) = best_outputs(loaded, Search(loaded.stored.decoding), rows, RunOptions())
     return found.text, [found.score]
 
 
@@ -42,7 +42,7 @@ def test_a_stored_model_gives_the_answer_that_it_gave(answers):
 
 @pytest.mark.parametrize("run", sorted(FORMATS.glob("*/run")), ids=lambda x: x.parent.name)
 def test_a_stored_run_can_go_on(run):
-    stored, settings = zoo.load(run / "checkpoints/step-2").text_model, TrainingSettings(steps=2)
+    stored, settings = load_text_model(run / "checkpoints/step-2"), TrainingSettings(steps=2)
     model = stored.model
     model.compile(make_optimizer(settings, model))
     model.optimizer.build(model.trainable_variables)

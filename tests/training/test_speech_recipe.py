@@ -60,4 +60,4 @@ def test_whisper_learns_from_prompted_targets_and_saves_its_prompts(tmp_path):
     ((_, target),) = encode_clips(whisper, [Clip("", None, "hello", "", 1.0)])
     assert target == [50259, 50359, 50363, 7751, 50257]  # en, transcribe, no timestamps, text, end
     whisper.save(tmp_path)
-    assert zoo.load(tmp_path).speech_model.whisper == whisper.whisper
+    assert zoo.load(tmp_path).stored.prompter == whisper.prompter

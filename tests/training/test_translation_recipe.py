@@ -54,8 +54,8 @@ def test_fine_tunes_a_t5_shaped_model_in_mixed_precision(flags, tmp_path):
     assert result.returncode == 0, result.stderr
     tuned = zoo.load(tmp_path / "model")
     assert tuned(PAIRS[5][0]) == PAIRS[5][1]
-    assert tuned.text_model.prefix == "say:"
-    assert "> Terms of the parent" in tuned.text_model.card
+    assert tuned.stored.prefix == "say:"
+    assert "> Terms of the parent" in tuned.stored.card
 
 
 def test_never_overwrites_a_model_unasked(flags, tmp_path):

@@ -90,7 +90,7 @@ def _evaluator(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Name
         check_listed_files(arguments, clips)
         return evaluation.speech_evaluator(loaded, clips)
     if loaded.verb == "predict":
-        read = data.read_tagged if loaded.label_model.tags_words else data.read_classified
+        read = data.read_tagged if loaded.stored.tags_words else data.read_classified
         return labelling.label_evaluator(loaded, read(path, columns))
     if loaded.verb != "translate":
         raise ZooError(f"{arguments.model} is of a kind that `zoo evaluate` has no score for")

@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
     def answer(lines: list[str], _: int) -> Iterator[str]:
         for words, labels, probabilities in predictor.stream(lines, progress=len(lines) > 1):
             rows = probabilities.round(6).tolist()
-            if predictor.label_model.tags_words:
+            if predictor.stored.tags_words:
                 line = " ".join(f"{word}/{tag}" for word, tag in zip(words, labels, strict=True))
                 record = {"words": words, "tags": labels, "probabilities": list(map(max, rows))}
             else:

@@ -30,7 +30,7 @@ class LabelExplainer:
         self._passes = _LabelPasses(predictor)
 
     def __call__(self, text: Any, target: str | None) -> Explanation:
-        stored = self._predictor.label_model
+        stored = self._predictor.stored
         given, words = stored.processor.units(text), text.split()
         source, labels = given.row["source"], self._labels(words, target)
         states, baseline = map(self._passes.states, (given.row, given.removed))
@@ -60,7 +60,7 @@ class LabelExplainer:
         predictor = self._predictor
         if target is None:
             return next(predictor.stream([words])).labels
-        tags_words = predictor.label_model.tags_words
+        tags_words = predictor.stored.tags_words
         labels = target.split() if tags_words else [target]
         if not set(labels) <= set(predictor.labels) or (tags_words and len(labels) != len(words)):
             each = " for each word" if tags_words else ""

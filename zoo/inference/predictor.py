@@ -77,16 +77,14 @@ class Predictor(Pipeline):
 
     def __init__(self, label_model: LabelModel, **options: Any) -> None:
         super().__init__(label_model, RunOptions(), options)
-        self.label_model, self.labels = label_model, list(label_model.labels)
+        self.labels = list(label_model.labels)
 
     def __call__(self, texts: str | Iterable[Text], **options: Any) -> Any:
         """For one text or each of several `texts`: its label, or from a tagger its `(word, tag)`
         pairs. `options` hold for this call.
         """
         outputs = [
-            list(zip(words, labels, strict=True))
-            if self.label_model.tags_words
-            else "".join(labels)
+            list(zip(words, labels, strict=True)) if self.stored.tags_words else "".join(labels)
             for words, labels, _ in self.stream(texts, **options)
         ]
         return outputs[0] if isinstance(texts, str) else outputs
@@ -108,7 +106,7 @@ class Predictor(Pipeline):
         found = iter(self.engine.run(Labels(), [{"source": x} for y in windows for x in y], run))
         for words, own in zip(texts, windows, strict=True):
             parts = [next(found)["log_probs"] for _ in own]
-            if self.label_model.tags_words:
+            if self.stored.tags_words:
                 parts = [x[np.flatnonzero(y[:, -1])] for x, y in zip(parts, own, strict=True)]
             elif parts:
                 mean = np.mean(parts, axis=0)

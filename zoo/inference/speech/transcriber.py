@@ -8,7 +8,7 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,9 @@ from zoo._core.errors import ZooError
 from zoo._core.progress import progress_bar
 from zoo._core.validation import bounded, one_of
 from zoo.data.audio.read import Audio, duration, is_file
-from zoo.decoding.options import DecodingOptions
 from zoo.inference.drafts import DraftStats, greedy
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import Pipeline, on_keras
+from zoo.inference.pipeline import Pipeline
 from zoo.inference.speech import segments as segmenting
 from zoo.inference.speech.recording import Recording
 from zoo.inference.speech.retries import WindowDecoder
@@ -54,12 +53,6 @@ class SpeechOptions(RunOptions):
     no_vad: bool = False
     timestamps: bool = False
     word_timestamps: bool = False
-
-
-class Request(NamedTuple):
-    options: DecodingOptions
-    task: str = "transcribe"
-    timestamps: bool = False
 
 
 class Transcriber(Pipeline):
@@ -168,15 +161,6 @@ class Transcriber(Pipeline):
                     done += queue[0].seconds
                     yield (finished := queue.popleft()).error or finished.transcript()
                 bar.update(task, completed=done + sum(x.seconds for x in queue))
-
-    @property
-    def speech_model(self) -> SpeechModel:
-        """The model with this transcriber's decoding and language."""
-        return on_keras(self)
-
-    @property
-    def request(self) -> Request:
-        return Request(self.stored.decoding, self._run.task, self._run.timestamps)
 
     def _settle(self, changes: dict[str, Any]) -> tuple[SpeechModel, SpeechOptions]:
         stored, run = super()._settle(changes)

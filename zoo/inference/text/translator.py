@@ -15,7 +15,7 @@ from zoo.data.tokenizers.languages import check_chosen, with_languages
 from zoo.decoding.program import Score
 from zoo.inference.drafts import as_draft, greedy, read_drafts
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import Pipeline, on_keras
+from zoo.inference.pipeline import Pipeline
 from zoo.inference.text import documents, summaries
 from zoo.inference.text.documents import Answer, Document, Line
 from zoo.inference.text.glossary import Glossary
@@ -85,11 +85,6 @@ class Translator(Pipeline):
         if self.helper:
             self.engine.programs.check_drafting(self.stored.decoding)
             self.unexported.append("draft by a model with another vocabulary")
-
-    @property
-    def text_model(self) -> TextModel:
-        """The model with this translator's prefix and decoding."""
-        return on_keras(self)
 
     @overload
     def __call__(self, texts: str, **options: Any) -> str: ...  # type: ignore[overload-overlap]

@@ -22,7 +22,7 @@ from zoo.training.recipe.flags import (
 )
 from zoo.training.recipe.modes import confirm_mode
 from zoo.training.recipe.program import Results, begin, claim_folder, finish, run
-from zoo.training.recipe.scoring import fit_label_model, fit_speech_model, fit_text_model, score
+from zoo.training.recipe.scoring import score
 
 __all__ = [
     "Results",
@@ -39,9 +39,6 @@ __all__ = [
     "define_training_flags",
     "define_vocabulary_flags",
     "finish",
-    "fit_label_model",
-    "fit_speech_model",
-    "fit_text_model",
     "flagfile",
     "given",
     "read_clips",

@@ -64,7 +64,7 @@ def _restore(folder: Folder, stored: Fields) -> dict[str, Any]:
 
 def _with_tokenizer(folder: Folder, tokens: WhisperTokens) -> dict[str, Any]:
     tokenizer = WhisperTokenizer(tokenizer_json(folder), tokens)
-    return {"tokenizer": tokenizer, "whisper": tokens}
+    return {"tokenizer": tokenizer, "prompter": tokens}
 
 
 def _tidy(arrays: Arrays) -> None:
