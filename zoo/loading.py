@@ -60,29 +60,19 @@ def load(
         **options: those of that class. They become the defaults of its calls. For a text model,
             `task` names one of the `text_to_text` recipe's.
     """
-    return _Request(model, draft, rerank, precision, options).load(unchanging=False)
+    return Loader(model, draft, rerank, precision, **options).load()
 
 
-def load_unchanging(
-    model: Name,
-    draft: Name | None = None,
-    rerank: Name | None = None,
-    precision: str | None = None,
-    **options: Any,
-) -> Any:
-    """`load`, for a program that will not alter the model, so that its files settle its graphs and
-    those can be kept between runs."""
-    return _Request(model, draft, rerank, precision, options).load(unchanging=True)
+class Loader:
+    """Does the work of `load`, and takes its arguments."""
 
-
-class _Request:
     def __init__(
         self,
         model: Name,
-        draft: Name | None,
-        rerank: Name | None,
-        precision: str | None,
-        options: dict[str, Any],
+        draft: Name | None = None,
+        rerank: Name | None = None,
+        precision: str | None = None,
+        **options: Any,
     ) -> None:
         self.copies = draft == SOURCE and not Path(SOURCE, CONFIG).is_file()
         named = {"model": model, "draft": None if self.copies else draft, "rerank": rerank}
@@ -97,28 +87,26 @@ class _Request:
         if precision == "int8" and self.engine not in ("auto", "litert"):
             raise ZooError("int8 runs only on the engine litert")
 
-    def load(self, unchanging: bool) -> Any:
-        loaded, folder = self._load(unchanging), self.folders["model"]
+    def load(self, will_use_weights: bool = True) -> Any:
+        """A program that never asks for `.model` sets `will_use_weights` False, and so starts
+        without Keras where the model runs on LiteRT."""
+        loaded, folder = self._load(will_use_weights), self.folders["model"]
         loaded.name = folder.repository or folder.path.resolve().name
         return loaded
 
-    def _load(self, unchanging: bool) -> Any:
+    def _load(self, will_use_weights: bool) -> Any:
         if self.engine == "litert" or self.precision == "int8":
             return self._pipeline(self._for_litert(self.precision or "int8"))
         if any(map(_is_export, self.folders.values())):
             return self._pipeline(self._for_litert("float32"))
         if self.engine == "auto" and (models := self._for_auto()):
             originals = functools.cache(self._for_keras)
-            if not unchanging and not all(map(_stays, self.folders.values())):
+            if will_use_weights and not all(map(_stays, self.folders.values())):
                 originals()  # By the time that they are wanted, a folder may have changed or gone.
             loaded = self._pipeline(models)
             loaded.original = lambda: self._pipeline(originals())
             return loaded
-        loaded = self._pipeline(self._for_keras())
-        if unchanging:
-            fingerprints = [folder.fingerprint for folder in self.folders.values()]
-            loaded.engine.keep_traces(f"{fingerprints}{self.options.get('task')}{self.copies}")
-        return loaded
+        return self._pipeline(self._for_keras())
 
     def _pipeline(self, models: Models) -> Any:
         helpers, options = dict(models), dict(self.options)

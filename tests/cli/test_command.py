@@ -7,30 +7,15 @@ from subprocess import PIPE
 
 import pytest
 
-import zoo
 from tests.custom import AdaptedBlock
 from tests.support import ROOT, python, shared, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel
-from zoo.inference.text.program import TextPrograms
 
 
 def test_standard_input_line_by_line_and_nothing_on_standard_error():
     result = python("-m", "zoo", "translate", stdin="\ufeffA dog runs.\r\n\nA\u2028dog\x0cruns.")
     assert (result.stdout, result.stderr) == ("Ein Hund rennt.\n\nEin Hund rennt.\n", "")
-
-
-def test_a_kept_trace_answers_alike_until_the_model_changes(command, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    zoo.load(beam_size=1).save(tmp_path / "model")
-    arguments = ["translate", "--model", tmp_path / "model", "--json", "Two men are cooking."]
-    arguments += ["--engine", "graph"]
-    traced = command(*arguments)
-    monkeypatch.setattr(TextPrograms, "_search", lambda *_: pytest.fail("traced again"))
-    assert command(*arguments) == traced
-    (tmp_path / "model" / "config.json").touch()
-    with pytest.raises(pytest.fail.Exception):
-        command(*arguments)
 
 
 def test_a_users_block_is_traced_as_it_now_stands(command, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ when they are needed, so that one which has moved fails only its own feature.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -171,18 +171,6 @@ def converter_error() -> type[Exception]:
     from tensorflow.lite.python.convert_phase import ConverterError
 
     return ConverterError
-
-
-def define_functions(functions: Sequence[Any]) -> Callable[[list[Any]], list[Any]]:
-    """Gives TensorFlow these `FunctionDef`s, and returns a way to call the last. Loading them as a
-    SavedModel would build each op in Python again, which is what tracing spends its time on."""
-    from tensorflow.python.eager.context import context
-
-    for function in functions:
-        if not context().has_function(function.signature.name):
-            context().add_function_def(function)
-    last = functions[-1].signature
-    return lambda inputs: context().call_function(last.name.encode(), inputs, len(last.output_arg))
 
 
 def without_values(make: Callable[[], Any]) -> Any:

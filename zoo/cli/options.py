@@ -100,10 +100,10 @@ def _default(name: str) -> str:
 
 def load_model(arguments: argparse.Namespace, verb: str | None = None, **more: Any) -> Any:
     """The model that the flags name, with their options. It must be one for `verb`, if given."""
-    from zoo.loading import load_unchanging
+    from zoo.loading import Loader
 
     options = {name: getattr(arguments, name, None) for group in _GROUPS.values() for name in group}
-    loaded = load_unchanging(arguments.model, **options | more)
+    loaded = Loader(arguments.model, **options | more).load(will_use_weights=False)
     if verb not in (None, loaded.verb):
         how = "from Python" if loaded.verb == "describe" else f"with `zoo {loaded.verb}`"
         raise ZooError(f"{arguments.model} is not for `zoo {verb}`; use it {how}")

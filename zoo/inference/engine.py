@@ -84,9 +84,6 @@ class Engine:
     has_keras_model = False
     shows_attention = True
 
-    def keep_traces(self, identity: str) -> None:
-        """Lets it keep what it compiles for later runs, given what settles the models."""
-
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
         """The defaults with `changes`. Raises `ZooError` if the model cannot honour them."""
         raise NotImplementedError

@@ -6,9 +6,8 @@ from typing import Any
 
 from zoo._core import backend
 from zoo._core.errors import ZooError
-from zoo._core.private_apis import layers_in
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Program, ProgramKey, Row
+from zoo.decoding.program import Program, ProgramKey, Row, Search
 from zoo.inference.engine import Engine, RunOptions
 
 # Compiling takes seconds for each shape, which only about this many rows win back. On a GPU a
@@ -23,15 +22,8 @@ class KerasEngine(Engine):
 
     def __init__(self, programs: Any) -> None:
         self.programs = programs
-        self._identity: str | None = None
         self._rows_run = 0
         self._compiled = functools.lru_cache(maxsize=16)(self._compile)
-
-    def keep_traces(self, identity: str) -> None:
-        """Not if a model has a user's layer: we cannot know all the code that it depends on."""
-        layers = [layer for model in self.programs.models for layer in layers_in(model)]
-        if {type(layer).__module__.partition(".")[0] for layer in layers} <= {"zoo", "keras"}:
-            self._identity = f"{identity}{[layer.dtype_policy.name for layer in layers]}"
 
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
         return self.programs.options(defaults, changes)
@@ -65,14 +57,8 @@ class KerasEngine(Engine):
             return program._replace(function=function)
         from zoo.inference import traces
 
-        if getattr(
-            name, "watched", False
-        ):  # A graph that calls Python is neither kept nor compiled.
-            run = traces.traced(program, xla=False)
-        elif self._identity and engine == "graph":
-            run = traces.remembered(program, f"{self._identity}{name}")
-        else:
-            run = traces.traced(program, xla=engine == "xla")
+        calls_python = isinstance(name, Search) and name.watched  # XLA cannot compile such a call.
+        run = traces.traced(program, xla=engine == "xla" and not calls_python)
         return program._replace(
             function=lambda batch: {k: x.numpy() for k, x in run(batch).items()}
         )
