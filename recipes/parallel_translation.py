@@ -87,8 +87,9 @@ def main() -> None:
         splits = splits._replace(train=training.distil(writer, sources, teacher))
 
     training.choose_precision(FLAGS.precision)
+    vocabulary = None if teacher else recipe.vocabulary()
     text_model = training.new_text_model(
-        splits.train, config, settings.seed, teacher, vocabulary=FLAGS.vocabulary, units=FLAGS.units
+        splits.train, config, settings.seed, teacher, vocabulary=vocabulary, units=FLAGS.units
     )
     if teacher:
         training.start_from(text_model, teacher)

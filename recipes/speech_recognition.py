@@ -67,7 +67,7 @@ def main() -> None:
         config = ModelConfig.from_size(FLAGS.size or "tiny", **(USUAL | changes))
         units = FLAGS.units or "character"
         recogniser = training.new_speech_model(
-            splits.train, config, units, settings.seed, vocabulary=FLAGS.vocabulary
+            splits.train, config, units, settings.seed, vocabulary=recipe.vocabulary()
         )
     texts = (clip.text for clip in splits.train)
     recogniser = training.check_characters(recogniser, texts, FLAGS.add_characters)

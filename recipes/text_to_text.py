@@ -63,7 +63,7 @@ def main() -> None:
         config = ModelConfig.from_size(FLAGS.size or "tiny", **(usual | changes))
         plain = splits.train.without_targets() if symbols else splits.train
         text_model = training.new_text_model(
-            plain, config, settings.seed, vocabulary=FLAGS.vocabulary, units=FLAGS.units
+            plain, config, settings.seed, vocabulary=recipe.vocabulary(), units=FLAGS.units
         )
     text_model = training.for_task(text_model, FLAGS.task, splits.train, symbols, FLAGS.max_length)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))

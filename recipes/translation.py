@@ -55,7 +55,7 @@ def main() -> None:
     else:
         config = ModelConfig.from_size(size, **(USUAL | changes))
         text_model = training.new_text_model(
-            splits.train, config, settings.seed, vocabulary=FLAGS.vocabulary, units=FLAGS.units
+            splits.train, config, settings.seed, vocabulary=recipe.vocabulary(), units=FLAGS.units
         )
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
     targets = (pair.target for pair in splits.train.pairs)

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import random
 import subprocess
 import sys
 import time
@@ -12,14 +13,13 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.support import FORMATS, ROOT, python
+from tests.support import FORMATS, ROOT, python, recipe
 from tests.training.test_fitting import EXAMPLES, run, text_model
 from tests.training.test_labelling import SENTENCES, tagger
 from zoo import training
 from zoo._core import progress
 from zoo.data import Batches
 from zoo.models.weights import adapters, plain_weights
-from zoo.preparation import LATEST, PREPARATION
 from zoo.training import pace, precision
 from zoo.training.checkpoints import Checkpoints
 
@@ -99,11 +99,31 @@ def test_lora_goes_on_exactly_and_ends_as_a_plain_folder(tmp_path, caplog):
     assert changed == {"query", "value"}
 
 
-def test_a_run_of_format_1_goes_on_with_its_own_way_of_preparing_data(tmp_path):
-    training.prepare_as_before(FORMATS / "version-1/run")
-    earlier = PREPARATION.get()
-    training.prepare_as_before(tmp_path)
-    assert (earlier, PREPARATION.get()) == (1, LATEST)
+@pytest.mark.slow
+def test_a_run_of_format_1_keeps_its_vocabulary_and_its_held_out_rows(tmp_path):
+    # Every source comes twice, so holding out by source would choose other rows.
+    sources = [f"dog\N{SUPERSCRIPT TWO} {n // 2}" for n in range(20)]
+    (tmp_path / "a.tsv").write_text("".join(f"{x}\t{x} {n}\n" for n, x in enumerate(sources)))
+    (held,) = random.Random(0).sample(range(20), 1)  # as version 1 chose it
+    for name, rows in (("train", [n for n in range(20) if n != held]), ("valid", [held])):
+        (tmp_path / name).write_text("".join(f"{sources[n]}\t{sources[n]} {n}\n" for n in rows))
+    nfkc = FORMATS / "version-1/label_sets/sentencepiece.model"  # not one that is learnt today
+    common = ["recipes/translation.py", f"--output_dir={tmp_path / 'run'}", "--steps=2"]
+    splits = [f"--{name}={tmp_path / name}" for name in ("train", "valid")]
+    recipe(*common, *splits, f"--vocabulary={nfkc}", "--max_minutes=0")
+    path = tmp_path / "run/checkpoints/step-1/training.json"
+    run = json.loads(path.read_text())
+    del run["preparation"], run["data"]
+    run["settings"]["the number of examples"] = 19
+    path.write_text(json.dumps(run | {"format_version": 1}))
+    (tmp_path / "run/flags.txt").write_text("--steps=2\n")
+
+    log = recipe(*common, f"--train={tmp_path / 'a.tsv'}").stderr
+    assert "Read 19 pairs for training" in log
+    assert f"{sources[held]!r} ->" in log
+    assert "step 1/2" not in log
+    assert (tmp_path / "run/sentencepiece.model").read_bytes() == nfkc.read_bytes()
+    assert json.loads((path.parents[1] / "step-2/training.json").read_text())["preparation"] == 1
 
 
 def test_a_piped_run_says_where_it_stands_and_how_long_it_will_take(tmp_path, caplog, monkeypatch):

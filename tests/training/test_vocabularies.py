@@ -12,7 +12,6 @@ from zoo.data import Corpus, Tokenizer
 from zoo.data.corpus import Pair
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.inference import TextModel, Translator
-from zoo.preparation import PREPARATION
 
 TEXTS = ["a dog runs", "ein Hund rennt", "10 m"]
 CORPUS = Corpus("a", [Pair(1, text, text) for text in TEXTS])
@@ -26,13 +25,9 @@ def test_a_learnt_vocabulary_gives_any_text_back():
         assert tokenizer.decode(tokenizer.encode(text)) == text
 
 
-def test_a_small_one_keeps_its_size_and_a_runs_first_way_keeps_nfkc():
+def test_a_small_one_keeps_its_size():
     small = Tokenizer.learn(AWKWARD[:1], 20)
     assert (small.size <= 20, small.decode(small.encode("10² m"))) == (True, "10² m")
-    before = PREPARATION.set(1)
-    earlier = Tokenizer.learn(AWKWARD[:1], 400)
-    PREPARATION.reset(before)
-    assert earlier.decode(earlier.encode("10² m")) == "102 m"
 
 
 def test_a_character_that_is_only_bytes_is_still_reported_as_unread():

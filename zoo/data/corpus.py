@@ -19,7 +19,6 @@ from zoo._core.errors import ZooError
 from zoo.data.lines import read_lines
 from zoo.data.splitting import content_keys, held_rows
 from zoo.data.tables import read_table
-from zoo.preparation import is_first_way
 
 _COLUMNS = (
     ("source", "src", "source_text", "input"),
@@ -110,13 +109,13 @@ class Corpus:
         """The same sources, with empty targets."""
         return replace(self, pairs=[pair._replace(target="") for pair in self.pairs])
 
-    def hold_out(self, seed: int) -> tuple["Corpus", "Corpus"]:
+    def hold_out(self, seed: int, by_row: bool = False) -> tuple["Corpus", "Corpus"]:
         """The rest, and about a twentieth, at most 1000 pairs, chosen by `seed`.
 
-        Pairs with the same source stay together.
+        Pairs with the same source stay together, unless `by_row`: see `splitting`.
         """
         size = len(self.pairs)
-        if is_first_way():
+        if by_row:
             chosen = random.Random(seed).sample(range(size), min(max(size // 20, 1), 1000))
             held = np.isin(np.arange(size), chosen)
         else:

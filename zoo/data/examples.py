@@ -17,7 +17,6 @@ from zoo.data.corpus import Corpus
 from zoo.data.tokenizers.languages import check_chosen
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
-from zoo.preparation import PREPARATION
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +64,7 @@ class Examples(Sequence[Example]):
 
 
 def learn_vocabulary(corpus: Corpus, size: int, seed: int, kind: str = "bpe") -> Tokenizer:
-    settings = f"{size} {seed} {kind} {PREPARATION.get()}"
+    settings = f"{size} {seed} {kind}"
     path = _prepared(corpus, settings.encode()).with_suffix(".model")
     if not path.is_file():
         texts = (text for _, *sides in corpus.sample(_VOCABULARY_PAIRS) for text in sides)

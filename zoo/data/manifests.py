@@ -10,7 +10,6 @@ from zoo.data import splitting
 from zoo.data.audio.read import duration
 from zoo.data.lines import read_lines
 from zoo.data.tables import optional_column, read_table
-from zoo.preparation import is_first_way
 
 # Our names, then those of Common Voice, NeMo and others.
 _AUDIO = ("audio", "path", "audio_filepath", "audio_path", "file", "filename", "file_name", "wav")
@@ -57,14 +56,15 @@ def read_clips(source: str | Path, columns: Sequence[str] | None = None) -> list
     return clips
 
 
-def hold_out(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip]]:
+def hold_out(
+    clips: Sequence[Clip], seed: int, by_row: bool = False
+) -> tuple[list[Clip], list[Clip]]:
     """Splits off about a twentieth, at most 1000 clips: whole speakers, where there are many."""
     by_speaker = len({clip.speaker for clip in clips}) >= _MANY_SPEAKERS
     groups = [
-        x.speaker if by_speaker else x.place if is_first_way() else str(x.path.resolve())
-        for x in clips
+        x.speaker if by_speaker else x.place if by_row else str(x.path.resolve()) for x in clips
     ]
-    return splitting.hold_out(clips, groups, seed, clips[0].place)
+    return splitting.hold_out(clips, groups, seed, clips[0].place, by_row)
 
 
 def _manifest(path: Path, columns: Sequence[str] | None) -> Iterator[tuple[str, Path, str, str]]:

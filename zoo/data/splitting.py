@@ -1,4 +1,8 @@
-"""Holds examples out for validation, so that nothing which is held out is also trained on."""
+"""Holds examples out for validation, so that nothing which is held out is also trained on.
+
+A run with checkpoints of format version 1 held out `by_row`: it kept equal examples apart, and did
+not bound the size of a group. It must resume so, or it would validate on rows that it trained on.
+"""
 
 import hashlib
 import itertools
@@ -10,7 +14,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo.preparation import is_first_way
 
 Item = TypeVar("Item")
 
@@ -22,14 +25,16 @@ def content_keys(texts: Iterable[str]) -> np.ndarray:
     return np.fromiter(map(int.from_bytes, digests), "uint64")
 
 
-def held_rows(groups: Sequence[Any] | np.ndarray, seed: int, file: str) -> np.ndarray:
+def held_rows(
+    groups: Sequence[Any] | np.ndarray, seed: int, file: str, by_row: bool = False
+) -> np.ndarray:
     """Marks about a twentieth of the rows, up to about 1000. Those of one group stay together."""
     names, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     if len(names) < 2:
         raise ZooError(f"{file}: too few different examples to hold some out; give --valid")
     share = min(1 / 20, 1000 / len(groups))
     chosen = random.Random(seed).sample(range(len(names)), max(round(len(names) * share), 1))
-    if not is_first_way():  # One large group must not take most of the data with it.
+    if not by_row:  # One large group must not take most of the data with it.
         chosen.sort(key=lambda x: sizes[x])
         fitting = np.cumsum(sizes[chosen]) <= 3 * share * len(groups)
         chosen = chosen[: fitting.sum()] or [min(chosen[0], int(sizes.argmin()), key=sizes.item)]
@@ -37,8 +42,12 @@ def held_rows(groups: Sequence[Any] | np.ndarray, seed: int, file: str) -> np.nd
 
 
 def hold_out(
-    items: Sequence[Item], groups: Sequence[Any] | np.ndarray, seed: int, file: str
+    items: Sequence[Item],
+    groups: Sequence[Any] | np.ndarray,
+    seed: int,
+    file: str,
+    by_row: bool = False,
 ) -> tuple[list[Item], list[Item]]:
     """The rest, and the `held_rows`."""
-    held = held_rows(groups, seed, file)
+    held = held_rows(groups, seed, file, by_row)
     return list(itertools.compress(items, ~held)), list(itertools.compress(items, held))

@@ -2,7 +2,6 @@
 
 from zoo._core import import_keras  # noqa: F401
 from zoo.pretrained.keras_model import load_text_model
-from zoo.training.checkpoints import prepare_as_before
 from zoo.training.distillation import distil, start_from, student_config, with_more_sources
 from zoo.training.evaluation import (
     evaluate,
@@ -53,7 +52,6 @@ __all__ = [
     "new_speech_model",
     "new_text_model",
     "parallel_diagnostics",
-    "prepare_as_before",
     "pretrained_label_model",
     "pretrained_speech_model",
     "pretrained_text_model",

@@ -15,9 +15,7 @@ import safetensors.numpy
 
 from zoo._core.errors import ZooError, first_line
 from zoo._core.files import locked, new_folder, staging
-from zoo._core.validation import Fields
 from zoo.models.weights import adapters, assign_weights, named_weights, plain_weights
-from zoo.preparation import LATEST, PREPARATION
 from zoo.pretrained.folder import Arrays, Folder
 from zoo.pretrained.stored import StoredModel
 from zoo.training.history import History, Record
@@ -48,19 +46,6 @@ def claimed(output_dir: Path) -> Iterator[None]:
             _CLAIMED.remove(folder)
 
 
-def prepare_as_before(output_dir: str | Path) -> None:
-    """Has data held out, and vocabularies learnt, as for any unfinished run in `output_dir`.
-
-    Call it before reading the data. `recipe.begin` does.
-    """
-    checkpoints, way = Checkpoints(Path(output_dir)), LATEST
-    with contextlib.suppress(OSError, ValueError):  # `restore` reports a damaged one.
-        if checkpoints.resumable():
-            run = (checkpoints.path(checkpoints.steps()[-1]) / RUN).read_bytes()
-            way = Fields.parse(run, RUN).get("preparation", 1)
-    PREPARATION.set(way)
-
-
 class Checkpoints:
     """`output_dir/checkpoints/step-N`. Each appears and disappears whole, by a rename."""
 
@@ -77,6 +62,13 @@ class Checkpoints:
     def resumable(self) -> bool:
         return bool(self.steps()) and not (self.path(self.steps()[-1]) / "finished").exists()
 
+    def holds_out_by_row(self) -> bool:
+        """Whether the unfinished run began in format version 1, and so held out its data by row."""
+        if not self.resumable():
+            return False
+        with _reading(path := self.path(self.steps()[-1])):
+            return _read_run(path).get("preparation", 1) == 1
+
     def mark_finished(self) -> None:
         (self.path(self.steps()[-1]) / "finished").touch()
 
@@ -91,7 +83,7 @@ class Checkpoints:
         """`optimizer` is `describe`'s account of it, from before any step or callback."""
         run = {
             "format_version": FORMAT_VERSION,
-            "preparation": PREPARATION.get(),
+            "preparation": 1 if self.holds_out_by_row() else 2,
             "settings": _described(settings),
             "optimizer": optimizer,
             "data": _data(batches),

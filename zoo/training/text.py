@@ -50,14 +50,12 @@ def new_text_model(
         seed: chooses the sample of a large corpus that the pieces are learnt from.
         teacher: a model whose vocabulary and prefix it takes instead.
         vocabulary: a SentencePiece model's file, to take instead.
-        units: what a token is: `"sentencepiece"` (the default), `"character"` or `"word"`.
+        units: what a learnt token is: `"sentencepiece"` (the default), `"character"` or `"word"`.
         **blocks: `Seq2Seq`'s `encoder_block` and `decoder_block`.
     """
     fields: dict[str, Any]
     if vocabulary and teacher:
         raise ZooError("a teacher settles the vocabulary; leave --vocabulary out")
-    if units and (vocabulary or teacher):
-        raise ZooError("--vocabulary or --teacher settles what a token is; leave --units out")
     if vocabulary:
         prefix, (tokenizer, fields) = "", read_vocabulary(vocabulary)
     elif teacher is None:

@@ -11,7 +11,6 @@ from typing import Any
 import sentencepiece
 
 from zoo._core.errors import ZooError, first_line
-from zoo.preparation import is_first_way
 
 UNKNOWN_SURFACE = " \u2047 "  # how SentencePiece spells its unknown token
 UNITS = {"sentencepiece": "bpe", "character": "char", "word": "word"}  # `Tokenizer.learn`'s kinds
@@ -57,8 +56,6 @@ class Tokenizer:
         `seed` chooses among more than two million texts.
         """
         settings: dict[str, Any] = {"model_type": kind, "vocab_size": size}
-        if is_first_way():
-            return cls(_trained(texts, seed, settings))
         texts, settings["normalization_rule_name"] = list(texts), "identity"
         if kind == "bpe":
             with contextlib.suppress(ZooError):

@@ -6,6 +6,7 @@ from zoo.training.recipe.datasets import (
     read_labelled,
     read_parallel_text,
     read_task,
+    vocabulary,
 )
 from zoo.training.recipe.flags import (
     define_clean_flag,
@@ -48,4 +49,5 @@ __all__ = [
     "run",
     "score",
     "show_defaults",
+    "vocabulary",
 ]

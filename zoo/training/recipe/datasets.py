@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import logging
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from zoo import data
 from zoo._core.errors import ZooError
 from zoo.data import labelled, manifests, multi30k, screening, splitting, tasks
-from zoo.preparation import is_first_way
-from zoo.training.recipe.flags import FLAGS
+from zoo.training.checkpoints import Checkpoints
+from zoo.training.recipe.flags import FLAGS, given, output_dir
 from zoo.training.recipe.modes import choose_mode
+from zoo.training.reporting import FLAGFILE
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +45,9 @@ def read_parallel_text(clean: bool = False) -> Splits:
 
     if FLAGS.train:
         train = data.screen(read(FLAGS.train), clean)
-        return _with_mode(_splits("pairs", read, lambda train: train.hold_out(FLAGS.seed), train))
+        return _with_mode(
+            _splits("pairs", read, lambda train: train.hold_out(FLAGS.seed, _by_row()), train)
+        )
     train, valid, test = data.download_multi30k(FLAGS.languages, FLAGS.dataset_url)
     train = data.screen(train, clean)
     splits = _splits("pairs", read, lambda _: (train, valid), train, test)
@@ -57,7 +61,9 @@ def read_clips() -> Splits:
         clips = data.read_clips(source, FLAGS.columns)
         return [x._replace(text=x.text.lower()) for x in clips] if FLAGS.lowercase else clips
 
-    return _splits("clips", read, lambda x: manifests.hold_out(x, FLAGS.seed), read(FLAGS.train))
+    return _splits(
+        "clips", read, lambda x: manifests.hold_out(x, FLAGS.seed, _by_row()), read(FLAGS.train)
+    )
 
 
 def read_labelled(
@@ -83,8 +89,9 @@ def read_labelled(
         return examples
 
     def hold_out(examples: Sequence[Any]) -> Any:
-        groups = np.arange(len(examples)) if is_first_way() else _input_keys(examples)
-        return splitting.hold_out(examples, groups, FLAGS.seed, FLAGS.train)
+        by_row = _by_row()
+        groups = np.arange(len(examples)) if by_row else _input_keys(examples)
+        return splitting.hold_out(examples, groups, FLAGS.seed, FLAGS.train, by_row)
 
     return _splits("examples", read, hold_out, list(itertools.compress(every, kept))), names
 
@@ -108,21 +115,48 @@ def read_task(
 
     def hold_out(corpus: data.Corpus) -> Any:
         # Questions on one paragraph stay together, as do the pairs made of one row.
+        by_row = _by_row()
         first: dict[int, str] = {}
         rows = (
-            str(line) if is_first_way() else first.setdefault(line, source)
+            str(line) if by_row else first.setdefault(line, source)
             for line, source, _ in corpus.pairs
         )
         contexts = (pair.source.partition(" context: ")[2] for pair in corpus.pairs)
         texts = [context or row for context, row in zip(contexts, rows, strict=True)]
-        groups = np.array(texts, object) if is_first_way() else splitting.content_keys(texts)
-        parts = splitting.hold_out(corpus.pairs, groups, FLAGS.seed, corpus.name)
+        groups = np.array(texts, object) if by_row else splitting.content_keys(texts)
+        parts = splitting.hold_out(corpus.pairs, groups, FLAGS.seed, corpus.name, by_row)
         return [data.Corpus(corpus.name, part) for part in parts]
 
     def read(path: str) -> data.Corpus:
         return data.read_task(task, path, FLAGS.columns, symbols)
 
     return _with_mode(_splits("pairs", read, hold_out, train), task), symbols
+
+
+def vocabulary() -> str | Path | None:
+    """The SentencePiece model that a new model should take: that of `--vocabulary`, or that of the
+    unfinished run which this command resumes. With None, the model learns one from its data.
+    """
+    if FLAGS.vocabulary:
+        if "units" in FLAGS and FLAGS.units:
+            raise ZooError("--vocabulary settles what a token is; leave --units out")
+        return FLAGS.vocabulary
+    checkpoints = Checkpoints(output_dir())
+    if not checkpoints.resumable() or FLAGS.changed_data == "restart":
+        return None
+    # If the user now asks for another vocabulary, it is learnt, and resuming names the clash.
+    flagfile = output_dir() / FLAGFILE
+    earlier = flagfile.read_text("utf-8", "replace").split("\n") if flagfile.is_file() else []
+    shaping = [name for name in ("units", "vocabulary", "vocabulary_size") if name in FLAGS]
+    before = {line for line in earlier if line.partition("=")[0].removeprefix("--") in shaping}
+    if before != {f"--{name}={value}" for name, value in given(*shaping).items()}:
+        return None
+    path = checkpoints.path(checkpoints.steps()[-1]) / data.Tokenizer.file_name
+    return path if path.is_file() else None
+
+
+def _by_row() -> bool:
+    return Checkpoints(output_dir()).holds_out_by_row() and FLAGS.changed_data != "restart"
 
 
 def _with_mode(splits: Splits, task: str | None = None) -> Splits:

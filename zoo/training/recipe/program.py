@@ -16,7 +16,7 @@ from zoo._core import distribution
 from zoo._core.errors import ZooError, reported, silenced
 from zoo._core.user_modules import import_modules
 from zoo.pretrained.stored import StoredModel, check_free
-from zoo.training.checkpoints import Checkpoints, claimed, prepare_as_before
+from zoo.training.checkpoints import Checkpoints, claimed
 from zoo.training.recipe.command_line import check_inputs_survive, read_command_line
 from zoo.training.recipe.flags import FLAGS, define_import_flag, flagfile, given, output_dir
 from zoo.training.settings import DEFAULTS, LORA_RATE, TrainingSettings
@@ -53,7 +53,6 @@ def begin(defaults: str, lora: bool = False) -> TrainingSettings:
     settings = TrainingSettings(**(usual | given(*names)))
     flagfile(settings)
     check_free(output_dir(), _may_overwrite())
-    prepare_as_before(output_dir())
     several = FLAGS.num_workers > 1
     if several != bool(re.fullmatch(r".+:\d+", FLAGS.coordinator or "")):
         raise ZooError("several machines need both --num_workers and --coordinator HOST:PORT")
