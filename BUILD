@@ -57,6 +57,7 @@ py_library(
         {test.split("/")[1]: test.rpartition("/")[0] for test in glob(["tests/*/test_*.py"])},
         docs = "tests/test_docs.py",
         layout = "tests/test_layout.py",
+        own_task = "tests/test_own_task.py",
         platforms = "tests/test_platforms.py",
         reference = "tests/test_reference.py",
     ).items()

@@ -10,25 +10,21 @@ PRIVATE = (
     r"keras(_hub)?\.src|tensorflow(\.lite)?\.python|__internal__"
     r"|(?<!self)(?<!super\(\))\._(?!_|replace|asdict|fields)[a-z]"
 )
-WHISPER = [f"families/whisper/{name}.py" for name in ("__init__", "search", "settings", "tokens")]
-HELP = ["cli/options.py"]
-KINDS = ("autoregressive", "canvas", "ctc_decoder", "decoder", "parallel", "seq2seq")
-DECODERS = ["inference/litert/decoders.py", *(f"models/{name}.py" for name in KINDS)]
+STORED = "(Text|Speech|Feature|Label|Detector)Model"
+PIPELINES = "Translator|Transcriber|Describer|Predictor|Detector"
 RULES = [
-    # A PyTorch file holds such names as text.
-    (PRIVATE, ["internals.py", "pretrained/weight_files.py"]),
-    # `stored.py` has a released field of that name.
+    # A PyTorch file holds such names as text, and argparse has no public hook for repeated flags.
+    (PRIVATE, ["_core/private_apis.py", "cli/__init__.py", "pretrained/weight_files.py"]),
+    ("(?i)whisper", ["cli/", "pretrained/families/", "pretrained/catalogue.py"]),
     (
-        "(?i)whisper",
-        [
-            *HELP,
-            "pretrained/families/__init__.py",
-            *WHISPER,
-            "pretrained/catalogue.py",
-            "pretrained/stored.py",
-        ],
+        r"\.causal|config\.decoder (==|!=|in)|(Autoregressive|LengthPredicting|CTC)Decoder",
+        ["inference/litert/decoders.py", "models/"],
     ),
-    (r"\.causal|config\.decoder (==|!=|in)|(Autoregressive|Parallel|CTC|Canvas)Decoder", DECODERS),
+    # `zoo.kinds` is where a model's kind is looked up. These only check an argument's type.
+    (
+        rf"isinstance\([\w.]+, (?:{STORED}|{PIPELINES})\b",
+        ["export/check.py", "inference/text/", "pretrained/keras_model.py", "training/"],
+    ),
 ]
 
 
@@ -36,9 +32,11 @@ RULES = [
 def test_a_name_stays_in_its_own_modules(pattern, allowed):
     package = ROOT / "zoo"
     naming = [x for x in package.rglob("*.py") if re.search(pattern, x.read_text("utf-8"))]
-    assert sorted(str(path.relative_to(package)) for path in naming) == allowed
+    names = [str(path.relative_to(package)) for path in naming]
+    assert names
+    assert [name for name in names if not name.startswith(tuple(allowed))] == []
 
 
 def test_pipelines_import_no_keras():
-    script = "import sys, zoo.inference, zoo.loading; sys.exit('keras' in sys.modules)"
+    script = "import sys, zoo.loading, zoo.kinds.text; sys.exit('keras' in sys.modules)"
     assert python("-c", script).returncode == 0

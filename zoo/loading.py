@@ -11,22 +11,9 @@ from typing import Any
 from zoo._core import cache
 from zoo._core.errors import UnavailableError, ZooError
 from zoo.decoding.options import DecodingOptions
-from zoo.inference import (
-    Describer,
-    Detector,
-    DetectorModel,
-    FeatureModel,
-    LabelModel,
-    Predictor,
-    SpeechModel,
-    TextModel,
-    Transcriber,
-    Translator,
-)
 from zoo.inference.engine import Engine
 from zoo.inference.litert.convert import check_precision, converted, read_export
 from zoo.inference.text.program import SOURCE
-from zoo.pretrained.adapting import with_task
 from zoo.pretrained.catalogue import BUNDLED, DEFAULT_TRANSLATOR, locate
 from zoo.pretrained.checkpoint import blamed
 from zoo.pretrained.folder import CONFIG, LITE_CONFIG, Folder
@@ -35,11 +22,6 @@ logger = logging.getLogger(__name__)
 
 Name = str | Path
 Models = dict[str, Any]  # the "model", and any "draft" or "rerank"
-_UNHELPED: dict[type, Any] = {
-    LabelModel: Predictor,
-    FeatureModel: Describer,
-    DetectorModel: Detector,
-}
 
 
 def load(
@@ -109,7 +91,7 @@ class Loader:
         return self._pipeline(self._for_keras())
 
     def _pipeline(self, models: Models) -> Any:
-        helpers, options = dict(models), dict(self.options)
+        helpers = dict(models)
         main = helpers.pop("model")
         for role, helper in helpers.items():
             if type(helper) is not type(main):
@@ -118,17 +100,7 @@ class Loader:
                 )
         if self.copies:
             helpers["draft"] = SOURCE
-        if isinstance(main, SpeechModel) and not (self.copies or "rerank" in helpers):
-            return Transcriber(main, **helpers, **options)
-        if type(main) in _UNHELPED and not helpers:
-            return _UNHELPED[type(main)](main, **options)
-        if not isinstance(main, TextModel):
-            raise ZooError("that draft or reranker applies only to models from text to text")
-        if (task := options.pop("task", None)) and task != main.task:
-            if isinstance(main.model, Engine):
-                raise ZooError(f"this LiteRT model was converted with task={main.task}")
-            main = with_task(main, task)
-        return Translator(main, **helpers, **options)
+        return main.kind.pipeline(main, helpers, self.options)
 
     def _for_keras(self) -> Models:
         from zoo._core import import_keras  # noqa: F401

@@ -36,7 +36,7 @@ def only_signatures(signatures):
             super().__init__(*arguments)
             self.signatures = {name: self.signatures[name] for name in signatures.split()}
 
-    return mock.patch("zoo.export.saved_model.Service", Fewer)
+    return mock.patch("zoo.export.signatures.Service", Fewer)
 
 
 def export_with(signatures, loaded, folder, xla=False):

@@ -19,7 +19,8 @@ from zoo.decoding.program import Search
 from zoo.export import export_saved_model
 from zoo.inference import Transcriber
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import best_outputs, on_keras
+from zoo.inference.pipeline import on_keras
+from zoo.inference.search import best_outputs
 from zoo.pretrained.families.whisper.settings import special_tokens
 from zoo.pretrained.folder import Folder
 

@@ -21,7 +21,8 @@ from zoo.explain import Explainer
 from zoo.export import export_litert
 from zoo.export.graph import tokenizers
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import best_outputs, on_keras
+from zoo.inference.pipeline import on_keras
+from zoo.inference.search import best_outputs
 
 FOLDER = ROOT / "tests/families/checkpoints"
 NAMES = ["marian", "marian_separate", "m2m100", "nllb", "mbart50", "t5", "t5_v1_1", "mt5"]

@@ -11,7 +11,7 @@ from zoo.data import Batches
 from zoo.data.examples import Example
 from zoo.decoding.program import Search
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import best_outputs
+from zoo.inference.search import best_outputs
 from zoo.training import Metric, TrainingSettings, load_text_model
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.history import History

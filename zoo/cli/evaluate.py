@@ -2,17 +2,14 @@
 
 import argparse
 import json
-import re
 from pathlib import Path
-from typing import Any
 
-from zoo import data
 from zoo._core.errors import ZooError
 from zoo._core.files import staging
 from zoo.cli.guard import check_listed_files
 from zoo.cli.options import add_model_options, load_model
 from zoo.data.corpus import read_aligned
-from zoo.data.lines import read_lines
+from zoo.kinds.base import EvaluationData
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +46,14 @@ def run(arguments: argparse.Namespace) -> None:
     corpus = None if arguments.data else read_aligned(source, arguments.reference)
     if arguments.output:
         _check_writable(arguments.output)
-    evaluator = _evaluator(load_model(arguments, progress=True), corpus, arguments)
+    loaded = load_model(arguments, progress=True)
+    columns = arguments.columns.split(",") if arguments.columns else None
+    kind = loaded.stored.kind
+    examples = kind.read_examples(loaded, EvaluationData(arguments.data, columns, corpus))
+    evaluator = kind.evaluator(loaded, examples, arguments.tokenize)
+    check_listed_files(arguments, evaluator.files)
+    if not evaluator.lines and (arguments.output or arguments.hypotheses):
+        raise ZooError("this model is scored by perplexity, which has no outputs")
     if corpus:  # Blank lines count, so that other tools can pair the files up.
         evaluator = evaluator._replace(lines=[pair.line for pair in corpus.pairs])
     given = arguments.hypotheses
@@ -57,10 +61,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(scores))
         return
-    if "confusion" in scores:
-        from zoo.training.labelling import confusion_table
-
-        print(confusion_table(scores))
+    if evaluator.table:
+        print(evaluator.table(scores))
     for name, value in scores.items():
         if not isinstance(value, dict):
             print(f"{name:<14} {value:.2f}" if isinstance(value, float) else f"{name:<14} {value}")
@@ -72,45 +74,3 @@ def _check_writable(output: Path) -> None:
         raise ZooError(f"{output} is a folder; give --output a file's name")
     with staging(output.parent):
         pass
-
-
-def _evaluator(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace) -> Any:
-    from zoo.training import evaluation, labelling, task_scores
-
-    path, columns = arguments.data, arguments.columns and arguments.columns.split(",")
-    if loaded.verb == "translate" and loaded.task is None:
-        if loaded.stored.only_continues:
-            return _perplexity(loaded, corpus, arguments)
-        corpus = corpus or data.read_pairs(path, columns)
-        return evaluation.translation_evaluator(loaded, corpus, arguments.tokenize)
-    if corpus and not (loaded.verb == "translate" and loaded.task == "summarisation"):
-        raise ZooError("this model needs --data, in the form that its recipe reads")
-    if loaded.verb == "transcribe":
-        clips = data.read_clips(path, columns)
-        check_listed_files(arguments, clips)
-        return evaluation.speech_evaluator(loaded, clips)
-    if loaded.verb == "predict":
-        read = data.read_tagged if loaded.stored.tags_words else data.read_classified
-        return labelling.label_evaluator(loaded, read(path, columns))
-    if loaded.verb != "translate":
-        raise ZooError(f"{arguments.model} is of a kind that `zoo evaluate` has no score for")
-    if loaded.task == "dialogue":
-        _check_no_outputs(arguments)
-    corpus = corpus or data.read_task(loaded.task, path, columns, loaded.stored.symbols)
-    return task_scores.task_evaluator(loaded, corpus)
-
-
-def _perplexity(loaded: Any, corpus: data.Corpus | None, arguments: argparse.Namespace) -> Any:
-    from zoo.training import evaluate_perplexity
-    from zoo.training.evaluation import Evaluator
-
-    _check_no_outputs(arguments)
-    path, columns = arguments.data, arguments.columns and arguments.columns.split(",")
-    is_table = columns or re.search(r"\.(tsv|csv|jsonl|ndjson)(\.gz)?$", str(path), re.IGNORECASE)
-    texts = corpus or (data.read_pairs(path, columns) if is_table else list(read_lines(path)))
-    return Evaluator(lambda: ([], {}), lambda _: evaluate_perplexity(loaded, texts), ())
-
-
-def _check_no_outputs(arguments: argparse.Namespace) -> None:
-    if arguments.output or arguments.hypotheses:
-        raise ZooError("this model is scored by perplexity, which has no outputs")

@@ -4,14 +4,10 @@ import argparse
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from zoo._core.files import check_outputs
 from zoo.cli import transcribe
 from zoo.pretrained.catalogue import BUNDLED, CATALOGUE
-
-if TYPE_CHECKING:
-    from zoo.data.manifests import Clip
 
 # The arguments that name files, by their `dest`. A test fails for a FILE flag that is in neither.
 INPUTS = (
@@ -62,12 +58,8 @@ def check_files(arguments: argparse.Namespace) -> None:
     check_outputs(_outputs(arguments), _inputs(arguments))
 
 
-def check_listed_files(arguments: argparse.Namespace, clips: Iterable["Clip"]) -> None:
-    """The same for the files that `--data` lists, once the model has shown it to list speech."""
-    paths: list[str] = []
-    for clip in clips:
-        listing, _, _ = clip.place.rpartition(":")  # A LibriSpeech folder has many.
-        paths += [listing, str(clip.path)]
+def check_listed_files(arguments: argparse.Namespace, paths: Iterable[str]) -> None:
+    """The same for the files that `--data` lists, which are known once the model is."""
     check_outputs(_outputs(arguments), [(path, path) for path in paths])
 
 

@@ -97,7 +97,7 @@ def encode_pairs(
     lines, sizes, unwritable = table[:, 0], table[:, 1:3], table[:, 3] > 0
     totals = sizes.sum(axis=1, dtype="int64")
     leads = Example([*tokenizer.source_start, *tokenizer.encode(prefix)], [*tokenizer.target_start])
-    tails = Example([*getattr(tokenizer, "source_end", ())] or [end_id], [end_id])
+    tails = Example([*tokenizer.source_end] or [end_id], [end_id])
     every = Examples(ids, starts := np.cumsum(totals) - totals, sizes, leads, tails)
     keep = np.ones(len(every), bool)
 

@@ -1,6 +1,7 @@
 """Turns a loaded model's input, and its output or a given one, into an `Explanation`."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,15 @@ from keras import ops
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
 from zoo.data.audio.read import Audio
-from zoo.data.processors.axes import BEGIN, END, Axis, from_ids, from_text, pooling
-from zoo.data.processors.base import Units
 from zoo.data.tokenizers.languages import check_chosen
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.decoding.program import Search
-from zoo.explain.detections import PictureExplainer
 from zoo.explain.explanation import Explanation
-from zoo.explain.labels import LabelExplainer
+from zoo.explain.inputs import BEGIN, END, Axis, Units, from_ids, from_text, pooling
 from zoo.explain.passes import Case, Passes
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import Pipeline, best_outputs, need_keras
+from zoo.inference.pipeline import Pipeline, need_keras
+from zoo.inference.search import best_outputs
 
 
 class Explainer:
@@ -32,9 +31,8 @@ class Explainer:
 
     def __init__(self, loaded: Pipeline, progress: bool = False) -> None:
         need_keras(loaded, "explain")
-        others = {"predict": LabelExplainer, "detect": PictureExplainer}
-        kind: Any = others.get(loaded.verb, _SequenceExplainer)
-        self._explain, self._name = kind(loaded, progress), loaded.name
+        self._explain = loaded.stored.kind.explainer(loaded, progress)
+        self._name = loaded.name
 
     def __call__(self, source: Any, target: str | None = None) -> Any:
         """An `Explanation` of a `source` that is a text or a recording, or a `PictureExplanation`.
@@ -45,11 +43,14 @@ class Explainer:
         return dataclasses.replace(self._explain(source, target), model_name=self._name)
 
 
-class _SequenceExplainer:
-    def __init__(self, loaded: Pipeline, progress: bool) -> None:
+class SequenceExplainer:
+    """Explains a `Seq2Seq`. `units_of(processor, source)` cuts its input into units."""
+
+    def __init__(self, loaded: Pipeline, units_of: Callable[..., Units], progress: bool) -> None:
+        self._units_of = units_of
         if loaded.prompt[:1] not in ([], [loaded.model.config.begin_id]):
             raise ZooError("an explanation takes no prompt")
-        if getattr(loaded.model.config, "writes_frames", False):
+        if loaded.model.config.writes_frames:
             raise ZooError("a model with no decoder attends to no source; see its word times")
         check_chosen(loaded.tokenizer)
         self._loaded, self._passes, self._progress = loaded, Passes(loaded), progress
@@ -58,7 +59,7 @@ class _SequenceExplainer:
 
     def __call__(self, source: str | Audio, target: str | None) -> Explanation:
         config, decoder, prompt = self._model.config, self._model.decoder, self._loaded.prompt
-        given = self._loaded.stored.processor.units(source)
+        given = self._units_of(self._loaded.stored.processor, source)
         if target is None or min(prompt, default=0) < 0:  # A search fills in the prompt's gaps.
             rows, run = [given.row | {"prompt": prompt}], RunOptions("graph")
             (own,) = best_outputs(self._loaded, Search(self._options), rows, run)

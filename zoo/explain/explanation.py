@@ -10,10 +10,10 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.files import write_atomically
-from zoo.data.processors.axes import Axis, pooling
 from zoo.explain import saliency
 from zoo.explain.attention import KINDS, joint_rollout, rollout
 from zoo.explain.heatmap import draw
+from zoo.explain.inputs import Axis, pooling
 from zoo.explain.page import page
 from zoo.explain.passes import Case, Passes
 
@@ -45,7 +45,8 @@ class Explanation:
         prefix_words: how many of the source's words are the model's prefix.
         progress: show a bar for that work.
         model_name: for the page to show.
-        is_language_model: it is a language model, whose one attention is cut up into the three kinds.
+        is_language_model: it is a language model, whose one attention is cut up into the three
+            kinds.
     """
 
     attention: dict[str, np.ndarray]

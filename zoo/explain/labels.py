@@ -6,8 +6,8 @@ import numpy as np
 
 from zoo._core.backend import Tensor
 from zoo._core.errors import ZooError
-from zoo.data.processors.axes import Axis
 from zoo.explain.explanation import Explanation
+from zoo.explain.inputs import Axis, word_units
 from zoo.explain.passes import Case, Passes
 from zoo.inference import Predictor
 from zoo.layers.capture import capture
@@ -31,7 +31,7 @@ class LabelExplainer:
 
     def __call__(self, text: Any, target: str | None) -> Explanation:
         stored = self._predictor.stored
-        given, words = stored.processor.units(text), text.split()
+        given, words = word_units(stored.processor, text), text.split()
         source, labels = given.row["source"], self._labels(words, target)
         states, baseline = map(self._passes.states, (given.row, given.removed))
 

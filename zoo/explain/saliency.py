@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from zoo._core.progress import progress_bar
-from zoo.data.processors.axes import pooling
+from zoo.explain.inputs import pooling
 from zoo.explain.passes import Case, Passes
 
 logger = logging.getLogger(__name__)

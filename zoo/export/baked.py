@@ -10,15 +10,15 @@ from zoo._core.errors import ZooError, first_line, silenced
 from zoo._core.private_apis import converter_error
 from zoo.decoding.program import Program, Search
 from zoo.export.saved_model import check_tensorflow
-from zoo.inference import Detector, Predictor, Translator
+from zoo.inference import Translator
 from zoo.inference.litert import baked
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.traces import specs
 
 
 def check_kind(loaded: Pipeline) -> None:
-    if isinstance(loaded, Predictor | Detector):
-        raise ZooError("LiteRT is not for classifiers or taggers, nor for detectors")
+    if not (kind := loaded.stored.kind).converts:
+        raise ZooError(f"LiteRT cannot run {kind.description}; export a SavedModel")
 
 
 def write_baked(folder: Path, loaded: Pipeline, precision: str) -> None:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -30,10 +30,12 @@ from zoo.export.graph.base import (
     UNREAD,
     UNWRITTEN,
 )
-from zoo.export.signatures import Service
 from zoo.inference import Translator
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import best_outputs
+from zoo.inference.search import best_outputs
+
+if TYPE_CHECKING:
+    from zoo.export.signatures import Service
 
 # Inputs that raw and prose handling treat differently.
 _TEXTS = (
@@ -53,7 +55,7 @@ class Probe(NamedTuple):
     pipeline_text: Callable[[int], str] | None = None
 
 
-def make_probes(service: Service) -> Iterator[Probe]:
+def make_probes(service: "Service") -> Iterator[Probe]:
     """One for each signature and shape. Each ends with an empty row, to take that path too."""
     pipeline, processor = service.pipeline, service.processor
     heights, widths = service.shapes or ((2,), [processor.inputs["source"].longest])
@@ -81,7 +83,7 @@ def make_probes(service: Service) -> Iterator[Probe]:
         yield _pipeline_probe(service, pipeline)
 
 
-def _pipeline_probe(service: Service, translator: Translator) -> Probe:
+def _pipeline_probe(service: "Service", translator: Translator) -> Probe:
     """Holds the export against the whole pipeline, where the others hold it against the search."""
     reader = service.signatures[DEFAULT].reader
     inputs = {x.name: array for x, array in zip(reader.inputs, reader.request(_TEXTS), strict=True)}
@@ -94,7 +96,7 @@ def _pipeline_probe(service: Service, translator: Translator) -> Probe:
 
 
 def _reply(
-    service: Service, sources: list[Any], found: list[Output], as_ids: bool
+    service: "Service", sources: list[Any], found: list[Output], as_ids: bool
 ) -> dict[str, list[Any]]:
     def status(source: Any, output: Output) -> str:
         if output.at_limit:

@@ -39,7 +39,9 @@ def export_litert(
         if design.converts:
             parts = {x.name: getattr(stored, x.name) for x in dataclasses.fields(stored)[1:]}
             write_export(
-                scratch, Checkpoint(design, parts, dict(plain_weights(stored.model))), precision
+                scratch,
+                Checkpoint(stored.kind, design, parts, dict(plain_weights(stored.model))),
+                precision,
             )
         else:
             write_baked(scratch, translator, precision)

@@ -10,12 +10,11 @@ import tensorflow as tf
 from zoo._core import backend
 from zoo._core.errors import ZooError, first_line
 from zoo._core.validation import check_text
-from zoo.export.check import check, make_probes, predict_request, write_requests
+from zoo.export.check import check, predict_request, write_requests
 from zoo.export.detection import DetectionService
 from zoo.export.publishing import publish, unfinished_version
 from zoo.export.replay import WARM_UP
 from zoo.export.signatures import Service
-from zoo.inference import Detector
 from zoo.inference.pipeline import Pipeline, need_keras
 
 logger = logging.getLogger(__name__)
@@ -41,10 +40,10 @@ def export_saved_model(loaded: Any, output: str | Path, *, xla: bool = False) ->
     if output.name in ("", ".."):
         raise ZooError(f"{output} gives the model no name; try saved_models/NAME")
     check_text(str(output), "the output folder's name")
-    service: Any = (DetectionService if isinstance(loaded, Detector) else Service)(loaded, xla)
+    service = loaded.stored.kind.service(loaded, xla)
     with unfinished_version(output) as scratch:
         logger.info(f"Tracing the signatures {', '.join(service.signatures)}")
-        probes = list(service.probes() if isinstance(loaded, Detector) else make_probes(service))
+        probes = list(service.probes())
         requests = [predict_request(output.name, x.signature, x.inputs) for x in probes]
         try:
             tf.saved_model.save(service.root, str(scratch), service.functions())

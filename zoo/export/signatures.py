@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -13,6 +13,7 @@ from zoo.data.tokenizers.languages import unchosen, with_languages
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Input, Search
 from zoo.decoding.search import Hypotheses
+from zoo.export.check import Probe, make_probes
 from zoo.export.graph.base import (
     AT_LIMIT,
     DEFAULT,
@@ -20,6 +21,7 @@ from zoo.export.graph.base import (
     TOKEN_IDS,
     UNREAD,
     UNWRITTEN,
+    GraphProcessor,
     Reader,
     Rows,
     first_trouble,
@@ -90,7 +92,7 @@ class Service:
         if lacks_languages := bool(unchosen(pipeline.tokenizer)):
             pipeline = _with_any_languages(pipeline)
         self.pipeline, self.processor = pipeline, pipeline.stored.processor
-        self._programs, self._graph = pipeline.engine.programs, self.processor.in_graph()
+        self._programs, self._graph = pipeline.engine.programs, self._graph_processor()
         given = dataclasses.replace(pipeline.stored.decoding, n_best=1)
         readers, self.unknown_ids = self._graph.readers, self._graph.unknown_ids
         if lacks_languages:  # Then every request must name them.
@@ -148,6 +150,12 @@ class Service:
             f"{', '.join(f'{key}={value}' for key, value in options.changed().items())} |"
             for name, (reader, options) in self.signatures.items()
         ]
+
+    def probes(self) -> Iterator[Probe]:
+        return make_probes(self)
+
+    def _graph_processor(self) -> GraphProcessor:
+        return self.pipeline.stored.kind.graph_processor(self.processor)
 
     def _searcher(self, options: DecodingOptions) -> Searcher:
         prompted = Search(options, prompt_length=len(self.pipeline.prompt))

@@ -7,7 +7,9 @@ from typing import Any
 from zoo._core.errors import ZooError
 from zoo.decoding.program import Search
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import Pipeline, best_outputs
+from zoo.inference.pipeline import Pipeline
+from zoo.inference.programs import SequencePrograms
+from zoo.inference.search import best_outputs
 from zoo.pretrained.stored import FeatureModel
 
 logger = logging.getLogger(__name__)
@@ -22,6 +24,7 @@ class Describer(Pipeline):
     """
 
     verb = "describe"
+    programs_class = SequencePrograms
 
     def __init__(self, feature_model: FeatureModel, **options: Any) -> None:
         super().__init__(feature_model, RunOptions(), options)

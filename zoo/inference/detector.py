@@ -71,6 +71,7 @@ class Detector(Pipeline):
     """
 
     verb = "detect"
+    programs_class = DetectionPrograms
 
     def __init__(self, detector_model: DetectorModel, **options: Any) -> None:
         super().__init__(detector_model, DetectionOptions(), options)

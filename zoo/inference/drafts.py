@@ -11,7 +11,8 @@ from zoo.data.lines import read_lines
 from zoo.data.processors.base import Processor
 from zoo.decoding.program import Row, Search
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import Pipeline, best_outputs
+from zoo.inference.pipeline import Pipeline
+from zoo.inference.search import best_outputs
 
 _REACH = 512  # tokens of a long draft, on each side of where a sentence should be
 

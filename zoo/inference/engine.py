@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -71,6 +71,22 @@ class RunOptions:
 
     def __post_init__(self) -> None:
         check_fields(self)
+
+
+class Programs(Protocol):
+    """The tensor programs of one stored model, which any engine or export can run.
+
+    Attributes:
+        models: its network, then those of any drafter or reranker.
+    """
+
+    models: list[Any]
+
+    def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
+        """The defaults with `changes`. Raises `ZooError` if the model cannot honour them."""
+
+    def build(self, name: ProgramKey) -> Program:
+        """The program that the key identifies, as a function of tensors."""
 
 
 class Engine:

@@ -8,7 +8,7 @@ from zoo._core import backend
 from zoo._core.errors import ZooError
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Program, ProgramKey, Row, Search
-from zoo.inference.engine import Engine, RunOptions
+from zoo.inference.engine import Engine, Programs, RunOptions
 
 # Compiling takes seconds for each shape, which only about this many rows win back. On a GPU a
 # plain graph waits for a copy to the host several times a token, so far fewer do.
@@ -20,7 +20,7 @@ class KerasEngine(Engine):
 
     has_keras_model = True
 
-    def __init__(self, programs: Any) -> None:
+    def __init__(self, programs: Programs) -> None:
         self.programs = programs
         self._rows_run = 0
         self._compiled = functools.lru_cache(maxsize=16)(self._compile)

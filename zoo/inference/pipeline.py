@@ -6,13 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-
 from zoo._core.errors import ZooError
-from zoo.data.processors.prompter import Output
-from zoo.decoding.program import Row, Search
-from zoo.inference.engine import RunOptions
-from zoo.inference.engines import engine_for
+from zoo.inference.engine import Engine, RunOptions
+from zoo.inference.litert.model import LiteEngine, LiteModel
+from zoo.pretrained.stored import StoredModel
 
 logger = logging.getLogger(__name__)
 
@@ -25,12 +22,13 @@ class Pipeline:
     """
 
     verb: ClassVar[str]
+    programs_class: ClassVar[type]  # what its engine runs: see `Programs`
     _stored_options: ClassVar[Sequence[str]] = ()  # the run options that `_settle` puts in `stored`
     name = ""  # what it was loaded by; of a path, only the last part
     unexported: Sequence[str] = ()  # options that are set, and that no export could honour
 
     def __init__(self, stored: Any, run: RunOptions, options: dict, **helpers: Any) -> None:
-        self.stored, self.engine = stored, engine_for(stored, **helpers)
+        self.stored, self.engine = stored, self._make_engine(stored, helpers)
         self.helped = any(helpers.values())  # by a drafter or a reranker inside its programs
         self.original: Callable[[], Pipeline] | None = None
         self._run: Any = run
@@ -56,6 +54,16 @@ class Pipeline:
         self.stored.save(folder, overwrite)
         for name in self.unstored:
             logger.warning("%s does not hold the option %s; give it when you load it", folder, name)
+
+    def _make_engine(self, stored: StoredModel, helpers: dict[str, Any]) -> Engine:
+        if isinstance(stored.model, Engine):  # a LiteRT file with its search baked in
+            return stored.model
+        programs = self.programs_class(stored, **helpers)
+        if isinstance(stored.model, LiteModel):
+            return LiteEngine(programs)
+        from zoo.inference.keras_engine import KerasEngine  # The model has imported Keras already.
+
+        return KerasEngine(programs)
 
     def _settle(self, changes: dict[str, Any]) -> tuple[Any, Any]:
         """Hands each keyword to the options that it belongs to. None changes nothing."""
@@ -86,37 +94,3 @@ def need_keras(pipeline: Pipeline, verb: str) -> None:
     on_keras(pipeline)
     if not pipeline.engine.has_keras_model:
         raise ZooError(f"cannot {verb} a LiteRT model; use its original")
-
-
-def best_outputs(
-    pipeline: Pipeline, search: Search, rows: Sequence[Row], run: RunOptions, retry: bool = True
-) -> list[Output]:
-    """The best hypothesis for each row, after any retries that the model's family makes."""
-    processor, options = pipeline.stored.processor, search.options
-    if options.samples:
-        # The same noise for every row, so that no result depends on its place in the batch.
-        random = np.random.default_rng(options.seed)
-        noise = random.random((options.n_best, processor.config.max_length), "float32")
-        rows = [row | {"noise": noise} for row in rows]
-
-    def read(found: Row) -> Output:
-        tokens = found["tokens"][0, : found["lengths"][0]].tolist()
-        score, at_limit = float(found["scores"][0]), bool(found["at_limit"][0])
-        log_prob = score * (len(tokens) + 1) ** (options.length_penalty - 1)
-        prompt = list(map(int, found.get("prompt", processor.prompt())))
-        return Output(tokens, processor.decode(tokens), score, log_prob, at_limit, prompt, found)
-
-    outputs = list(map(read, pipeline.engine.run(search, rows, run))) if rows else []
-    return retried(pipeline, search, rows, run, outputs) if retry else outputs
-
-
-def retried(
-    pipeline: Pipeline, search: Search, rows: Sequence[Row], run: RunOptions, outputs: list[Output]
-) -> list[Output]:
-    def sample(numbers: list[int], temperature: float) -> list[Output]:
-        sampling = search.options.override(temperature=temperature, seed=0)
-        freer = dataclasses.replace(search, options=sampling, drafted=False)
-        return best_outputs(pipeline, freer, [rows[number] for number in numbers], run)
-
-    prompter = pipeline.stored.processor.prompter
-    return outputs if search.options.samples else prompter.retried(outputs, sample)

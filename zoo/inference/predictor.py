@@ -74,6 +74,7 @@ class Predictor(Pipeline):
     """
 
     verb = "predict"
+    programs_class = LabelPrograms
 
     def __init__(self, label_model: LabelModel, **options: Any) -> None:
         super().__init__(label_model, RunOptions(), options)

@@ -10,6 +10,7 @@ import numpy as np
 from zoo._core import backend
 from zoo._core.errors import ZooError
 from zoo.decoding.methods import check_options, generate
+from zoo.decoding.network import Network
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Hypotheses, Rule
@@ -19,7 +20,7 @@ from zoo.models.batch_checks import check_ids
 class Generator:
     """Keeps what it has compiled, which reads the weights as they are at each call."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Network) -> None:
         self._model = model
         self._compiled = functools.lru_cache(maxsize=8)(self._compile)
 

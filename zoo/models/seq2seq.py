@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from zoo import layers
@@ -22,7 +23,7 @@ from zoo.models.generate import Generator
 from zoo.models.losses import Objective, ctc_loss
 from zoo.models.non_autoregressive import CTCDecoder, LengthPredictingDecoder, NoDecoder
 from zoo.models.stack import Decoder
-from zoo.models.weights import add_adapters, named_weights
+from zoo.models.weights import add_adapters, assign_weights, named_weights, plain_weights
 
 _PARTS = {
     "encoder_block": layers.EncoderBlock,
@@ -148,6 +149,29 @@ class Seq2Seq(Model):
             NumPy arrays, of which `tokens[row, 0, : lengths[row, 0]]` is a row's best output.
         """
         return self._generator(source, prefix, tuple(rules), options)
+
+    def with_config(self, **changes: Any) -> Self:
+        """A model with the same weights, and these `changes` to its config.
+
+        A larger `vocabulary_size` gives each new token a random row that is like the old ones.
+        """
+        if all(getattr(self.config, name) == value for name, value in changes.items()):
+            return self
+        architecture = self.architecture()
+        architecture["config"] |= changes
+        changed = self.from_config(architecture)
+        arrays = dict(plain_weights(self))
+        added = changed.config.vocabulary_size - self.config.vocabulary_size
+        random = np.random.default_rng(0)
+        for name, table in arrays.items():
+            if added > 0 and name.startswith(("embedding.", "ctc_head.")):
+                has_token_columns = name == "ctc_head.kernel"
+                old = table.T if has_token_columns else table
+                new = random.normal(old.mean(0), old.std(0), (added, *old.shape[1:]))
+                rows = np.concatenate([old, new], dtype=table.dtype)
+                arrays[name] = rows.T if has_token_columns else rows
+        assign_weights(changed, arrays)
+        return changed
 
     def enable_lora(self, rank: int, tables: bool = False) -> None:
         """Freezes the weights, and adds adapters to each attention's queries and values.

@@ -1,51 +1,22 @@
-"""Carries a model's weights over to a changed config, or to a task."""
+"""Readies a text model for a task, or a language model to answer a source."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo.data import tasks
 from zoo.data.processors.chat_template import single_turn
 from zoo.data.processors.text import framed
-from zoo.inference.litert.model import LiteModel
 from zoo.pretrained.stored import TextModel
 
 # A task's input cannot be split as a translation's can. Only learned positions set a real limit.
 TASK_LENGTH = 2048
 
 
-def reconfigured(model: Any, changes: dict[str, Any]) -> Any:
-    """The same weights under a config with `changes`. New tokens get random rows like the old."""
-    if all(getattr(model.config, name) == value for name, value in changes.items()):
-        return model
-    if isinstance(model, LiteModel):
-        return model.with_room(changes["max_length"])
-    from zoo.models.weights import assign_weights, plain_weights  # Keras is there, with the model.
-
-    architecture = model.architecture()
-    architecture["config"] |= changes
-    changed, random = type(model).from_config(architecture), np.random.default_rng(0)
-    arrays = dict(plain_weights(model))
-    if (added := changed.config.vocabulary_size - model.config.vocabulary_size) > 0:
-        for name, table in arrays.items():
-            if name.startswith(("embedding.", "ctc_head.")):
-                turn = (
-                    np.transpose if name == "ctc_head.kernel" else np.asarray
-                )  # to rows of tokens
-                old = turn(table)
-                rows = random.normal(old.mean(0), old.std(0), (added, *old.shape[1:]))
-                arrays[name] = turn(np.concatenate([old, rows], dtype=table.dtype))
-    assign_weights(changed, arrays)
-    return changed
-
-
 def answering(text_model: TextModel) -> TextModel:
     """A language model that is told where a source ends: by its chat template, or by a new line."""
     config, tokenizer = text_model.model.config, text_model.tokenizer
-    if not config.is_language_model or getattr(tokenizer, "source_end", None):
+    if not config.is_language_model or tokenizer.source_end:
         return text_model
     frame = [tokenizer.source_start, tokenizer.encode("\n") or [config.end_id]]
     if text_model.chat_template:
@@ -74,7 +45,7 @@ def with_task(
         changes["max_length"] = max_length or max(TASK_LENGTH, model.config.max_length)
     return dataclasses.replace(
         text_model,
-        model=reconfigured(model, changes),
+        model=model.with_config(**changes),
         tokenizer=tokenizer,
         prefix=tasks.TASKS[task].prefix,
         task=task,

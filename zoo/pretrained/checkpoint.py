@@ -1,33 +1,42 @@
-"""Reads a sequence model's files, ours or a family's, for Keras or for LiteRT to build."""
+"""Reads any model's files, ours or a family's, for Keras or for LiteRT to build."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from zoo import kinds
 from zoo._core.errors import UnavailableError, UnsupportedError, ZooError
-from zoo._core.validation import Fields, record
-from zoo.config import Design, ModelConfig
-from zoo.decoding.options import DecodingOptions
-from zoo.pretrained import families, tokenizer_file
+from zoo._core.validation import Fields
+from zoo.pretrained import families
 from zoo.pretrained.families.base import Family
 from zoo.pretrained.folder import CARD, CONFIG, WEIGHTS, Arrays, Folder
 from zoo.pretrained.stored import (
     FORMAT_VERSION,
-    FeatureModel,
-    SpeechModel,
     StoredModel,
-    TextModel,
-    read_text_settings,
 )
 
-_STORED = {"text": TextModel, "audio": SpeechModel, "features": FeatureModel}
+if TYPE_CHECKING:
+    from zoo.kinds.base import Kind
+
+
+class PlainDesign(NamedTuple):
+    """The architecture of a network that its config describes in full."""
+
+    config: Any
 
 
 class Checkpoint(NamedTuple):
-    """`parts` is all that a stored model holds besides the model. `arrays` has `family`'s names."""
+    """A model's files, read but not yet built.
 
-    design: Design
+    Attributes:
+        design: its architecture, as its `kind` reads it.
+        parts: all that the stored model holds besides the network.
+        arrays: the weights, under the names of any `family`.
+    """
+
+    kind: "Kind"
+    design: Any
     parts: dict[str, Any]
     arrays: Arrays
     family: Family | None = None
@@ -37,7 +46,7 @@ class Checkpoint(NamedTuple):
         return self.family.renamed(self.arrays, shapes) if self.family else self.arrays
 
     def stored(self, model: Any) -> StoredModel:
-        return _STORED[model.config.source](model, **self.parts)
+        return self.kind.stored_class(model, **self.parts)
 
 
 @contextlib.contextmanager
@@ -55,49 +64,41 @@ def blamed(name: str | Path) -> Iterator[None]:
         ) from None
 
 
-def is_labeller(config: Fields) -> bool:
-    return {"format_version", "kind"} <= config.values.keys()
-
-
-def is_detector(config: Fields) -> bool:
-    kind = config.values.get("kind" if "format_version" in config.values else "model_type")
-    return kind in ("detector", *families.DETECTORS)
+def kind_of(config: Fields) -> "Kind":
+    """The kind of model that a `config.json` declares: one of ours, or a published family's."""
+    if "format_version" not in config.values:
+        return kinds.named(_family_of(config).kind)
+    # Before format version 3, a `Seq2Seq` recorded only its source.
+    source = config.section("architecture").section("config").get("source", "text")
+    if (name := config.get("kind", source)) not in kinds.MODULES:
+        raise UnsupportedError(f"it is of the kind {name!r}; upgrade seq2seq-zoo to open it")
+    return kinds.named(name)
 
 
 def read_checkpoint(folder: Folder, config: Fields) -> Checkpoint:
     if "format_version" not in config.values:
-        return _import(folder, config)
+        return kind_of(config).import_checkpoint(_family_of(config), folder, config)
     check_version(config, FORMAT_VERSION)
-    design, arrays = read_design(config), folder.weights()
-    check_holds(arrays, _size(design.config))
-    return Checkpoint(design, read_parts(folder, config, design.config), arrays)
+    kind = kind_of(config)
+    design, arrays = kind.read_design(config), folder.weights()
+    check_holds(arrays, kind.least_weights(design))
+    return Checkpoint(kind, design, read_parts(folder, config, design), arrays)
+
+
+def read_parts(folder: Folder, config: Fields, design: Any) -> dict[str, Any]:
+    return kind_of(config).read_settings(folder, config, design) | {"card": read_card(folder)}
+
+
+def _family_of(config: Fields) -> Family:
+    if (name := config.get("model_type", "nameless")) not in families.NAMES:
+        known = ", ".join(families.NAMES)
+        raise UnsupportedError(f"it is a {name!r} model; those that load are {known}")
+    return families.family(name)
 
 
 def check_version(config: Fields, latest: int) -> None:
     if (version := config.need("format_version")) > latest:
         raise UnsupportedError(f"it has format version {version}; upgrade seq2seq-zoo to open it")
-
-
-def read_design(config: Fields) -> Design:
-    architecture = config.section("architecture")
-    blocks = (architecture.need(x, str) for x in ("encoder_block", "decoder_block"))
-    model = record(ModelConfig, architecture.need("config", dict))
-    front_end = architecture.need("front_end", str) if model.source == "features" else None
-    return Design(model, next(blocks), next(blocks), front_end)
-
-
-def read_parts(folder: Folder, config: Fields, model: ModelConfig) -> dict[str, Any]:
-    parts = {
-        "decoding": record(DecodingOptions, config.need("decoding", dict)),
-        "card": read_card(folder),
-    }
-    for name in families.NAMES:
-        if config.get(name, {}) and (restore := families.family(name).restore):
-            parts |= restore(folder, config.section(name))
-    parts["tokenizer"] = parts.get("tokenizer") or tokenizer_file.read(folder, config)
-    # Recipes and families write a card, and size the table to the tokenizer.
-    tokenizer_file.check(parts["tokenizer"], model, config, by_hand=not parts["card"])
-    return parts | read_text_settings(config, model.end_id) if model.source == "text" else parts
 
 
 def read_card(folder: Folder) -> str:
@@ -111,29 +112,3 @@ def check_holds(arrays: Arrays, weights: int) -> None:
     """
     if weights > 4 * sum(array.size for array in arrays.values()):
         raise ZooError(f"{CONFIG} describes a larger model than {WEIGHTS} holds")
-
-
-def _import(folder: Folder, theirs: Fields) -> Checkpoint:
-    if (kind := theirs.get("model_type", "nameless")) not in families.NAMES:
-        known = ", ".join(families.NAMES + families.DETECTORS)
-        raise UnsupportedError(f"it is a {kind!r} model; those that load are {known}")
-    family = families.family(kind)
-    fields = family.config(folder, theirs)
-    try:
-        config = ModelConfig(**fields)
-    except ZooError as error:
-        raise UnsupportedError(error) from None
-    parts = family.parts(folder, theirs)
-    tokenizer_file.check(parts["tokenizer"], config, theirs)
-    shared = config.source_vocabulary_size is None
-    arrays, fields["tie_output"] = family.read_weights(folder, config.tie_output, shared)
-    check_holds(arrays, _size(config))
-    return Checkpoint(Design(ModelConfig(**fields)), parts, arrays, family)
-
-
-def _size(config: ModelConfig) -> int:
-    heads = config.num_heads * config.head_dim if config.head_dim else config.hidden_dim
-    depth = config.num_encoder_layers + config.num_decoder_layers
-    tables = config.vocabulary_size + (config.source_vocabulary_size or 0)
-    kernels = sum(width * width * size for width, size, _ in config.convolutions[1:])
-    return (tables + depth * (heads + config.intermediate_dim)) * config.hidden_dim + kernels

@@ -4,12 +4,13 @@ import functools
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from zoo import kinds
 from zoo._core.errors import ZooError
 from zoo._core.files import staging
 from zoo._core.validation import Fields, check_text
@@ -23,6 +24,9 @@ from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.decoding.options import DecodingOptions
 from zoo.pretrained import tokenizer_file
 from zoo.pretrained.folder import CARD, CONFIG, WEIGHTS
+
+if TYPE_CHECKING:
+    from zoo.kinds.base import Kind
 
 FORMAT_VERSION = 3
 MODES = ("raw", "prose", "by_prefix")
@@ -57,7 +61,7 @@ class StoredModel:
 
         folder = Path(folder)
         check_free(folder, overwrite)
-        arrays = {name: np.ascontiguousarray(x, dtype) for name, x in plain_weights(self.model)}
+        arrays = {name: np.asarray(x, dtype, order="C") for name, x in plain_weights(self.model)}
         files = contents(self, CONFIG, {"format_version": FORMAT_VERSION})
         # Nothing is replaced until all is written. The config goes last: it marks a whole model.
         with staging(folder) as scratch:
@@ -66,6 +70,15 @@ class StoredModel:
                 (scratch / name).write_bytes(content)
             for name in (WEIGHTS, *files):
                 (scratch / name).replace(folder / name)
+
+    @property
+    def kind_name(self) -> str:
+        """Its key in `zoo.kinds.MODULES`, which its folder records. A `Seq2Seq`'s is its source."""
+        return self.model.config.source
+
+    @property
+    def kind(self) -> "Kind":
+        return kinds.named(self.kind_name)
 
     @functools.cached_property
     def processor(self) -> Any:
@@ -107,6 +120,10 @@ class TextModel(StoredModel):
         if self.mode == "prose" and self.task not in (None, "summarisation"):
             raise ZooError(f"an input for {self.task} cannot be split, so it cannot be prose")
 
+    @property
+    def kind_name(self) -> str:
+        return "text"
+
     def source_ids(self, text: str) -> list[int]:
         """What the encoder reads for a `text`: any prefix, its tokens, and the end token."""
         return self.processor.encode(text)["source"]
@@ -130,7 +147,7 @@ class TextModel(StoredModel):
     @property
     def only_continues(self) -> bool:
         """Whether it is a language model that was never taught where a source ends."""
-        return self.model.config.is_language_model and not getattr(self.tokenizer, "source_end", ())
+        return self.model.config.is_language_model and not self.tokenizer.source_end
 
     def _processor(self) -> TextProcessor:
         is_prose = self.role == "translator"
@@ -179,17 +196,19 @@ def _migrated_mode(config: Fields, end_id: int) -> str:
 
 @dataclass(frozen=True)
 class SpeechModel(StoredModel):
-    """A speech recogniser. `whisper`, whatever its name, holds any family's prompter."""
+    """A speech recogniser. Its `prompter`, if it has one, tells it its language and task."""
 
-    whisper: Any = None
+    prompter: Any = None
 
     def _processor(self) -> AudioProcessor:
-        return AudioProcessor(self.tokenizer, self.model.config, self.whisper or Prompter())
+        return AudioProcessor(self.tokenizer, self.model.config, self.prompter or Prompter())
 
 
 def with_language(stored: SpeechModel, language: str | None, **how: bool) -> SpeechModel:
     """See `Prompter.with_language`."""
-    return replace(stored, whisper=stored.whisper and stored.whisper.with_language(language, **how))
+    if stored.prompter is None:
+        return stored
+    return replace(stored, prompter=stored.prompter.with_language(language, **how))
 
 
 @dataclass(frozen=True)
@@ -211,6 +230,10 @@ class LabelModel(StoredModel):
         _check_labels(self.labels, self.model)
 
     @property
+    def kind_name(self) -> str:
+        return "tagger" if self.tags_words else "classifier"
+
+    @property
     def tags_words(self) -> bool:
         return self.model.tags_words
 
@@ -228,6 +251,10 @@ class DetectorModel(StoredModel):
     def __post_init__(self) -> None:
         _check_labels(self.labels, self.model)
 
+    @property
+    def kind_name(self) -> str:
+        return "detector"
+
     def _processor(self) -> Any:
         from zoo.data.processors.image import PictureProcessor  # Only pictures need Pillow.
 
@@ -244,18 +271,12 @@ def _check_labels(labels: Sequence[str], model: Any) -> None:
 def contents(stored: StoredModel, config_name: str, header: dict[str, Any]) -> dict[str, bytes]:
     """A folder's files besides its weights, with the config last."""
     config = header | {
+        "kind": stored.kind_name,
         "architecture": stored.model.architecture(),
         "tokenizer": stored.tokenizer and tokenizer_file.describe(stored.tokenizer),
         "decoding": stored.decoding.changed(),
     }
-    if isinstance(stored, TextModel):
-        config |= text_settings(stored)
-    elif isinstance(stored, SpeechModel):
-        config["whisper"] = stored.whisper and asdict(stored.whisper)
-    elif isinstance(stored, LabelModel):
-        config |= {"kind": "tagger" if stored.tags_words else "classifier", "labels": stored.labels}
-    elif isinstance(stored, DetectorModel):
-        config |= {"kind": "detector", "labels": stored.labels}
+    config |= stored.kind.settings(stored)
     return ({stored.tokenizer.file_name: stored.tokenizer.proto} if stored.tokenizer else {}) | {
         CARD: stored.card.encode(errors="replace"),
         config_name: (json.dumps(config, indent=2, default=np.generic.item) + "\n").encode(),

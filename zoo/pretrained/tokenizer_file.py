@@ -20,7 +20,7 @@ _STARTS = ("source_start", "source_end", "target_start")
 
 
 def describe(tokenizer: Any) -> dict[str, Any]:
-    starts = {name: list(x) for name in _STARTS if (x := getattr(tokenizer, name, ()))}
+    starts = {name: list(x) for name in _STARTS if (x := getattr(tokenizer, name))}
     digest = hashlib.sha256(tokenizer.proto).hexdigest()
     return {"file": tokenizer.file_name, "sha256": digest, **starts}
 
@@ -50,7 +50,7 @@ def check(tokenizer: Any, model_config: Any, config: Fields, by_hand: bool = Fal
     # Tables have spare rows, for special tokens or for a round size, but not so many.
     if size > rows or rows - size > max(rows // 10, 256):
         trouble = f"it has {size:,} tokens for a table of {rows:,}"
-    elif getattr(tokenizer, "end_id", -1) not in (-1, getattr(model_config, "end_id", -1)):
+    elif tokenizer.end_id not in (-1, getattr(model_config, "end_id", -1)):
         trouble = f"it ends a text with token {tokenizer.end_id}, not {model_config.end_id}"
     if trouble and not recorded:
         if not by_hand:

@@ -224,7 +224,7 @@ def _clash(path: Path, stored: StoredModel) -> str:
     theirs = path / stored.tokenizer.file_name
     before, now = Folder(path).fields(), json.loads(json.dumps(stored.model.architecture()))
     changes = _differences(flat(before.need("architecture", dict)), flat(now))
-    starts = {x: list(getattr(stored.tokenizer, x, ())) for x in ("source_start", "target_start")}
+    starts = {x: list(getattr(stored.tokenizer, x)) for x in ("source_start", "target_start")}
     if not changes and _differences(before.section("tokenizer").values, starts):
         return "the languages differ"
     for name in ("labels", "symbols", "task"):

@@ -20,7 +20,7 @@ from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Row, Score, Search
 from zoo.inference import TextModel, Transcriber, Translator
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import best_outputs
+from zoo.inference.search import best_outputs
 from zoo.training import units
 
 Scores = dict[str, Any]
@@ -32,12 +32,16 @@ class Evaluator(NamedTuple):
     Attributes:
         answer: the model's output for each example, and what it reports of making them.
         score: the scores of any such outputs.
-        lines: each example's line in a file of outputs.
+        lines: each example's line in a file of outputs. Without any, there are no outputs.
+        table: lays out those of the scores that are not plain numbers.
+        files: the further files that the examples name, such as audio.
     """
 
     answer: Callable[[], tuple[list[str], Scores]]
     score: Callable[[Sequence[str]], Scores]
     lines: Sequence[int]
+    table: Callable[[Scores], str] | None = None
+    files: Sequence[str] = ()
 
     def run(self, keep_in: Path | None = None) -> Scores:
         outputs, remarks = self.answer()
@@ -87,6 +91,10 @@ def evaluate_perplexity(loaded: Translator, texts: Iterable[str] | Corpus) -> di
         )
         total, tokens = sum(float(x["scores"]) for x in found), sum(len(x["target"]) for x in rows)
     return {"perplexity": math.exp(min(-total / tokens, 700)), "tokens": tokens}
+
+
+def perplexity_evaluator(loaded: Translator, texts: Iterable[str] | Corpus) -> Evaluator:
+    return Evaluator(lambda: ([], {}), lambda _: evaluate_perplexity(loaded, texts), ())
 
 
 def _windows(ids: list[int], most: int, given: int) -> Iterator[Row]:
@@ -143,7 +151,9 @@ def speech_evaluator(transcriber: Transcriber, clips: Sequence[Clip]) -> Evaluat
         texts = transcriber([clips[i].path for i in order])
         return [texts[place] for place in np.argsort(order)], {}
 
-    return Evaluator(answer, lambda texts: score_transcripts(texts, clips), in_order(clips))
+    listings = [clip.place.rpartition(":")[0] for clip in clips]  # A LibriSpeech folder has many.
+    files = [*listings, *(str(clip.path) for clip in clips)]
+    return Evaluator(answer, lambda x: score_transcripts(x, clips), in_order(clips), files=files)
 
 
 def score_transcripts(texts: Sequence[str], clips: Sequence[Clip]) -> dict[str, Any]:

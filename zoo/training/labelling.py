@@ -109,7 +109,7 @@ def label_evaluator(predictor: Predictor, examples: Sequence[Labelled]) -> Evalu
         truths = (known[label.name] for label in every_label(examples))
         return _scores(names, zip(truths, (meant[x.name] for x in found), strict=True))
 
-    return Evaluator(answer, score, in_order(examples))
+    return Evaluator(answer, score, in_order(examples), confusion_table)
 
 
 def _scores(names: Sequence[str], pairs: Iterable[tuple[str, str]]) -> Scores:

@@ -15,7 +15,6 @@ from zoo.data.audio.read import SAMPLE_RATE
 from zoo.data.tokenizers.sentence_pieces import UNITS
 from zoo.decoding import ctc
 from zoo.models import ModelConfig, Seq2Seq
-from zoo.pretrained.adapting import reconfigured
 from zoo.pretrained.keras_model import load_model
 from zoo.pretrained.stored import SpeechModel, with_language
 from zoo.training.vocabularies import read_vocabulary
@@ -71,7 +70,7 @@ def pretrained_speech_model(name: str, language: str | None, **changes: Any) -> 
         raise ZooError(f"{name} is not a speech model")
     if loaded.model.config.convolutions and changes.pop("spec_augment", False):
         logger.info("This model has no spectrogram, so SpecAugment is left out")
-    loaded = dataclasses.replace(loaded, model=reconfigured(loaded.model, changes))
+    loaded = dataclasses.replace(loaded, model=loaded.model.with_config(**changes))
     return with_language(loaded, language, fine_tuning=True)
 
 

@@ -22,7 +22,7 @@ from zoo.decoding.options import DecodingOptions
 from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.seq2seq import DECODERS
-from zoo.pretrained.adapting import answering, reconfigured, with_task
+from zoo.pretrained.adapting import answering, with_task
 from zoo.pretrained.keras_model import load_text_model
 from zoo.training.vocabularies import read_vocabulary
 
@@ -95,7 +95,7 @@ def pretrained_text_model(
     """
     loaded = load_text_model(name)
     tokenizer = with_languages(loaded.tokenizer, source_language, target_language)
-    model = reconfigured(loaded.model, changes)
+    model = loaded.model.with_config(**changes)
     loaded = dataclasses.replace(loaded, model=model, tokenizer=tokenizer)
     return _suited(answering(loaded), corpus)
 

@@ -10,7 +10,8 @@ from zoo.data.tasks import TASKS
 from zoo.decoding.program import Row, Score, Search
 from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import Pipeline, best_outputs
+from zoo.inference.pipeline import Pipeline
+from zoo.inference.search import best_outputs
 from zoo.pretrained.stored import StoredModel
 from zoo.training.evaluation import evaluate, score_transcripts
 from zoo.training.labelling import evaluate_labels
@@ -24,9 +25,7 @@ _PERPLEXITY_EXAMPLES = 500
 
 def metric_of(stored: StoredModel) -> str:
     """The name of the score that the validator for a `stored` model gives."""
-    if isinstance(stored, TextModel):
-        return TASKS[stored.task].metric if stored.task else "BLEU"
-    return "WER" if isinstance(stored, SpeechModel) else "accuracy"
+    return stored.kind.metric(stored)
 
 
 def text_validator(text_model: TextModel, corpus: Corpus, tokenize: str | None = None) -> Validator:

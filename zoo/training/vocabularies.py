@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from zoo._core.errors import ZooError
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
-from zoo.pretrained.adapting import reconfigured
 from zoo.pretrained.stored import StoredModel, TextModel
 
 logger = logging.getLogger(__name__)
@@ -55,7 +54,7 @@ def check_characters(stored: Stored, targets: Iterable[str], add: bool = False) 
     logger.info(f"Adding the characters {shown}")
     tokenizer = stored.tokenizer.with_characters(lacking)
     size = max(target_side(tokenizer).size, stored.model.config.vocabulary_size)
-    model = reconfigured(stored.model, {"vocabulary_size": size})
+    model = stored.model.with_config(vocabulary_size=size)
     return dataclasses.replace(stored, model=model, tokenizer=tokenizer)
 
 

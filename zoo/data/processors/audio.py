@@ -1,6 +1,5 @@
 """A window of 16 kHz audio as a `Seq2Seq` reads it. The model makes its own features."""
 
-import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +7,10 @@ from typing import Any
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo.data.audio.read import SAMPLE_RATE, Audio, stream_audio
-from zoo.data.processors.axes import Axis
-from zoo.data.processors.base import Processor, Units
+from zoo.data.audio.read import SAMPLE_RATE
+from zoo.data.processors.base import Processor
 from zoo.data.processors.prompter import Prompter
 from zoo.decoding.program import Input, Row
-
-_UNIT_SAMPLES = 1280  # Audio is explained in stretches of about 80 ms.
 
 
 class AudioProcessor(Processor):
@@ -46,36 +42,9 @@ class AudioProcessor(Processor):
     def source(self, inputs: Row) -> Any:
         return inputs["source"], inputs["lengths"]
 
-    def units(self, item: Audio) -> Units:
-        config = self.config
-        samples = np.zeros(0, "float32")
-        for block in stream_audio(item):
-            samples = np.concatenate([samples, block])
-            if len(samples) > config.max_samples + 1:  # Resampling may add a sample.
-                raise ZooError(
-                    f"the recording lasts over the model's {config.max_seconds} s; cut it"
-                )
-        samples = samples[: config.max_samples]
-        if not len(samples):
-            raise ZooError("the recording is empty, so there is nothing to explain")
-        stride = max(round(_UNIT_SAMPLES / self.frame_samples), 1)
-        units = math.ceil(config.frames(len(samples)) / stride)
-        labels = [f"{i * stride * self.frame_samples / SAMPLE_RATE:.2f}" for i in range(units)]
-        if config.pad_audio and units * stride < config.frames(config.max_samples):
-            labels.append("silence")  # what such a model gets for the rest of its window
-        silence, removable = self.encode(samples * 0), np.arange(len(labels)) < units
-        return Units(
-            self.encode(samples), silence, Axis.of(*labels), removable, stride, audio=samples
-        )
-
     def sample(self, above: int, width: int) -> np.ndarray:
         """A gliding buzz that swells like syllables, in values that 16 bits hold exactly."""
         time = np.arange(min(above + SAMPLE_RATE, width)) / SAMPLE_RATE
         phase = 2 * np.pi * 140 * time + 20 * np.sin(5 * time)
         buzz = sum(np.sin(harmonic * phase) / harmonic for harmonic in range(1, 20))
         return (np.round(4000 * buzz * np.sin(6 * time) ** 4) / 32768).astype("float32")
-
-    def in_graph(self) -> Any:
-        from zoo.export.graph.audio import in_graph
-
-        return in_graph(self)

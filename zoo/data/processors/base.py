@@ -2,28 +2,13 @@
 
 import bisect
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from zoo.data.processors.axes import Axis
 from zoo.data.processors.prompter import Prompter
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.decoding.program import Input, Row
 
 _TEXT = "Two men are playing football in a café's garden, and a dog watches them; "
-
-
-class Units(NamedTuple):
-    """An input as an explanation sees it: tokens, or stretches of audio."""
-
-    row: Row
-    removed: Row  # the same, with unknown tokens or silence in place of everything
-    axis: Axis
-    removable: np.ndarray  # [units]
-    stride: int = 1  # the encoder's positions in a unit
-    prefix_words: int = 0
-    audio: np.ndarray | None = None
 
 
 class Processor:
@@ -58,18 +43,11 @@ class Processor:
         """What the encoder takes of a batch."""
         return inputs["source"]
 
-    def units(self, item: Any) -> Units:
-        raise NotImplementedError
-
     def sample(self, above: int, width: int) -> Any:
         """An item whose source is wider than `above`, but not by much, and at most `width`."""
         text, wanted = _TEXT * (above // 8 + 4), min(max(above, self._width("a")) + 24, width)
         size = bisect.bisect(range(len(text)), wanted, 1, key=lambda n: self._width(text[:n]))
         return text[: max(size - 1, 1)].rstrip()
-
-    def in_graph(self) -> Any:
-        """The same work in TensorFlow ops: a `graph.base.GraphProcessor`."""
-        raise NotImplementedError
 
     def _width(self, text: str) -> int:
         return len(self.encode(text)["source"])

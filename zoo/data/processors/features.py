@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo.data.processors.base import Processor, Units
+from zoo.data.processors.base import Processor
 from zoo.decoding.program import Input, Row
 
 
@@ -26,14 +26,6 @@ class FeatureProcessor(Processor):
     def source(self, inputs: Row) -> Any:
         return inputs["source"], inputs["lengths"]
 
-    def units(self, item: Any) -> Units:
-        raise ZooError("a model of features cannot be explained")
-
     def sample(self, above: int, width: int) -> np.ndarray:
         shape = (min(above + 16, width), self.config.num_features)
         return np.random.default_rng(0).normal(size=shape).astype("float32")
-
-    def in_graph(self) -> Any:
-        from zoo.export.graph.features import in_graph
-
-        return in_graph(self)

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from zoo._core.errors import ZooError
+from zoo.decoding.network import Network
 from zoo.decoding.program import Row, Search
 
 _LOOPING = 2.4  # Text that zlib shrinks by more than this repeats itself (Radford et al. 2022).
 
 
 class Output(NamedTuple):
-    """The best hypothesis of a search."""
+    """One hypothesis of a search."""
 
     tokens: list[int]
     text: str
@@ -22,6 +23,10 @@ class Output(NamedTuple):
     details: Row  # all that the program gave
 
     @property
+    def complete(self) -> bool:
+        return not self.at_limit
+
+    @property
     def looping(self) -> bool:
         text = self.text.encode()
         return len(text) > _LOOPING * len(zlib.compress(text))
@@ -30,6 +35,7 @@ class Output(NamedTuple):
 class Prompter:
     """That of a model which knows one language, and is told nothing."""
 
+    family: ClassVar[str] = ""  # the name under which a model folder stores it
     invents: ClassVar[bool] = False  # whether it writes fluent text for sounds that are no speech
 
     @property
@@ -66,7 +72,7 @@ class Prompter:
         return self
 
     def search(
-        self, decode: Callable[[Any], Row], model: Any, memory: Any, request: Any, name: Search
+        self, decode: Callable[[Any], Row], model: Network, memory: Any, request: Any, name: Search
     ) -> Row:
         """Runs inside the program, around `decode(request)`."""
         return decode(request)

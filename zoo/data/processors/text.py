@@ -5,12 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from zoo._core.errors import ZooError
-from zoo._core.validation import check_text
-from zoo.data.processors.axes import END, Axis, from_text
-from zoo.data.processors.base import Processor, Units
+from zoo.data.processors.base import Processor
 from zoo.data.tasks import as_source
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.data.tokenizers.languages import chosen, starts
@@ -72,7 +67,7 @@ class TextProcessor(Processor):
         self.tail, self.strips = [config.end_id], True
         self.room = config.max_length - len(self.lead) - 1
         if config.is_language_model:
-            self.tail = list(getattr(tokenizer, "source_end", ()))
+            self.tail = list(tokenizer.source_end)
             # What goes on from a text starts with the space that parts them.
             self.strips = bool(self.tail) or not isinstance(tokenizer, BytePairTokenizer)
             self.room -= len(self.tail) + (config.max_length // 4 if task else 0)
@@ -116,32 +111,6 @@ class TextProcessor(Processor):
 
     def encode(self, item: str) -> Row:
         return self.row(self.ids(item))
-
-    def units(self, item: str) -> Units:
-        check_text(item, "the source")
-        start = Axis.of(*map(self.tokenizer.piece, self.tokenizer.source_start))
-        before = start.then(from_text(self.prefix, self.tokenizer)[1])
-        ids, own = from_text(self.joint + as_source(self.task, item), self.tokenizer)
-        if not ids:
-            raise ZooError("the source is empty, so there is nothing to explain")
-        if len(ids) > self.room:
-            raise ZooError(
-                f"the source has {len(ids)} tokens, over the model's {self.room}; split it"
-            )
-        after = map(self.tokenizer.piece, self.tail) if self.config.is_language_model else [END]
-        absent = self.tokenizer.unknown_id if self.tokenizer.unknown_id >= 0 else self.config.end_id
-        return Units(
-            self.row(ids),
-            self.row([absent] * len(ids)),
-            before.then(own).then(Axis.of(*after)),
-            np.repeat([False, True, False], [len(self.lead), len(ids), len(self.tail)]),
-            prefix_words=len(before.words),
-        )
-
-    def in_graph(self) -> Any:
-        from zoo.export.graph.text import in_graph
-
-        return in_graph(self)
 
 
 def framed(tokenizer: Any, start: Sequence[int], end: Sequence[int]) -> Any:

@@ -3,16 +3,17 @@
 import functools
 import json
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.lazy import lazy_import
 from zoo._core.validation import Fields
+from zoo.data.tokenizers.base import TextTokenizer
 
 tokenizers = lazy_import("tokenizers")
 
 
-class BytePairTokenizer:
+class BytePairTokenizer(TextTokenizer):
     """Given as the bytes of a `tokenizer.json`. It offers what `Tokenizer` does.
 
     Text that looks like a special token stays text, and a special token spells nothing. Without
@@ -20,10 +21,6 @@ class BytePairTokenizer:
     """
 
     file_name, space = "tokenizer.json", " "
-    has_whole_words, unseen_ids = False, frozenset[int]()
-    source_start: Sequence[int] = ()
-    source_end: Sequence[int] = ()  # what a language model reads before it answers
-    target_start: Sequence[int] = ()
 
     def __init__(self, proto: bytes, added_words: bool = True) -> None:
         self.proto, description = proto, Fields.parse(proto, self.file_name)
@@ -53,9 +50,6 @@ class BytePairTokenizer:
 
     def encode_all(self, texts: list[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self.pieces.encode_batch(texts)]
-
-    def with_pieces(self, *_: object, **__: object) -> NoReturn:
-        raise ZooError("trees and label sets need a model with a SentencePiece vocabulary")
 
     def decode(self, ids: Sequence[int], unknown: str = "", strip: bool = True) -> str:
         text = self.pieces.decode([int(i) for i in ids if i not in self._names])

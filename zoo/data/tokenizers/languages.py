@@ -16,7 +16,7 @@ _STARTS = ("source_start", "target_start")
 
 def starts(tokenizer: Any) -> dict[str, str]:
     """For each side whose language the model must be told, the attribute that tells it."""
-    told = getattr(tokenizer, "told", ())
+    told = tokenizer.told
     return {side: start for side, start in zip(told, _STARTS, strict=False) if side}
 
 
@@ -26,7 +26,7 @@ def chosen(tokenizer: Any, side: str) -> str | None:
             x for x, token in tokenizer.languages.items() if token in getattr(tokenizer, start)
         )
         return next(codes, None)
-    return getattr(tokenizer, "spoken", {}).get(side)
+    return tokenizer.spoken.get(side)
 
 
 def with_languages(tokenizer: Any, source: str | None = None, target: str | None = None) -> Any:

@@ -1,34 +1,30 @@
 """A vocabulary that numbers pieces in its own way, whatever splits the text into them."""
 
 import base64
+import functools
 import json
 import unicodedata
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import sentencepiece
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import Fields
+from zoo.data.tokenizers.base import TextTokenizer
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
 
 
-class MappedPieces:
-    """Given as the bytes of a `pieces.json`. It offers what `Tokenizer` does.
+class MappedPieces(TextTokenizer):
+    """Given as the bytes of a `pieces.json`.
 
     Attributes:
         pieces: each token's text. A special token's starts with NUL, so no text is taken for it.
         splitter: a SentencePiece model's bytes; without any, each character is a piece.
-        target: the tokenizer of the model's outputs, if that is another.
-        languages: each code's token.
-        told: where the model reads them: `source_start`'s and `target_start`'s sides, or "".
-        spoken: the code of each side that has just one language, if it is known.
     """
 
-    file_name, space = "pieces.json", ""
-    has_whole_words = False
-    source_start: Sequence[int] = ()
-    target_start: Sequence[int] = ()
+    file_name = "pieces.json"
+    target: "MappedPieces | None" = None
 
     def __init__(self, proto: bytes) -> None:
         self.proto, described = proto, Fields.parse(proto, self.file_name)
@@ -48,15 +44,16 @@ class MappedPieces:
         described = side(pieces, splitter) | {"unknown_id": unknown_id, "end_id": end_id} | more
         return cls(json.dumps(described).encode())
 
+    @functools.cached_property
+    def unseen_ids(self) -> frozenset[int]:
+        return frozenset([self.unknown_id])
+
     def encode(self, text: str) -> list[int]:
         return self.encode_all([text])[0]
 
     def encode_all(self, texts: list[str]) -> list[list[int]]:
         split = (self._split(text) for text in texts)
         return [[self._ids.get(piece, self.unknown_id) for piece in pieces] for pieces in split]
-
-    def with_pieces(self, *_: object, **__: object) -> NoReturn:
-        raise ZooError("trees and label sets need a model with a plain SentencePiece vocabulary")
 
     def with_characters(self, characters: Sequence[str]) -> "MappedPieces":
         def grown(old: MappedPieces) -> dict[str, Any]:
@@ -86,7 +83,6 @@ class MappedPieces:
         self.pieces: list[str] = described.need("pieces", list[str])
         self.size = len(self.pieces)
         self.unknown_id, self.end_id = described.need("unknown_id"), described.need("end_id")
-        self.unseen_ids = frozenset([self.unknown_id])
         self.spellings = ["" if x.startswith("\0") else x.replace("▁", " ") for x in self.pieces]
         self._ids = {piece: i for i, piece in enumerate(self.pieces) if self.spellings[i]}
         self._splitter = sentencepiece.SentencePieceProcessor()
@@ -113,7 +109,7 @@ def side(pieces: Sequence[str], splitter: bytes) -> dict[str, Any]:
 
 
 def target_side(tokenizer: Any) -> Any:
-    return getattr(tokenizer, "target", tokenizer)
+    return tokenizer.target or tokenizer
 
 
 def _without_punctuation(character: str) -> str:

@@ -11,23 +11,17 @@ from typing import Any
 import sentencepiece
 
 from zoo._core.errors import ZooError, first_line
+from zoo.data.tokenizers.base import TextTokenizer
 
 UNKNOWN_SURFACE = " \u2047 "  # how SentencePiece spells its unknown token
 UNITS = {"sentencepiece": "bpe", "character": "char", "word": "word"}  # `Tokenizer.learn`'s kinds
 _MOST_SENTENCES = 2_000_000  # A sample this large gives the same pieces, in bounded memory.
 
 
-class Tokenizer:
-    """A SentencePiece model, given as `proto`, the bytes of its file.
+class Tokenizer(TextTokenizer):
+    """A SentencePiece model, given as `proto`, the bytes of its file."""
 
-    Attributes:
-        space: goes between two texts that are encoded apart. SentencePiece adds its own.
-        source_start, target_start: the tokens that its model has before every such text.
-    """
-
-    file_name, space = "sentencepiece.model", ""
-    source_start: Sequence[int] = ()
-    target_start: Sequence[int] = ()
+    file_name = "sentencepiece.model"
 
     def __init__(self, proto: bytes) -> None:
         self.proto = proto

@@ -12,6 +12,7 @@ import regex
 from zoo._core.errors import ZooError
 from zoo._core.lazy import lazy_import
 from zoo._core.validation import Fields
+from zoo.data.tokenizers.base import BaseTokenizer
 
 tokenizers = lazy_import("tokenizers")
 
@@ -32,12 +33,9 @@ class Piece(NamedTuple):
     ids: tuple[int, ...]
 
 
-class WordTokenizer:
+class WordTokenizer(BaseTokenizer):
     """A subclass defines `split`. `before` and `after` are the pieces around every input."""
 
-    file_name: str
-    proto: bytes
-    size: int
     unknown: Piece
     before: tuple[Piece, ...] = ()
     after: tuple[Piece, ...] = ()

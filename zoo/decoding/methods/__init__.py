@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.ops import ops
@@ -12,6 +11,7 @@ from zoo.decoding.methods.autoregressive import Autoregressive
 from zoo.decoding.methods.base import DecodingMethod, Memory
 from zoo.decoding.methods.language_model import LanguageModel
 from zoo.decoding.methods.non_autoregressive import CTC, EncoderOnlyCTC, LengthPredicting
+from zoo.decoding.network import Network
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Hypotheses
@@ -25,7 +25,7 @@ KINDS: dict[str, type[DecodingMethod]] = {
 }
 
 
-def check_options(model: Any, options: DecodingOptions) -> None:
+def check_options(model: Network, options: DecodingOptions) -> None:
     """Raises `ZooError` for options that this model cannot honour."""
     model.decoder.check(dataclasses.replace(options, ctc_weight=0.0))
     if options.ctc_weight and not model.config.ctc_head:
@@ -35,7 +35,7 @@ def check_options(model: Any, options: DecodingOptions) -> None:
 
 
 def generate(
-    model: Any, memory: Memory, options: DecodingOptions, request: DecodeRequest
+    model: Network, memory: Memory, options: DecodingOptions, request: DecodeRequest
 ) -> Hypotheses:
     config, weight = model.config, options.ctc_weight
     if weight == 1:

@@ -17,10 +17,8 @@ from zoo.inference.litert.session import LiteSession
 from zoo.pretrained.checkpoint import (
     Checkpoint,
     check_version,
-    is_detector,
-    is_labeller,
+    kind_of,
     read_checkpoint,
-    read_design,
     read_parts,
 )
 from zoo.pretrained.folder import LITE_CONFIG, LITE_MODEL, Folder
@@ -48,7 +46,7 @@ def converted(folder: Folder, precision: str, most_bytes: float = math.inf) -> F
     if found := cache.find(key):
         return Folder(found)
     config = folder.fields()
-    if is_labeller(config) or is_detector(config):
+    if not kind_of(config).converts:
         return None
     if not (checkpoint := read_checkpoint(folder, config)).design.converts:
         return None
@@ -123,8 +121,9 @@ def read_export(folder: Folder, precision: str | None = None) -> StoredModel:
         check_version(config, baked.FORMAT_VERSION)
         if "architecture" not in config.values:
             return baked.read(folder, config)
-        design = read_design(config)
-        checkpoint = Checkpoint(design, read_parts(folder, config, design.config), {})
+        kind = kind_of(config)
+        design = kind.read_design(config)
+        checkpoint = Checkpoint(kind, design, read_parts(folder, config, design), {})
         return checkpoint.stored(LiteModel(LiteSession(folder.path / LITE_MODEL), design))
     except UnsupportedError as error:
         raise ZooError(f"cannot read {folder.path}: {error}") from None

@@ -40,9 +40,9 @@ class LiteModel:
             self.decoder = DECODERS[config.decoder](session, config)
             self._positions = Positions(session, config, "encoder", causal=False)
 
-    def with_room(self, max_length: int) -> Self:
-        """Only a table of positions limits the length."""
-        config = dataclasses.replace(self.config, max_length=max_length)
+    def with_config(self, **changes: Any) -> Self:
+        """The graphs stay, so the `changes` must leave every weight's shape as it is."""
+        config = dataclasses.replace(self.config, **changes)
         return type(self)(self._session, self.design._replace(config=config))
 
     @property

@@ -34,7 +34,7 @@ class Recording:
         self.name, self.seconds = name_of(audio), 0.0
         self.languages: dict[int | None, Languages] = collections.defaultdict(Languages)
         self.error: ZooError | None = None
-        self.done, self.pace = False, DraftStats()
+        self.done, self.draft_stats = False, DraftStats()
         self._audio, self._separate, self._new_cutter = audio, separate, new_cutter
         self._cutters: list[WindowCutter] = []
         self._segments: list[Segment] = []
@@ -85,7 +85,7 @@ class Recording:
         sureness = sum((x.language_confidence or 0) * (x.end - x.start) for x in own)
         confidence = round(sureness / spoken[language], 3) if own else None
         return Transcript(
-            self._segments, language, confidence, self._warnings, self.pace.tokens_per_pass
+            self._segments, language, confidence, self._warnings, self.draft_stats.tokens_per_pass
         )
 
     def _push(self, block: np.ndarray, last: bool) -> Iterator[tuple[Window, int | None]]:

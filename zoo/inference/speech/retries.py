@@ -11,7 +11,8 @@ from zoo._core.errors import ZooError
 from zoo.data.processors.prompter import Output
 from zoo.decoding.program import Row, Search
 from zoo.inference.drafts import drafted
-from zoo.inference.pipeline import Pipeline, best_outputs, retried
+from zoo.inference.pipeline import Pipeline
+from zoo.inference.search import best_outputs, retried
 from zoo.inference.speech.vad import FRAME, frames_in
 from zoo.inference.speech.windows import Window
 from zoo.inference.speech.word_times import even_starts, token_starts

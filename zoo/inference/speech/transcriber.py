@@ -20,6 +20,7 @@ from zoo.inference.drafts import DraftStats, greedy
 from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.speech import segments as segmenting
+from zoo.inference.speech.program import SpeechPrograms
 from zoo.inference.speech.recording import Recording
 from zoo.inference.speech.retries import WindowDecoder
 from zoo.inference.speech.transcript import Segment, Transcript
@@ -67,6 +68,7 @@ class Transcriber(Pipeline):
     """
 
     verb = "transcribe"
+    programs_class = SpeechPrograms
     _stored_options = ("language",)
 
     def __init__(
@@ -201,7 +203,9 @@ class Transcriber(Pipeline):
                 recording.add(
                     segmenting.segments(attempt, self.stored.processor, by_sentence, channel)
                 )
-                recording.pace = recording.pace.plus(DraftStats.of(attempt.output.details))
+                recording.draft_stats = recording.draft_stats.plus(
+                    DraftStats.of(attempt.output.details)
+                )
                 for message in segmenting.warnings(attempt):
                     recording.warn(message, channel)
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from zoo._core.words import CJK, space_between
+from zoo.data.processors.prompter import Output
 from zoo.data.processors.text import TextProcessor
-from zoo.inference.drafts import DraftStats, part_of
+from zoo.inference.drafts import part_of
 from zoo.inference.text.glossary import Glossary
 from zoo.inference.text.markdown import joined, wrapped_like
 from zoo.inference.text.markup import HIDDEN, Marks
 from zoo.inference.text.placeholders import Sentence
-from zoo.inference.text.search import Found, Searcher, TextRequest
+from zoo.inference.text.search import Searcher, TextRequest, Translation, joined_translation
 from zoo.inference.text.sentences import fitting, sentence_spans
 from zoo.inference.text.tag_placement import align
 
@@ -32,7 +33,7 @@ class Line(NamedTuple):
 
 
 class Answer(NamedTuple):
-    outputs: list[Found]  # best first
+    outputs: list[Translation]  # best first
     warnings: list[str]
 
 
@@ -69,7 +70,7 @@ class Document:
         draft = draft and part_of(draft, part, len(self.sentences))
         return TextRequest(processor, ids, [] if part else forced, (number, part), draft)
 
-    def check(self, part: int, written: Found) -> None:
+    def check(self, part: int, written: Output) -> None:
         """Warns of losses. `written` still has its stand-ins, like the source that it is held
         against: restored markup would add to its length and its digits."""
         if not written.complete:
@@ -80,7 +81,7 @@ class Document:
         for number in lost_numbers(source, written.text):
             self.warnings.append(f"the model seems to have lost or cut the number {number}")
 
-    def joined(self, translations: list[list[Found]]) -> Answer:
+    def joined(self, translations: list[list[Output]]) -> Answer:
         """The n-th best output is its sentences' n-th best, with their mean score."""
         outputs = []
         for parts in zip(*translations, strict=False) if translations else [()]:
@@ -93,12 +94,7 @@ class Document:
                     _rewrapped(part.text, self._wrapped[i]),
                 ]
                 texts.append(self.gaps[i + 1])
-            score = sum(part.score for part in parts) / max(len(parts), 1)
-            complete, pace = (
-                all(x.complete for x in parts),
-                DraftStats().plus(*(x.pace for x in parts)),
-            )
-            outputs.append(Found("".join(texts), score, complete, [], pace))
+            outputs.append(joined_translation("".join(texts), parts))
         for sentence, (best, *_) in zip(self.sentences, translations, strict=True):
             if sentence.reorders(best.text):
                 self.warnings.append("placeholders that have no numbers are in another order")
@@ -134,7 +130,7 @@ def _rewrapped(translation: str, source: str) -> str:
     return translation
 
 
-def _is_cut(source: str, found: Found) -> bool:
+def _is_cut(source: str, found: Output) -> bool:
     """A Chinese or Japanese character says about as much as three letters."""
     wanted, written = (len(x) + 2 * len(CJK.findall(x)) for x in (source, found.text))
     is_wordless = any(map(str.isalpha, source)) and not any(map(str.isalnum, found.text))
@@ -154,7 +150,7 @@ def lost_numbers(source: str, output: str) -> list[str]:
 def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
     parts = [(x, part) for x in documents for part in range(len(x.sentences))]
     sentences = [document.sentences[part] for document, part in parts]
-    results: dict[int, tuple[TextRequest, list[Found]]] = {}
+    results: dict[int, tuple[TextRequest, list[Output]]] = {}
     waiting, rounds = list(range(len(parts))), 0
     while waiting:
         requests, rounds = [parts[i][0].request(parts[i][1]) for i in waiting], rounds + 1
@@ -174,7 +170,7 @@ def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
     }
     attention = dict(zip(unplaced, search.attention(list(unplaced.values())), strict=True))
 
-    def restored(i: int) -> Iterator[Found]:
+    def restored(i: int) -> Iterator[Output]:
         request, outputs = results[i]
         for rank, found in enumerate(outputs):
             aligner = functools.partial(align, attention=attention.get((i, rank)))

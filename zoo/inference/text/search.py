@@ -8,12 +8,13 @@ import numpy as np
 import regex
 
 from zoo._core.words import LETTER
+from zoo.data.processors.prompter import Output
 from zoo.data.processors.text import TextProcessor
-from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.program import Attend, Row, Search
 from zoo.inference.drafts import DraftStats, drafted
 from zoo.inference.engine import Engine
 from zoo.inference.pipeline import Pipeline
+from zoo.inference.search import search_rows
 
 _MOST_BANS = 12  # rounds of ruling out a way to spell a banned word
 
@@ -36,20 +37,21 @@ class Translation(_Fields):
     tokens_per_pass: float | None = None
 
 
+def joined_translation(text: str, parts: Sequence[Output]) -> Translation:
+    """The result whose `text` is made of these outputs. Its score is the mean of theirs."""
+    score = sum(part.score for part in parts) / max(len(parts), 1)
+    translation = Translation(text, score, all(part.complete for part in parts))
+    stats = DraftStats().plus(*(DraftStats.of(part.details) for part in parts))
+    translation.tokens_per_pass = stats.tokens_per_pass
+    return translation
+
+
 class TextRequest(NamedTuple):
     processor: TextProcessor
     ids: list[int]
     forced: list[int]  # how the output must start
     place: tuple[int, int]  # the line and its piece, which seed a sample
     draft: list[int] | None = None
-
-
-class Found(NamedTuple):
-    text: str
-    score: float
-    complete: bool
-    tokens: list[int]
-    pace: DraftStats = DraftStats()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Searcher:
     helper: Pipeline | None = None
     watcher: Callable[[list[int]], None] | None = None
 
-    def __call__(self, requests: Sequence[TextRequest]) -> list[list[Found]]:
+    def __call__(self, requests: Sequence[TextRequest]) -> list[list[Output]]:
         """Each request's outputs, best first.
 
         A ban on tokens would also rule out every longer word that starts alike, and miss other
@@ -76,7 +78,7 @@ class Searcher:
             list(map(self._row, requests)),
             any(x.draft is not None for x in requests),
         )
-        results: list[list[Found]] = [[] for _ in rows]
+        results: list[list[Output]] = [[] for _ in rows]
         waiting = list(range(len(rows)))
         if is_watched := bool(self.watcher and self.decoding.paths == 1 and not self.banned):
             self.engine.programs.watcher = self.watcher
@@ -84,16 +86,17 @@ class Searcher:
             if not waiting:
                 break
             own = [rows[i] for i in waiting]
-            unseeded = dataclasses.replace(self.decoding, seed=None)  # It must not compile anew.
             search = Search(
-                unseeded,
+                self.decoding,
                 any(x["prefix"] for x in own),
                 banning=bool(attempt),
                 drafted=is_drafted,
                 watched=is_watched,
             )
-            for i, row in zip(waiting, self.engine.run(search, own, self.run), strict=True):
-                results[i] = _read(requests[i].processor, row)
+            places = [requests[i].place for i in waiting]
+            found = search_rows(self.engine, requests[0].processor, search, own, self.run, places)
+            for i, outputs in zip(waiting, found, strict=True):
+                results[i] = outputs
             culprits = {i: self._culprits(requests[i], results[i]) for i in waiting}
             for i in (waiting := [i for i in waiting if culprits[i]]):
                 rows[i]["banned"] += culprits[i]
@@ -106,7 +109,7 @@ class Searcher:
         if self.banned and (word := self.banned.search(text)):
             yield f"the output still holds {word[0]!r}"
 
-    def attention(self, pairs: Sequence[tuple[TextRequest, Found]]) -> list[np.ndarray | None]:
+    def attention(self, pairs: Sequence[tuple[TextRequest, Output]]) -> list[np.ndarray | None]:
         """For each, `[readings, output tokens, the request's own tokens]`, if the engine has it.
 
         Some layers look hardest at a word's source a step after writing it (Chen et al. 2020), so
@@ -139,18 +142,13 @@ class Searcher:
         return [x._replace(draft=draft) for x, draft in zip(requests, drafts, strict=True)]
 
     def _row(self, request: TextRequest) -> Row:
-        row, options = request.processor.row(request.ids), self.decoding
-        if options.samples:
-            # Seeded by the line: its samples depend on no batch, and repeated lines differ.
-            seed = None if options.seed is None else [options.seed, *request.place]
-            shape = (options.n_best, request.processor.config.max_length)
-            row["noise"] = np.random.default_rng(seed).random(shape, "float32")
+        row = request.processor.row(request.ids)
         return row | {"prefix": request.forced, "draft": request.draft or []}
 
-    def _culprits(self, request: TextRequest, outputs: list[Found]) -> list[int]:
+    def _culprits(self, request: TextRequest, outputs: list[Output]) -> list[int]:
         """The token that begins each banned word, or the last word of each banned phrase."""
         culprits = []
-        for text, _, _, tokens, _ in outputs if self.banned else ():
+        for tokens, text, *_ in outputs if self.banned else ():
             for match in self.banned.finditer(text):  # type: ignore[union-attr]
                 start = match.end() - len(match[0].split()[-1])
                 sizes = (len(request.processor.decode(tokens[: i + 1])) for i in range(len(tokens)))
@@ -164,18 +162,3 @@ def banning(words: Sequence[str]) -> regex.Pattern | None:
     """Matches each of these as whole words, in any letter case."""
     choices = "|".join(r"\s+".join(map(regex.escape, word.split())) for word in words)
     return regex.compile(rf"(?<!{LETTER})(?:{choices})(?!{LETTER})", regex.I) if words else None
-
-
-def _read(processor: TextProcessor, row: Row) -> list[Found]:
-    hypotheses = zip(*(row[x] for x in ("tokens", "lengths", "scores", "at_limit")), strict=True)
-    return [
-        Found(
-            processor.decode(tokens[:length]),
-            float(score),
-            not at_limit,
-            tokens[:length].tolist(),
-            DraftStats.of(row),
-        )
-        for rank, (tokens, length, score, at_limit) in enumerate(hypotheses)
-        if rank == 0 or score > IMPOSSIBLE / 2
-    ]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from zoo.data.processors.text import TextProcessor
 from zoo.inference.drafts import part_of
 from zoo.inference.text.documents import Answer, Line
-from zoo.inference.text.search import Found, Searcher, TextRequest
+from zoo.inference.text.search import Searcher, TextRequest, joined_translation
 from zoo.inference.text.sentences import fitting, sentence_spans
 
 
@@ -40,11 +40,14 @@ def answer(lines: Sequence[Line], search: Searcher) -> list[Answer]:
         )
         for line, text in zip(lines, texts, strict=True)
     ]
-    found, nothing = iter(search([x for x in requests if x.ids])), [Found("", 0.0, True, [])]
-    return [
-        Answer(next(found) if x.ids else nothing, y)
-        for x, y in zip(requests, warnings, strict=True)
-    ]
+    found = iter(search([request for request in requests if request.ids]))
+    answers = []
+    for request, own_warnings in zip(requests, warnings, strict=True):
+        outputs = [joined_translation("", [])]
+        if request.ids:
+            outputs = [joined_translation(output.text, [output]) for output in next(found)]
+        answers.append(Answer(outputs, own_warnings))
+    return answers
 
 
 def _unreadable(line: Line) -> Iterator[str]:

@@ -19,7 +19,7 @@ from zoo.inference.pipeline import Pipeline
 from zoo.inference.text import documents, summaries
 from zoo.inference.text.documents import Answer, Document, Line
 from zoo.inference.text.glossary import Glossary
-from zoo.inference.text.program import reads_alike
+from zoo.inference.text.program import TextPrograms, reads_alike
 from zoo.inference.text.search import Searcher, Translation, banning
 from zoo.pretrained.stored import MODES, TextModel
 
@@ -60,6 +60,7 @@ class Translator(Pipeline):
     """
 
     verb = "translate"
+    programs_class = TextPrograms
     _stored_options = ("prefix", "mode", "split", "source_language", "target_language")
 
     def __init__(
@@ -273,12 +274,12 @@ def _plan(line: Line, stored: TextModel, glossary: Glossary | None) -> Document 
 
 
 def _translations(answer: Answer, source: str, search: Searcher) -> Iterator[Translation]:
-    for text, score, complete, _, pace in answer.outputs:
+    for translation in answer.outputs:
+        text, _, complete = translation
         warnings = [*dict.fromkeys(answer.warnings), *search.faults(text, complete)]
         if text.count(UNKNOWN) > source.count(UNKNOWN):
             warnings.append(f"the model cannot write a character that it needs; {UNKNOWN} marks it")
-        translation = Translation(text, score, complete)
-        translation.warnings, translation.tokens_per_pass = tuple(warnings), pace.tokens_per_pass
+        translation.warnings = tuple(warnings)
         yield translation
 
 

@@ -5,8 +5,19 @@ import importlib
 from zoo.pretrained.families.base import Family
 
 # Each is its module's name, and the `model_type` in its checkpoints' config.
-NAMES = ("t5", "whisper", "bart", "marian", "m2m_100", "mbart", "mt5", "wav2vec2", "gpt2", "llama")
-DETECTORS = ("detr",)
+NAMES = (
+    "t5",
+    "whisper",
+    "bart",
+    "marian",
+    "m2m_100",
+    "mbart",
+    "mt5",
+    "wav2vec2",
+    "gpt2",
+    "llama",
+    "detr",
+)
 
 
 def family(name: str) -> Family:

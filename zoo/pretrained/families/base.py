@@ -42,6 +42,7 @@ class Family(NamedTuple):
         names: regular substitutions that, in turn, make each of our weights' names into theirs.
         tidy: changes their arrays in place, where a new name is not enough.
         restore: `parts` for one of our folders, from what it stores under the family's name.
+        kind: the key of its models' kind in `zoo.kinds.MODULES`.
     """
 
     config: Callable[[Folder, Fields], dict[str, Any]]
@@ -49,6 +50,7 @@ class Family(NamedTuple):
     names: Sequence[tuple[str, str]]
     tidy: Callable[[Arrays], None] = lambda arrays: None
     restore: Callable[[Folder, Fields], dict[str, Any]] | None = None
+    kind: str = "text"
 
     def their_name(self, name: str) -> str:
         for ours, theirs in self.names:

@@ -112,4 +112,4 @@ def _tidy(arrays: Arrays) -> None:
         arrays[name] = np.swapaxes(np.asarray(arrays[name]), 2, 3)  # Reversed, it is then ours.
 
 
-FAMILY = Family(_config, _parts, NAMES, _tidy)
+FAMILY = Family(_config, _parts, NAMES, _tidy, kind="detector")

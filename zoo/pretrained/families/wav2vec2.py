@@ -116,4 +116,4 @@ def _tidy(arrays: Arrays) -> None:
             arrays[f"{_POSITIONS}.weight"] = direction * (length / norm).astype("float32")
 
 
-FAMILY = Family(_config, _parts, _NAMES, _tidy)
+FAMILY = Family(_config, _parts, _NAMES, _tidy, kind="audio")

@@ -1,16 +1,12 @@
 """Scores a trained model, for its card and for the end of the run."""
 
-from typing import Any
-
-from zoo.inference import Predictor, Transcriber, Translator
-from zoo.pretrained.stored import LabelModel, SpeechModel, StoredModel, TextModel
-from zoo.training.evaluation import evaluate, evaluate_speech
-from zoo.training.labelling import confusion_table, evaluate_labels
+from zoo.pretrained.stored import StoredModel, TextModel
 from zoo.training.loop import Outcome
 from zoo.training.recipe.datasets import Splits
 from zoo.training.recipe.program import Results
-from zoo.training.task_scores import evaluate_task
 from zoo.training.validators import metric_of
+
+_SPELLINGS = {"bleu": "BLEU", "chrf": "chrF", "wer": "WER", "cer": "CER"}
 
 
 def score(
@@ -30,20 +26,13 @@ def score(
     if isinstance(stored, TextModel) and metric == metric_of(stored) and metric != "perplexity":
         label += ", greedy"
     scores = {label: outcome.score}
-    if isinstance(stored, LabelModel):
-        found = evaluate_labels(Predictor(stored), test or splits.valid)
-        scores |= _test_scores(found) if test else {"validation macro_f1": found["macro_f1"]}
-        return Results(scores, outcome.finished, confusion_table(found))
-    if test and isinstance(stored, SpeechModel):
-        scores["test WER"] = evaluate_speech(Transcriber(stored), test)["wer"]
-    elif test and isinstance(stored, TextModel):
-        final = Translator(stored, progress=True)
-        if stored.task:
-            scores |= _test_scores(evaluate_task(final, test))
-        else:
-            scores["test BLEU"] = evaluate(final, test, tokenize)["bleu"]
-    return Results(scores, outcome.finished)
-
-
-def _test_scores(found: dict[str, Any]) -> dict[str, float]:
-    return {f"test {name}": value for name, value in found.items() if isinstance(value, float)}
+    pipeline = stored.kind.pipeline(stored, {}, {"progress": bool(test)})
+    evaluator = stored.kind.evaluator(pipeline, test or splits.valid, tokenize)
+    if not (test or evaluator.table):
+        return Results(scores, outcome.finished)
+    found = evaluator.run()
+    split = "test" if test else "validation"
+    for name, value in found.items():
+        if isinstance(value, float):
+            scores.setdefault(f"{split} {_SPELLINGS.get(name, name)}", value)
+    return Results(scores, outcome.finished, evaluator.table(found) if evaluator.table else "")

@@ -73,4 +73,4 @@ def _tidy(arrays: Arrays) -> None:
         arrays[name.replace("weight", "bias")] = np.zeros(arrays[name].shape[:1])
 
 
-FAMILY = Family(_config, _parts, _NAMES, _tidy, _restore)
+FAMILY = Family(_config, _parts, _NAMES, _tidy, _restore, kind="audio")

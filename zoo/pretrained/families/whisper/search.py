@@ -1,12 +1,12 @@
 """Whisper's part of a search: the language, the rules, and whether anybody speaks."""
 
 from collections.abc import Callable
-from typing import Any
 
 from zoo._core.ops import Tensor, backend, ops
 from zoo.config import ModelConfig
 from zoo.decoding import rules
 from zoo.decoding.methods.base import Memory
+from zoo.decoding.network import Network
 from zoo.decoding.program import Row, Search
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import normalise
@@ -19,7 +19,7 @@ _STRETCH_SECONDS = 5
 def search(
     tokens: WhisperTokens,
     decode: Callable[[DecodeRequest], Row],
-    model: Any,
+    model: Network,
     memory: Memory,
     request: DecodeRequest,
     name: Search,
@@ -53,7 +53,7 @@ def search(
     return found | {"lengths": lengths, "at_limit": at_limit}
 
 
-def _after_start(tokens: WhisperTokens, model: Any, memory: Memory) -> Tensor:
+def _after_start(tokens: WhisperTokens, model: Network, memory: Memory) -> Tensor:
     """The language and the chance that nobody speaks are both read after the start token alone."""
     start = ops.zeros_like(memory.mask[:, :1], "int32") + tokens.start
     return ops.softmax(model.embedding(model.decoder.read(start, memory)[:, 0], reverse=True))

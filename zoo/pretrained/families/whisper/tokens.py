@@ -24,6 +24,7 @@ class WhisperTokens(Prompter):
         translates: it was trained for that task.
     """
 
+    family = "whisper"
     invents = True
 
     start: int

@@ -11,7 +11,7 @@ from zoo.data import Tokenizer
 from zoo.decoding.program import Search
 from zoo.inference import TextModel, Translator
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import best_outputs
+from zoo.inference.search import best_outputs
 
 AWKWARD = ["1954_01_02", "05. January 1972", "__fr__ A man sits.", "A dog runs. A <b>cat</b> sits."]
 

@@ -1,0 +1,143 @@
+"""An input as an explanation sees it: its units, their labels, and how they merge into words."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo._core.errors import ZooError
+from zoo._core.validation import check_text
+from zoo.data.audio.read import SAMPLE_RATE, Audio, stream_audio
+from zoo.data.processors.audio import AudioProcessor
+from zoo.data.processors.text import TextProcessor
+from zoo.data.processors.words import WordProcessor
+from zoo.data.tasks import as_source
+from zoo.decoding.program import Row
+
+_UNIT_SAMPLES = 1280  # Audio is explained in stretches of about 80 ms.
+BEGIN, END = "<s>", "</s>"
+
+
+class Axis(NamedTuple):
+    """Each token's label, each word's, and the word that each token is part of."""
+
+    tokens: list[str]
+    words: list[str]
+    word_of: list[int]
+
+    @classmethod
+    def of(cls, *labels: str) -> "Axis":
+        """Units that are their own words."""
+        return cls(list(labels), list(labels), list(range(len(labels))))
+
+    def then(self, other: "Axis") -> "Axis":
+        later = [len(self.words) + word for word in other.word_of]
+        return Axis(self.tokens + other.tokens, self.words + other.words, self.word_of + later)
+
+    def labels(self, words: bool) -> list[str]:
+        return self.words if words else self.tokens
+
+
+def from_text(text: str, tokenizer: Any) -> tuple[list[int], Axis]:
+    """The ids and their axis. Words are what spaces part, as an alignment counts them."""
+    words = text.split()
+    parts = [tokenizer.encode(word) for word in re.findall(r"\s*\S+(?:\s+$)?", text)]
+    ids = [token for part in parts for token in part]
+    word_of = [word for word, part in enumerate(parts) for _ in part]
+    return ids, Axis(list(map(tokenizer.piece, ids)), words, word_of)
+
+
+def from_ids(ids: Sequence[int], tokenizer: Any) -> Axis:
+    pieces = [tokenizer.piece(token) if token < tokenizer.size else "" for token in ids]
+    words: list[list[int]] = []
+    word_of = []
+    for token, piece in zip(ids, pieces, strict=True):
+        if not words or (piece.startswith(("▁", "\n")) and tokenizer.decode(words[-1])):
+            words.append([])
+        words[-1].append(token)
+        word_of.append(len(words) - 1)
+    return Axis(pieces, list(map(tokenizer.decode, words)), word_of)
+
+
+def pooling(group_of: Sequence[int] | np.ndarray, groups: int, mean: bool = False) -> np.ndarray:
+    """`[members, groups]`: multiplying by it sums, or averages, each group's members."""
+    matrix = np.equal.outer(group_of, np.arange(groups)).astype("float32")
+    return matrix / np.maximum(matrix.sum(axis=0), 1) if mean else matrix
+
+
+class Units(NamedTuple):
+    """An input as an explanation sees it: tokens, or stretches of audio."""
+
+    row: Row
+    removed: Row  # the same, with unknown tokens or silence in place of everything
+    axis: Axis
+    removable: np.ndarray  # [units]
+    stride: int = 1  # the encoder's positions in a unit
+    prefix_words: int = 0
+    audio: np.ndarray | None = None
+
+
+def text_units(processor: TextProcessor, item: str) -> Units:
+    check_text(item, "the source")
+    start = Axis.of(*map(processor.tokenizer.piece, processor.tokenizer.source_start))
+    before = start.then(from_text(processor.prefix, processor.tokenizer)[1])
+    ids, own = from_text(processor.joint + as_source(processor.task, item), processor.tokenizer)
+    if not ids:
+        raise ZooError("the source is empty, so there is nothing to explain")
+    if len(ids) > processor.room:
+        raise ZooError(
+            f"the source has {len(ids)} tokens, over the model's {processor.room}; split it"
+        )
+    after = (
+        map(processor.tokenizer.piece, processor.tail)
+        if processor.config.is_language_model
+        else [END]
+    )
+    absent = (
+        processor.tokenizer.unknown_id
+        if processor.tokenizer.unknown_id >= 0
+        else processor.config.end_id
+    )
+    return Units(
+        processor.row(ids),
+        processor.row([absent] * len(ids)),
+        before.then(own).then(Axis.of(*after)),
+        np.repeat([False, True, False], [len(processor.lead), len(ids), len(processor.tail)]),
+        prefix_words=len(before.words),
+    )
+
+
+def audio_units(processor: AudioProcessor, item: Audio) -> Units:
+    config = processor.config
+    samples = np.zeros(0, "float32")
+    for block in stream_audio(item):
+        samples = np.concatenate([samples, block])
+        if len(samples) > config.max_samples + 1:  # Resampling may add a sample.
+            raise ZooError(f"the recording lasts over the model's {config.max_seconds} s; cut it")
+    samples = samples[: config.max_samples]
+    if not len(samples):
+        raise ZooError("the recording is empty, so there is nothing to explain")
+    stride = max(round(_UNIT_SAMPLES / processor.frame_samples), 1)
+    units = math.ceil(config.frames(len(samples)) / stride)
+    labels = [f"{i * stride * processor.frame_samples / SAMPLE_RATE:.2f}" for i in range(units)]
+    if config.pad_audio and units * stride < config.frames(config.max_samples):
+        labels.append("silence")  # what such a model gets for the rest of its window
+    silence, removable = processor.encode(samples * 0), np.arange(len(labels)) < units
+    return Units(
+        processor.encode(samples), silence, Axis.of(*labels), removable, stride, audio=samples
+    )
+
+
+def word_units(processor: WordProcessor, item: str) -> Units:
+    check_text(item, "the source")
+    tokenizer, words = processor.tokenizer, item.split()
+    pieces = [(x.text, i) for i, word in enumerate(words) for x in tokenizer.pieces(word)]
+    if not 0 < len(pieces) <= processor.room:
+        raise ZooError(f"the source must have 1 to {processor.room} tokens")
+    before, after = (Axis.of(*(x.text for x in y)) for y in (tokenizer.before, tokenizer.after))
+    own, row = Axis([x for x, _ in pieces], words, [i for _, i in pieces]), processor.encode(item)
+    removable = np.repeat([False, True, False], [len(x.tokens) for x in (before, own, after)])
+    removed = {"source": np.where(removable[:, None], processor.unknown_row, row["source"])}
+    return Units(row, removed, before.then(own).then(after), removable)

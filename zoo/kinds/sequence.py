@@ -1,0 +1,78 @@
+"""What the kinds that are a `Seq2Seq` share: its architecture, tokenizer and decoding options."""
+
+from typing import Any
+
+from zoo._core.errors import UnsupportedError, ZooError
+from zoo._core.validation import Fields, record
+from zoo.config import Design, ModelConfig
+from zoo.decoding.options import DecodingOptions
+from zoo.kinds.base import Kind
+from zoo.pretrained import tokenizer_file
+from zoo.pretrained.checkpoint import Checkpoint, check_holds, read_card
+from zoo.pretrained.families.base import Family
+from zoo.pretrained.folder import Folder
+
+
+class SequenceKind(Kind):
+    config_class = ModelConfig
+    converts = True
+
+    def read_design(self, config: Fields) -> Design:
+        architecture = config.section("architecture")
+        model = record(ModelConfig, architecture.need("config", dict))
+        return Design(
+            model,
+            architecture.need("encoder_block", str),
+            architecture.need("decoder_block", str),
+            architecture.need("front_end", str) if model.source == "features" else None,
+        )
+
+    def read_settings(self, folder: Folder, config: Fields, design: Design) -> dict[str, Any]:
+        parts = self.read_own_settings(folder, config, design)
+        parts["decoding"] = record(DecodingOptions, config.need("decoding", dict))
+        if "tokenizer" not in parts:
+            parts["tokenizer"] = tokenizer_file.read(folder, config)
+        # Recipes and families write a card, and size the table to the tokenizer.
+        by_hand = not read_card(folder)
+        tokenizer_file.check(parts["tokenizer"], design.config, config, by_hand)
+        return parts
+
+    def read_own_settings(self, folder: Folder, config: Fields, design: Design) -> dict[str, Any]:
+        """Reads what `settings` wrote."""
+        return {}
+
+    def least_weights(self, design: Design) -> int:
+        config = design.config
+        heads = config.num_heads * config.head_dim if config.head_dim else config.hidden_dim
+        depth = config.num_encoder_layers + config.num_decoder_layers
+        tables = config.vocabulary_size + (config.source_vocabulary_size or 0)
+        kernels = sum(width * width * size for width, size, _ in config.convolutions[1:])
+        return (tables + depth * (heads + config.intermediate_dim)) * config.hidden_dim + kernels
+
+    def import_checkpoint(self, family: Family, folder: Folder, theirs: Fields) -> Checkpoint:
+        fields = family.config(folder, theirs)
+        try:
+            config = ModelConfig(**fields)
+        except ZooError as error:
+            raise UnsupportedError(error) from None
+        parts = family.parts(folder, theirs)
+        tokenizer_file.check(parts["tokenizer"], config, theirs)
+        shared = config.source_vocabulary_size is None
+        arrays, fields["tie_output"] = family.read_weights(folder, config.tie_output, shared)
+        design = Design(ModelConfig(**fields))
+        check_holds(arrays, self.least_weights(design))
+        return Checkpoint(self, design, parts, arrays, family)
+
+    def build_network(self, design: Design) -> Any:
+        from zoo._core.private_apis import without_values
+        from zoo.models import Seq2Seq
+        from zoo.models.base import find_block, is_ours
+
+        def build() -> Seq2Seq:
+            return Seq2Seq.from_config(design.architecture())
+
+        # A user's block may make its weights only when called, which needs the others' values.
+        blocks = (design.encoder_block, design.decoder_block)
+        if design.front_end or not all(is_ours(find_block(name, object)) for name in blocks):
+            return build()
+        return without_values(build)
