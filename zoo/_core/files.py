@@ -1,25 +1,21 @@
-"""Where files are kept, and writing them so that a crash never leaves half of one."""
+"""Cache paths, folder locks, and atomic writes that a crash cannot leave half done."""
 
 import contextlib
 import hashlib
 import os
 import stat
 import tempfile
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from zoo._core.errors import ZooError
 
-try:
-    import fcntl
-except ImportError:  # on Windows
-    fcntl = None  # type: ignore[assignment]
+_LOCK_FILE = ".lock"
 
 
 @contextlib.contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """A scratch folder inside `folder`, so that a rename from it into place is atomic."""
+    """Yields a scratch folder inside `folder`, so that a rename from it into place is atomic."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".staging-") as scratch:
         yield Path(scratch)
@@ -27,9 +23,11 @@ def staging(folder: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def new_folder(folder: Path, shared: bool = False) -> Iterator[Path]:
-    """Write into it, and it appears whole. If `shared`, another process may make it first."""
+    """Yields a scratch folder that becomes `folder` atomically when the block ends. If `shared`, it
+    is no error that another process has made `folder` first."""
     with staging(folder.parent) as scratch:
-        (new := scratch / "new").mkdir()
+        new = scratch / "new"
+        new.mkdir()
         yield new
         flush_folder(new)
         try:
@@ -52,7 +50,7 @@ def check_outputs(outputs: Mapping[str, object], inputs: Iterable[tuple[str, obj
 
     Args:
         outputs: each path or open file, by the words that name it in the error.
-        inputs: pairs of such words and a file. What is no file, such as an array, is passed over.
+        inputs: pairs of such words and a file. Other inputs, such as arrays, are ignored.
     """
     written: dict[tuple[int, int], str] = {}
     for name, output in outputs.items():
@@ -70,7 +68,7 @@ def check_outputs(outputs: Mapping[str, object], inputs: Iterable[tuple[str, obj
 
 
 def _identity(file: object) -> tuple[int, int] | None:
-    """The device and inode of a regular file, given by its path or open. None for all else."""
+    """Returns the device and inode of a path or an open file, or None unless it is regular."""
     try:
         if isinstance(file, str | os.PathLike):
             status = Path(file).expanduser().stat()
@@ -87,71 +85,56 @@ def _identity(file: object) -> tuple[int, int] | None:
 
 
 def flush_folder(folder: Path) -> None:
-    """Call it before renaming a folder into place, or a power cut could keep only the new name."""
+    """Syncs a folder's contents to disk, so that a power cut after a rename cannot lose them."""
+    on_windows = os.name == "nt"  # Windows cannot open a folder, or sync a read-only descriptor.
     for path in folder.rglob("*"):
-        if fcntl or path.is_file():  # Windows cannot open a folder, nor flush what it only reads.
-            with _opened(path, os.O_RDONLY if fcntl else os.O_RDWR) as descriptor:
+        if path.is_file() or not on_windows:
+            descriptor = os.open(path, os.O_RDWR if on_windows else os.O_RDONLY)
+            try:
                 os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 @contextlib.contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[None]:
-    """Keeps other processes of ours out. The lock leaves no file, and ends with its process."""
+    """Locks a folder against our other processes. Unless `wait`, a busy folder is a `ZooError`.
+
+    The lock ends with its process. A killed process leaves an empty lock file, which blocks nobody.
+    """
+    import filelock  # slow to import
+
+    path = folder / _LOCK_FILE
+    # A soft lock could outlive its process. The mode lets users who share a folder share its lock.
+    lock = filelock.FileLock(path, mode=0o666, fallback_to_soft=False)
     try:
-        with contextlib.ExitStack() as held:
-            (_lock_folder if fcntl else _lock_by_file)(folder, wait, held)
-            release = held.pop_all()
-    except (BlockingIOError, FileExistsError):
+        lock.acquire(blocking=wait)
+    except filelock.Timeout:
         raise ZooError(f"another run is writing to {folder}; wait, or name another") from None
-    with release:
-        yield
-
-
-def _lock_folder(folder: Path, wait: bool, held: contextlib.ExitStack) -> None:
-    descriptor = held.enter_context(_opened(folder, os.O_RDONLY))
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except BlockingIOError:
-        raise
     except OSError:
         pass  # Some network file systems have no locks.
-
-
-def _lock_by_file(folder: Path, wait: bool, held: contextlib.ExitStack) -> None:
-    """Windows deletes a temporary file when its process ends, however that happens."""
-    path, flags = folder / ".lock", os.O_CREAT | os.O_EXCL | getattr(os, "O_TEMPORARY", 0)
-    while True:
-        try:
-            held.enter_context(_opened(path, flags))
-            if not hasattr(os, "O_TEMPORARY"):
-                held.callback(path.unlink)
-            return
-        except FileExistsError:
-            if not wait:
-                raise
-            time.sleep(0.1)
+    try:
+        yield
+    finally:
+        # The file goes while it is still locked: filelock then sends each waiter to a new file.
+        # Windows refuses to delete an open file, and there filelock deletes it on release.
+        with contextlib.suppress(OSError):
+            path.unlink()
+        lock.release()
 
 
 def cache_folder() -> Path:
-    """For what can be made again: downloads, and distilled, tokenised or converted data."""
+    """Returns the folder for downloads, and for distilled, tokenised or converted data."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seq2seq-zoo"
 
 
 def cache_entry(kind: str, *settings: object) -> Path:
-    """Where to keep what this package's code, as it now stands, makes with these settings."""
+    """Returns a cache path that is keyed by `settings` and by this package's source files."""
     key = repr([settings, fingerprint(Path(__file__).parents[1].rglob("*.py"))])
     return cache_folder() / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def fingerprint(paths: Iterable[Path]) -> str:
-    """Changes when any of these files does."""
-    return repr(sorted((x.resolve(), x.stat().st_size, x.stat().st_mtime_ns) for x in paths))
-
-
-@contextlib.contextmanager
-def _opened(path: Path, flags: int) -> Iterator[int]:
-    descriptor = os.open(path, flags)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+    """Returns a string that changes when any of these files does. Lock files are ignored."""
+    files = [path for path in paths if path.name != _LOCK_FILE]
+    return repr(sorted((x.resolve(), x.stat().st_size, x.stat().st_mtime_ns) for x in files))
