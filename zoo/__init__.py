@@ -27,5 +27,5 @@ def __getattr__(name: str) -> Any:
 
 
 if "keras" in sys.modules:
-    # The seconds are already spent, so register our classes for `keras.saving.load_model`.
+    # Keras is loaded already, so register our classes for `keras.saving.load_model`.
     importlib.import_module("zoo.models")

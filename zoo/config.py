@@ -45,26 +45,27 @@ class ModelConfig:
     """Everything needed to build a `Seq2Seq`.
 
     Attributes:
-        vocabulary_size, hidden_dim: the shape of the table of tokens.
+        vocabulary_size, hidden_dim: the shape of the embedding table.
         num_encoder_layers, num_decoder_layers: how many blocks.
         num_heads, head_dim, intermediate_dim, score, activation, gated, use_bias, norm, norm_first,
-            norm_epsilon, dropout, attention_dropout: those of each block.
-        scale_embedding, tie_output, scale_output, output_bias: those of `TokenEmbedding`.
-        relative_buckets, relative_max_distance: those of `RelativePositionBias`.
-        begin_id, end_id: what the decoder reads first, and what ends a text.
+            norm_epsilon, dropout, attention_dropout: passed to each block.
+        scale_embedding, tie_output, scale_output, output_bias: passed to `TokenEmbedding`.
+        relative_buckets, relative_max_distance: passed to `RelativePositionBias`.
+        begin_id, end_id: the decoder's first input token, and the token that ends a text.
         max_length: the most tokens in a source or a target, with its end token.
         pad_id: fills a batch's shorter rows. It never occurs in real text, but may be `end_id`,
             or -1 if no token can be spared.
         source: `"text"`, `"audio"`, or `"features"`: up to `max_length` steps of `num_features`.
         max_seconds: the longest audio that the encoder takes at once.
-        num_mels, audio_norm: those of `LogMel`. `spec_augment` adds that layer.
-        first_stride: that of the first of two convolutions; the second's is 2.
+        num_mels, audio_norm: passed to `LogMel`. `spec_augment` adds that layer.
+        first_stride: the stride of the first of two convolutions; the second's is 2.
         pad_audio: extend every clip to `max_seconds` with silence, which the model then hears.
         ctc_head: also predict the target from the encoder's states alone.
-        decoder: `"autoregressive"`, `"parallel"` (with a length head), `"ctc"`, `"none"` (CTC
-            over the encoder's own states), or `"language_model"`, which has no encoder, and goes on
-            from the source. Its source has no end token, and shares `max_length` with the target.
-        num_key_value_heads, rotary_wavelength: those of a language model's blocks. The second is
+        decoder: `"autoregressive"`; the non-autoregressive `"parallel"` (which predicts a length),
+            `"ctc"` or `"none"` (CTC on the encoder's states); or the decoder-only
+            `"language_model"`, whose source is a prompt: it has no end token, and shares
+            `max_length` with the target.
+        num_key_value_heads, rotary_wavelength: passed to a language model's blocks. The second is
             for `positions="rotary"`.
         length_range: how far from the source's length a parallel decoder's output can be.
         upsample: a CTC decoder's slots for each source token.
@@ -73,8 +74,8 @@ class ModelConfig:
         convolutions: the (channels, kernel, stride) of each layer that makes features of the
             samples, in place of a spectrogram. `convolution_norm` is `"layer"` for each of them, or
             `"group"` for the first alone, over time. Each has a bias if `convolution_bias`.
-        positions: `"convolution"` is one of `position_kernel` taps in `position_groups`, after
-            those layers.
+        positions: the position encoding. `"convolution"` follows those layers, with kernel size
+            `position_kernel` and `position_groups` groups.
         sinusoids, first_position: the `layout` of `SinusoidalPositionEncoding`, and its start.
     """
 
@@ -143,7 +144,7 @@ class ModelConfig:
             raise ZooError("first_position applies only to sinusoid positions")
         if self.decoder == "ctc" and self.source == "audio":
             raise ZooError('for CTC on audio, use ctc_head=True in place of decoder="ctc"')
-        if not _are_layers(self.convolutions):
+        if not _are_convolutions(self.convolutions):
             raise ZooError("convolutions must list each layer's channels, kernel and stride")
         object.__setattr__(self, "convolutions", tuple(map(tuple, self.convolutions)))
         if bool(self.convolutions) != (self.positions == "convolution"):
@@ -163,17 +164,16 @@ class ModelConfig:
             raise ZooError('num_encoder_layers is 0 for decoder="language_model", and for no other')
         if not self.is_language_model and (self.positions == "rotary" or self.num_key_value_heads):
             raise ZooError("rotary positions and num_key_value_heads are for a language model")
-        odd = self.source != "text" or self.source_vocabulary_size or self.ctc_head
-        if self.is_language_model and (odd or self.positions == "relative"):
+        has_extras = self.source != "text" or self.source_vocabulary_size or self.ctc_head
+        if self.is_language_model and (has_extras or self.positions == "relative"):
             raise ZooError("a language model has one vocabulary, no CTC head and no relative bias")
         if self.num_heads % (self.num_key_value_heads or 1):
             raise ZooError(f"num_key_value_heads does not divide {self.num_heads} heads")
 
     @classmethod
     def from_size(cls, size: str, **fields: Any) -> "ModelConfig":
-        """A `size`, with any `fields` changed: `"tiny"`, `"small"`, or the 2017 paper's `"base"` or
-        `"big"`.
-        """
+        """Returns the config of a named `size`, with any `fields` changed. The sizes are `"tiny"`,
+        `"small"`, and `"base"` and `"big"` from Vaswani et al. 2017."""
         if size not in SIZES:
             raise ZooError(f"size must be one of {', '.join(SIZES)}, not {size!r}")
         return cls(**(SIZES[size] | fields))
@@ -183,24 +183,24 @@ class ModelConfig:
         return self.max_seconds * SAMPLE_RATE
 
     def frames(self, samples: int) -> int:
-        """How many states the encoder makes of this many `samples`."""
+        """Returns the number of encoder states for a clip of this many `samples`."""
         for _, size, stride in self.convolutions:
             samples = max((samples - size) // stride + 1, 0)
         return samples if self.convolutions else -(-samples // (HOP * self.first_stride * 2))
 
     @property
     def writes_frames(self) -> bool:
-        """Whether each token comes from one of the encoder's states."""
+        """Whether the model has no decoder, and runs CTC directly on the encoder's states."""
         return self.decoder == "none"
 
     @property
     def is_language_model(self) -> bool:
-        """Whether it is a language model."""
+        """Whether the model is decoder-only."""
         return self.decoder == "language_model"
 
     @property
     def merges_repeats(self) -> bool:
-        """Whether its search merges equal neighbouring tokens, unless told to keep them."""
+        """Whether decoding merges equal adjacent tokens, unless `keep_repeats` is set."""
         return self.decoder == "parallel"
 
     def block_options(self) -> dict[str, Any]:
@@ -212,7 +212,7 @@ class ModelConfig:
         return options
 
 
-def _are_layers(layers: Any) -> bool:
+def _are_convolutions(layers: Any) -> bool:
     return isinstance(layers, list | tuple) and all(
         isinstance(layer, list | tuple)
         and len(layer) == 3
@@ -235,27 +235,24 @@ class Design(NamedTuple):
 
     @property
     def converts(self) -> bool:
-        """Whether `zoo.lite` can write it. A user's block is code, which that cannot read."""
-        ours = self.convolutional or self.encoder_block == _ENCODER_BLOCK
-        is_dot = self.config.score in ("scaled_dot", "dot")
+        """Whether the model converts to LiteRT. The converter cannot read a user's own block."""
         return (
-            ours
+            (self.convolutional or self.encoder_block == _ENCODER_BLOCK)
             and self.decoder_block in (_DECODER_BLOCK, "zoo>DecoderOnlyBlock")
-            and is_dot
+            and self.config.score in ("scaled_dot", "dot")
             and not self.front_end
         )
 
     def architecture(self) -> dict[str, Any]:
-        return {name: x for name, x in self._asdict().items() if x} | {
-            "config": asdict(self.config)
-        }
+        given = {name: value for name, value in self._asdict().items() if value}
+        return given | {"config": asdict(self.config)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabellerConfig:
     """Everything needed to build a `Classifier` or a `Tagger`.
 
-    With a KerasHub backbone, only the first three and `dropout` count.
+    A KerasHub backbone uses only `num_labels`, `vocabulary_size`, `max_length` and `dropout`.
 
     Attributes:
         num_labels, vocabulary_size: how many outputs, and how many ids.
@@ -295,10 +292,10 @@ class LabellerConfig:
 
     @classmethod
     def from_size(cls, size: str, **fields: Any) -> "LabellerConfig":
-        """With the widths of that size of `ModelConfig`, half its encoder's depth, and `fields`."""
-        like = ModelConfig.from_size(size, vocabulary_size=3)
-        sizes = {x: getattr(like, x) for x in ("hidden_dim", "intermediate_dim", "num_heads")}
-        sizes["num_layers"] = like.num_encoder_layers // 2
+        """Returns the widths and half the depth of a `ModelConfig` `size`, plus any `fields`."""
+        base = ModelConfig.from_size(size, vocabulary_size=3)
+        sizes = {x: getattr(base, x) for x in ("hidden_dim", "intermediate_dim", "num_heads")}
+        sizes["num_layers"] = base.num_encoder_layers // 2
         return cls(**(sizes | fields))
 
 
@@ -310,10 +307,10 @@ class DetectorConfig:
         num_labels: the kinds of object, without "no object".
         num_slots: the most objects in a picture.
         stem_dim, stages: the ResNet's first width, and each stage's (blocks, width).
-        short_side, long_side: a picture is scaled to the first, unless that outgrows the second.
-        mean, deviation: those of red, green and blue from 0 to 1, which are taken off.
+        short_side, long_side: an image is resized to `short_side`, or less to fit `long_side`.
+        mean, deviation: normalise the red, green and blue values, on a scale of 0 to 1.
         num_encoder_layers, num_decoder_layers: how many blocks.
-        hidden_dim, intermediate_dim, num_heads, activation: those of each block.
+        hidden_dim, intermediate_dim, num_heads, activation: passed to each block.
     """
 
     num_labels: int = bounded(MISSING, 1, 2**16)
@@ -338,8 +335,8 @@ class DetectorConfig:
             mean, deviation = (tuple(map(float, x)) for x in (self.mean, self.deviation))
         except (TypeError, ValueError):
             stages = mean = deviation = ()
-        is_sound = all(0 < blocks <= 64 and 4 <= width <= 8192 for blocks, width in stages)
-        if not (is_sound and 0 < len(stages) <= 8 and len(mean) == len(deviation) == 3):
+        in_range = all(0 < blocks <= 64 and 4 <= width <= 8192 for blocks, width in stages)
+        if not (in_range and 0 < len(stages) <= 8 and len(mean) == len(deviation) == 3):
             raise ZooError("stages must list blocks and widths, and mean and deviation 3 numbers")
         if self.hidden_dim % 4 or self.hidden_dim % self.num_heads:
             raise ZooError("hidden_dim must be a multiple of 4 and of num_heads")

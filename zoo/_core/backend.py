@@ -25,18 +25,18 @@ elif keras.backend.backend() == "jax":
 
 
 def resolve_mask(explicit: Tensor | None, inputs: Tensor) -> Tensor | None:
-    """The mask that the caller gave, or else the one that Keras attached to `inputs`."""
+    """Returns the mask that the caller gave, or else the one that Keras attached to `inputs`."""
     mask = private_apis.attached_mask(inputs) if explicit is None else explicit
     return None if mask is None else ops.cast(mask, "bool")
 
 
 def softmax(values: Tensor) -> Tensor:
-    """Over the last axis. `ops.softmax` would warn about a sequence of one token."""
+    """Takes the softmax of the last axis. `ops.softmax` would warn if that has length 1."""
     return (tf if ON_TENSORFLOW else jax).nn.softmax(values, axis=-1)
 
 
 def argmax(values: Tensor) -> Tensor:
-    """Over the last axis. On TensorFlow `ops.argmax` makes extra passes to order -0 and +0."""
+    """Takes the argmax of the last axis. TensorFlow's `ops.argmax` spends passes on -0 and +0."""
     if ON_TENSORFLOW:
         return tf.argmax(values, axis=-1, output_type="int32")
     return ops.argmax(values, axis=-1)
@@ -55,7 +55,7 @@ def take_rows(values: Tensor, indices: Tensor) -> Tensor:
 
 
 def gather_rows(values: Tensor, indices: Tensor, axis: int = 1) -> Tensor:
-    """For each b, `values[b]` at the places `indices[b]` along `axis`."""
+    """Gathers, for each row b, the entries `indices[b]` of `values[b]` along `axis`."""
     if ON_TENSORFLOW:
         return tf.gather(values, indices, axis=axis, batch_dims=1)
     before = (slice(None),) * (axis - 1)
@@ -63,7 +63,7 @@ def gather_rows(values: Tensor, indices: Tensor, axis: int = 1) -> Tensor:
 
 
 def is_compiling_with_xla() -> bool:
-    """If so, every size must be known beforehand. If not, ops that need XLA must be avoided."""
+    """Whether XLA compiles this code. XLA needs static sizes; plain graphs lack XLA-only ops."""
     return not ON_TENSORFLOW or private_apis.in_xla_function()
 
 
@@ -73,19 +73,19 @@ def shapes_can_change(rows: Tensor) -> bool:
 
 
 def true_indices(mask: Tensor) -> Tensor:
-    """Where a vector is true. Only if `shapes_can_change`."""
+    """Returns the indices at which a vector is true. Call it only if `shapes_can_change`."""
     return tf.cast(tf.where(mask)[:, 0], "int32")
 
 
 def smaller(size: Any, limit: int) -> Any:
-    """The minimum, as a plain number if `size` is one, so that it can still serve as a shape."""
+    """Returns the minimum, as a Python int if `size` is one, so that it can serve as a shape."""
     return min(size, limit) if isinstance(size, int) else ops.minimum(size, limit)
 
 
 def accumulate(
     update: Callable[[Tensor, Tensor], Tensor], initial: Tensor, inputs: Tensor
 ) -> Tensor:
-    """Every value of `state = update(state, x)`, for x along axis 0 of `inputs`."""
+    """Scans `state = update(state, x)` along axis 0 of `inputs`, and stacks the states."""
     if ON_TENSORFLOW:
         return tf.scan(
             lambda state, x: tf.ensure_shape(update(state, x), initial.shape), inputs, initial
@@ -94,7 +94,7 @@ def accumulate(
 
 
 def cumulative_logsumexp(values: Tensor) -> Tensor:
-    """Along axis 1."""
+    """Returns the running log-sum-exp along axis 1."""
     if ON_TENSORFLOW:
         return tf.math.cumulative_logsumexp(values, axis=1)
     return jax.lax.cumlogsumexp(values, axis=1)
@@ -103,7 +103,7 @@ def cumulative_logsumexp(values: Tensor) -> Tensor:
 def while_loop(
     keep_going: Callable[[State], Tensor], advance: Callable[[State], State], state: State
 ) -> State:
-    """A compiled loop over one nested state, whose shapes, as far as they are known, stay."""
+    """Runs a compiled loop over one nested state, which must keep its static shapes."""
 
     def body(before: State) -> tuple[State]:
         after = advance(before)
@@ -118,7 +118,7 @@ def while_loop(
 
 
 def call_python(function: Callable[..., None], *values: Tensor) -> None:
-    """Calls it on their arrays whenever a graph gets here. TensorFlow's XLA cannot."""
+    """Calls `function` on NumPy `values` from inside a graph. TensorFlow's XLA cannot do this."""
     if ON_TENSORFLOW:
         tf.numpy_function(function, values, [])
     else:
@@ -126,7 +126,7 @@ def call_python(function: Callable[..., None], *values: Tensor) -> None:
 
 
 def with_gradient(function: Callable[[Tensor], Tensor], at: Tensor) -> tuple[Tensor, Tensor]:
-    """`function(at)`, and the gradient of its sum."""
+    """Returns `function(at)`, and the gradient of its sum with respect to `at`."""
     if not ON_TENSORFLOW:
         result, pull_back = jax.vjp(function, at)
         return result, pull_back(ops.ones_like(result))[0]
@@ -148,7 +148,7 @@ def compile_function(
 
         def run(*arrays: Any) -> Any:
             # Sizes are left unknown so that Python traces only once.
-            return traced.get_concrete_function(*_any_size(arrays))(*arrays)
+            return traced.get_concrete_function(*_unsized_specs(arrays))(*arrays)
 
     else:
 
@@ -165,7 +165,7 @@ def compile_function(
 
 
 def has_value(tensor: Tensor) -> bool:
-    """False for the placeholders of a trace, and of a functional model."""
+    """Whether a tensor is concrete, and not a placeholder of a trace or a functional model."""
     if isinstance(tensor, np.ndarray):
         return True
     if ON_TENSORFLOW:
@@ -174,7 +174,7 @@ def has_value(tensor: Tensor) -> bool:
 
 
 def local_value(tensor: Tensor) -> np.ndarray:
-    """A tensor as an array. Of one that several machines share, it gives this machine's rows."""
+    """Converts a tensor to NumPy. If it is sharded over machines, returns this machine's rows."""
     if getattr(tensor, "is_fully_addressable", True):
         return np.asarray(tensor)
     return np.concatenate([np.asarray(shard.data) for shard in tensor.addressable_shards])
@@ -185,10 +185,10 @@ def checked_step(
     select: Callable[[Any], dict[str, Tensor]],
     check: Callable[[dict[str, np.ndarray]], None],
 ) -> Callable[..., Any]:
-    """A step of `fit` that first has `check` look at the parts of its data that `select` picks.
+    """Wraps a step of `fit` so that `check` first sees the tensors that `select` picks.
 
     `check` runs in Python, outside XLA, and raises `ZooError` before any weight has changed. In a
-    TensorFlow graph that error becomes a failed assertion, which `raising_refusals` turns back.
+    TensorFlow graph that error becomes a failed assertion, which `unwrap_check_errors` undoes.
     """
 
     def check_now(data: Any) -> None:
@@ -202,58 +202,58 @@ def checked_step(
         parts = select(data)
         names = list(parts)
 
-        def refusal(*arrays: np.ndarray) -> bytes:
+        def error_message(*arrays: np.ndarray) -> bytes:
             try:
                 check(dict(zip(names, arrays, strict=True)))
             except ZooError as error:
                 return f"<ZooError>{error}</ZooError>".encode()
             return b""
 
-        message = tf.numpy_function(refusal, list(parts.values()), tf.string)
+        message = tf.numpy_function(error_message, list(parts.values()), tf.string)
         message = tf.ensure_shape(message, ())
         return tf.debugging.Assert(tf.equal(message, ""), [message])
 
     def on_tensorflow(data: Any) -> Any:
-        of_each_replica = tf.distribute.get_strategy().experimental_local_results(data)
+        per_replica = tf.distribute.get_strategy().experimental_local_results(data)
         if tf.executing_eagerly():
-            for own in of_each_replica:
-                check_now(own)
+            for replica_data in per_replica:
+                check_now(replica_data)
             return step(data)
-        with tf.control_dependencies([assertion(own) for own in of_each_replica]):
+        with tf.control_dependencies([assertion(replica_data) for replica_data in per_replica]):
             return step(data)
 
     return on_tensorflow if ON_TENSORFLOW else on_jax
 
 
-def raising_refusals(steps: Callable[..., Any]) -> Callable[..., Any]:
-    """Has a TensorFlow graph of `checked_step`s raise the `ZooError` of its check."""
+def unwrap_check_errors(steps: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a TensorFlow graph of `checked_step`s to raise a failed check as its `ZooError`."""
 
     def run(*arguments: Any) -> Any:
         try:
             return steps(*arguments)
         except tf.errors.InvalidArgumentError as error:
-            if found := re.search("<ZooError>(.*?)</ZooError>", error.message):
+            if match := re.search("<ZooError>(.*?)</ZooError>", error.message):
                 # TensorFlow escapes the quotation marks in an assertion's text.
-                raise ZooError(found[1].replace("\\", "")) from None
+                raise ZooError(match[1].replace("\\", "")) from None
             raise
 
     return run
 
 
 def fit_inputs(batch: Callable[[int], dict[str, Any]]) -> Callable[[range], Any]:
-    """A function from the numbers of some batches to `fit`'s input.
+    """Returns a function that turns a range of batch numbers into an input for `fit`.
 
-    From a generator, `fit` would fix the shapes by the first two, and might lose some as it looks.
+    Given a generator, `fit` would fix the shapes from its first two batches, and might drop some.
     """
     if not ON_TENSORFLOW:
-        return lambda numbers: _Numbered(batch, numbers)
+        return lambda numbers: _NumberedBatches(batch, numbers)
     # One dataset serves every call: under a strategy, each new one would have the step traced anew.
     current: list[int] = []
-    specs = _any_size(batch(0))
+    specs = _unsized_specs(batch(0))
 
     def make(number: Tensor) -> Any:
-        kinds = [spec.dtype for spec in tf.nest.flatten(specs)]
-        flat = tf.numpy_function(lambda n: tf.nest.flatten(batch(int(n))), [number], kinds)
+        dtypes = [spec.dtype for spec in tf.nest.flatten(specs)]
+        flat = tf.numpy_function(lambda n: tf.nest.flatten(batch(int(n))), [number], dtypes)
         tensors = tf.nest.pack_sequence_as(specs, flat)
         return tf.nest.map_structure(lambda x, spec: tf.ensure_shape(x, spec.shape), tensors, specs)
 
@@ -273,10 +273,11 @@ def fit_inputs(batch: Callable[[int], dict[str, Any]]) -> Callable[[range], Any]
     return select
 
 
-class _Numbered(keras.utils.PyDataset):
+class _NumberedBatches(keras.utils.PyDataset):
     def __init__(self, batch: Callable[[int], dict[str, Any]], numbers: range) -> None:
         super().__init__()
-        self.batch, self.numbers = batch, numbers
+        self.batch = batch
+        self.numbers = numbers
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -299,5 +300,5 @@ def gpu_capability() -> int | None:
     return int(major) if major.isdigit() else 0
 
 
-def _any_size(arrays: Any) -> Any:
+def _unsized_specs(arrays: Any) -> Any:
     return tree.map_structure(lambda x: tf.TensorSpec([None] * x.ndim, x.dtype), arrays)

@@ -1,11 +1,10 @@
-"""Converted models, kept between runs. Those that were used longest ago make way for new ones."""
+"""The disk cache of converted models, which evicts the least recently used entries."""
 
 import contextlib
 import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.files import cache_entry, cache_folder, locked, new_folder, staging
@@ -17,16 +16,17 @@ def root() -> Path:
     return cache_folder() / "litert"
 
 
-def find(key: Any) -> Path | None:
+def find(key: object) -> Path | None:
+    """Returns the cached folder for `key`, if there is one, and marks it as just used."""
     folder = cache_entry(root().name, key)
     with contextlib.suppress(OSError):
-        os.utime(folder)  # That is when it was last used.
-    return folder if os.path.isdir(folder) else None  # noqa: PTH112  It never raises.
+        os.utime(folder)  # The modification time records the last use.
+    return folder if os.path.isdir(folder) else None  # noqa: PTH112  `isdir` never raises.
 
 
-def kept(key: Any, make: Callable[[Path], Any], size: int) -> Path:
-    """The folder that `make` fills, with about `size` bytes. Of processes that want it at the same
-    time, one makes it and the others wait."""
+def kept(key: object, make: Callable[[Path], object], size: int) -> Path:
+    """Returns the cached folder for `key`. On a miss, `make` fills it with about `size` bytes while
+    other processes wait."""
     folder = cache_entry(root().name, key)
     if not find(key):
         root().mkdir(parents=True, exist_ok=True)
@@ -39,7 +39,7 @@ def kept(key: Any, make: Callable[[Path], Any], size: int) -> Path:
 
 
 def limit() -> int:
-    """In bytes."""
+    """Returns the cache's size limit in bytes."""
     given = os.environ.get("ZOO_CACHE_GB", _DEFAULT_GIGABYTES)
     try:
         return int(float(given) * 1e9)
@@ -48,12 +48,13 @@ def limit() -> int:
 
 
 def _make_room(size: int) -> None:
-    """The latest stays, since it may be what the new one is made from. A process that has a
-    removed file open goes on reading it."""
+    """Evicts entries until `size` more bytes fit. The newest stays, since the new entry may be made
+    from it. A process that has an evicted file open can still read it."""
     for unfinished in root().glob(".staging-*"):  # We hold the lock, so its process was killed.
         shutil.rmtree(unfinished, ignore_errors=True)
-    for rank, folder in enumerate(sorted(root().glob("[!.]*"), key=lambda x: -x.stat().st_mtime)):
+    newest_first = sorted(root().glob("[!.]*"), key=lambda entry: -entry.stat().st_mtime)
+    for rank, folder in enumerate(newest_first):
         size += sum(x.stat().st_size for x in folder.iterdir())
-        if rank and size > limit():
-            with staging(root()) as scratch:  # Nobody must find half of it.
+        if rank > 0 and size > limit():
+            with staging(root()) as scratch:  # A rename hides the whole entry at once.
                 folder.rename(scratch / "old")

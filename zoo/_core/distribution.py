@@ -21,7 +21,7 @@ else:
     import jax
     from jax.experimental import multihost_utils
 
-# The key, in a mirrored batch, of the factor by which each replica's loss counts.
+# In a mirrored batch, this key holds the weight of each replica's loss.
 REPLICA_SHARE = "replica_share"
 
 
@@ -60,41 +60,42 @@ def is_first_worker() -> bool:
 
 
 def from_every_worker(value: int) -> list[int]:
-    """Each worker's value. It waits for them all."""
+    """Waits for all workers, and returns the `value` of each."""
     if ON_TENSORFLOW or jax.process_count() == 1:
         return [value]
     return multihost_utils.process_allgather(np.int32(value)).tolist()
 
 
 def sharer(pad_id: int) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    """A function that gives this worker's rows of a batch, after adding empty ones until the
-    devices can share them equally. Make it here: a data thread does not see the strategy."""
+    """Returns a function that pads a batch with empty rows until it divides among the devices, and
+    keeps this worker's rows. Call this on the main thread: data threads see no strategy."""
     count = replicas()
     workers, worker = (1, 0) if ON_TENSORFLOW else (jax.process_count(), jax.process_index())
 
     def share(array: np.ndarray) -> np.ndarray:
         filler = pad_id if array.ndim == 2 and array.dtype.kind == "i" else 0
-        spare = np.full((-len(array) % count, *array.shape[1:]), filler, array.dtype)
-        return np.split(np.concatenate([array, spare]), workers)[worker]
+        padding = np.full((-len(array) % count, *array.shape[1:]), filler, array.dtype)
+        return np.split(np.concatenate([array, padding]), workers)[worker]
 
-    def own_rows(batch: dict[str, Any]) -> dict[str, Any]:
+    def shard_batch(batch: dict[str, Any]) -> dict[str, Any]:
         if count == 1:
             return batch
-        own = tree.map_structure(share, batch)
+        shard = tree.map_structure(share, batch)
         if ON_TENSORFLOW:
             # Replicas' losses are averaged, so each must count by its share of the tokens.
-            tokens = np.sum(own["target"].reshape(count, -1) != pad_id, axis=1)
-            shares = np.repeat(tokens / tokens.mean(), len(own["target"]) // count)
-            own[REPLICA_SHARE] = shares.astype("float32")
-        return own
+            tokens = np.sum(shard["target"].reshape(count, -1) != pad_id, axis=1)
+            shares = np.repeat(tokens / tokens.mean(), len(shard["target"]) // count)
+            shard[REPLICA_SHARE] = shares.astype("float32")
+        return shard
 
-    return own_rows
+    return shard_batch
 
 
 def compiled_in_replica(
     function: Callable[..., Any], *constants: Any, xla: bool
 ) -> Callable[..., Any]:
-    """A mirrored step cannot compile whole, as it talks between devices; its model's work can."""
+    """Binds `constants` to `function`, and inside a mirrored replica compiles it if `xla`. XLA
+    cannot compile the whole mirrored step, which communicates between devices."""
     bound = functools.partial(function, *constants)
     if xla and _in_replica():
         return tf.function(bound, jit_compile=True, autograph=False)
@@ -107,7 +108,7 @@ class AdamW(SumsBeforeClipping, keras.optimizers.AdamW):
     gets_sums = False
 
     def summed(self, grads: list[Any]) -> list[Any]:
-        return grads if self.gets_sums else _summed(grads)
+        return grads if self.gets_sums else _all_reduce(grads)
 
 
 class LossScaler(keras.optimizers.LossScaleOptimizer):
@@ -118,10 +119,10 @@ class LossScaler(keras.optimizers.LossScaleOptimizer):
         inner_optimizer.gets_sums = True
 
     def apply(self, grads: list[Any], trainable_variables: Any = None) -> None:
-        super().apply(_summed(list(grads)), trainable_variables)
+        super().apply(_all_reduce(list(grads)), trainable_variables)
 
 
-def _summed(grads: list[Any]) -> list[Any]:
+def _all_reduce(grads: list[Any]) -> list[Any]:
     if not _in_replica():
         return grads
     dense = [tf.convert_to_tensor(grad) for grad in grads if grad is not None]

@@ -1,4 +1,4 @@
-"""The one exception for trouble that the user can mend, and how programs report it."""
+"""The exceptions for errors that a user can fix, and how programs report them."""
 
 import contextlib
 import logging
@@ -13,21 +13,21 @@ class ZooError(ValueError):
 
 
 class UnsupportedError(ZooError):
-    """A model's files are sound, but of a kind that we cannot run."""
+    """A model's files are valid, but this package cannot run that kind of model."""
 
 
 class UnavailableError(ZooError):
-    """A model needs what is not at hand: a download, or a block that is not registered."""
+    """A model needs something that is missing: a download, or a registered block."""
 
 
 def first_line(error: BaseException) -> str:
-    """The start of another library's message, to quote inside one of ours."""
+    """Returns the first line of another library's error, to quote inside one of ours."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 class _CurrentStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Looked up on each call: a progress bar swaps the stream to keep messages above itself.
+        # `sys.stderr` is read on each call: a progress bar swaps it to print above itself.
         label = "warning: " if record.levelno >= logging.WARNING else ""
         print(label + record.getMessage(), file=sys.stderr)
 

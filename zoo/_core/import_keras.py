@@ -7,7 +7,7 @@ import gc
 
 from zoo._core.errors import silenced
 
-# The import makes a million lasting objects, and looking for garbage among them takes seconds.
+# The import makes a million long-lived objects, and garbage collection over them takes seconds.
 _was_collecting = gc.isenabled()
 gc.disable()
 try:

@@ -1,10 +1,10 @@
-"""Imports a package only when it is used: a LiteRT model then starts sooner, and needs fewer."""
+"""Lazy imports, with which a LiteRT model starts sooner and needs fewer packages installed."""
 
 import importlib
 from typing import Any
 
 
-class _Later:
+class _LazyModule:
     def __init__(self, package: str) -> None:
         self._package = package
 
@@ -15,4 +15,4 @@ class _Later:
 
 
 def lazy_import(package: str) -> Any:
-    return _Later(package)
+    return _LazyModule(package)

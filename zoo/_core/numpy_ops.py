@@ -1,4 +1,4 @@
-"""What searches use of `keras.ops`, `keras.tree` and `zoo._core.backend`, on NumPy arrays."""
+"""NumPy versions of what searches use from `keras.ops`, `keras.tree` and `_core.backend`."""
 
 import itertools
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from numpy import ndarray as Array
 
 
 def __getattr__(name: str) -> Any:
-    """Most of Keras's ops are NumPy's already."""
+    """Falls back on NumPy's function of the same name, which most Keras ops match."""
     return getattr(np, name)
 
 
@@ -36,14 +36,15 @@ def logsumexp(values: Array, axis: int = -1, keepdims: bool = False) -> Array:
 
 
 def log_softmax(values: Array) -> Array:
-    """A few rows at a time, so that its five passes find them in the processor's cache."""
+    """Works on a few rows at a time, so that they stay in the CPU's cache for all five passes."""
     rows = values.reshape(-1, values.shape[-1])
-    result, height = np.empty_like(rows), max(2**16 // rows.shape[1], 1)
+    result = np.empty_like(rows)
+    height = max(2**16 // rows.shape[1], 1)
     for start in range(0, len(rows), height):
-        part, own = rows[start : start + height], result[start : start + height]
+        part, out = rows[start : start + height], result[start : start + height]
         peak = part.max(1, keepdims=True)
-        total = np.exp(np.subtract(part, peak, out=own), out=own).sum(1, keepdims=True)
-        np.subtract(part, np.log(total) + peak, out=own)
+        total = np.exp(np.subtract(part, peak, out=out), out=out).sum(1, keepdims=True)
+        np.subtract(part, np.log(total) + peak, out=out)
     return result.reshape(values.shape)
 
 
@@ -58,16 +59,16 @@ def argmax(values: Array) -> Array:
 
 
 def top_k(values: Array, k: int) -> tuple[Array, Array]:
-    """Of equal values the earlier comes first, as in a graph."""
-    least = np.partition(values, -k, axis=-1)[..., -k, None]
-    contenders = np.where(values < least, -np.inf, values)  # Runs of equal values sort at once.
-    places = np.argsort(-contenders, axis=-1, kind="stable")[..., :k].astype("int32")
-    return np.take_along_axis(values, places, -1), places
+    """Returns the `k` largest values and their indices. Ties keep their order, as in a graph."""
+    kth_largest = np.partition(values, -k, axis=-1)[..., -k, None]
+    contenders = np.where(values < kth_largest, -np.inf, values)  # Ties sort quickly.
+    indices = np.argsort(-contenders, axis=-1, kind="stable")[..., :k].astype("int32")
+    return np.take_along_axis(values, indices, -1), indices
 
 
-def scatter(places: Array, values: Array, shape: tuple[int]) -> Array:
+def scatter(indices: Array, values: Array, shape: tuple[int]) -> Array:
     sums = np.zeros(shape, values.dtype)
-    np.add.at(sums, places[:, 0], values)
+    np.add.at(sums, indices[:, 0], values)
     return sums
 
 
@@ -95,7 +96,7 @@ def cumulative_logsumexp(values: Array) -> Array:
 
 
 def stft(samples: Array, size: int, hop: int, fft_length: int, **_: Any) -> tuple[Array, Array]:
-    """With a Hann window, and not centred."""
+    """Returns the real and imaginary parts of an uncentred STFT with a Hann window."""
     frames = np.lib.stride_tricks.sliding_window_view(samples, size, axis=-1)[..., ::hop, :]
     spectrum = np.fft.rfft(frames * np.hanning(size + 1)[:-1].astype("float32"), fft_length)
     return spectrum.real, spectrum.imag
@@ -109,8 +110,8 @@ def shapes_can_change(rows: Array) -> bool:
     return True
 
 
-def cond(holds: Any, if_so: Callable[[], Any], if_not: Callable[[], Any]) -> Any:
-    return if_so() if holds else if_not()
+def cond(predicate: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+    return true_fn() if predicate else false_fn()
 
 
 def while_loop(keep_going: Callable[[Any], Any], advance: Callable[[Any], Any], state: Any) -> Any:

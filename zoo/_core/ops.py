@@ -1,6 +1,6 @@
 """The ops in which searches are written: Keras's, or inside `on_numpy`, NumPy's.
 
-So one search is traced into a graph, compiled by XLA, or run step by step around LiteRT.
+The same search code can thus be traced into a graph, compiled by XLA, or run eagerly around LiteRT.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ Tensor: TypeAlias = Any
 _ON_NUMPY = ContextVar("on_numpy", default=False)
 
 
-class _Current:
+class _Dispatcher:
     def __init__(self, for_keras: str) -> None:
         self._for_keras = lazy_import(for_keras)
 
@@ -24,15 +24,15 @@ class _Current:
         return getattr(numpy_ops if _ON_NUMPY.get() else self._for_keras, name)
 
 
-ops: Any = _Current("keras.ops")
-tree: Any = _Current("keras.tree")
-backend: Any = _Current("zoo._core.backend")
+ops: Any = _Dispatcher("keras.ops")
+tree: Any = _Dispatcher("keras.tree")
+backend: Any = _Dispatcher("zoo._core.backend")
 
 
 @contextlib.contextmanager
 def on_numpy() -> Iterator[None]:
-    before = _ON_NUMPY.set(True)
+    token = _ON_NUMPY.set(True)
     try:
         yield
     finally:
-        _ON_NUMPY.reset(before)
+        _ON_NUMPY.reset(token)

@@ -1,4 +1,4 @@
-"""Where each token stands. `zoo.layers.positions` describes each way of telling it."""
+"""The arithmetic of position encodings, without Keras. `zoo.layers.positions` describes each."""
 
 import numpy as np
 
@@ -14,25 +14,25 @@ def positions_from(start: Tensor, length: Tensor) -> Tensor:
 
 
 def sinusoids(positions: Tensor, width: int, layout: str, max_wavelength: float = 1e4) -> Tensor:
-    """`[..., width]`, in float32: bfloat16 cannot tell neighbouring positions apart past 256."""
+    """Returns float32 encodings `[..., width]`: bfloat16 confuses positions past 256."""
     dims = np.arange(width)
     if layout != "interleaved":
         dims = np.concatenate([dims[::2], dims[1::2]])
-    span = width - 2 * (layout == "halves_inclusive")
+    span = width - 2 if layout == "halves_inclusive" else width
     rates = (max_wavelength ** -(dims // 2 * 2 / span)).astype("float32")
     angles = ops.cast(positions, "float32")[..., None] * rates
     return ops.where(dims % 2 == 0, ops.sin(angles), ops.cos(angles))
 
 
 def rotary_waves(positions: Tensor, width: int, max_wavelength: float) -> tuple[Tensor, Tensor]:
-    """To turn a vector: the factors `[..., width]` for it, and for it with its halves swapped."""
+    """Returns RoPE's factors `[..., width]` for a vector, and for its copy with swapped halves."""
     waves = sinusoids(positions, width, "halves", max_wavelength)
     sines, cosines = waves[..., : width // 2], waves[..., width // 2 :]
     return ops.concatenate([cosines, cosines], -1), ops.concatenate([-sines, sines], -1)
 
 
 def relative_bias(table: Tensor, buckets: np.ndarray, queries: Tensor, keys: Tensor) -> Tensor:
-    """`[rows, heads, queries, keys]`, from the positions of the `queries` `[rows, queries]`."""
+    """Returns the bias `[rows, heads, queries, keys]` for query positions `[rows, queries]`."""
     reach = len(buckets) // 2
     distances = ops.clip(keys - queries[..., None], -reach, reach)
     chosen = ops.take(buckets, distances + reach, axis=0)
@@ -51,4 +51,6 @@ def distance_buckets(num_buckets: int, max_distance: int, bidirectional: bool) -
     # Powers of two lie exactly on bucket edges, where rounding must not pull them down.
     far = exact + np.floor(share * (per_side - exact) + 1e-9)
     buckets = np.where(gaps < exact, gaps, np.minimum(far, per_side - 1))
-    return (buckets + per_side * (bidirectional & (distances > 0))).astype("int32")
+    if bidirectional:
+        buckets = np.where(distances > 0, buckets + per_side, buckets)
+    return buckets.astype("int32")

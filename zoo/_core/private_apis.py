@@ -24,29 +24,29 @@ PART_NAMES = {
 
 
 def attached_mask(tensor: Any) -> Any:
-    """The mask that an earlier layer attached, or None."""
+    """Returns the mask that an earlier layer attached to `tensor`, or None."""
     from keras.src.backend.common.masking import get_keras_mask
 
     return get_keras_mask(tensor)
 
 
 def layers_in(model: keras.layers.Layer) -> list[keras.layers.Layer]:
-    """The model, and every layer inside it."""
+    """Returns the model and every layer inside it."""
     return model._flatten_layers()
 
 
 def attention_dropout(layer: keras.layers.MultiHeadAttention) -> keras.layers.Dropout:
-    """A second one would add a seed to the state that checkpoints hold."""
+    """Returns the layer's own dropout. A new one would add a seed to what checkpoints hold."""
     return layer._dropout_layer
 
 
 def attention_part_options(layer: keras.layers.MultiHeadAttention) -> dict[str, Any]:
-    """Its dtype, regularisers and constraints, and fresh initialisers, for one projection."""
+    """Returns the dtype, regularisers, constraints and fresh initialisers for a projection."""
     return layer._get_common_kwargs_for_sublayer()
 
 
 def give_attention_parts(layer: keras.layers.MultiHeadAttention, **parts: Any) -> None:
-    """In place of its `build`: the projections, by our names for them, and the dropout."""
+    """Stands in for the layer's `build`: sets its projections (see `PART_NAMES`) and dropout."""
     for attribute, name in PART_NAMES.items():
         if name in parts:
             setattr(layer, attribute, parts[name])
@@ -54,7 +54,7 @@ def give_attention_parts(layer: keras.layers.MultiHeadAttention, **parts: Any) -
 
 
 def int8_scale(layer: Any) -> Any:
-    """What a quantised layer's table must be divided by, as an array that broadcasts to it."""
+    """Returns the divisor that dequantises a layer's weight, shaped to broadcast against it."""
     if hasattr(layer, "embeddings_scale"):
         return layer.embeddings_scale.numpy()[:, None]
     adjusted = getattr(layer, "_adjust_scale_for_dequant", lambda scale: scale)
@@ -62,7 +62,7 @@ def int8_scale(layer: Any) -> Any:
 
 
 @contextlib.contextmanager
-def passing_on(model: keras.Model, training: bool | None) -> Iterator[None]:
+def propagate_training(model: keras.Model, training: bool | None) -> Iterator[None]:
     """Hands `training` to every layer that is called inside. `__call__` does that by itself, but on
     JAX `fit` goes straight to `call`, and dropout would silently stay off."""
     model._get_call_context().set_value("training", training)
@@ -121,7 +121,7 @@ class ChecksBatches:
 
 
 def _keeping_jax_state(model: Any, step: Callable[..., Any]) -> Callable[..., Any]:
-    """On JAX, Keras takes the weights out of a model while it runs. A refusal puts them back."""
+    """Wraps a step to restore the weights on a `ZooError`: Keras detaches them while JAX runs."""
     weights = ("trainable_variables", "non_trainable_variables")
     names_by_count = {
         2: weights,  # in `predict`
@@ -142,7 +142,7 @@ def _keeping_jax_state(model: Any, step: Callable[..., Any]) -> Callable[..., An
 
 
 class SumsBeforeClipping:
-    """Makes an optimiser clip what its `summed` returns, and not sum that again."""
+    """Makes an optimiser clip the gradients that `summed` returns, and skip its own all-reduce."""
 
     summed: Callable[[list[Any]], list[Any]]
 
@@ -154,7 +154,7 @@ class SumsBeforeClipping:
 
 
 def preset_class_name(preset: str) -> str:
-    """That of a KerasHub preset's backbone, found without downloading its weights."""
+    """Returns the class name of a KerasHub preset's backbone, without downloading its weights."""
     from keras_hub.src.utils.preset_utils import get_preset_loader
 
     return get_preset_loader(preset).check_backbone_class().__name__
@@ -167,14 +167,14 @@ def in_xla_function() -> bool:
 
 
 def converter_error() -> type[Exception]:
-    """What LiteRT's converter raises for a graph that it cannot convert."""
+    """Returns the exception that LiteRT's converter raises for a graph that it cannot convert."""
     from tensorflow.lite.python.convert_phase import ConverterError
 
     return ConverterError
 
 
 def without_values(make: Callable[[], Any]) -> Any:
-    """The model that `make` builds, whose weights take no memory until each is `fill`ed."""
+    """Returns the model that `make` builds. Its weights take no memory until `fill` sets them."""
     from keras.src.backend.common import global_state
 
     try:
@@ -183,8 +183,9 @@ def without_values(make: Callable[[], Any]) -> Any:
     finally:
         global_state.set_global_attribute("uninitialized_variables", [])
     weights = set(map(id, model.weights))
-    for seed in (x for x in model.variables if id(x) not in weights):
-        seed._deferred_initialize()
+    for variable in model.variables:
+        if id(variable) not in weights:  # Random seeds are not loaded, so they need values now.
+            variable._deferred_initialize()
     return model
 
 

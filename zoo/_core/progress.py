@@ -33,7 +33,7 @@ def progress_bar(show: bool = True) -> progress.Progress:
 
 @contextlib.contextmanager
 def each_minute(describe: Callable[[], str]) -> Iterator[None]:
-    """Logs, unless a terminal shows a bar. From a thread, as one step may take longer."""
+    """Logs `describe()` each minute, except on a terminal. It uses a thread: steps may be slow."""
     done = threading.Event()
 
     def log() -> None:
@@ -48,12 +48,16 @@ def each_minute(describe: Callable[[], str]) -> Iterator[None]:
 
 
 def tracked(items: Iterable[Item], total: int, doing: str) -> Iterator[Item]:
-    """The items, with either kind of progress."""
-    started, count = time.monotonic(), 0
+    """Yields the items, and shows progress under the label `doing` as a bar or as log lines."""
+    started = time.monotonic()
+    count = 0
 
     def describe() -> str:
-        left = (time.monotonic() - started) * (total - count) / max(count, 1)
-        return f"{doing}: {count:,} of {total:,}" + f", about {spelt(left)} left" * bool(count)
+        done = f"{doing}: {count:,} of {total:,}"
+        if not count:
+            return done
+        left = (time.monotonic() - started) * (total - count) / count
+        return f"{done}, about {spelt(left)} left"
 
     with progress_bar() as bar, each_minute(describe):
         for item in bar.track(items, total, description=doing):
@@ -62,6 +66,7 @@ def tracked(items: Iterable[Item], total: int, doing: str) -> Iterator[Item]:
 
 
 def spelt(seconds: float) -> str:
+    """Formats a duration in words, such as "3 hours"."""
     for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:,.0f} {unit}"

@@ -15,10 +15,11 @@ def log_mel(
 ) -> tuple[Tensor, Tensor]:
     samples = ops.arange(ops.shape(waveform)[1], dtype="int32")
     real = ops.ones_like(waveform, "bool") if lengths is None else samples < lengths[:, None]
-    waveform, mask = ops.where(real, ops.cast(waveform, "float32"), 0.0), real[:, ::HOP]
+    waveform = ops.where(real, ops.cast(waveform, "float32"), 0.0)
+    mask = real[:, ::HOP]
     centred = ops.pad(waveform, [[0, 0], [WINDOW // 2, WINDOW // 2 - 1]], mode="reflect")
-    parts = ops.stft(centred, WINDOW, HOP, WINDOW, window="hann", center=False)
-    power = ops.matmul(ops.square(parts[0]) + ops.square(parts[1]), filters)
+    spectrum = ops.stft(centred, WINDOW, HOP, WINDOW, window="hann", center=False)
+    power = ops.matmul(ops.square(spectrum[0]) + ops.square(spectrum[1]), filters)
 
     present = mask[..., None]
     features = ops.log10(ops.maximum(ops.where(present, power, 0.0), 1e-10))
@@ -39,13 +40,13 @@ def clip_features(
     lengths: Tensor,
     whole: int | None,
 ) -> tuple[Tensor, Tensor]:
-    """Each clip's features and mask. With `whole`, silence fills it up to so many samples."""
+    """Returns each clip's features and mask. `whole` pads clips with silence to that length."""
     samples = ops.shape(waveform)[1]
     if whole:
-        # Such a model has only ever heard whole windows, and attends to the silence too.
+        # A model such as Whisper was trained on whole windows, and attends to the silence too.
         padded = ops.pad(waveform, [[0, 0], [0, whole - samples]])
         return features_of(ops.reshape(padded, (-1, whole)), None)
-    # Silence follows every clip, or the longest of a batch would meet its own reflection.
+    # Append silence, or only the batch's longest clip would end in reflection padding.
     features, mask = features_of(ops.pad(waveform, [[0, 0], [0, WINDOW]]), lengths)
     frames = (samples + HOP - 1) // HOP
     return features[:, :frames], mask[:, :frames]

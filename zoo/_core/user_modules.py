@@ -11,11 +11,13 @@ HELP = "a module or .py file of yours that registers the model's blocks; may be 
 
 
 def import_modules(names: Iterable[str]) -> None:
-    """A fault inside the module keeps its traceback, which its author needs."""
+    """Imports each module or file. An error inside one keeps its traceback, for its author."""
     for given in names:
-        path, is_file = Path(given).expanduser(), given.endswith(".py")
+        path = Path(given).expanduser()
+        is_file = given.endswith(".py")
         name, folder = (path.stem, path.parent.resolve()) if is_file else (given, Path.cwd())
-        if not (path.is_file() if is_file else all(map(str.isidentifier, name.split(".")))):
+        is_valid = path.is_file() if is_file else all(map(str.isidentifier, name.split(".")))
+        if not is_valid:
             raise ZooError(f"--import {given}: there is no such file or module")
         from zoo._core import import_keras  # noqa: F401
 

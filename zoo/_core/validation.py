@@ -13,7 +13,7 @@ import numpy as np
 
 from zoo._core.errors import ZooError, first_line
 
-_KINDS = {
+_TYPES = {
     bool: (bool, "true or false"),
     int: (numbers.Integral, "a whole number"),
     float: (numbers.Real, "a number"),
@@ -22,23 +22,25 @@ _KINDS = {
 
 
 def bounded(default: Any, low: float, high: float = math.inf) -> Any:
-    """A field that must lie between `low` and `high`, both included."""
+    """Declares a dataclass field that must lie between `low` and `high`, both included."""
     return dataclasses.field(default=default, metadata={"range": (low, high)})
 
 
 def one_of(default: str, *others: str) -> Any:
-    """A field that must be one of these words."""
+    """Declares a dataclass field that must be one of these strings. The first is the default."""
     return dataclasses.field(default=default, metadata={"choices": (default, *others)})
 
 
 def check_fields(record: Any) -> None:
     """Raises `ZooError` for the first field of the wrong type, out of range or not a choice."""
-    for field in (x for x in dataclasses.fields(record) if x.type is not Any):
+    for field in dataclasses.fields(record):
+        if field.type is Any:
+            continue
         value = getattr(record, field.name)
         declared, *optional = typing.get_args(field.type) or (field.type,)
         if value is None and optional:
             continue
-        kind, description = _KINDS[declared]
+        kind, description = _TYPES[declared]
         if not isinstance(value, kind):
             raise ZooError(f"{field.name} must be {description}, not {value!r}")
         if declared is str:
@@ -65,7 +67,7 @@ def check_names(kind: type[Any], values: Mapping[str, Any]) -> None:
 
 
 def check_text(text: Any, name: str) -> None:
-    """Raises `ZooError` unless it is a string that UTF-8 can hold, as tokenizers need."""
+    """Raises `ZooError` unless `text` is a string that UTF-8 can encode, as tokenizers need."""
     if not isinstance(text, str):
         raise ZooError(f"{name} must be text, not {text!r:.40}")
     if re.search("[\ud800-\udfff]", text):
@@ -73,7 +75,7 @@ def check_text(text: Any, name: str) -> None:
 
 
 def record(kind: type[Any], values: Mapping[str, Any]) -> Any:
-    """The dataclass `kind`, from values that a file or a user gave."""
+    """Builds the dataclass `kind` from untrusted `values`, after checking their names."""
     check_names(kind, values)
     return kind(**values)
 
@@ -96,6 +98,8 @@ def checked_weight(
 
 
 class Fields(NamedTuple):
+    """A JSON object with type-checked access, whose errors name its `file`."""
+
     values: dict[str, Any]
     file: str
 
@@ -110,23 +114,23 @@ class Fields(NamedTuple):
         return cls(values, file)
 
     def need(self, name: str, kind: Any = int) -> Any:
-        """`kind` may be nested, as `list[list[int]]` is."""
+        """Returns a required value of type `kind`, which may be nested, like `list[list[int]]`."""
         if name not in self.values:
             raise ZooError(f"{self.file} lacks {name!r}")
-        if not _is(self.values[name], kind):
+        if not _has_type(self.values[name], kind):
             raise ZooError(f"{name} in {self.file} cannot be {self.values[name]!r:.40}")
         return self.values[name]
 
     def get(self, name: str, default: Any, kind: Any = None) -> Any:
-        """Of the default's kind, unless one is given. Null counts as missing."""
+        """Returns a value of type `kind` (by default, the default's). Null counts as missing."""
         return default if self.values.get(name) is None else self.need(name, kind or type(default))
 
     def section(self, name: str) -> "Fields":
         return Fields(self.get(name, {}), self.file)
 
 
-def _is(value: Any, kind: Any) -> bool:
+def _has_type(value: Any, kind: Any) -> bool:
     if (container := typing.get_origin(kind)) in (list, dict):
         items = value.values() if isinstance(value, dict) else value
-        return isinstance(value, container) and all(_is(x, kind.__args__[-1]) for x in items)
+        return isinstance(value, container) and all(_has_type(x, kind.__args__[-1]) for x in items)
     return isinstance(value, int | float if kind is float else kind)

@@ -5,15 +5,16 @@ from collections.abc import Iterable
 import regex
 
 _CJK = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc"
-_UNSPACED = rf"{_CJK}\p{{Thai}}\p{{Lao}}\p{{Myanmar}}\p{{Khmer}}"
+# The scripts that put no spaces between words, as the inside of a regex character class.
+UNSPACED = rf"{_CJK}\p{{Thai}}\p{{Lao}}\p{{Myanmar}}\p{{Khmer}}"
 _OPENING, _CLOSING = r"\p{Ps}\p{Pi}", r"\p{Po}\p{Pe}\p{Pf}"
 # Where no spaces mark the words, each character counts as one, with its punctuation.
 WORD = regex.compile(
-    rf"[{_OPENING}]*(?=[{_UNSPACED}])\X[{_CLOSING}\u30fc]*"
-    rf"|(?:(?![{_OPENING}]*[{_UNSPACED}])\S)+(?:\s[?!:;\u00bb]+(?!\S))?"
+    rf"[{_OPENING}]*(?=[{UNSPACED}])\X[{_CLOSING}\u30fc]*"
+    rf"|(?:(?![{_OPENING}]*[{UNSPACED}])\S)+(?:\s[?!:;\u00bb]+(?!\S))?"
 )
 CJK = regex.compile(rf"[{_CJK}\p{{Hangul}}]")
-LETTER = rf"(?:(?![{_UNSPACED}])[\w\p{{No}}])"  # or a digit, of a script with spaces
+LETTER = rf"(?:(?![{UNSPACED}])[\w\p{{No}}])"  # a letter or digit of a script with spaces
 UNIT = regex.compile(rf"{LETTER}+|(?=\S)\X")  # a word without its punctuation, or one sign
 SENTENCE_END = regex.compile(rf"[\p{{Sentence_Terminal}}\u2026][{_CLOSING}]*$")
 CLAUSE_END = regex.compile(r"[\p{Terminal_Punctuation}\u2026\u2013\u2014][\p{Pe}\p{Pf}\"']*$")
@@ -25,7 +26,7 @@ def one_line(text: str) -> str:
 
 
 def space_between(before: str, after: str) -> str:
-    """Chinese and Japanese have none, even between sentences."""
+    """Returns the separator for two texts: a space, or nothing next to Chinese or Japanese."""
     edges = before[-1:] + after[:1]
     return "" if len(edges) < 2 or _TAKES_NO_SPACE.search(edges) else " "
 

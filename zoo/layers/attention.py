@@ -20,20 +20,20 @@ class Attention(Layer):
         key: `[..., keys, dim]`.
         value: `[..., keys, value_dim]`; the keys if omitted.
         key_mask: `[batch, keys]`, False at padding.
-        attention_mask: broadcasts to `[..., queries, keys]`, False where a query may not look.
+        attention_mask: broadcasts to `[..., queries, keys]`, False where a query may not attend.
         attention_bias: added to the scores; broadcasts likewise.
 
     Returns:
         The context `[..., queries, value_dim]` and the float32 weights `[..., queries, keys]`.
-        A query that may look nowhere gets zeros.
+        A query whose keys are all masked gets zeros.
     """
 
     def score(self, query: Tensor, key: Tensor) -> Tensor:
-        """How well each key answers each query: `[..., queries, keys]`."""
+        """Returns each `query`'s unnormalised score for each `key`: `[..., queries, keys]`."""
         raise NotImplementedError
 
     def build(self, query_shape: Shape, key_shape: Shape) -> None:
-        """A score that has weights makes them here."""
+        """Creates the score function's weights, if a subclass has any."""
 
     def call(
         self,
@@ -63,9 +63,9 @@ class Attention(Layer):
         weights = softmax(scores)
         context = ops.matmul(ops.cast(weights, value.dtype), value)
         if visible is not None:
-            # Done to each, so that a caller who ignores the weights does not pay for theirs.
-            sees = ops.any(visible, axis=-1, keepdims=True)
-            context, weights = (x * ops.cast(sees, x.dtype) for x in (context, weights))
+            # Zero the two separately, so that a graph can prune the weights if they go unused.
+            has_keys = ops.any(visible, axis=-1, keepdims=True)
+            context, weights = (x * ops.cast(has_keys, x.dtype) for x in (context, weights))
 
         if one_query:
             return ops.squeeze(context, -2), ops.squeeze(weights, -2)
@@ -124,7 +124,7 @@ SCORES = {
 
 
 def make_attention(score: str | Attention, dim: int, dtype: keras.DTypePolicy) -> Attention:
-    """A new layer from a name in `SCORES`, or a copy of an instance with weights of its own."""
+    """Returns a new layer for a name in `SCORES`, or a copy of an instance with fresh weights."""
     if isinstance(score, Attention):
         return type(score).from_config(score.get_config() | {"name": None, "dtype": dtype.name})
     if score not in SCORES:
@@ -133,7 +133,7 @@ def make_attention(score: str | Attention, dim: int, dtype: keras.DTypePolicy) -
 
 
 def combine_masks(*masks: Tensor | None) -> Tensor | None:
-    """True where every mask that is given is true."""
+    """Returns the logical AND of the masks that are not None, or None if all are."""
     combined = None
     for mask in masks:
         if mask is not None:

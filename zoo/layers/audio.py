@@ -20,7 +20,7 @@ class LogMel(Layer):
     where each clip ends. Returns the features, in float32, and their mask.
 
     Args:
-        norm: `"clip"` takes off each band's mean and scales to unit variance, within a clip;
+        norm: `"clip"` subtracts each band's mean and scales to unit variance, within a clip;
             `"fixed"` maps the usual range of log10 power to about [-1, 1].
     """
 
@@ -35,9 +35,9 @@ class LogMel(Layer):
         return log_mel(waveform, lengths, self.filters, self.norm)
 
     def compute_output_spec(self, waveform: Tensor, lengths: Tensor | None = None) -> Any:
-        """JAX cannot trace a reflection over an unknown length to find this out."""
+        """States the shapes, as JAX cannot trace reflection padding of an unknown length."""
         rows, samples = waveform.shape
-        shape = (rows, samples and -(-samples // HOP))
+        shape = (rows, None if samples is None else math.ceil(samples / HOP))
         bands = self.filters.shape[1]
         return keras.KerasTensor((*shape, bands), "float32"), keras.KerasTensor(shape, "bool")
 
@@ -59,7 +59,8 @@ class SpecAugment(Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.bands, self.times = (band_masks, band_share), (time_masks, time_share)
+        self.bands = (band_masks, band_share)
+        self.times = (time_masks, time_share)
         self.seed_generator = keras.random.SeedGenerator()
 
     def call(
@@ -69,13 +70,13 @@ class SpecAugment(Layer):
             return inputs
         real = resolve_mask(padding_mask, inputs)
         every_band = ops.ones_like(inputs[:, 0], "bool")
-        times = self._spans(
-            ops.ones_like(inputs[..., 0], "bool") if real is None else real, *self.times
-        )
-        hidden = times[..., None] | self._spans(every_band, *self.bands)[:, None]
+        if real is None:
+            real = ops.ones_like(inputs[..., 0], "bool")
+        times = self._random_spans(real, *self.times)
+        hidden = times[..., None] | self._random_spans(every_band, *self.bands)[:, None]
         return ops.where(hidden, ops.zeros_like(inputs), inputs)
 
-    def _spans(self, real: Tensor, number: int, share: float) -> Tensor:
+    def _random_spans(self, real: Tensor, number: int, share: float) -> Tensor:
         size = ops.sum(ops.cast(real, "float32"), axis=1)[:, None, None]
         shape = (2, ops.shape(real)[0], number, 1)
         random = keras.random.uniform(shape, dtype="float32", seed=self.seed_generator)
@@ -89,7 +90,7 @@ class ConvolutionStem(Layer):
     """Kernel-3 convolutions with GELU to `hidden_dim` channels, one for each of the `strides`.
 
     It takes `inputs` `[batch, frames, bands]` and their `padding_mask` `[batch, frames]`, and
-    returns the fewer states `[batch, length, hidden_dim]` and their mask.
+    returns the downsampled states `[batch, length, hidden_dim]` and their mask.
     """
 
     def __init__(self, hidden_dim: int, strides: Sequence[int] = (2, 2), **kwargs: Any) -> None:
@@ -116,9 +117,10 @@ class ConvolutionStem(Layer):
         return inputs, mask
 
     def compute_output_spec(self, inputs: Tensor, padding_mask: Tensor | None = None) -> Any:
-        """JAX cannot tell that the states and the mask get the same unknown length."""
+        """States the shapes, as JAX cannot infer that states and mask have the same length."""
         rows, length, _ = inputs.shape
-        shape = (rows, length and -(-length // math.prod(x.strides[0] for x in self.convolutions)))
+        stride = math.prod(convolution.strides[0] for convolution in self.convolutions)
+        shape = (rows, None if length is None else math.ceil(length / stride))
         states = keras.KerasTensor((*shape, self.convolutions[-1].filters), self.compute_dtype)
         return states, keras.KerasTensor(shape, "bool")
 

@@ -1,4 +1,4 @@
-"""What all our layers share: they keep masks, and save without a `get_config` of their own."""
+"""The base of our layers, which supports masking and derives `get_config` from `__init__`."""
 
 import inspect
 from typing import Any, Self
@@ -27,7 +27,7 @@ class Layer(keras.layers.Layer):
         for name, value in list(self._arguments.arguments.items())[1:]:
             kind = self._arguments.signature.parameters[name].kind
             if kind is inspect.Parameter.VAR_POSITIONAL:
-                # These went on to a parent's constructor, which knows their names.
+                # `*args` were passed to a parent's constructor, which knows their names.
                 config.update(zip(self._inherited_parameters(config), value, strict=False))
             else:
                 config.update(value if kind is inspect.Parameter.VAR_KEYWORD else {name: value})

@@ -30,7 +30,7 @@ class Block(Layer):
         dropout: on each sublayer's output. `attention_dropout` is on the attention weights.
         use_bias: in every projection.
         norm, norm_epsilon: `"layer"` or `"rms"`, and what it adds to the variance.
-        norm_first: normalise each sublayer's input; or, as the paper does, its residual sum.
+        norm_first: normalise each sublayer's input (pre-norm), not its residual sum (post-norm).
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Block(Layer):
         self.num_heads = num_heads
         self.head_dim = head_dim or 0  # 0 until `build` sees the width
         self.norm_first = norm_first
-        self._mask_argument: str | None = None  # the feed-forward's, which `build` finds
+        self._mask_argument: str | None = None  # the feed-forward's mask keyword; set by `build`
         self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
         self._new_attention = partial(
             MultiHeadAttention, score=score, use_bias=use_bias, dropout=attention_dropout
@@ -65,13 +65,13 @@ class Block(Layer):
         self._new_norm = partial(NORMS[norm], epsilon=norm_epsilon)
 
     def make_attention(self, name: str) -> MultiHeadAttention:
-        """The layer whose `name` is `"self_attention"` or `"cross_attention"`."""
+        """Creates the layer whose `name` is `"self_attention"` or `"cross_attention"`."""
         return self._new_attention(
             self.num_heads, self.head_dim, dtype=self.dtype_policy, name=name
         )
 
     def make_feed_forward(self, name: str) -> keras.layers.Layer:
-        """A layer of this `name` that keeps the shape of its input.
+        """Creates the feed-forward layer with this `name`. It must keep its input's shape.
 
         If its `call` has a `mask` or `padding_mask` argument, that gets the padding mask
         `[batch, length]`, or None where nothing is padding.
@@ -79,7 +79,7 @@ class Block(Layer):
         return self._new_feed_forward(dtype=self.dtype_policy, name=name)
 
     def make_norm(self, name: str) -> keras.layers.Layer:
-        """A layer of this `name` that normalises each position on its own."""
+        """Creates a layer with this `name` that normalises each position on its own."""
         norm = self._new_norm(dtype=self.dtype_policy, name=name)
         norm.supports_masking = True  # `RMSNormalization` does, but omits to say so.
         return norm
@@ -105,17 +105,17 @@ class Block(Layer):
         """Whether a caller should pass a padding mask even where attention needs none."""
         return self._mask_argument is not None
 
-    def _enter(self, norm: keras.layers.Layer, states: Tensor) -> Tensor:
+    def _pre_norm(self, norm: keras.layers.Layer, states: Tensor) -> Tensor:
         return norm(states) if self.norm_first else states
 
-    def _leave(self, norm: keras.layers.Layer, states: Tensor, update: Tensor) -> Tensor:
+    def _add_residual(self, norm: keras.layers.Layer, states: Tensor, update: Tensor) -> Tensor:
         states = states + self.dropout(update)
         return states if self.norm_first else norm(states)
 
     def _feed_forward(
         self, states: Tensor, mask: Tensor | None = None, cache_index: Tensor | None = None
     ) -> Tensor:
-        """With a `cache_index`, `mask` covers the whole cache, and `states` only the new slots."""
+        """Runs the feed-forward sublayer. With `cache_index`, `mask` spans the whole KV cache."""
         masks = {}
         if self._mask_argument:
             if mask is not None and cache_index is not None:
@@ -123,8 +123,8 @@ class Block(Layer):
                 slots = new + ops.arange(ops.shape(states)[1], dtype="int32")
                 mask = gather_rows(mask, ops.minimum(slots, ops.shape(mask)[1] - 1))
             masks[self._mask_argument] = mask
-        update = self.feed_forward(self._enter(self.feed_forward_norm, states), **masks)
-        return self._leave(self.feed_forward_norm, states, update)
+        update = self.feed_forward(self._pre_norm(self.feed_forward_norm, states), **masks)
+        return self._add_residual(self.feed_forward_norm, states, update)
 
 
 @register
@@ -148,11 +148,13 @@ class EncoderBlock(Block):
     ) -> Tensor:
         mask = resolve_mask(padding_mask, inputs)
         update = self.self_attention(
-            *_placed(self._enter(self.self_attention_norm, inputs), positions),
+            *_attention_inputs(self._pre_norm(self.self_attention_norm, inputs), positions),
             value_mask=mask,
             attention_bias=attention_bias,
         )
-        return self._feed_forward(self._leave(self.self_attention_norm, inputs, update), mask)
+        return self._feed_forward(
+            self._add_residual(self.self_attention_norm, inputs, update), mask
+        )
 
 
 @register
@@ -164,11 +166,11 @@ class DecoderBlock(Block):
         memory_positions: added to the keys of `memory`.
         memory, memory_mask: the encoder's states `[batch, memory_length, dim]`, and their mask.
         use_causal_mask: hide later positions from earlier ones.
-        cache, cache_index: for self-attention; see `MultiHeadAttention`. With them the block
+        cache, cache_index: the KV cache; see `MultiHeadAttention`. With them the block
             returns `(outputs, new_cache)`.
-        memory_cache: `block.cross_attention.project(memory)`, to save projecting it at each step.
+        memory_cache: the cross-attention KV cache, from `block.cross_attention.project(memory)`.
 
-    `inputs` may have several rows in a run for each row of `memory`, as the beams of a search do.
+    `inputs` may have several consecutive rows for each row of `memory`, as in beam search.
     """
 
     def build(self, inputs_shape: Shape, memory_shape: Shape) -> None:  # type: ignore[override]
@@ -194,7 +196,7 @@ class DecoderBlock(Block):
     ) -> Any:
         mask = resolve_mask(padding_mask, inputs)
         update = self.self_attention(
-            *_placed(self._enter(self.self_attention_norm, inputs), positions),
+            *_attention_inputs(self._pre_norm(self.self_attention_norm, inputs), positions),
             value_mask=mask,
             attention_bias=attention_bias,
             use_causal_mask=use_causal_mask,
@@ -203,15 +205,19 @@ class DecoderBlock(Block):
         )
         if cache is not None:
             update, cache = update
-        states = self._leave(self.self_attention_norm, inputs, update)
+        states = self._add_residual(self.self_attention_norm, inputs, update)
 
         # Rows that share a memory fold into its query axis, so the memory is never tiled.
-        queries, *_ = _placed(self._enter(self.cross_attention_norm, states), positions)
+        queries, *_ = _attention_inputs(
+            self._pre_norm(self.cross_attention_norm, states), positions
+        )
         queries = ops.reshape(queries, (ops.shape(memory)[0], -1, states.shape[-1]))
-        seen = _placed(memory, memory_positions)[-2:]
-        update = self.cross_attention(queries, *seen, value_mask=memory_mask, cache=memory_cache)
+        value_and_key = _attention_inputs(memory, memory_positions)[-2:]
+        update = self.cross_attention(
+            queries, *value_and_key, value_mask=memory_mask, cache=memory_cache
+        )
         update = ops.reshape(update, ops.shape(states))
-        states = self._leave(self.cross_attention_norm, states, update)
+        states = self._add_residual(self.cross_attention_norm, states, update)
         states = self._feed_forward(states, mask, cache_index)
         return states if cache is None else (states, cache)
 
@@ -259,7 +265,7 @@ class DecoderOnlyBlock(Block):
     ) -> Any:
         mask = resolve_mask(padding_mask, inputs)
         update = self.self_attention(
-            self._enter(self.self_attention_norm, inputs),
+            self._pre_norm(self.self_attention_norm, inputs),
             value_mask=mask,
             attention_bias=attention_bias,
             use_causal_mask=True,
@@ -269,17 +275,17 @@ class DecoderOnlyBlock(Block):
         )
         if cache is not None:
             update, cache = update
-        states = self._leave(self.self_attention_norm, inputs, update)
+        states = self._add_residual(self.self_attention_norm, inputs, update)
         states = self._feed_forward(states, mask, cache_index)
         return states if cache is None else (states, cache)
 
 
-def _placed(states: Tensor, positions: Tensor | None) -> tuple[Tensor, ...]:
-    """Attention's query; and with `positions`, its value and its key."""
+def _attention_inputs(states: Tensor, positions: Tensor | None) -> tuple[Tensor, ...]:
+    """Returns `(query,)`, or `(query, value, key)` with `positions` added to query and key."""
     return (states,) if positions is None else (states + positions, states, states + positions)
 
 
 def built(layer: keras.layers.Layer, shape: Shape) -> keras.layers.Layer:
-    """The layer, with its weights made for inputs of this shape."""
+    """Builds `layer` for inputs of this shape, and returns it."""
     layer.build(shape)
     return layer

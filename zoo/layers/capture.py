@@ -1,4 +1,4 @@
-"""Catches the attention weights that blocks make, which they neither keep nor return."""
+"""Captures the attention weights that blocks compute but neither keep nor return."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,8 @@ from zoo.layers.multi_head_attention import CAPTURER
 
 
 def capture(model: keras.layers.Layer, run: Callable[[], Any]) -> dict[str, list[Tensor]]:
-    """The weights that the model's blocks make during `run`, which may be in a trace."""
+    """Calls `run`, possibly in a trace, and returns the attention weights of each block under the
+    keys "encoder", "decoder" and "cross"."""
     kinds = {}
     for block in layers_in(model):
         if isinstance(block, EncoderBlock) and block.built:
@@ -21,15 +22,16 @@ def capture(model: keras.layers.Layer, run: Callable[[], Any]) -> dict[str, list
             kinds |= {id(block.self_attention): "decoder", id(block.cross_attention): "cross"}
         elif isinstance(block, DecoderOnlyBlock) and block.built:
             kinds[id(block.self_attention)] = "decoder"
-    found: dict[str, list[Tensor]] = {}
+    captured: dict[str, list[Tensor]] = {}
 
-    def keep(layer: Any, weights: Tensor) -> None:
-        if kind := layer if isinstance(layer, str) else kinds.get(id(layer)):
-            found.setdefault(kind, []).append(weights)
+    def keep(layer: keras.layers.Layer | str, weights: Tensor) -> None:
+        kind = layer if isinstance(layer, str) else kinds.get(id(layer))
+        if kind:
+            captured.setdefault(kind, []).append(weights)
 
-    before = CAPTURER.set(keep)
+    token = CAPTURER.set(keep)
     try:
         run()
     finally:
-        CAPTURER.reset(before)
-    return found
+        CAPTURER.reset(token)
+    return captured

@@ -34,13 +34,14 @@ class ConvolutionalEncoderBlock(EncoderBlock):
 
     def call(self, inputs: Tensor, padding_mask: Tensor | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
         mask = resolve_mask(padding_mask, inputs)
-        gated = self.gate(self._enter(self.convolution_norm, inputs))
+        gated = self.gate(self._pre_norm(self.convolution_norm, inputs))
         if mask is not None:
             gated = ops.where(mask[..., None], gated, ops.zeros_like(gated))
         # A sum of shifted copies: XLA's own depthwise convolution trains very slowly on a CPU.
-        size, length = self.kernel_size, ops.shape(inputs)[1]
+        size = self.kernel_size
+        length = ops.shape(inputs)[1]
         padded = ops.pad(gated, [[0, 0], [size // 2, size // 2], [0, 0]])
         mixed = sum(padded[:, i : i + length] * self.depthwise[i] for i in range(size))
         update = self.pointwise(ops.silu(self.depthwise_norm(mixed)))
-        states = self._leave(self.convolution_norm, inputs, update)
+        states = self._add_residual(self.convolution_norm, inputs, update)
         return super().call(states, padding_mask=mask, **kwargs)

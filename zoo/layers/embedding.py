@@ -61,7 +61,7 @@ class TokenEmbedding(Layer):
         return vectors * self.hidden_dim**0.5 if self.scale else vectors
 
     def output_projection(self) -> Callable[[Tensor], Tensor]:
-        """A function from states to logits. Make it before a loop, to transpose the table once."""
+        """Returns a function from states to logits. Call this outside loops, to transpose once."""
         table = ops.cast(self.table if self.tie_output else self.output_table, self.compute_dtype)
         # A plain graph multiplies a batch faster by a transposed copy; XLA gains nothing from one.
         kernel = None if is_compiling_with_xla() else ops.transpose(table)
@@ -79,7 +79,7 @@ class TokenEmbedding(Layer):
         return project
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> Tensor | None:
-        # Ids are told from states by rank, because a `keras.Input` is float unless told otherwise.
+        # Rank separates ids from states. The dtype cannot: a `keras.Input` is float by default.
         if self.mask_zero and len(inputs.shape) <= 2:
             return ops.not_equal(inputs, 0)
         return previous_mask

@@ -13,10 +13,10 @@ from zoo.layers.multi_head_attention import MultiHeadAttention
 
 @register
 class GroupedQueryAttention(MultiHeadAttention):
-    """`MultiHeadAttention` with fewer heads of keys and values, and so a smaller cache.
+    """`MultiHeadAttention` with fewer key and value heads, and so a smaller KV cache.
 
     Args:
-        num_key_value_heads: each serves a run of neighbouring query heads.
+        num_key_value_heads: each is shared by a group of consecutive query heads.
     """
 
     def __init__(
@@ -37,7 +37,8 @@ class GroupedQueryAttention(MultiHeadAttention):
             layer.build(inputs)
             return layer
 
-        heads, shared, values = self.num_heads, self.num_key_value_heads, value_shape or query_shape
+        heads, kv_heads = self.num_heads, self.num_key_value_heads
+        values = value_shape or query_shape
         context = (None, None, heads, self.value_dim)
         shape = keras.layers.MultiHeadAttention.compute_output_shape(self, query_shape, values)
         outputs = shape[2:]
@@ -45,12 +46,13 @@ class GroupedQueryAttention(MultiHeadAttention):
         private_apis.give_attention_parts(
             self,
             query=dense("query", "abc,cde->abde", query_shape, heads, self.key_dim),
-            key=dense("key", "abc,cde->abde", key_shape or values, shared, self.key_dim),
-            value=dense("value", "abc,cde->abde", values, shared, self.value_dim),
+            key=dense("key", "abc,cde->abde", key_shape or values, kv_heads, self.key_dim),
+            value=dense("value", "abc,cde->abde", values, kv_heads, self.value_dim),
             output=dense("output", f"abcd,cd{axes}->ab{axes}", context, *outputs),
         )
-        self.score.build(*[(None, heads, None, self.key_dim)] * 2)
+        head_shape = (None, heads, None, self.key_dim)
+        self.score.build(head_shape, head_shape)
 
-    def _for_each_head(self, shared: Tensor) -> Tensor:
+    def _repeat_kv_heads(self, shared: Tensor) -> Tensor:
         group = self.num_heads // self.num_key_value_heads
         return ops.take(shared, [head // group for head in range(self.num_heads)], axis=1)

@@ -1,4 +1,4 @@
-"""Multi-head attention (Vaswani et al. 2017, section 3.2.2), with a cache for decoding."""
+"""Multi-head attention (Vaswani et al. 2017, section 3.2.2), with a KV cache for decoding."""
 
 import math
 from collections.abc import Callable
@@ -19,31 +19,31 @@ from zoo.layers.positions import rotated
 # Projected keys and values, each [batch, heads, length, head_dim].
 KeyValue: TypeAlias = tuple[Tensor, Tensor]
 
-# While `capture.capture` sets this, it is called with each layer, or its kind, and its weights.
+# The callback that `capture.capture` sets. It takes a layer (or its kind) and attention weights.
 CAPTURER: ContextVar[Callable[[Any, Tensor], None] | None] = ContextVar("capturer", default=None)
 
 
 @register
 class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
-    """Keras's layer, with the same weights, plus a choice of score, a score bias and a cache.
+    """Keras's layer, with the same weights, plus a choice of score, a score bias and a KV cache.
 
     Args:
         num_heads, key_dim: how many heads, and the size of each.
         score: `"scaled_dot"`, `"dot"`, `"general"`, `"additive"`, or an `Attention` layer to
             copy. The heads share the score's weights, if it has any.
-        rotary: the `max_wavelength` with which to turn queries and keys, as
+        rotary: the `max_wavelength` with which to rotate queries and keys, as
             `RotaryPositionEncoding` does. It is for self-attention.
         **kwargs: as in Keras, without `attention_axes`, `use_gate`, `sliding_window` and
             `flash_attention`.
 
     Call arguments:
-        query, value, key: `[batch, length, dim]`. `key` is `value`, and that `query`, if omitted.
+        query, value, key: `[batch, length, dim]`. `key` defaults to `value`, and that to `query`.
         value_mask, key_mask: `[batch, length]`, False at padding.
-        query_mask: unused, since what a padded query finds reaches no other.
-        attention_mask: `[batch, queries, keys]`, False where a query may not look.
+        query_mask: unused, since a padded query's output affects no other position.
+        attention_mask: `[batch, queries, keys]`, False where a query may not attend.
         use_causal_mask, return_attention_scores: as in Keras.
         attention_bias: added to the scores; broadcasts to `[batch, heads, queries, keys]`.
-        cache: keys and values from `empty_cache` or `project`, to attend to.
+        cache: the KV cache from `empty_cache` or `project`, to attend to.
         cache_index: where in the cache to write the projection of `value` first: a scalar, or
             one for each row. Without it the cache is only read, and `value` may be omitted.
         start: for `rotary`, the first query's position, if that is not `cache_index` or 0.
@@ -66,7 +66,8 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
                 raise ValueError(f"{option} is not supported: use keras.layers.MultiHeadAttention")
         super().__init__(num_heads, key_dim, **kwargs | {"flash_attention": False})
         self.score = make_attention(score, key_dim, self.dtype_policy)
-        self.rotary, self.num_key_value_heads = rotary, num_heads
+        self.rotary = rotary
+        self.num_key_value_heads = num_heads
 
     def build(
         self, query_shape: Shape, value_shape: Shape | None = None, key_shape: Shape | None = None
@@ -95,30 +96,32 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         if start is None:
             start = 0 if cache_index is None else cache_index
 
-        def turned(heads: Tensor) -> Tensor:
+        def rotate(heads: Tensor) -> Tensor:
             return rotated(heads, start, self.rotary) if self.rotary else heads
 
         if cache is None:
             keys, values = self.project(query if value is None else value, key)
-            keys = turned(keys)
+            keys = rotate(keys)
             if value is None:
                 value_mask = backend.resolve_mask(value_mask, query)
         elif cache_index is None:
             keys, values = cache
         else:
             new_keys, new_values = self.project(query if value is None else value, key)
-            keys = _write(cache[0], turned(new_keys), cache_index)
-            values = _write(cache[1], new_values, cache_index)
+            keys = _write_cache(cache[0], rotate(new_keys), cache_index)
+            values = _write_cache(cache[1], new_values, cache_index)
 
         if attention_mask is not None and len(attention_mask.shape) == 3:
             attention_mask = attention_mask[:, None]
         if use_causal_mask:
-            here = positions_from(0 if cache_index is None else cache_index, ops.shape(query)[1])
-            causal = ops.arange(ops.shape(keys)[2], dtype="int32") <= here[:, None, :, None]
+            first = 0 if cache_index is None else cache_index
+            positions = positions_from(first, ops.shape(query)[1])
+            causal = ops.arange(ops.shape(keys)[2], dtype="int32") <= positions[:, None, :, None]
             attention_mask = combine_masks(attention_mask, causal)
-        written, (keys, values) = (keys, values), map(self._for_each_head, (keys, values))
+        new_cache = (keys, values)
+        keys, values = self._repeat_kv_heads(keys), self._repeat_kv_heads(values)
         context, weights = self.score(
-            turned(self._split_heads(self.query_dense, query)),
+            rotate(self._split_heads(self.query_dense, query)),
             keys,
             values,
             key_mask=combine_masks(key_mask, value_mask),
@@ -134,18 +137,18 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         if return_attention_scores:
             outputs.append(weights)
         if cache_index is not None:
-            outputs.append(written)
+            outputs.append(new_cache)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def project(self, value: Tensor, key: Tensor | None = None) -> KeyValue:
-        """A cache of `value` and any `key`, such as an encoder's states, for many calls to read."""
+        """Projects `value` and any `key`, such as encoder states, into a read-only KV cache."""
         keys = self._split_heads(self.key_dense, value if key is None else key)
         return keys, self._split_heads(self.value_dense, value)
 
     def empty_cache(self, batch_size: Tensor, length: Tensor) -> KeyValue:
-        """A cache with room for `length` positions in each of `batch_size` rows.
+        """Returns a KV cache with room for `length` positions in each of `batch_size` rows.
 
-        Outside XLA, a write at a scalar index extends it if need be. Others must stay within it.
+        Outside XLA, a write at a scalar index grows the cache as needed. Other writes must fit.
         """
         shape = (batch_size, self.num_key_value_heads, length)
         keys = ops.zeros((*shape, self.key_dim), self.compute_dtype)
@@ -155,7 +158,7 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
     compute_output_shape = keras.layers.Layer.compute_output_shape
     compute_output_spec = keras.layers.Layer.compute_output_spec
 
-    def _for_each_head(self, shared: Tensor) -> Tensor:
+    def _repeat_kv_heads(self, shared: Tensor) -> Tensor:
         return shared
 
     def _split_heads(self, dense: keras.layers.EinsumDense, inputs: Tensor) -> Tensor:
@@ -174,7 +177,7 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
         return outputs if dense.bias is None else outputs + ops.cast(dense.bias, self.compute_dtype)
 
 
-def _write(cache: Tensor, update: Tensor, index: Tensor) -> Tensor:
+def _write_cache(cache: Tensor, update: Tensor, index: Tensor) -> Tensor:
     """`cache[:, :, index : index + n] = update`, where each row may have its own index."""
     if ops.ndim(ops.convert_to_tensor(index)) == 0:
         # `slice_update` is an XLA op even in a plain graph, and TF Serving turns XLA off.

@@ -1,4 +1,4 @@
-"""Four ways to tell attention where each token stands."""
+"""Position encodings: sinusoidal, learned, rotary, and a relative bias."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ from zoo.layers.base import Layer, register
 
 @register
 class SinusoidalPositionEncoding(Layer):
-    """Adds waves to `inputs` `[batch, length, dim]`: sines in even dimensions, cosines in odd.
+    """Adds sinusoids to `inputs` `[batch, length, dim]`: sines in even dimensions, cosines in odd.
 
     Dimensions 2i and 2i + 1 have the angle `position / max_wavelength ** (2i / dim)` (Vaswani et
     al. 2017, section 3.5). The `layout` `"halves"` has all the sines first; in `"halves_inclusive"`
@@ -68,7 +68,7 @@ class LearnedPositionEncoding(Layer):
             raise ValueError(f"{start + length} positions do not fit max_length={self.max_length}")
         positions = positions_from(start, length)
         if not isinstance(start, int):
-            # A search that checks a draft looks past its last position, and ignores what it finds.
+            # Speculative decoding reads past the last position, and discards those outputs.
             positions = ops.clip(positions, 0, self.max_length - 1)
         vectors = ops.take(self.table, positions, axis=0)
         return ops.cast(ops.cast(inputs, "float32") + vectors, self.compute_dtype)
@@ -79,9 +79,9 @@ class LearnedPositionEncoding(Layer):
 
 @register
 class RotaryPositionEncoding(Layer):
-    """Turns queries or keys by their positions, so that a score depends on the distance alone.
+    """Rotates queries or keys by their positions (RoPE), so that scores depend on distance alone.
 
-    From Su et al. 2021. Dimensions i and i + dim / 2 turn together, by the angle
+    From Su et al. 2021. Dimensions i and i + dim / 2 rotate together, by the angle
     `position / max_wavelength ** (2i / dim)`.
 
     Call arguments:

@@ -26,7 +26,7 @@ class AutoregressiveDecoder(Autoregressive, Decoder):
         memory_cache: list[KeyValue] | None = None,
         training: bool | None = None,
     ) -> Any:
-        """The states after `tokens`; with a cache, `(states, new_cache)`.
+        """Returns the states for `tokens`, or with a KV cache `(states, new_cache)`.
 
         Attention needs no padding mask: padding comes last, where the causal mask hides it. One is
         made only for a feed-forward that takes it.
@@ -45,17 +45,17 @@ class AutoregressiveDecoder(Autoregressive, Decoder):
             keys = ops.maximum(keys, cache_index + ops.shape(tokens)[1])
         states, bias = self.enter(self.embedding(tokens), cache_index, keys)
         new_cache = []
-        for block, own, projected in zip(self.blocks, cache, memory_cache, strict=True):
-            states, own = block(
+        for block, layer_cache, projected in zip(self.blocks, cache, memory_cache, strict=True):
+            states, layer_cache = block(
                 states,
                 memory.states,
                 memory_mask=memory.mask,
                 attention_bias=bias,
-                cache=own,
+                cache=layer_cache,
                 cache_index=cache_index,
                 memory_cache=projected,
             )
-            new_cache.append(own)
+            new_cache.append(layer_cache)
         return self.leave(states), new_cache
 
     def read(self, tokens: Tensor, memory: Memory) -> Tensor:
@@ -66,13 +66,15 @@ class AutoregressiveDecoder(Autoregressive, Decoder):
         return objective.token_loss(logits, target, self.scored(target)), logits
 
     def start(self, memory: Memory, paths: int, length: Tensor) -> tuple[RowStep, list[KeyValue]]:
-        whole = memory, self.project(memory)
+        all_rows = memory, self.project(memory)
         to_logits = self.embedding.output_projection()
 
         def for_rows(rows: Tensor | None) -> Step:
-            memory, projected = whole
+            memory, projected = all_rows
             if rows is not None:
-                memory, projected = tree.map_structure(lambda x: backend.take_rows(x, rows), whole)
+                memory, projected = tree.map_structure(
+                    lambda x: backend.take_rows(x, rows), all_rows
+                )
 
             def step(tokens: Tensor, cache: list[KeyValue], index: Tensor) -> tuple[Tensor, Any]:
                 states, cache = self(
@@ -88,13 +90,14 @@ class AutoregressiveDecoder(Autoregressive, Decoder):
 
 
 class NoEncoder(keras.layers.Layer):
-    """Hands the front end's states straight to the decoder."""
+    """A language model's stand-in for an encoder, which passes the embedded prompt through."""
 
     blocks = ()
 
     def __init__(self, front_end: keras.layers.Layer, width: int, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
-        self.front_end, self.input_dim = front_end, width
+        self.front_end = front_end
+        self.input_dim = width
 
     def build(self, input_shape: Shape | None = None) -> None:
         self.front_end.build(input_shape)
@@ -121,18 +124,21 @@ class LanguageModelDecoder(LanguageModel, Decoder):
             room = ops.shape(cache[0][0])[2]
             grows = backend.shapes_can_change(states) and ops.ndim(ops.convert_to_tensor(slot)) == 0
             keys = ops.maximum(room, slot + keys) if grows else room
-        # Padding has places before 0, which nothing looks at.
-        real, start = ops.arange(keys, dtype="int32") >= first[:, None], slot - first
+        # Prompts are padded on the left, up to the slot `first`, which has position 0.
+        real = ops.arange(keys, dtype="int32") >= first[:, None]
+        start = slot - first
         if padding_mask is not None:
             real &= padding_mask
-        states, new_cache = self.enter(states, start)[0], []
+        states, _ = self.enter(states, start)
+        new_cache = []
         for number, block in enumerate(self.blocks):
             if cache is None:
                 states = block(states, padding_mask=real, start=start)
             else:
-                own = {"cache": cache[number], "cache_index": slot}
-                states, written = block(states, padding_mask=real, start=start, **own)
-                new_cache.append(written)
+                states, layer_cache = block(
+                    states, padding_mask=real, start=start, cache=cache[number], cache_index=slot
+                )
+                new_cache.append(layer_cache)
         return self.leave(states), new_cache
 
     def read(self, tokens: Tensor, memory: Memory) -> Tensor:

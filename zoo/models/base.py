@@ -1,4 +1,4 @@
-"""What all our models share: they add their own loss, and save as plain values."""
+"""The base of our trainable models, which add their own loss and save their config as JSON."""
 
 import dataclasses
 import inspect
@@ -58,7 +58,7 @@ class Model(private_apis.ChecksBatches, keras.Model):
             ctc_weight: the share of the loss that comes from the CTC head, if there is one. The
                 default is 0.3.
         """
-        given = _by_name(keras.Model.compile, args, kwargs)
+        given = _as_keywords(keras.Model.compile, args, kwargs)
         values = zip(LOSS_SETTINGS, (label_smoothing, r_drop, ctc_weight), strict=True)
         settings: dict[str, Any] = {name: value for name, value in values if value is not None}
         if given.get("loss_weights") is not None:
@@ -66,7 +66,8 @@ class Model(private_apis.ChecksBatches, keras.Model):
                 "loss_weights does not apply to a model with one output; "
                 "scale your loss itself, or set ctc_weight or r_drop"
             )
-        loss, token_loss = given.get("loss"), None
+        loss = given.get("loss")
+        token_loss = None
         if loss is not None:
             if label_smoothing:
                 raise ZooError(
@@ -83,7 +84,7 @@ class Model(private_apis.ChecksBatches, keras.Model):
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         """As in Keras. The labels are the batch's `"target"`, and weights are for whole rows."""
-        given = _with_weights_kept(_by_name(keras.Model.fit, args, kwargs))
+        given = _with_weights_kept(_as_keywords(keras.Model.fit, args, kwargs))
         if isinstance(given.get("validation_data"), tuple | list):
             triple = keras.utils.unpack_x_y_sample_weight(given["validation_data"])
             named = dict(zip(("x", "y", "sample_weight"), triple, strict=True))
@@ -92,16 +93,18 @@ class Model(private_apis.ChecksBatches, keras.Model):
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """As in Keras. The labels are the batch's `"target"`, and weights are for whole rows."""
-        return super().evaluate(**_with_weights_kept(_by_name(keras.Model.evaluate, args, kwargs)))
+        return super().evaluate(
+            **_with_weights_kept(_as_keywords(keras.Model.evaluate, args, kwargs))
+        )
 
     def train_on_batch(self, *args: Any, **kwargs: Any) -> Any:
         """As in Keras, with the batch and the weights that `fit` takes."""
-        given = _by_name(keras.Model.train_on_batch, args, kwargs)
+        given = _as_keywords(keras.Model.train_on_batch, args, kwargs)
         return super().train_on_batch(**_with_weights_kept(given))
 
     def test_on_batch(self, *args: Any, **kwargs: Any) -> Any:
         """As in Keras, with the batch and the weights that `evaluate` takes."""
-        given = _by_name(keras.Model.test_on_batch, args, kwargs)
+        given = _as_keywords(keras.Model.test_on_batch, args, kwargs)
         return super().test_on_batch(**_with_weights_kept(given))
 
     def train_step(self, *args: Any) -> Any:
@@ -173,7 +176,7 @@ class Model(private_apis.ChecksBatches, keras.Model):
             source, target = tree.map_structure(lambda x: ops.concatenate([x, x]), (source, target))
             if objective.weights is not None:
                 objective = dataclasses.replace(objective, weights=ops.tile(objective.weights, [2]))
-        with private_apis.passing_on(self, training):
+        with private_apis.propagate_training(self, training):
             compute = distribution.compiled_in_replica(self._loss, objective, xla=self._allows_xla)
             loss, logits = compute(source, target)
         # A user's own compiled loop gets past the checks. XLA would clamp a bad id there, and the
@@ -199,26 +202,26 @@ class Model(private_apis.ChecksBatches, keras.Model):
         return backend.checked_step(step, self._parts_to_check, self._check_values)
 
     def _around_steps(self, steps: Callable[..., Any]) -> Callable[..., Any]:
-        return backend.raising_refusals(steps)
+        return backend.unwrap_check_errors(steps)
 
     def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss, and the logits that it came from."""
+        """Returns the loss, and the logits that it came from."""
         raise NotImplementedError
 
     def _predicted(self, target: Tensor) -> tuple[Tensor, Tensor]:
-        """The class that each slot of the logits should give, and whether the slot counts."""
+        """Returns the label for each position of the logits, and a mask of those that count."""
         raise NotImplementedError
 
     def _id_limits(self) -> dict[str, int]:
-        """For each part of a batch that holds ids, the number of valid ones."""
+        """Returns the number of valid ids for each key of a batch that holds ids."""
         raise NotImplementedError
 
     def _num_classes(self) -> int:
-        """The width of the logits that a token loss gets. It raises if there is no such loss."""
+        """Returns the width of the logits for a custom token loss, or raises if none applies."""
         raise NotImplementedError
 
     def architecture(self) -> dict[str, Any]:
-        """What `from_config` needs, as JSON values."""
+        """Returns what `from_config` needs, as JSON values."""
         raise NotImplementedError
 
     def get_config(self) -> dict[str, Any]:
@@ -245,7 +248,7 @@ class Model(private_apis.ChecksBatches, keras.Model):
 
 
 def find_block(name: str, base: type) -> type:
-    """Looks only among classes that the running program has registered: it imports nothing."""
+    """Returns the registered subclass of `base` with this name. It never imports a module."""
     block = keras.saving.get_registered_object(name)
     if not (isinstance(block, type) and issubclass(block, base)):
         raise UnavailableError(
@@ -256,12 +259,12 @@ def find_block(name: str, base: type) -> type:
 
 
 def is_ours(block: type) -> bool:
-    """A user's subclass may hold layers that make their weights only when first called."""
+    """Whether this package defines `block`. A user's may create weights only when first called."""
     return block.__module__.startswith("zoo.")
 
 
-def _by_name(method: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that were passed to one of Keras's methods, all as keywords."""
+def _as_keywords(method: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Returns the arguments that were passed to one of Keras's methods, all as keywords."""
     given = inspect.signature(method).bind(None, *args, **kwargs).arguments
     del given["self"]
     others = given.pop("kwargs", {})
@@ -269,7 +272,7 @@ def _by_name(method: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) ->
 
 
 def _with_weights_kept(given: dict[str, Any]) -> dict[str, Any]:
-    """`fit`'s arguments, in a form in which Keras passes `sample_weight` on to each step."""
+    """Rewrites `fit`'s arguments so that Keras passes `sample_weight` on to each step."""
     x, y = given.get("x"), given.get("y")
     if given.get("class_weight") is not None and (y is None or isinstance(x, dict)):
         raise ZooError(
@@ -287,7 +290,7 @@ def _with_weights_kept(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_weights_in_batch(data: Any) -> Any:
-    """A step's `(x, y, sample_weight)` as `(batch,)`. Any `y` is known to repeat the target."""
+    """Folds a step's `(x, y, sample_weight)` into `(batch,)`. Any `y` only repeats the target."""
     x, _, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
     if not isinstance(x, dict):
         return data
@@ -297,7 +300,7 @@ def _with_weights_in_batch(data: Any) -> Any:
 
 
 def _row_weights(*factors: Tensor | None) -> Tensor | None:
-    """The product `[batch]` of those that are given, or None if none is."""
+    """Returns the product `[batch]` of the factors that are not None, or None if all are."""
     product = None
     for factor in factors:
         if factor is not None:

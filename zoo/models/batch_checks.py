@@ -1,4 +1,4 @@
-"""Checks what a model is given to learn from. XLA cannot raise, so these run before each step."""
+"""Checks on training batches. Code compiled by XLA cannot raise, so they run before each step."""
 
 from collections.abc import Mapping
 
@@ -21,9 +21,9 @@ def check_keys(batch: object) -> None:
 
 
 def parts_to_check(data: object, limits: Mapping[str, int]) -> dict[str, Tensor]:
-    """The tensors of Keras's `(x, y, sample_weight)` whose values `check_values` must see.
+    """Returns the tensors of Keras's `(x, y, sample_weight)` that `check_values` must see.
 
-    What shows without their values, such as a wrong rank, is refused here.
+    Errors that need no values to detect, such as a wrong rank, are raised here.
     """
     x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
     if not isinstance(x, dict):
@@ -45,7 +45,7 @@ def parts_to_check(data: object, limits: Mapping[str, int]) -> dict[str, Tensor]
 
 
 def check_values(parts: Mapping[str, np.ndarray], limits: Mapping[str, int], pad_id: int) -> None:
-    """`limits` has the number of valid ids for each part that holds ids."""
+    """Checks ids, `y` and row weights. `limits` maps each part with ids to its vocabulary size."""
     for name, limit in limits.items():
         if name in parts:
             check_ids(name, parts[name], limit, pad_id)
@@ -62,7 +62,7 @@ def check_values(parts: Mapping[str, np.ndarray], limits: Mapping[str, int], pad
 
 
 def check_ids(name: str, ids: np.ndarray, limit: int, pad_id: int) -> None:
-    """`pad_id` is always valid, even in the families whose padding is -1."""
+    """Raises `ZooError` for an id outside `[0, limit)`, except `pad_id`, which may be -1."""
     outside = ids[((ids < 0) | (ids >= limit)) & (ids != pad_id)]
     if not outside.size:
         return

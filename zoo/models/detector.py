@@ -17,7 +17,7 @@ from zoo.layers.blocks import built
 
 
 class Convolution(keras.layers.Layer):
-    """Padded alike on all sides, which Keras's "same" is not when it strides."""
+    """A 2-D convolution with symmetric padding, which Keras's "same" lacks with a stride."""
 
     def __init__(self, inputs: int, outputs: int, size: int = 1, stride: int = 1) -> None:
         super().__init__()
@@ -41,11 +41,11 @@ class Bottleneck(keras.layers.Layer):
             Convolution(inner, inner, 3, stride),
             Convolution(inner, outputs),
         ]
-        changes = inputs != outputs or stride > 1
-        self.shortcut = Convolution(inputs, outputs, 1, stride) if changes else None
+        changes_shape = inputs != outputs or stride > 1
+        self.shortcut = Convolution(inputs, outputs, 1, stride) if changes_shape else None
 
     def build(self, input_shape: Shape | None = None) -> None:
-        """Its weights are made with it."""
+        """Does nothing: `__init__` creates the weights."""
 
     def call(self, inputs: Tensor) -> Tensor:
         first, second, last = self.convolutions
@@ -58,23 +58,27 @@ class ImageFrontEnd(keras.layers.Layer):
 
     def __init__(self, config: DetectorConfig, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
-        self.config, width, stages = config, config.stem_dim, []
+        self.config = config
+        width = config.stem_dim
+        stages = []
         self.stem = Convolution(3, width, 7, 2)
         for number, (blocks, outputs) in enumerate(config.stages):
             first = Bottleneck(width, outputs, 2 if number else 1)
             stages.append([first, *(Bottleneck(outputs, outputs, 1) for _ in range(blocks - 1))])
             width = outputs
-        self.stages, self.projection = stages, Convolution(width, config.hidden_dim)
+        self.stages = stages
+        self.projection = Convolution(width, config.hidden_dim)
 
     def build(self, input_shape: Shape | None = None) -> None:
-        """Its weights are made with it."""
+        """Does nothing: `__init__` creates the weights."""
 
     def call(self, pixels: Tensor) -> Tensor:
         mean, deviation = (ops.array(x) * 255 for x in (self.config.mean, self.config.deviation))
         states = ops.relu(self.stem((ops.cast(pixels, "float32") - mean) / deviation))
-        states = ops.max_pool(_padded(states, 1), 3, 2)  # After a ReLU, no zero beats a real value.
-        for block in (block for stage in self.stages for block in stage):
-            states = block(states)
+        states = ops.max_pool(_padded(states, 1), 3, 2)  # Zero padding is safe after a ReLU.
+        for stage in self.stages:
+            for block in stage:
+                states = block(states)
         return self.projection(states)
 
 
@@ -96,8 +100,10 @@ class SetPredictor(keras.Model):
 
     def __init__(self, config: DetectorConfig, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
-        self.config, width = config, config.hidden_dim
-        shape, sizes = (None, None, width), (config.num_heads, config.intermediate_dim)
+        self.config = config
+        width = config.hidden_dim
+        shape = (None, None, width)
+        sizes = (config.num_heads, config.intermediate_dim)
         options: dict[str, Any] = {"activation": config.activation, "norm_first": False}
         self.front_end = ImageFrontEnd(config)
         self.encoder = [
@@ -121,20 +127,21 @@ class SetPredictor(keras.Model):
     def call(self, pixels: Tensor) -> dict[str, Tensor]:
         grid = self.front_end(pixels)
         count, rows, columns, width = ops.shape(grid)
-        memory, places = ops.reshape(grid, (count, -1, width)), _places(rows, columns, width)
+        memory = ops.reshape(grid, (count, -1, width))
+        positions = _grid_positions(rows, columns, width)
         for block in self.encoder:
-            memory = block(memory, positions=places)
+            memory = block(memory, positions=positions)
         states = ops.zeros((count, self.config.num_slots, width), memory.dtype)
-        where = {"positions": self.slots[None], "memory_positions": places}
+        encodings = {"positions": self.slots[None], "memory_positions": positions}
         for block in self.decoder:
-            states = block(states, memory, use_causal_mask=False, **where)
+            states = block(states, memory, use_causal_mask=False, **encodings)
         boxes = states = self.final_norm(states)
         for layer in self.box_head:
             boxes = layer(boxes)
         return {"logits": self.label_head(states), "boxes": boxes}
 
     def architecture(self) -> dict[str, Any]:
-        """What `from_config` needs, as JSON values."""
+        """Returns what `from_config` needs, as JSON values."""
         return {"config": dataclasses.asdict(self.config)}
 
     def get_config(self) -> dict[str, Any]:
@@ -145,8 +152,8 @@ class SetPredictor(keras.Model):
         return cls(**config | {"config": record(DetectorConfig, config["config"])})
 
 
-def _places(rows: Tensor, columns: Tensor, width: int) -> Tensor:
-    """`[1, rows * columns, width]`: waves of y, then of x. Each axis counts from 1, up to 2π."""
+def _grid_positions(rows: Tensor, columns: Tensor, width: int) -> Tensor:
+    """Returns `[1, rows * columns, width]`: sinusoids of y, then of x, each scaled to (0, 2π]."""
 
     def waves(size: Tensor) -> Tensor:
         steps = ops.cast(ops.arange(size, dtype="int32") + 1, "float32")

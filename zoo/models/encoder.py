@@ -9,7 +9,7 @@ from zoo import layers
 from zoo._core.backend import Shape, Tensor
 from zoo.config import ModelConfig
 from zoo.decoding.methods.base import Memory
-from zoo.models.front_ends import masked
+from zoo.models.front_ends import mask_features
 from zoo.models.stack import Stack
 
 
@@ -38,9 +38,8 @@ class Encoder(Stack):
         block: type[layers.EncoderBlock],
         **kwargs: Any,
     ) -> None:
-        longest = (
-            config.frames(config.max_samples) if config.source == "audio" else config.max_length
-        )
+        is_audio = config.source == "audio"
+        longest = config.frames(config.max_samples) if is_audio else config.max_length
         # No autocast: a waveform must reach the front end in full precision.
         super().__init__(
             config, block, config.num_encoder_layers, False, longest, autocast=False, **kwargs
@@ -55,7 +54,7 @@ class Encoder(Stack):
     def call(self, source: Tensor, training: bool | None = None) -> Memory:
         inputs: tuple[Tensor, ...] = (source,)
         if self.config.source == "features":
-            inputs = masked(source[0], source[1], self.config.num_features)
+            inputs = mask_features(source[0], source[1], self.config.num_features)
         return self.from_front_end(*self.front_end(*inputs))
 
     def from_front_end(self, states: Tensor, mask: Tensor) -> Memory:

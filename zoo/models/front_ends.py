@@ -19,7 +19,7 @@ class FeatureFrontEnd(keras.layers.Layer):
     """Projects each step of a series to the model's width. Override `call` to do more.
 
     Args:
-        config: the model's, with `source="features"`.
+        config: the model's config, with `source="features"`.
 
     Call arguments:
         values: `[batch, steps, num_features]`, which is 0 at padding.
@@ -35,14 +35,14 @@ class FeatureFrontEnd(keras.layers.Layer):
         self.projection = keras.layers.Dense(config.hidden_dim, dtype=self.dtype_policy)
 
     def build(self, input_shape: Shape | None = None) -> None:
-        """Its layers make their weights when `Seq2Seq` first calls it."""
+        """Does nothing: the sublayers create their weights on `Seq2Seq`'s first call."""
 
     def call(self, values: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         return self.projection(values), mask
 
 
-def masked(values: Tensor, lengths: Tensor, num_features: int) -> tuple[Tensor, Tensor]:
-    """From a source to what the front end takes, whose last size is then known in any trace."""
+def mask_features(values: Tensor, lengths: Tensor, num_features: int) -> tuple[Tensor, Tensor]:
+    """Returns the values, zeroed at padding and with a static last axis, and their mask."""
     rows, steps = ops.shape(values)[:2]
     values = ops.reshape(ops.cast(values, "float32"), (rows, steps, num_features))
     mask = ops.arange(steps, dtype="int32") < ops.cast(lengths, "int32")[:, None]
@@ -78,7 +78,7 @@ class AudioFrontEnd(keras.layers.Layer):
 class WaveformFrontEnd(keras.layers.Layer):
     """Turns `(waveforms [batch, samples], lengths [batch])` into states with positions, and a mask.
 
-    Every mean over time leaves padding out, so a clip's states owe nothing to its batch.
+    Every mean over time leaves padding out, so a clip's states do not depend on its batch.
     """
 
     def __init__(self, config: ModelConfig, **kwargs: Any) -> None:
@@ -86,12 +86,12 @@ class WaveformFrontEnd(keras.layers.Layer):
         self.config = config
 
     def build(self, input_shape: Shape | None = None) -> None:
-        config, dtype, channels = self.config, self.dtype_policy, 1
+        config, dtype = self.config, self.dtype_policy
+        channels = 1
         self.convolutions = []
         for number, (width, size, stride) in enumerate(config.convolutions):
-            norm = (
-                config.convolution_norm if config.convolution_norm == "layer" or not number else ""
-            )
+            has_norm = number == 0 or config.convolution_norm == "layer"
+            norm = config.convolution_norm if has_norm else ""
             layer = _Convolution((size, channels, width), stride, norm, config.convolution_bias)
             self.convolutions.append(layer)
             channels = width
@@ -119,9 +119,8 @@ class WaveformFrontEnd(keras.layers.Layer):
     def _positions(self, states: Tensor) -> Tensor:
         size, groups = self.config.position_kernel, self.config.position_groups
         padded = ops.pad(states, [[0, 0], [size // 2, (size - 1) // 2], [0, 0]])
-        kernel, bias = (
-            ops.cast(x, states.dtype) for x in (self.position_kernel, self.position_bias)
-        )
+        kernel = ops.cast(self.position_kernel, states.dtype)
+        bias = ops.cast(self.position_bias, states.dtype)
         # Group by group: Keras would compile a grouped convolution, which a server may refuse.
         parts = zip(
             ops.split(padded, groups, axis=2), ops.split(kernel, groups, axis=2), strict=True
@@ -131,11 +130,13 @@ class WaveformFrontEnd(keras.layers.Layer):
 
 
 class _Convolution(keras.layers.Layer):
-    """Unpadded, and in float32. Fine-tuning leaves it as it is, as the paper does."""
+    """An unpadded float32 convolution, frozen in fine-tuning as in wav2vec 2.0."""
 
     def __init__(self, shape: tuple[int, int, int], stride: int, norm: str, bias: bool) -> None:
         super().__init__(dtype="float32")
-        self._size, self._stride, self._norm = shape[0], stride, norm
+        self._size = shape[0]
+        self._stride = stride
+        self._norm = norm
         self.kernel = self.add_weight(shape, "he_normal", trainable=False)
         self.bias = self.add_weight(shape[2:], "zeros", trainable=False) if bias else None
         if norm:
@@ -158,6 +159,7 @@ class _Convolution(keras.layers.Layer):
 
 
 def _standardised(features: Tensor, lengths: Tensor, epsilon: float) -> Tensor:
+    """Scales each channel to zero mean and unit variance over time, ignoring padding."""
     real = ops.cast(slot_numbers(features[..., 0]) < lengths[:, None], "float32")
     shares = (real / ops.cast(ops.maximum(lengths, 1), "float32")[:, None])[:, None]
     features -= ops.matmul(shares, features)

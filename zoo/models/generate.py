@@ -18,7 +18,7 @@ from zoo.models.batch_checks import check_ids
 
 
 class Generator:
-    """Keeps what it has compiled, which reads the weights as they are at each call."""
+    """Compiles and caches searches, which read the model's current weights at each call."""
 
     def __init__(self, model: Network) -> None:
         self._model = model
@@ -36,7 +36,8 @@ class Generator:
         values, *lengths = [source] if config.source == "text" else source
         inputs = {"source": np.asarray(values, "float32" if lengths else "int32")}
         rows, width = inputs["source"].shape[:2]
-        if width > (most := config.max_samples if config.source == "audio" else config.max_length):
+        most = config.max_samples if config.source == "audio" else config.max_length
+        if width > most:
             raise ZooError(f"the source is {width} long; this model takes {most}")
         if lengths:
             inputs["lengths"] = np.asarray(lengths[0], "int32")
@@ -53,7 +54,7 @@ class Generator:
         return Hypotheses(*self._compiled(unseeded, rules, len(self._model.variables))(inputs))
 
     def _compile(self, options: DecodingOptions, rules: tuple[Rule, ...], _: int) -> Callable:
-        """The last argument changes when a model gains variables, as it does with LoRA."""
+        """Compiles a search. `_` is the number of variables, so that adding LoRA recompiles."""
         model = self._model
 
         def search(inputs: dict[str, Any]) -> Hypotheses:

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from zoo import layers
-from zoo._core.backend import Tensor
+from zoo._core.backend import Shape, Tensor
 from zoo._core.validation import check_names
 from zoo.config import LabellerConfig
 from zoo.decoding.methods.base import Memory
@@ -43,8 +43,9 @@ class Labeller(Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(config, **kwargs)
-        dtype, self._block = self.dtype_policy, encoder_block
-        self.encoder: Any = (
+        dtype = self.dtype_policy
+        self._block = encoder_block
+        self.encoder: WordEncoder | HubEncoder = (
             WordEncoder(config, encoder_block, dtype=dtype, name="encoder")
             if backbone is None
             else HubEncoder(backbone, dtype=dtype, name="encoder")
@@ -53,7 +54,7 @@ class Labeller(Model):
         self.head = keras.layers.Dense(config.num_labels, dtype="float32")
         self.build()
 
-    def build(self, input_shape: Any = None) -> None:
+    def build(self, input_shape: Shape | None = None) -> None:
         if self.head.built:
             return
         self.encoder.build()
@@ -67,7 +68,7 @@ class Labeller(Model):
         return self.logits(self.encoder(inputs))
 
     def logits(self, memory: Memory) -> Tensor:
-        """`[batch, slots, num_labels]`, from the encoder's `memory`."""
+        """Returns the logits `[batch, slots, num_labels]` for the encoder's `memory`."""
         raise NotImplementedError
 
     def _loss(self, objective: Objective, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -111,7 +112,7 @@ class Labeller(Model):
 
 @register
 class Classifier(Labeller):
-    """Labels the mean of a text's states, so it has one slot. See `Labeller`."""
+    """Predicts one label for a text from the mean of its states. See `Labeller`."""
 
     def logits(self, memory: Memory) -> Tensor:
         return self.head(self.dropout(memory.mean[:, None]))
@@ -119,7 +120,7 @@ class Classifier(Labeller):
 
 @register
 class Tagger(Labeller):
-    """Has a slot for each position. A word's tag is that of its first. See `Labeller`."""
+    """Predicts a label at each position. A word takes its first token's label. See `Labeller`."""
 
     tags_words = True
 

@@ -24,8 +24,10 @@ class WordEncoder(keras.layers.Layer):
         self, config: LabellerConfig, block: type[layers.EncoderBlock], **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.config, dtype, width = config, self.dtype_policy, config.hidden_dim
-        self.hidden_dim, self.input_dim = width, config.vocabulary_size
+        self.config = config
+        dtype = self.dtype_policy
+        self.hidden_dim = width = config.hidden_dim
+        self.input_dim = config.vocabulary_size
         self.vocabulary_size = config.vocabulary_size
         self.seed_generator = keras.random.SeedGenerator()
         self.embedding = None
@@ -58,7 +60,7 @@ class WordEncoder(keras.layers.Layer):
         config, ids = self.config, source[..., :-1]
         mask = ops.not_equal(ids[..., 0], config.pad_id)
         if training:
-            ids = self._corrupted(ids)
+            ids = self._drop_words(ids)
         if self.embedding is not None:
             return ops.sum(self.embedding(ids), axis=2), mask
         every_id = ops.arange(config.vocabulary_size, dtype="int32")
@@ -75,9 +77,9 @@ class WordEncoder(keras.layers.Layer):
             states = block(states, padding_mask=mask, attention_bias=bias)
         return Memory(self.final_norm(states), mask)
 
-    def _corrupted(self, ids: Tensor) -> Tensor:
-        """Teaches the model what to make of an unknown word, and that context can overrule a known
-        one: a third of the words that are dropped give way to one from another row."""
+    def _drop_words(self, ids: Tensor) -> Tensor:
+        """Replaces random features and words by the unknown id. A third of the dropped words become
+        a word from another row instead, to teach that context can overrule a known word."""
         config = self.config
         features, words = (
             keras.random.uniform(ops.shape(like), dtype="float32", seed=self.seed_generator)
@@ -90,7 +92,7 @@ class WordEncoder(keras.layers.Layer):
 
 
 class HubEncoder(keras.layers.Layer):
-    """Runs the backbone in two parts, as our encoders run, so that it can be explained."""
+    """Splits a KerasHub backbone into embeddings and blocks, as `zoo.explain` needs."""
 
     def __init__(self, backbone: keras.Model, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -99,7 +101,7 @@ class HubEncoder(keras.layers.Layer):
         self.vocabulary_size = backbone.vocabulary_size
         self.description = {
             "class_name": type(backbone).__name__,
-            "config": _numbers(backbone.get_config()),
+            "config": _numeric_fields(backbone.get_config()),
         }
         self._embed = keras.Model(backbone.input, backbone.transformer_layers[0].input)
         self._blocks = list(backbone.transformer_layers)
@@ -137,15 +139,16 @@ def check_backbone(class_name: str) -> None:
 
 
 def make_backbone(description: Mapping[str, Any]) -> keras.Model:
-    """An untrained one, from a `HubEncoder`'s `description`. Nothing in that can name code."""
-    check_backbone(name := str(description.get("class_name")))
+    """Builds an untrained backbone from a `HubEncoder.description`, which cannot name code."""
+    name = str(description.get("class_name"))
+    check_backbone(name)
     import keras_hub  # slow to import
 
     try:
-        return getattr(keras_hub.models, name)(**_numbers(description["config"]))
+        return getattr(keras_hub.models, name)(**_numeric_fields(description["config"]))
     except (TypeError, ValueError) as error:
         raise ZooError(f"the backbone's sizes do not suit it ({first_line(error)})") from None
 
 
-def _numbers(config: Mapping[str, Any]) -> dict[str, float]:
+def _numeric_fields(config: Mapping[str, Any]) -> dict[str, float]:
     return {name: value for name, value in config.items() if type(value) in (int, float)}

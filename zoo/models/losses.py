@@ -21,7 +21,7 @@ from zoo.decoding.search import label_log_probs
 
 @dataclass(frozen=True)
 class Objective:
-    """How to score one batch.
+    """The settings of the loss for one batch.
 
     Attributes:
         label_smoothing, r_drop, ctc_weight: see `Seq2Seq.compile`.
@@ -40,11 +40,11 @@ class Objective:
 
     @property
     def paired(self) -> bool:
-        """Whether the batch's second half repeats its first."""
+        """Whether the batch's second half repeats its first, for R-Drop."""
         return self.training and self.r_drop > 0
 
     def same_in_pairs(self, choices: Tensor) -> Tensor:
-        """Gives both copies of an example the same random choices, so only dropout parts them."""
+        """Gives both R-Drop copies of a row the same random choices, so only dropout differs."""
         if not self.paired:
             return choices
         return ops.concatenate([choices[: ops.shape(choices)[0] // 2]] * 2)
@@ -59,16 +59,16 @@ class Objective:
         return self.regularised(masked_mean(losses, mask, self.weights), log_probs, mask)
 
     def regularised(self, loss: Tensor, log_probs: Tensor, mask: Tensor) -> Tensor:
-        """A negative log-likelihood with label smoothing and R-Drop."""
+        """Adds label smoothing and R-Drop to a negative log-likelihood `loss`."""
         if self.label_smoothing:
             uniform = masked_mean(-ops.mean(log_probs, axis=-1), mask, self.weights)
             loss = (1 - self.label_smoothing) * loss + self.label_smoothing * uniform
         if self.paired:
-            loss += self.r_drop * disagreement(log_probs, mask, self.weights)
+            loss += self.r_drop * _symmetric_kl(log_probs, mask, self.weights)
         return loss
 
 
-def disagreement(log_probs: Tensor, mask: Tensor, weights: Tensor | None) -> Tensor:
+def _symmetric_kl(log_probs: Tensor, mask: Tensor, weights: Tensor | None) -> Tensor:
     """KL(p‖q) + KL(q‖p) between the two halves of the batch (R-Drop, Liang et al. 2021)."""
     half = ops.shape(log_probs)[0] // 2
     p, q = log_probs[:half], log_probs[half:]
@@ -79,7 +79,7 @@ def disagreement(log_probs: Tensor, mask: Tensor, weights: Tensor | None) -> Ten
 def ctc_loss(
     log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int, weights: Tensor | None
 ) -> Tensor:
-    """The mean over all tokens, each bearing its share of its row's. Unfit rows bear none."""
+    """Returns the CTC loss per target token. Rows that have no valid alignment are left out."""
     likelihood = log_likelihood(log_probs, real, labels, blank_id)
     tokens = ops.not_equal(labels, blank_id)
     shares = -likelihood / ops.cast(ops.maximum(count(tokens), 1), "float32")
@@ -95,7 +95,7 @@ def masked_mean(values: Tensor, mask: Tensor, weights: Tensor | None) -> Tensor:
 
 
 def as_token_loss(given: Any, num_classes: int) -> keras.losses.Loss:
-    """`compile`'s `loss` as an object whose `call` is known to give a loss for each token."""
+    """Returns `compile`'s `loss` as a `Loss`, after checking that it gives a value per token."""
     loss = keras.losses.get(given) if isinstance(given, str) else given
     takes_probabilities = not getattr(loss, "from_logits", True)
     if takes_probabilities or loss is keras.losses.sparse_categorical_crossentropy:

@@ -1,4 +1,9 @@
-"""The networks and losses of the non-autoregressive decoders: length prediction, and CTC."""
+"""The networks and losses of the non-autoregressive decoders: length prediction, and CTC.
+
+The length is predicted by `LengthPredictingDecoder.length_head`, and trained by `_length_loss` in
+that class. `zoo.decoding.methods.non_autoregressive` has the half that needs no Keras: there
+`length_log_probs` applies the head to the pooled encoder states, and `generate` decodes.
+"""
 
 from typing import Any
 
@@ -20,13 +25,15 @@ from zoo.layers.multi_head_attention import KeyValue
 from zoo.models.losses import Objective, ctc_loss, masked_mean
 from zoo.models.stack import Decoder
 
-# Glancing reveals this share of a first pass's mistakes, from a run's start to its end.
+# Glancing reveals this many target tokens per first-pass mistake, at a run's start and at its end.
 _GLANCE_FROM, _GLANCE_TO = 0.5, 0.3
 
 _LENGTH_LOSS_WEIGHT = 0.1
 
 
 class NonAutoregressiveDecoder(NonAutoregressive, Decoder):
+    """Decoder blocks with no causal mask, over a canvas whose `real` slots are not padding."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.seed_generator = keras.random.SeedGenerator()
@@ -52,14 +59,16 @@ class NonAutoregressiveDecoder(NonAutoregressive, Decoder):
             )
         return self.leave(states)
 
-    def read(self, inputs: Tensor, memory: Memory, real: Tensor, projected: Any) -> Tensor:
+    def read(
+        self, inputs: Tensor, memory: Memory, real: Tensor, projected: list[KeyValue]
+    ) -> Tensor:
         return self(inputs, memory, real, projected)
 
     def glance(
         self, first_pass: Tensor, answers: Tensor, real: Tensor, objective: Objective
     ) -> Tensor:
-        """Slots to reveal at random: the more mistakes, the more (Qian et al. 2021)."""
-        # On a CPU this takes a tenth of the time of an argmax.
+        """Picks random slots to reveal, in proportion to the mistakes (GLAT, Qian et al. 2021)."""
+        # On a CPU, comparing with the maximum takes a tenth of the time of an argmax.
         wrong = count(real & (pick(first_pass, answers) < ops.max(first_pass, axis=-1)))
         share = _GLANCE_FROM + (_GLANCE_TO - _GLANCE_FROM) * objective.progress
         return self.random_slots(real, ops.cast(ops.cast(wrong, "float32") * share, "int32"))
@@ -67,11 +76,13 @@ class NonAutoregressiveDecoder(NonAutoregressive, Decoder):
     def random_slots(self, real: Tensor, number: Tensor) -> Tensor:
         return lowest(self.uniform(ops.shape(real)), real, number[:, None])
 
-    def uniform(self, shape: Any) -> Tensor:
+    def uniform(self, shape: Shape) -> Tensor:
         return keras.random.uniform(shape, dtype="float32", seed=self.seed_generator)
 
 
 class LengthPredictingDecoder(LengthPredicting, NonAutoregressiveDecoder):
+    """Predicts the target's length with a linear classifier, then fills that many slots."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.length_head = keras.layers.Dense(2 * self.config.length_range, dtype="float32")
@@ -81,37 +92,53 @@ class LengthPredictingDecoder(LengthPredicting, NonAutoregressiveDecoder):
         self.length_head.build((None, self.config.hidden_dim))
 
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+        """Returns token loss plus length loss, and the logits. The canvas has the true length."""
         target = self.without_end(target)
         real = ops.not_equal(target, self.config.pad_id)
         revealed = ops.zeros_like(real)
         if objective.training:
-            revealed = objective.same_in_pairs(self._reveal(memory, target, real, objective))
+            revealed = objective.same_in_pairs(
+                self._slots_to_reveal(memory, target, real, objective)
+            )
         logits = self.start(memory, real)(target, revealed)
-
-        reach = self.config.length_range
-        classes = ops.clip(count(real) - self._base(memory.lengths) + reach, 0, 2 * reach - 1)
-        length_losses = -label_log_probs(self.length_log_probs(memory), classes)
-        is_row = ops.any(real, axis=1, keepdims=True)  # A spare row is all padding.
-        length_loss = masked_mean(length_losses[:, None], is_row, objective.weights)
+        length_loss = self._length_loss(memory, real, objective)
         token_loss = objective.token_loss(logits, target, real & ~revealed)
         return token_loss + _LENGTH_LOSS_WEIGHT * length_loss, logits
 
-    def _reveal(self, memory: Memory, target: Tensor, real: Tensor, objective: Objective) -> Tensor:
-        """Half the rows glance, which teaches the first pass. For the later passes, a quarter see
-        any number of random tokens, and a quarter see a prefix."""
+    def _length_loss(self, memory: Memory, real: Tensor, objective: Objective) -> Tensor:
+        """Returns the cross-entropy of the length head against each target's true length.
+
+        Class c means a length of `base + c - length_range`, where `base` is the source's length
+        for text and a constant otherwise. A length out of range counts as the nearest class.
+        """
+        reach = self.config.length_range
+        classes = ops.clip(count(real) - self._base(memory.lengths) + reach, 0, 2 * reach - 1)
+        losses = -label_log_probs(self.length_log_probs(memory), classes)
+        has_target = ops.any(real, axis=1, keepdims=True)  # A filler row is all padding.
+        return masked_mean(losses[:, None], has_target, objective.weights)
+
+    def _slots_to_reveal(
+        self, memory: Memory, target: Tensor, real: Tensor, objective: Objective
+    ) -> Tensor:
+        """Picks the target tokens that the decoder sees. Half the rows use glancing, which trains
+        the first pass. To train later passes, a quarter see random tokens and a quarter a prefix.
+        """
         glanced = self.glance(self.first_pass(memory, real), target, real, objective)
         rows = ops.shape(real)[:1]
         number = ops.cast(self.uniform(rows) * ops.cast(count(real), "float32"), "int32")
         prefix = slot_numbers(real) < number[:, None]
-        kind = self.uniform(rows)[:, None]
-        masked = ops.where(kind < 0.75, self.random_slots(real, number), prefix)
-        return ops.where(kind < 0.5, glanced, masked)
+        draw = self.uniform(rows)[:, None]
+        masked = ops.where(draw < 0.75, self.random_slots(real, number), prefix)
+        return ops.where(draw < 0.5, glanced, masked)
 
 
 class CTCDecoder(CTC, NonAutoregressiveDecoder):
+    """Fills an upsampled canvas with tokens and blanks, so it needs no length prediction."""
+
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         blank = self.config.pad_id
-        labels, real = self.without_end(target), self._canvas(memory)
+        labels = self.without_end(target)
+        real = self._canvas(memory)
         logits = self.first_pass(memory, real)
         if objective.training:
             first = ops.stop_gradient(logits)
@@ -125,11 +152,14 @@ class CTCDecoder(CTC, NonAutoregressiveDecoder):
 
 
 class NoDecoder(EncoderOnlyCTC, NonAutoregressiveDecoder):
+    """Projects the encoder's states straight to CTC logits."""
+
     def call(self, memory: Memory, training: bool | None = None) -> Tensor:  # type: ignore[override]
         return self.embedding(self.dropout(memory.states), reverse=True)
 
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
-        log_probs = ops.log_softmax(logits := self(memory))
+        logits = self(memory)
+        log_probs = ops.log_softmax(logits)
         labels = self.without_end(target)
         loss = ctc_loss(log_probs, memory.mask, labels, self.config.pad_id, objective.weights)
         return objective.regularised(loss, log_probs, memory.mask), logits

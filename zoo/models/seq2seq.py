@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from zoo import layers
-from zoo._core.backend import Tensor
+from zoo._core.backend import Shape, Tensor
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_names
 from zoo.config import Design, ModelConfig
@@ -53,7 +53,7 @@ class Seq2Seq(Model):
 
     An audio source is `(waveforms [batch, samples], lengths [batch])`, at 16 kHz; one of features
     is `(values [batch, steps, num_features], lengths [batch])`.
-    A parallel decoder glances less as `"progress"` rises: see `Model`.
+    Non-autoregressive training reveals fewer target tokens as `"progress"` rises: see `Model`.
 
     Args:
         config: the architecture.
@@ -77,7 +77,8 @@ class Seq2Seq(Model):
         base = layers.DecoderOnlyBlock if config.is_language_model else layers.DecoderBlock
         if not issubclass(decoder_block, base):
             raise ZooError(f"this model's decoder_block must be a subclass of {base.__name__}")
-        dtype, self._blocks = self.dtype_policy, (encoder_block, decoder_block)
+        dtype = self.dtype_policy
+        self._blocks = (encoder_block, decoder_block)
         self.embedding = layers.TokenEmbedding(
             config.vocabulary_size,
             config.hidden_dim,
@@ -118,7 +119,7 @@ class Seq2Seq(Model):
         self.build()
         self._generator = Generator(self)
 
-    def build(self, input_shape: Any = None) -> None:
+    def build(self, input_shape: Shape | None = None) -> None:
         if self.embedding.built:
             return
         for part in (self.embedding, self.encoder, self.decoder):
@@ -126,6 +127,7 @@ class Seq2Seq(Model):
         blocks = (*self.encoder.blocks[:1], *self.decoder.blocks[:1])
         has_features = self.config.source == "features"
         if has_features or not all(is_ours(type(block)) for block in blocks):
+            # A user's layers may create their weights only when first called.
             source = ids = ops.full((1, 2), self.config.end_id, "int32")
             if self.config.source == "audio":
                 source = (ops.zeros((1, 800)), ops.full((1,), 800, "int32"))
@@ -142,7 +144,7 @@ class Seq2Seq(Model):
         Args:
             source: a batch, as for a call.
             prefix: `[batch, n]` tokens that each output must start with, padded with -1.
-            rules: those of `zoo.decoding`, or your own.
+            rules: logit filters from `zoo.decoding`, or your own.
             **options: the fields of `DecodingOptions`. By default it searches greedily.
 
         Returns:
@@ -151,7 +153,7 @@ class Seq2Seq(Model):
         return self._generator(source, prefix, tuple(rules), options)
 
     def with_config(self, **changes: Any) -> Self:
-        """A model with the same weights, and these `changes` to its config.
+        """Returns a model with the same weights, and these `changes` to its config.
 
         A larger `vocabulary_size` gives each new token a random row that is like the old ones.
         """
@@ -177,8 +179,8 @@ class Seq2Seq(Model):
         """Freezes the weights, and adds adapters to each attention's queries and values.
 
         Args:
-            rank: that of the change which an adapter learns.
-            tables: keep the tables of tokens trainable, as new tokens need.
+            rank: the rank of each adapter's update.
+            tables: keep the embedding tables trainable, as new tokens need.
         """
         add_adapters(self, rank)
         for name, weight in named_weights(self).items():
@@ -211,15 +213,16 @@ class Seq2Seq(Model):
         if self.config.ctc_head:
             log_probs = ops.log_softmax(self.ctc_head(memory.states))
             labels = self.decoder.without_end(target)
-            aligned = ctc_loss(
+            ctc_head_loss = ctc_loss(
                 log_probs, memory.mask, labels, self.config.pad_id, objective.weights
             )
-            loss += objective.ctc_weight * (aligned - loss)
+            loss += objective.ctc_weight * (ctc_head_loss - loss)
         return loss, logits
 
     def architecture(self) -> dict[str, Any]:
-        kinds = [*self._blocks]
-        kinds += [type(self.encoder.front_end)] * (self.config.source == "features")
+        kinds: list[type] = [*self._blocks]
+        if self.config.source == "features":
+            kinds.append(type(self.encoder.front_end))
         return Design(self.config, *map(keras.saving.get_registered_name, kinds)).architecture()
 
     @classmethod

@@ -17,7 +17,7 @@ from zoo.models.losses import Objective
 
 
 class Stack(keras.layers.Layer):
-    """Holds the parts; a subclass's `call` runs the blocks between `enter` and `leave`."""
+    """A stack of blocks. A subclass's `call` runs them between `enter` and `leave`."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Stack(keras.layers.Layer):
         self.blocks = [
             block(**config.block_options(), dtype=dtype, name=f"block_{i}") for i in range(depth)
         ]
-        # Blocks that normalise last leave nothing to do.
+        # Post-norm blocks already end in a norm.
         has_final_norm = depth and config.norm_first
         self.final_norm = self.blocks[0].make_norm("final_norm") if has_final_norm else None
         self.embedding_norm = None
@@ -62,12 +62,13 @@ class Stack(keras.layers.Layer):
             if layer is not None:
                 layer.build(shape)
         for block in self.blocks:
-            block.build(*[shape] * (2 if isinstance(block, layers.DecoderBlock) else 1))
+            shapes = (shape, shape) if isinstance(block, layers.DecoderBlock) else (shape,)
+            block.build(*shapes)
 
     def enter(
         self, states: Tensor, start: Tensor = 0, key_length: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """The first block's input, and the attention bias for all blocks."""
+        """Applies positions and dropout. Returns the states and the blocks' attention bias."""
         bias = None
         if self.positions is not None:
             first = self.config.first_position
@@ -83,7 +84,7 @@ class Stack(keras.layers.Layer):
 
 
 class Decoder(DecodingMethod, Stack):
-    """A subclass is also one kind of `DecodingMethod`, and adds its loss."""
+    """The base of the Keras decoders. Each subclass pairs a `DecodingMethod` with its loss."""
 
     def __init__(
         self,
@@ -98,7 +99,7 @@ class Decoder(DecodingMethod, Stack):
         self.embedding = embedding
 
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
-        """The loss, and the logits that it came from."""
+        """Returns the loss, and the logits that it came from."""
         raise NotImplementedError
 
     @property
@@ -106,7 +107,7 @@ class Decoder(DecodingMethod, Stack):
         return any(block.feed_forward_takes_mask for block in self.blocks)
 
     def real_inputs(self, tokens: Tensor, memory: Memory) -> Tensor:
-        """The padding mask of a target that is shifted right: the slots that predict a token."""
+        """Returns the padding mask of a right-shifted target: True where a token is predicted."""
         is_text = ops.not_equal(self.without_end(tokens), self.config.pad_id)
         slots = ops.arange(ops.shape(tokens)[1], dtype="int32")
         # The first slot counts whatever its id, since T5 begins with the padding token.

@@ -22,9 +22,10 @@ _TABLES = ("kernel", "embeddings")  # what Keras's layers call the weight that t
 
 
 def named_weights(model: keras.layers.Layer) -> dict[str, keras.Variable]:
-    """Each weight once, under the first path that reaches it. Scales and adapters are left out."""
-    extras = [x for _, layer in _altered(model) for x in (*_adapters(layer), *_scales(layer))]
-    unnamed = set(map(id, model.weights)) - set(map(id, extras))
+    """Names each weight by the first path that reaches it. Scales and adapters are left out."""
+    unnamed = set(map(id, model.weights))
+    for _, layer in _modified_layers(model):
+        unnamed -= set(map(id, _adapters(layer) + _scales(layer)))
     named = {}
     # Public attributes first: Keras's private lists reach everything, under names that mean little.
     for private in (False, True):
@@ -38,15 +39,15 @@ def named_weights(model: keras.layers.Layer) -> dict[str, keras.Variable]:
 
 
 def plain_weights(model: keras.layers.Layer) -> Iterator[tuple[str, np.ndarray]]:
-    """What a plain model's `named_weights` must hold, to compute what this one does."""
-    owners = {id(table): layer for table, layer in _altered(model)}
+    """Yields each name and array, dequantised and with any LoRA update merged in."""
+    owners = {id(table): layer for table, layer in _modified_layers(model)}
     for name, variable in named_weights(model).items():
         value = variable.numpy()
         if layer := owners.get(id(variable)):
             if layer.quantization_mode:
                 value = value.astype("float32") / private_apis.int8_scale(layer)
-            if adapters := [x.numpy() for x in _adapters(layer)]:
-                value = value + layer.lora_alpha / layer.lora_rank * np.matmul(*adapters)
+            if factors := [x.numpy() for x in _adapters(layer)]:
+                value = value + layer.lora_alpha / layer.lora_rank * np.matmul(*factors)
         yield name, value
 
 
@@ -56,20 +57,23 @@ def assign_weights(model: keras.layers.Layer, arrays: Mapping[str, np.ndarray]) 
     check_names_match(weights.keys(), arrays.keys())
     for name, variable in weights.items():
         fill(variable, checked_weight(name, arrays[name], tuple(variable.shape), variable.dtype))
-    for second in adapters(model)[1::2]:  # The arrays hold all that the adapters added.
-        second.assign(np.zeros(second.shape, "float32"))
+    for lora_b in adapters(model)[1::2]:  # The arrays already include the adapters' updates.
+        lora_b.assign(np.zeros(lora_b.shape, "float32"))
 
 
 def adapters(model: keras.layers.Layer) -> list[keras.Variable]:
-    """LoRA's two factors for each layer that has them."""
-    return [factor for _, layer in _altered(model) for factor in _adapters(layer)]
+    """Returns LoRA's factors A and B, in that order, for each layer that has them."""
+    return [factor for _, layer in _modified_layers(model) for factor in _adapters(layer)]
 
 
-def _altered(model: keras.layers.Layer) -> Iterator[tuple[keras.Variable, Any]]:
-    """Each layer that is quantised or adapted, after the weight that this is done to."""
+def _modified_layers(
+    model: keras.layers.Layer,
+) -> Iterator[tuple[keras.Variable, keras.layers.Layer]]:
+    """Yields `(weight, layer)` for each layer whose weight is quantised or has LoRA adapters."""
     for layer in private_apis.layers_in(model):
         tables = [x for name, x in vars(layer).items() if PART_NAMES.get(name) in _TABLES]
-        if (mode := layer.quantization_mode) not in (None, "int8") and _scales(layer):
+        mode = layer.quantization_mode
+        if mode not in (None, "int8") and _scales(layer):
             raise ZooError(f"a model folder cannot hold {mode} weights; save before quantising")
         if tables and (_adapters(layer) or _scales(layer)):
             yield tables[0], layer
@@ -81,7 +85,8 @@ def _adapters(layer: keras.layers.Layer) -> list[keras.Variable]:
 
 
 def _scales(layer: keras.layers.Layer) -> list[keras.Variable]:
-    return [x for table in _TABLES if (x := getattr(layer, f"{table}_scale", None)) is not None]
+    scales = (getattr(layer, f"{table}_scale", None) for table in _TABLES)
+    return [scale for scale in scales if scale is not None]
 
 
 def _walk(
@@ -101,7 +106,7 @@ def _walk(
 
 
 def add_adapters(part: keras.layers.Layer, rank: int) -> None:
-    """Freezes `part`'s weights. A layer that was frozen whole gets no adapters."""
+    """Freezes `part`'s weights, and adds LoRA to each attention layer that was trainable."""
     if rank < 1:
         raise ZooError(f"LoRA's rank must be at least 1, not {rank}")
     if adapters(part):
