@@ -1,10 +1,11 @@
-"""Search as pure functions of tensors. They see a step function, never a model.
+"""Decoding algorithms, as pure functions of tensors. They see a step function, never a model.
 
 A step function is `step(tokens [rows, n], cache, index) -> (logits [rows, n, vocabulary], cache)`.
-The beams of one input are neighbouring rows, and each tensor in the cache has the rows on axis 0.
+The beams of one input are adjacent rows, and each tensor in the KV cache has the rows on axis 0.
 
-A rule is `rule(log_probs [batch, beams, vocabulary], tokens [batch, beams, length], index)`, and
-returns `log_probs` with `IMPOSSIBLE` for what it forbids. The first `index` tokens are chosen.
+A rule (a logits processor) is `rule(log_probs [batch, beams, vocabulary], tokens [batch, beams,
+length], index)`, where `index` counts the tokens chosen so far. It returns `log_probs` with
+`IMPOSSIBLE` for the tokens that it forbids. The `methods` package connects these to models.
 """
 
 from zoo.decoding.beam import beam_search

@@ -1,4 +1,4 @@
-"""Beam search, which keeps the live and the finished hypotheses apart."""
+"""Beam search, with separate live and finished hypotheses. Each step reorders the KV cache."""
 
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ class _State(NamedTuple):
     finished_tokens: Tensor  # [batch, beams, length]
     finished_scores: Tensor  # [batch, beams], best first
     done: Tensor  # [batch]
-    cache: Any  # [batch * beams, ...]
+    cache: Any  # the KV cache: [batch * beams, ...]
 
 
 def beam_search(
@@ -35,19 +35,20 @@ def beam_search(
     length_penalty: float = 1.0,
     early_stopping: bool = False,
 ) -> Hypotheses:
-    """The `n_best` sequences found with `beam_size` beams. `cache` has a row for each beam.
+    """Returns the `n_best` sequences of a search with `beam_size` beams.
 
-    Where fewer sequences exist, the rest score `IMPOSSIBLE`.
+    If fewer sequences exist, the remaining hypotheses score `IMPOSSIBLE`.
 
-    A row stops once no live beam, scored as it stands, beats the finished ones. Waiting until none
-    could ever do so is slower and worse: a model that repeats itself grows ever surer, so under a
-    length penalty a long enough loop wins. With `early_stopping` it stops at its `beam_size`-th
-    ending, and counts only those that were among a step's `beam_size` best candidates.
+    A row stops once no live beam, at its current score, beats the finished hypotheses. Waiting
+    until none ever could is slower and worse: a model that repeats itself grows more confident, so
+    under a length penalty a long enough loop wins. With `early_stopping`, a row stops at
+    `beam_size` finished hypotheses, counting only those that were among a step's `beam_size` best
+    candidates.
 
     Args:
-        step, cache: the step function, and its first cache, with a row for each beam.
-        constraints: which sequences it may return.
-        length_penalty: a score is the log-probability over the length to this power.
+        step, cache: the step function, and its initial KV cache, with a row for each beam.
+        constraints: which sequences the search may return.
+        length_penalty: a score is the log-probability divided by the length to this power.
     """
 
     def advance(step: Step, constraints: Constraints, state: _State) -> _State:
@@ -57,7 +58,7 @@ def beam_search(
         totals = state.live_log_probs[..., None] + log_probs
         totals = ops.reshape(totals, (-1, beam_size * vocabulary_size))
 
-        # Each beam can end in only one way, so among twice as many candidates enough go on.
+        # At most one candidate per beam ends, so twice as many leave enough that continue.
         totals, candidates = _top_k(totals, 2 * beam_size)  # [batch, 2 * beams]
         parents, chosen = candidates // vocabulary_size, candidates % vocabulary_size
         tokens = write_token(
@@ -76,10 +77,12 @@ def beam_search(
         )
 
         live_log_probs, live = ops.top_k(ops.where(ends, IMPOSSIBLE, totals), beam_size)
+        # Reorder the KV cache, so that each surviving beam has the keys and values of its parent.
         first_rows = ops.arange(ops.shape(live)[0], dtype="int32")[:, None] * beam_size
-        rows = ops.reshape(first_rows + backend.gather_rows(parents, live), (-1,))
-        leader = normalise(live_log_probs[:, 0], state.position + 1, length_penalty)
-        beaten = scores[:, -1] > IMPOSSIBLE / 2 if early_stopping else leader <= scores[:, -1]
+        parent_rows = ops.reshape(first_rows + backend.gather_rows(parents, live), (-1,))
+        cache = reorder_kv_cache(cache, parent_rows)
+        best_live = normalise(live_log_probs[:, 0], state.position + 1, length_penalty)
+        beaten = scores[:, -1] > IMPOSSIBLE / 2 if early_stopping else best_live <= scores[:, -1]
         return _State(
             position=state.position + 1,
             live_tokens=backend.gather_rows(tokens, live),
@@ -88,7 +91,7 @@ def beam_search(
             finished_tokens=finished,
             finished_scores=scores,
             done=state.done | beaten | (state.position >= constraints.limits),
-            cache=tree.map_structure(lambda x: backend.take_rows(x, rows), cache),
+            cache=cache,
         )
 
     tokens, first = constraints.start(beam_size)
@@ -96,7 +99,7 @@ def beam_search(
     state = _State(
         position=ops.zeros((), "int32"),
         live_tokens=tokens,
-        # The beams start out alike, so only the first may grow.
+        # The beams start out identical, so only the first is expanded.
         live_log_probs=ops.where(ops.arange(beam_size) > 0, IMPOSSIBLE, zeros),
         last=first,
         finished_tokens=tokens,
@@ -110,13 +113,18 @@ def beam_search(
     )
 
 
+def reorder_kv_cache(cache: Any, rows: Tensor) -> Any:
+    """Returns a KV cache whose row i is row `rows[i]` of `cache`."""
+    return tree.map_structure(lambda tensor: backend.take_rows(tensor, rows), cache)
+
+
 def _top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """As `ops.top_k`, which is slow on a long row: the best k lie in the k best blocks of it."""
+    """A faster `ops.top_k` for long rows: the k best values lie in the k blocks of highest peak."""
     width = values.shape[1]
     block = max(size for size in range(1, 257) if width % size == 0)
     if block < 16 or width < 4 * k * block:
         return ops.top_k(values, k)
     blocks = ops.reshape(values, (-1, width // block, block))
     _, best = ops.top_k(ops.max(blocks, axis=2), k)
-    found, places = ops.top_k(ops.reshape(backend.gather_rows(blocks, best), (-1, k * block)), k)
-    return found, backend.gather_rows(best, places // block) * block + places % block
+    top, places = ops.top_k(ops.reshape(backend.gather_rows(blocks, best), (-1, k * block)), k)
+    return top, backend.gather_rows(best, places // block) * block + places % block

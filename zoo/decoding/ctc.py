@@ -1,8 +1,8 @@
 """Connectionist temporal classification (Graves et al. 2006): its loss and its best alignment.
 
-A target of n tokens has 2n + 1 states: blank, token, blank, ... A path spends each slot in one
-state, and may skip only a blank between different tokens. Glancing needs the best path, which
-`ops.ctc_loss` does not give; the loss is the same sweep with a sum in place of the maximum.
+A target of n tokens has 2n + 1 states: blank, token, blank, ... A path spends each slot (frame) in
+one state, and may skip only a blank between different tokens. Glancing needs the Viterbi path,
+which `ops.ctc_loss` does not give. The loss is the same sweep with a sum in place of the maximum.
 """
 
 import itertools
@@ -14,10 +14,10 @@ from zoo.decoding.options import IMPOSSIBLE
 
 
 def log_likelihood(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
-    """Each row's log-probability `[batch]`, near `IMPOSSIBLE` if its labels cannot fit.
+    """Returns each row's log-probability `[batch]`, near `IMPOSSIBLE` if its labels cannot fit.
 
-    `log_probs` is `[batch, slots, vocabulary]`, `real` marks its slots, and `labels` is padded with
-    blanks.
+    `log_probs` is `[batch, slots, vocabulary]`, `real` is False at its padding, and `labels` is
+    padded with blanks.
     """
     states, emissions = _lattice(log_probs, real, labels, blank_id)
     through = _paths_through(ops.stop_gradient(emissions), states, blank_id, ops.logsumexp)
@@ -29,14 +29,14 @@ def log_likelihood(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: in
 
 
 def slots_needed(labels: Sequence[int]) -> int:
-    """Equal neighbours need a blank between them, or they would merge."""
+    """Returns the shortest alignment's length. Equal neighbours need a blank between them."""
     return len(labels) + sum(a == b for a, b in itertools.pairwise(labels))
 
 
 def best_alignment(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int) -> Tensor:
-    """The token or blank in each slot of the likeliest path that spells `labels`.
+    """Returns the token or blank in each slot of the likeliest path that spells `labels`.
 
-    Logits serve as well: every path takes one term from each slot.
+    `log_probs` may be logits, because every path takes exactly one term from each slot.
     """
     states, emissions = _lattice(log_probs, real, labels, blank_id)
     through = _paths_through(emissions, states, blank_id, ops.max)
@@ -46,12 +46,12 @@ def best_alignment(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: in
 def _lattice(
     log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: int
 ) -> tuple[Tensor, Tensor]:
-    """Each state's token `[batch, states]`, and its log-probability `[batch, slots, states]`."""
+    """Returns each state's token `[batch, states]` and emission `[batch, slots, states]`."""
     blanks = ops.full_like(labels, blank_id)
     states = ops.reshape(ops.stack([labels, blanks], axis=-1), (ops.shape(labels)[0], -1))
     states = ops.concatenate([blanks[:, :1], states], axis=1)
     emissions = backend.gather_rows(log_probs, states, axis=2)
-    # Padding slots are spent in the last state, for free.
+    # A path spends padded slots in the last state, at no cost.
     waiting = ops.where(_is_last(states, blank_id), 0.0, IMPOSSIBLE)[:, None]
     return states, ops.where(real[..., None], emissions, waiting)
 
@@ -59,9 +59,9 @@ def _lattice(
 def _paths_through(
     emissions: Tensor, states: Tensor, blank_id: int, combine: Callable[..., Tensor]
 ) -> Tensor:
-    """The combined log-probability of the whole paths through each slot and state."""
+    """Runs forward-backward, to `combine` the scores of all paths through each slot and state."""
     batch_size = ops.shape(states)[0]
-    # Backwards is forwards on the mirror image, so both sweeps run as one batch.
+    # The backward sweep is a forward sweep of the reversed lattice, so both run as one batch.
     is_first = ops.broadcast_to(ops.equal(slot_numbers(states), 0), ops.shape(states))
     starts = ops.concatenate([is_first, _is_last(states, blank_id)[:, ::-1]])
     both_states = ops.concatenate([states, states[:, ::-1]])

@@ -1,4 +1,4 @@
-"""Searches that commit to one token at each step: the likeliest, or a random one."""
+"""Greedy search and sampling: the searches that commit to one token at each step."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from zoo.decoding.search import (
 
 class _State(NamedTuple):
     position: Tensor
-    row: Tensor  # [batch]: each row's place in the batch as it began
+    row: Tensor  # [batch]: each row's index in the original batch
     tokens: Tensor  # [batch, paths, length]
     last: Tensor  # [batch, paths]
     log_prob: Tensor  # [batch, paths]
@@ -32,11 +32,11 @@ def greedy_search(
     """Takes the likeliest token at each step.
 
     Args:
-        step, cache: the step function, and its first cache, with a row for each input.
-        constraints: which sequences it may return.
-        length_penalty: a score is the log-probability over the length to this power.
+        step, cache: the step function, and its initial KV cache, with a row for each input.
+        constraints: which sequences the search may return.
+        length_penalty: a score is the log-probability divided by the length to this power.
     """
-    return _follow(step, cache, constraints, length_penalty, 1, lambda x, _: backend.argmax(x))
+    return _search(step, cache, constraints, length_penalty, 1, _likeliest)
 
 
 def sample(
@@ -52,13 +52,13 @@ def sample(
 ) -> Hypotheses:
     """Draws each token at random.
 
-    `noise` is `[batch, num_samples, length]`, uniform in [0, 1). It is the only source of chance,
+    `noise` is `[batch, num_samples, length]`, uniform in [0, 1). Nothing else is random,
     so a row's samples are the same on every backend and engine, and in every batch.
 
     Args:
-        step, cache: the step function, and its first cache, with a row for each sample.
-        constraints: which sequences it may return.
-        length_penalty: a score is the log-probability over the length to this power.
+        step, cache: the step function, and its initial KV cache, with a row for each sample.
+        constraints: which sequences the search may return.
+        length_penalty: a score is the log-probability divided by the length to this power.
         temperature, top_k, top_p: shape the distribution, in that order.
     """
 
@@ -73,12 +73,12 @@ def sample(
             probs = ops.where(ops.cumsum(probs, axis=-1) - probs < top_p, probs, 0.0)
         return pick(ids, _draw(probs, uniform))
 
-    found = _follow(step, cache, constraints, length_penalty, num_samples, choose)
-    _, order = ops.top_k(found.scores, num_samples)
-    return Hypotheses(*(backend.gather_rows(field, order) for field in found))
+    samples = _search(step, cache, constraints, length_penalty, num_samples, choose)
+    _, ranking = ops.top_k(samples.scores, num_samples)
+    return Hypotheses(*(backend.gather_rows(field, ranking) for field in samples))
 
 
-def _follow(
+def _search(
     step: Step,
     cache: Any,
     constraints: Constraints,
@@ -105,15 +105,20 @@ def _follow(
         return ~ops.all(state.ended, axis=1) & (state.position < constraints.length)
 
     tokens, first = constraints.start(paths)
-    rows, zeros = ops.arange(ops.shape(first)[0], dtype="int32"), ops.zeros_like(first, "float32")
+    rows = ops.arange(ops.shape(first)[0], dtype="int32")
+    zeros = ops.zeros_like(first, "float32")
     state = _State(ops.zeros((), "int32"), rows, tokens, first, zeros, zeros > 0, cache)
     state = run_search(step, constraints, state, advance, unfinished)
     scores = normalise(state.log_prob, constraints.lengths(state.tokens) + 1, length_penalty)
     return constraints.hypotheses(state.tokens, scores)
 
 
+def _likeliest(log_probs: Tensor, state: _State) -> Tensor:
+    return backend.argmax(log_probs)
+
+
 def _draw(probs: Tensor, uniform: Tensor) -> Tensor:
-    """Inverts the cumulative distribution. `probs` need not sum to 1."""
+    """Samples by inverting the cumulative distribution. `probs` need not sum to 1."""
     cumulative = ops.cumsum(probs, axis=-1)
     reached = cumulative >= uniform[..., None] * cumulative[..., -1:]
     return backend.argmax(ops.cast(ops.logical_and(reached, probs > 0), "int32"))

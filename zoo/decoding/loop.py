@@ -1,4 +1,4 @@
-"""The loop of a left-to-right search, which sheds finished rows where the engine allows it."""
+"""The loop of an autoregressive search. It drops finished rows if the engine allows that."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,11 +18,11 @@ def run_search(
     advance: Callable[[Step, Constraints, State], State],
     unfinished: Callable[[Constraints, State], Tensor],
 ) -> State:
-    """Advances until no row is `unfinished`. A further step must not change a finished row."""
+    """Calls `advance` until no row is `unfinished`. `advance` must not change a finished row."""
 
-    def run(step: Step, constraints: Constraints, state: State, leave: Tensor) -> State:
+    def run(step: Step, constraints: Constraints, state: State, remaining: Tensor) -> State:
         return backend.while_loop(
-            lambda state: count(unfinished(constraints, state)) > leave,
+            lambda state: count(unfinished(constraints, state)) > remaining,
             lambda state: advance(step, constraints, state),
             state,
         )
@@ -32,11 +32,12 @@ def run_search(
 
     def stage(carried: tuple[Tensor, State, Any]) -> tuple[Tensor, State, Any]:
         rows, state, results = carried
-        own, size = constraints.for_rows(rows), ops.shape(rows)[0]
-        # Shedding copies the memory and the cache, so it waits for an eighth of the rows.
-        state = run(step.for_rows(rows), own, state, size * 7 // 8)
+        narrowed = constraints.for_rows(rows)
+        size = ops.shape(rows)[0]
+        # Dropping rows copies the encoder's states and the KV cache, so wait for an eighth to end.
+        state = run(step.for_rows(rows), narrowed, state, size * 7 // 8)
         results = tree.map_structure(lambda x, y: _put(x, rows, y), results, state[1:-1])
-        kept = backend.true_indices(unfinished(own, state))
+        kept = backend.true_indices(unfinished(narrowed, state))
         return backend.take_rows(rows, kept), _take(state, kept, size), results
 
     rows = ops.arange(ops.shape(constraints.limits)[0], dtype="int32")
@@ -47,6 +48,8 @@ def run_search(
 
 
 def _take(state: State, kept: Tensor, size: Tensor) -> State:
+    """Returns the state, including its KV cache, for the `kept` inputs out of `size`."""
+
     def take(values: Tensor) -> Tensor:
         paths = ops.shape(values)[0] // size  # A cache has several rows for each input.
         rows = kept[:, None] * paths + ops.arange(paths, dtype="int32")
@@ -56,9 +59,11 @@ def _take(state: State, kept: Tensor, size: Tensor) -> State:
 
 
 def _put(whole: Tensor, rows: Tensor, part: Tensor) -> Tensor:
-    """`whole[rows] = part`, as a gather, which LiteRT has."""
+    """Returns `whole` with `whole[rows] = part`. It uses a gather, which LiteRT supports."""
     size = ops.shape(whole)[0]
-    own = ops.arange(size, dtype="int32")
+    indices = ops.arange(size, dtype="int32")
     replacements = size + ops.arange(ops.shape(rows)[0], dtype="int32")
-    sources = ops.max(ops.where(ops.equal(own[:, None], rows), replacements, own[:, None]), axis=1)
+    sources = ops.max(
+        ops.where(ops.equal(indices[:, None], rows), replacements, indices[:, None]), axis=1
+    )
     return backend.take_rows(ops.concatenate([whole, part]), sources)

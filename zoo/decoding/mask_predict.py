@@ -1,4 +1,4 @@
-"""Searches that choose every token at once: mask-predict, and CTC's best path."""
+"""Non-autoregressive searches, which choose all tokens at once: mask-predict and greedy CTC."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -11,7 +11,7 @@ Fill: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
 
 class Canvas(NamedTuple):
-    """Mask-predict between two passes. The next one keeps the `revealed` tokens."""
+    """The output slots between two passes of mask-predict. The next pass keeps those `revealed`."""
 
     passes: Tensor
     tokens: Tensor
@@ -24,7 +24,7 @@ class Canvas(NamedTuple):
         return cls(ops.zeros((), "int32"), zeros, ops.cast(zeros, "float32"), zeros > 0)
 
     def refined(self, fill: Fill, real: Tensor, iterations: int) -> "Canvas":
-        """After pass i of N, the least confident share 1 - i/N is hidden again."""
+        """Runs one pass. After pass i of N, the least confident share 1 - i/N is masked again."""
         tokens, log_probs = likeliest(fill(self.tokens, self.revealed))
         tokens = ops.where(self.revealed, self.tokens, tokens)
         log_probs = ops.where(self.revealed, self.log_probs, log_probs)
@@ -33,10 +33,10 @@ class Canvas(NamedTuple):
 
 
 def mask_predict(fill: Fill, real: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
-    """Tokens for the `real` slots, and their mean log-probability (Ghazvininejad et al. 2019).
+    """Returns tokens and their mean log-probability, by mask-predict (Ghazvininejad et al. 2019).
 
     Args:
-        fill: from tokens and a mask of the revealed ones, each `[batch, n, slots]`, to logits.
+        fill: maps tokens and a mask of the revealed slots, each `[batch, n, slots]`, to logits.
         real: `[batch, n, slots]`, False at padding.
         iterations: how many passes to make.
     """
@@ -52,12 +52,12 @@ def mask_predict(fill: Fill, real: Tensor, iterations: int) -> tuple[Tensor, Ten
 
 
 def best_path(logits: Tensor, real: Tensor, blank_id: int) -> Hypotheses:
-    """CTC's likeliest token in each slot, with runs merged and then blanks removed.
+    """Decodes CTC greedily: takes each slot's likeliest token, merges runs and removes blanks.
 
     Args:
         logits: `[batch, n, slots, vocabulary]`.
         real: `[batch, n, slots]`, False at padding.
-        blank_id: the token that writes nothing.
+        blank_id: CTC's blank token.
     """
     tokens, log_probs = likeliest(logits)
     tokens, lengths = compact(tokens, real & ~repeats(tokens) & ops.not_equal(tokens, blank_id))
@@ -65,15 +65,15 @@ def best_path(logits: Tensor, real: Tensor, blank_id: int) -> Hypotheses:
 
 
 def likeliest(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The best token in each slot, and its log-probability."""
+    """Returns the likeliest token in each slot, and its log-probability."""
     return backend.argmax(logits), ops.log(ops.max(ops.softmax(logits), axis=-1))
 
 
 def lowest(values: Tensor, among: Tensor, number: Tensor) -> Tensor:
-    """Marks the `number` lowest values `among` the last axis; of equal ones, the earlier."""
+    """Marks the `number` lowest `values` where `among` is True. A tie goes to the earlier slot."""
     slots = slot_numbers(values)
-    own, other = values[..., :, None], values[..., None, :]
-    before = (other < own) | (ops.equal(other, own) & (slots < slots[:, None]))
+    value, other = values[..., :, None], values[..., None, :]
+    before = (other < value) | (ops.equal(other, value) & (slots < slots[:, None]))
     return among & (count(before & among[..., None, :]) < number)
 
 
@@ -83,8 +83,8 @@ def repeats(tokens: Tensor) -> Tensor:
 
 
 def stutters(tokens: Tensor, real: Tensor, source: Tensor | None, pad_id: int) -> Tensor:
-    """Marks the `repeats` in `tokens` `[batch, n, slots]` that `source` `[batch, length]` gives no
-    reason for. A copied token may repeat as it does there; a translated one, near its place."""
+    """Marks the repeats in `tokens` `[batch, n, slots]` that `source` `[batch, length]` does not
+    justify. A copied token may repeat as in the source; a translated one, near a source repeat."""
     if source is None:
         return repeats(tokens)
     same = ops.equal(tokens[..., None], source[:, None, None]) & real[..., None]
@@ -97,7 +97,7 @@ def stutters(tokens: Tensor, real: Tensor, source: Tensor | None, pad_id: int) -
 
 
 def _run_lengths(tokens: Tensor) -> Tensor:
-    """How many equal tokens in a row end at each place."""
+    """Returns the length of the run of equal tokens that ends at each position."""
     slots = slot_numbers(tokens)
     starts = ~repeats(tokens)[..., None, :] & (slots <= slots[:, None])
     return slots + 1 - ops.max(ops.where(starts, slots, 0), axis=-1)

@@ -12,7 +12,7 @@ class Network(Protocol):
     Attributes:
         embedding: turns ids into vectors and, with `reverse=True`, states into logits.
         encoder: a function from a batch of sources to their `Memory`.
-        decoder: a `DecodingMethod`, with the network's own ways to run its blocks.
+        decoder: a `DecodingMethod`, which also implements the passes over the decoder's blocks.
         ctc_head: if the config has one, a function from the encoder's states to logits.
     """
 
@@ -27,4 +27,4 @@ class Network(Protocol):
         """The weights that a compiled program must read afresh at each call."""
 
     def with_config(self, **changes: Any) -> Self:
-        """A network with the same weights, and these changes to its config."""
+        """Returns a network with the same weights, and these `changes` to its config."""

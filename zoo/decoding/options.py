@@ -1,4 +1,4 @@
-"""The settings of a search. Imports no Keras, so the command line can read them at once."""
+"""Decoding options. This module imports no Keras, so that the command line starts quickly."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -20,15 +20,15 @@ class DecodingOptions:
     Attributes:
         beam_size: 1 is greedy search.
         n_best: how many outputs to return for each input: the best beams, or that many samples.
-        length_penalty: a score is the log-probability over the length to this power.
+        length_penalty: a score is the log-probability divided by the length to this power.
         temperature, top_k, top_p: giving any of them turns sampling on.
         seed: makes sampling repeatable.
-        min_length: no end before this many tokens.
-        max_length: by default `max_length_ratio` times the source's length, plus 16.
+        min_length: the fewest tokens in an output.
+        max_length: the most tokens; by default `max_length_ratio` times the source's, plus 16.
         no_repeat_ngram: forbid any run of this many tokens to occur twice; 0 allows all.
         early_stopping: end a beam search once `beam_size` outputs are finished, however poor.
 
-    For a parallel model:
+    For a non-autoregressive (parallel) model:
         iterations: the passes of mask-predict.
         length_beam: how many lengths to try.
         length_scale: multiplies the predicted length.
@@ -37,7 +37,7 @@ class DecodingOptions:
         repeatable: the ids of tokens that are never merged, since the training targets repeat them.
 
     For a speech model with a CTC head:
-        ctc_weight: that head's say in the search; 0 is the decoder alone, 1 the head alone.
+        ctc_weight: the CTC head's weight in the search; 0 is the decoder alone, 1 the head alone.
     """
 
     beam_size: int = bounded(1, 1, MAX_BEAMS)
@@ -71,7 +71,9 @@ class DecodingOptions:
         if not self.samples and self.n_best > max(self.beam_size, self.length_beam):
             raise ZooError(f"n_best={self.n_best} needs a beam of at least {self.n_best}")
         if self.length and (self.length_beam > 1 or self.length_scale != 1):
-            raise ZooError("a fixed length leaves nothing for length_beam or length_scale to do")
+            raise ZooError(
+                "a fixed length leaves nothing to predict; drop length_beam and length_scale"
+            )
         if self.max_length is not None and self.min_length > self.max_length:
             raise ZooError(f"min_length={self.min_length} exceeds max_length={self.max_length}")
 
@@ -85,29 +87,29 @@ class DecodingOptions:
         return max(self.beam_size, self.length_beam, self.n_best)
 
     def override(self, beam: str = "beam_size", /, **changes: Any) -> "DecodingOptions":
-        """These options with `changes`, which win over settings that they would clash with.
+        """Returns these options with `changes`, resetting any setting that a change conflicts with.
 
         `beam` names the option that grows to make room for `n_best`.
         """
         check_names(DecodingOptions, changes)
         changes = {name: value for name, value in changes.items() if value is not None}
-        yielding: dict[str, Any] = {}
+        resets: dict[str, Any] = {}
         if any(name in changes for name in _SAMPLING):
-            yielding = {"beam_size": 1}
+            resets = {"beam_size": 1}
         elif "beam_size" in changes:
-            yielding = dict.fromkeys(_SAMPLING)
+            resets = dict.fromkeys(_SAMPLING)
         elif "length" in changes:
-            yielding = {"length_beam": 1, "length_scale": 1.0}
+            resets = {"length_beam": 1, "length_scale": 1.0}
         elif isinstance(changes.get("n_best"), int) and not self.samples:
-            yielding = {beam: min(max(getattr(self, beam), changes["n_best"]), MAX_BEAMS)}
+            resets = {beam: min(max(getattr(self, beam), changes["n_best"]), MAX_BEAMS)}
         shortest, longest = (changes.get(name) for name in ("min_length", "max_length"))
         if isinstance(longest, int) and longest <= self.min_length:
-            yielding["min_length"] = 0
+            resets["min_length"] = 0
         if isinstance(shortest, int) and shortest > (self.max_length or shortest):
-            yielding["max_length"] = None
-        return dataclasses.replace(self, **(yielding | changes))
+            resets["max_length"] = None
+        return dataclasses.replace(self, **(resets | changes))
 
     def changed(self) -> dict[str, Any]:
-        """The options that differ from their defaults."""
+        """Returns the options that differ from their defaults."""
         fields = dataclasses.fields(self)
         return {f.name: getattr(self, f.name) for f in fields if getattr(self, f.name) != f.default}

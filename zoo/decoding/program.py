@@ -1,4 +1,4 @@
-"""A function of tensors with all that an engine must know of it, and the names of such programs."""
+"""Programs, which are the tensor functions that engines run, and the keys that identify them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ Row: TypeAlias = dict[str, Any]
 
 
 class Input(NamedTuple):
-    """One row of a program's input. A `shape` that starts with None is padded to a batch's width.
+    """Describes one row of a program's input. A leading None in `shape` is a padded width.
 
     Attributes:
         shortest, longest: the widths that the program can take.
-        unit: where few shapes are wanted, a width is this times a power of two.
+        unit: an engine that compiles each shape pads to this times a power of two.
         usual: rows that are wider than this go in smaller batches.
     """
 
@@ -29,7 +29,8 @@ class Input(NamedTuple):
 
 
 class Program(NamedTuple):
-    """`function` reads `variables` as they are at each call, and follows `paths` outputs a row."""
+    """A `function` of a batch, which reads the current `variables` at each call and searches
+    `paths` hypotheses for each row."""
 
     function: Callable[[Row], Row]
     inputs: Mapping[str, Input]
@@ -39,15 +40,16 @@ class Program(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """Gives the fields of `Hypotheses`. Takes a `prefix` if `prefixed`, and `noise` to sample.
+    """The key of a search program, which returns the fields of `Hypotheses`.
 
     Attributes:
-        detailed: also give what the model knows of its best hypothesis's tokens.
-        detecting: also give the language of each stretch of the audio.
-        drafted: takes each row's `draft`, and gives the `passes` that it took.
-        watched: tells the programs' `watcher` of the first row's tokens, as they are chosen.
-        banning: takes each row's `banned` tokens, padded with -1.
-        prompt_length: by default that of the processor's own prompt.
+        prefixed: the program takes each row's forced `prefix`. One that samples also takes `noise`.
+        detailed: it also returns details of the best hypothesis's tokens.
+        detecting: it also returns the language of each stretch of the audio.
+        drafted: it takes each row's `draft`, and returns the number of decoder `passes`.
+        watched: it streams the first row's tokens to `Programs.watcher` as they are chosen.
+        banning: it takes each row's `banned` tokens, padded with -1.
+        prompt_length: the number of prompt tokens. The default is the processor's prompt's.
     """
 
     options: DecodingOptions
@@ -62,27 +64,27 @@ class Search:
 
 @dataclass(frozen=True)
 class Score:
-    """Gives the `scores` of each `target`, and the `lengths` that they are over."""
+    """The key of a program that returns each `target`'s `scores` and scored `lengths`."""
 
     length_penalty: float
 
 
 @dataclass(frozen=True)
 class Attend:
-    """Gives the `attention` `[layers, slots, source]` with which each `target` is written, as a
-    mean over the heads; and marks the slots that `writes` its tokens."""
+    """The key of a program that returns each `target`'s cross-`attention` `[layers, slots,
+    source]`, averaged over heads, and `writes`, a mask of the slots that emit its tokens."""
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Gives a classifier's or a tagger's `log_probs` `[slots, labels]`."""
+    """The key of a program that returns `log_probs` `[slots, labels]`, to classify or tag."""
 
 
 @dataclass(frozen=True)
 class Detect:
-    """Gives a detector's `slots`, surest first, with their `scores`, `labels` and `boxes`: left,
-    top, right and bottom, as shares of the picture."""
+    """The key of a program that returns a detector's `slots`, most confident first, with `scores`,
+    `labels` and `boxes` (left, top, right and bottom, as fractions of the picture)."""
 
 
-# A name settles a model's program without building it, so it is the key of every cache.
+# A `ProgramKey` is hashable and identifies a program without building it, so caches use it.
 ProgramKey: TypeAlias = Search | Score | Attend | Labels | Detect

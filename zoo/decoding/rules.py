@@ -1,4 +1,4 @@
-"""Rules that forbid tokens during a search, and grammars that hold an output to a form."""
+"""Rules (logits processors) that forbid tokens, and grammars for constrained decoding."""
 
 import functools
 from collections.abc import Sequence
@@ -6,14 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo._core.ops import Tensor, backend, ops
-from zoo.decoding import rules
 from zoo.decoding.mask_predict import count, slot_numbers
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.search import Grammar, Rule, where_any
 
 
 def suppress(ids: Sequence[int]) -> Rule:
-    """A rule: never these `ids`."""
+    """Returns a rule that always forbids these `ids`."""
 
     @functools.cache
     def bias(size: int) -> np.ndarray:
@@ -24,21 +23,21 @@ def suppress(ids: Sequence[int]) -> Rule:
 
 
 def bias_against(ids: Tensor, vocabulary_size: int) -> Tensor:
-    """For each row of `ids`, what to add to log-probabilities so that it never gets those."""
+    """Returns a bias `[batch, vocabulary]` that forbids each row's `ids` `[batch, n]`."""
     named = ops.equal(ops.expand_dims(ids, 2), ops.arange(vocabulary_size, dtype="int32"))
     return ops.max(ops.cast(named, "float32"), axis=1) * IMPOSSIBLE
 
 
 def min_length(length: int, end_id: int) -> Rule:
-    """A rule: no `end_id` before `length` tokens."""
+    """Returns a rule that forbids `end_id` until the output has `length` tokens."""
     return _until(length, suppress([end_id]))
 
 
 def no_repeat_ngram(size: int) -> Rule:
-    """No run of `size` tokens twice."""
+    """Returns a rule that forbids any n-gram of `size` tokens from occurring twice."""
 
     def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-        # The token at a position is banned if what came before it is what the output now ends in.
+        # An earlier token is banned if the `size - 1` tokens before it equal the output's last.
         positions = slot_numbers(tokens)
         index = index[..., None]
         repeats = ops.logical_and(positions >= size - 1, positions < index)
@@ -62,14 +61,12 @@ def no_repeat_ngram(size: int) -> Rule:
 
 
 def suppress_first(ids: Sequence[int]) -> Rule:
-    """A rule: not these `ids` at the start."""
+    """Returns a rule that forbids these `ids` as the first token."""
     return _until(1, suppress(ids))
 
 
 def renormalise(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-    """A rule over `log_probs` that shares out what earlier ones took. It ignores `tokens` and
-    `index`.
-    """
+    """A rule that renormalises `log_probs` after earlier rules. It ignores `tokens` and `index`."""
     return ops.log_softmax(log_probs)
 
 
@@ -82,19 +79,19 @@ def _until(length: int, early_rule: Rule) -> Rule:
 
 
 def label_set(label_ids: Sequence[int], end_id: int) -> Grammar:
-    """One or more of these labels, each at most once."""
+    """Returns a grammar that allows one or more of these labels, each at most once."""
 
     def grammar(log_probs: Tensor, tokens: Tensor, index: Tensor, *_: Tensor) -> Tensor:
         ids = slot_numbers(log_probs)
         labels = ops.convert_to_tensor(list(label_ids), "int32")
         written = ops.where(slot_numbers(tokens) < index[..., None], tokens, end_id)
         used = ops.any(ops.equal(ops.expand_dims(written, -1), labels), axis=2)
-        # Each id reads its own label's entry, or the last, which bans it.
+        # A label's id looks up its entry in `used`. Other ids look up a padded entry, always True.
         entry = np.full(log_probs.shape[-1], len(label_ids), "int32")
         entry[list(label_ids)] = range(len(label_ids))
         banned = ops.take(ops.pad(used, [[0, 0], [0, 0], [0, 1]], constant_values=True), entry, 2)
         log_probs = ops.where(banned & ops.not_equal(ids, end_id), IMPOSSIBLE, log_probs)
-        return rules.min_length(1, end_id)(log_probs, tokens, index)
+        return min_length(1, end_id)(log_probs, tokens, index)
 
     return grammar
 
@@ -102,7 +99,7 @@ def label_set(label_ids: Sequence[int], end_id: int) -> Grammar:
 def tree(
     open_ids: Sequence[int], close_id: int, word_starts: Sequence[int], pad_id: int
 ) -> Grammar:
-    """The source's own tokens in order, inside brackets that make one tree over its words."""
+    """Returns a grammar that copies the source's tokens in order, inside one tree of brackets."""
 
     def grammar(
         log_probs: Tensor, tokens: Tensor, index: Tensor, source: Tensor, limits: Tensor
@@ -118,7 +115,8 @@ def tree(
         opens, closes = (
             backend.take_rows(kind, tokens) & (back > 0) for kind in (is_open, is_close)
         )
-        depth, copied = count(opens) - count(closes), index - count(opens) - count(closes)
+        depth = count(opens) - count(closes)
+        copied = index - count(opens) - count(closes)
         left = count(ops.not_equal(source, pad_id))[:, None] - 1 - copied
         upcoming = backend.gather_rows(source, ops.minimum(copied, ops.shape(source)[1] - 1))
         between_words = backend.take_rows(starts_word, upcoming) | (left < 1)
@@ -129,7 +127,7 @@ def tree(
         may_close = between_words & ~is_empty & (depth > ops.cast(left > 0, "int32"))
         may_copy = ops.equal(depth > 0, left > 0)  # The last to be copied is the end token.
 
-        # The model only decides that a word comes next, so all of its guesses at it count.
+        # The next word is forced, so it gets the probability of all tokens that are not brackets.
         is_bracket = is_open | is_close
         words = ops.logsumexp(ops.where(is_bracket, IMPOSSIBLE, log_probs), axis=-1, keepdims=True)
         allowed = (is_open & may_open[..., None]) | (is_close & may_close[..., None])

@@ -1,4 +1,4 @@
-"""Decodes with a whole model: its decoder, its CTC head, or both."""
+"""Decoding methods, which connect a model's decoder, its CTC head, or both to a search."""
 
 import dataclasses
 import functools
@@ -29,7 +29,7 @@ def check_options(model: Network, options: DecodingOptions) -> None:
     """Raises `ZooError` for options that this model cannot honour."""
     model.decoder.check(dataclasses.replace(options, ctc_weight=0.0))
     if options.ctc_weight and not model.config.ctc_head:
-        raise ZooError("ctc_weight does not apply to a model with no CTC head")
+        raise ZooError("ctc_weight does not apply to a model with no CTC head; leave it out")
     if 0 < options.ctc_weight < 1 and "scorers" not in model.decoder.takes:
         raise ZooError("with a parallel decoder, ctc_weight is either 0 or 1 (the CTC head alone)")
 
@@ -37,6 +37,7 @@ def check_options(model: Network, options: DecodingOptions) -> None:
 def generate(
     model: Network, memory: Memory, options: DecodingOptions, request: DecodeRequest
 ) -> Hypotheses:
+    """Decodes `memory` with the decoder, the CTC head or both, as `options.ctc_weight` says."""
     config, weight = model.config, options.ctc_weight
     if weight == 1:
         logits = model.ctc_head(memory.states)

@@ -1,4 +1,4 @@
-"""Writing from left to right."""
+"""Autoregressive decoding: greedy search, beam search, sampling and speculative decoding."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -11,15 +11,10 @@ from zoo.decoding.mask_predict import count
 from zoo.decoding.methods.base import DecodingMethod, Memory
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import PLAIN, DecodeRequest
-from zoo.decoding.search import (
-    Constraints,
-    RowRule,
-    RowStep,
-    pick,
-)
+from zoo.decoding.search import Constraints, RowRule, RowStep, Rule, pick
 from zoo.decoding.verify import WINDOW, verify_draft
 
-# Room for the output beyond its share of the source's length, which matters to short sources.
+# Tokens allowed beyond `max_length_ratio` times the source's length. Short sources need them.
 LENGTH_MARGIN = 16
 
 
@@ -46,15 +41,15 @@ class Autoregressive(DecodingMethod):
         return {"greedy": given.override(beam_size=1), "beam": given.override(beam_size=beams)}
 
     def read(self, tokens: Tensor, memory: Memory) -> Tensor:
-        """The states after each of `tokens`, in one pass."""
+        """Returns the decoder's state after each of `tokens`, from one teacher-forced pass."""
         raise NotImplementedError
 
     def start(self, memory: Memory, paths: int, length: Tensor) -> tuple[RowStep, Any]:
-        """A step function, and an empty cache for `paths` outputs from each row of `memory`."""
+        """Returns a step function and an empty KV cache, with `paths` rows for each source."""
         raise NotImplementedError
 
     def logits(self, memory: Memory, target: Tensor) -> Tensor:
-        """Teacher forcing: reads the target shifted right, behind the begin token."""
+        """Returns teacher-forced logits. The input is the begin token, then the target."""
         shifted = ops.concatenate(
             [ops.full_like(target[:, :1], self.config.begin_id), target[:, :-1]], axis=1
         )
@@ -63,10 +58,12 @@ class Autoregressive(DecodingMethod):
     def aligned(
         self, memory: Memory, prompt: Tensor, tokens: Tensor, heads: Sequence[Sequence[int]]
     ) -> tuple[Tensor, Tensor]:
-        """The log-probabilities of `tokens` after `prompt`, and the weights `[heads, batch, tokens,
-        source]` with which these (layer, head) pairs write them."""
-        read, lead, states = ops.concatenate([prompt, tokens[:, :-1]], 1), prompt.shape[1] - 1, []
-        layers = self.cross_attention(lambda: states.append(self.read(read, memory)))
+        """Returns the log-probabilities of `tokens` after `prompt`, and the cross-attention
+        `[heads, batch, tokens, source]` of the alignment `heads`, which are (layer, head) pairs."""
+        inputs = ops.concatenate([prompt, tokens[:, :-1]], 1)
+        lead = prompt.shape[1] - 1
+        states: list[Tensor] = []
+        layers = self.cross_attention(lambda: states.append(self.read(inputs, memory)))
         log_probs = ops.log_softmax(self.embedding(states[0][:, lead:], reverse=True))
         weights = ops.stack([layers[layer][:, head, lead:] for layer, head in heads])
         return pick(log_probs, tokens), ops.cast(weights, "float32")
@@ -75,7 +72,7 @@ class Autoregressive(DecodingMethod):
         real = ops.not_equal(target, self.config.pad_id)
         if self.config.pad_id != self.config.end_id:
             return real
-        # The first padding is then the end token, but in a spare row, which has nothing else.
+        # The first pad token is the end token, except in a row that is all padding.
         return real | ops.pad(real, [[0, 0], [1, 0]])[:, :-1]
 
     def never_written(self) -> list[int]:
@@ -84,15 +81,16 @@ class Autoregressive(DecodingMethod):
     def generate(
         self, memory: Memory, options: DecodingOptions, request: DecodeRequest = PLAIN
     ) -> Any:
-        """`Hypotheses`; or, with a drafter, `Verified` ones."""
-        constraints, drafter = self.constraints(memory, options, request), request.drafter
+        """Runs the search that `options` select. Returns `Hypotheses`, or `Verified` if drafted."""
+        constraints = self.constraints(memory, options, request)
+        drafter = request.drafter
         paths = options.paths
-        room = constraints.length + request.lead + (0 if drafter is None else WINDOW)
+        cache_length = constraints.length + request.lead + (0 if drafter is None else WINDOW)
         if drafter is None and backend.shapes_can_change(memory.mask):
-            # The cache grows with each step, so attention reads no empty slots. From a constant 0,
-            # a trace would conclude that its size is fixed.
-            room = ops.minimum(ops.shape(memory.mask)[0], 0)
-        step, cache = request.prepare(*self.start(memory, paths, room), paths)
+            # The KV cache starts empty and grows, so attention reads no unused slots. This 0 is
+            # computed, because a tracer would infer a fixed size from a constant.
+            cache_length = ops.minimum(ops.shape(memory.mask)[0], 0)
+        step, cache = request.prepare(*self.start(memory, paths, cache_length), paths)
         penalty = options.length_penalty
         if options.samples:
             shaping = (options.temperature or 1.0, options.top_k, options.top_p)
@@ -109,18 +107,16 @@ class Autoregressive(DecodingMethod):
     ) -> Constraints:
         config, prefix = self.config, request.prefix
         begin = config.begin_id if request.prompt is None else request.prompt[:, -1]
-        active: list[Any] = [rules.suppress(self.never_written())]
+        active: list[Rule | RowRule] = [rules.suppress(self.never_written())]
         if options.min_length:
             active.append(rules.min_length(options.min_length, config.end_id))
         if options.no_repeat_ngram:
             active.append(request.seeing_prompt(rules.no_repeat_ngram(options.no_repeat_ngram)))
         if request.bias is not None:
-            active.append(
-                RowRule(lambda x, _, __, bias, ___: x + ops.expand_dims(bias, 1), request.bias)
-            )
+            active.append(RowRule(_add_bias, request.bias))
 
-        def limit(source_length: Any, prefix_length: Any) -> Any:
-            # Operators alone, on integers: sizes must stay plain numbers where XLA needs them.
+        def limit(source_length: Tensor, prefix_length: Tensor) -> Tensor:
+            # Only integer operators are used, so that static sizes stay Python ints for XLA.
             share = source_length * round(options.max_length_ratio * 100) // 100
             wanted = share + prefix_length + options.min_length + LENGTH_MARGIN
             if options.max_length is not None:
@@ -134,3 +130,7 @@ class Autoregressive(DecodingMethod):
         length = limit(ops.shape(memory.mask)[1], widest) + 1
         limits = limit(memory.lengths, forced)
         return Constraints(begin, config.end_id, limits, length, prefix, [*active, *request.rules])
+
+
+def _add_bias(log_probs: Tensor, tokens: Tensor, index: Tensor, bias: Tensor, _: Tensor) -> Tensor:
+    return log_probs + ops.expand_dims(bias, 1)

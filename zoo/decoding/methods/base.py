@@ -1,4 +1,4 @@
-"""What every decoder offers, so that no caller needs to ask which kind it has."""
+"""The interface of every decoder, so that no caller needs to ask which kind it has."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
@@ -9,15 +9,11 @@ from zoo.config import ModelConfig
 from zoo.decoding.mask_predict import count, slot_numbers
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import PLAIN, DecodeRequest
-from zoo.decoding.search import (
-    Hypotheses,
-    label_log_probs,
-    normalise,
-)
+from zoo.decoding.search import Hypotheses, label_log_probs, normalise
 
 
 class Memory(NamedTuple):
-    """What a decoder knows of the source."""
+    """The encoder's output, to which the decoder attends."""
 
     states: Tensor  # [batch, length, hidden_dim]
     mask: Tensor  # [batch, length], False at padding
@@ -28,7 +24,7 @@ class Memory(NamedTuple):
 
     @property
     def total(self) -> Tensor:
-        """The sum of each row's real states, in float32."""
+        """The sum of each row's unpadded states, in float32."""
         return ops.sum(ops.where(self.mask[..., None], ops.cast(self.states, "float32"), 0.0), 1)
 
     @property
@@ -37,14 +33,14 @@ class Memory(NamedTuple):
 
 
 class DecodingMethod:
-    """A target is its tokens, the end token, then padding: each decoder shifts or masks it itself.
+    """How one kind of decoder generates and scores targets, whichever engine runs it.
 
-    Keras's layers and LiteRT's graphs each supply the network: `embedding`, and the methods that
-    no kind defines.
+    A target is its tokens, the end token, then padding. Each method shifts or masks it as needed. A
+    Keras or LiteRT subclass supplies the network: `embedding`, and the passes left abstract here.
 
     Attributes:
-        options: the fields of `DecodingOptions` that it honours.
-        takes: the parts of a `DecodeRequest` that it honours.
+        options: the fields of `DecodingOptions` that the method supports.
+        takes: the fields of `DecodeRequest` that the method supports.
     """
 
     config: ModelConfig
@@ -53,23 +49,23 @@ class DecodingMethod:
     description: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()
     takes: ClassVar[tuple[str, ...]] = ()
-    beam_option: ClassVar[str] = "beam_size"  # the one that must grow for `n_best`
-    has_slot_per_token: ClassVar[bool] = True  # in its logits, as against CTC's blanks
-    # `fits(source, target)`, in a decoder that cannot write just any target for a source.
+    beam_option: ClassVar[str] = "beam_size"  # the option that must be at least `n_best`
+    has_slot_per_token: ClassVar[bool] = True  # False for CTC, whose logits include blanks
+    # `fits(source, target)` says if the decoder can emit a target; `misfit` is the reason if not.
     fits: Any = None
     misfit: ClassVar[str] = "a target too long for the canvas (see --upsample)"
 
     @classmethod
     def suited(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
-        """The config for targets up to `length_gap` tokens longer or shorter than their sources."""
+        """Adapts `config` to targets whose length is within `length_gap` of their source's."""
         return config
 
     def default_options(self) -> DecodingOptions:
-        """How a newly trained model should decode."""
+        """Returns the options with which a newly trained model decodes."""
         return DecodingOptions()
 
     def presets(self, given: DecodingOptions) -> dict[str, DecodingOptions]:
-        """A quick and a thorough form of these options, by name."""
+        """Returns a fast and a thorough variant of the `given` options, by name."""
         return {"one_pass": given}
 
     def generate(
@@ -78,11 +74,11 @@ class DecodingMethod:
         raise NotImplementedError
 
     def logits(self, memory: Memory, target: Tensor) -> Tensor:
-        """`[batch, slots, vocabulary]`, from the one pass in which it scores `target`."""
+        """Returns the logits `[batch, slots, vocabulary]` of the pass that scores `target`."""
         raise NotImplementedError
 
     def writes(self, memory: Memory, target: Tensor) -> Tensor:
-        """Marks the slot of `logits` that writes each of the target's tokens."""
+        """Marks the slots of `logits` that emit the target's tokens."""
         return self.scored(target)
 
     def scored(self, target: Tensor) -> Tensor:
@@ -92,8 +88,8 @@ class DecodingMethod:
     def score(
         self, memory: Memory, target: Tensor, length_penalty: float, prompted: int = 0
     ) -> Tensor:
-        """Each target's log-probability over its length to the power `length_penalty`. Its first
-        `prompted` tokens are given, so they do not count."""
+        """Returns each target's log-probability divided by its length to the power
+        `length_penalty`. The first `prompted` tokens are a prompt, and do not count."""
         real = self.scored(target) & (slot_numbers(target) >= prompted)
         total = self._log_prob(memory, target, real)
         return normalise(total, ops.maximum(count(real), 1), length_penalty)
@@ -104,9 +100,11 @@ class DecodingMethod:
 
     def check(self, options: DecodingOptions) -> None:
         """Raises `ZooError` for options that this decoder cannot honour."""
-        if foreign := [name for name in options.changed() if name not in (*self.options, "seed")]:
-            # Asking for `n_best` also sets a beam that nobody asked for.
-            name = "n_best" if "n_best" in foreign else foreign[0]
+        if unsupported := [
+            name for name in options.changed() if name not in (*self.options, "seed")
+        ]:
+            # Setting `n_best` also widens the beam, so name the option that the user gave.
+            name = "n_best" if "n_best" in unsupported else unsupported[0]
             takes = ", ".join(self.options) or "no decoding options"
             raise ZooError(f"{name} does not apply to {self.description}, which takes {takes}")
         most = self.config.max_length - 1
@@ -115,19 +113,19 @@ class DecodingMethod:
                 raise ZooError(f"{name} can be at most {most} for this model")
 
     def without_end(self, target: Tensor) -> Tensor:
-        """The target for a canvas or for CTC, which have its length from elsewhere."""
+        """Replaces the end token by padding, since non-autoregressive decoders do not emit it."""
         return ops.where(ops.equal(target, self.config.end_id), self.config.pad_id, target)
 
     def project(self, memory: Memory) -> Any:
-        """Each block's keys and values for `memory`, made once for all the passes to come."""
+        """Returns the cross-attention KV cache: each block's keys and values for `memory`."""
         raise NotImplementedError
 
     def cross_attention(self, run: Callable[[], Any]) -> list[Tensor]:
-        """Each block's weights `[rows, heads, slots, source]`, in the one pass that `run` makes."""
+        """Calls `run` for one pass, and returns each block's `[rows, heads, slots, source]`."""
         raise NotImplementedError
 
     def by_kind(
         self, attention: dict[str, list[Tensor]], memory: Memory
     ) -> dict[str, list[Tensor]]:
-        """What `capture` caught of one pass, as `"encoder"`, `"decoder"` and `"cross"`."""
+        """Groups one pass's attention weights as `"encoder"`, `"decoder"` and `"cross"`."""
         return attention

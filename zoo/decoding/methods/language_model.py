@@ -1,10 +1,11 @@
-"""Going on from the source, with no encoder."""
+"""Decoding with a decoder-only language model, which continues its source."""
 
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from zoo._core.ops import Tensor, backend, ops, tree
+from zoo._core.ops import Tensor, backend, ops
+from zoo.decoding.beam import reorder_kv_cache
 from zoo.decoding.methods.autoregressive import Autoregressive
 from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
@@ -13,10 +14,10 @@ from zoo.decoding.search import Constraints, RowStep, Step
 
 
 class LanguageModel(Autoregressive):
-    """Its memory is the source's embeddings, which it reads as the start of its own sequence.
+    """A decoder-only model. Its `Memory` holds the source's embeddings, which start its sequence.
 
-    Sources are moved to the right, so that every row's output starts in the same slot. The source's
-    last token stands in for the begin token.
+    Sources are left-padded, so that every row's output starts in the same slot. The source's last
+    token takes the place of the begin token.
     """
 
     description = "a language model"
@@ -32,10 +33,8 @@ class LanguageModel(Autoregressive):
     def read_on(
         self, states: Tensor, first: Tensor, cache: Any, slot: Tensor
     ) -> tuple[Tensor, Any]:
-        """One pass over `states` from this `slot` on. Each row's text starts in its slot `first`.
-
-        With a `cache`, it also returns the new one.
-        """
+        """Runs the blocks on `states`, which start at `slot`. Returns the outputs and the updated
+        KV cache, if `cache` is given. `first` `[batch]` is each row's first unpadded slot."""
         raise NotImplementedError
 
     def empty_cache(self, rows: Tensor, length: Tensor) -> Any:
@@ -47,19 +46,19 @@ class LanguageModel(Autoregressive):
         return self.read_on(states, source.first, None, 0)[0][:, source.last_slot :]
 
     def start(self, memory: Memory, paths: int, length: Tensor) -> tuple[RowStep, Any]:
-        source, to_logits = _Source.of(memory), self.embedding.output_projection()
-        count, width = ops.shape(memory.mask)
-        _, cache = self.read_on(
-            source.states, source.first, self.empty_cache(count, width + length), 0
-        )
+        source = _Source.of(memory)
+        to_logits = self.embedding.output_projection()
+        batch_size, width = ops.shape(memory.mask)
+        cache = self.empty_cache(batch_size, width + length)
+        _, cache = self.read_on(source.states, source.first, cache, 0)  # Prefill the KV cache.
         if paths > 1:
-            copies = ops.repeat(ops.arange(count, dtype="int32"), paths)
-            cache = tree.map_structure(lambda x: backend.take_rows(x, copies), cache)
+            copies = ops.repeat(ops.arange(batch_size, dtype="int32"), paths)
+            cache = reorder_kv_cache(cache, copies)
 
         def for_rows(rows: Tensor | None) -> Step:
-            own = ops.arange(count, dtype="int32") if rows is None else rows
+            kept = ops.arange(batch_size, dtype="int32") if rows is None else rows
             first, last = (
-                backend.take_rows(x, ops.repeat(own, paths))
+                backend.take_rows(x, ops.repeat(kept, paths))
                 for x in (source.first, source.states[:, -1:])
             )
 
@@ -88,9 +87,9 @@ class LanguageModel(Autoregressive):
     def by_kind(
         self, attention: dict[str, list[Tensor]], memory: Memory
     ) -> dict[str, list[Tensor]]:
-        """Its one attention, cut up as an encoder and a decoder would have it."""
+        """Splits the self-attention into the parts that an encoder-decoder model would have."""
         whole, size = attention["decoder"], ops.shape(memory.mask)[1]
-        margins = [[0, 0], [0, 0], [0, 0], [1, 0]]  # for the begin token, which it does not read
+        margins = [[0, 0], [0, 0], [0, 0], [1, 0]]  # for the begin token, which is not an input
         return {
             "encoder": [x[:, :, :size, :size] for x in whole],
             "cross": [x[:, :, size - 1 :, :size] for x in whole],

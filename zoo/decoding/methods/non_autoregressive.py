@@ -1,4 +1,15 @@
-"""Non-autoregressive decoding: the methods that write all tokens at once."""
+"""Non-autoregressive (NAT, or parallel) decoding: the methods that emit all tokens at once.
+
+- `NonAutoregressive` is the base class. It builds the decoder's inputs for a canvas of slots.
+- `LengthPredicting` predicts the target length (`length_log_probs` and `_predict_lengths`), then
+  fills that many slots in one pass, or in several by mask-predict (Ghazvininejad et al. 2019).
+- `CTC` needs no length prediction. It fills an upsampled canvas with tokens and blanks, and
+  collapses them (Graves et al. 2006).
+- `EncoderOnlyCTC` applies CTC directly to the encoder's states.
+
+The networks, with the length head, the losses and glancing training (Qian et al. 2021), are in
+zoo/models/non_autoregressive.py. The searches are in zoo/decoding/mask_predict.py.
+"""
 
 import dataclasses
 import math
@@ -23,37 +34,32 @@ from zoo.decoding.mask_predict import (
 from zoo.decoding.methods.base import DecodingMethod, Memory
 from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
 from zoo.decoding.request import PLAIN, DecodeRequest
-from zoo.decoding.search import (
-    Hypotheses,
-)
+from zoo.decoding.search import Hypotheses
 
-# The length head's say in ranking lengths. Without it the short ones win, being easier to fill.
+# The length head's weight in ranking candidates. Without it, short ones win by being easy to fill.
 _LENGTH_SCORE_WEIGHT = 0.5
 _FRAMES_PER_SECOND = 25
 
 
 class NonAutoregressive(DecodingMethod):
-    """A hidden slot reads the encoder's state at the same share of the source; a revealed one
-    reads its token."""
+    """Fills a canvas of output slots in parallel. A masked slot's input is the encoder state at the
+    same relative position (uniform copy), and a revealed slot's is its token's embedding."""
 
     causal = False
 
     def read(self, inputs: Tensor, memory: Memory, real: Tensor, projected: Any) -> Tensor:
-        """The states of the slots, given what each reads and what `project` made."""
+        """Runs the decoder's blocks. `projected` is the cross-attention KV cache from `project`."""
         raise NotImplementedError
 
     def start(self, memory: Memory, real: Tensor, suppress: Sequence[int] = ()) -> Fill:
-        """A function that fills the canvas `real`: `[batch, slots]` or `[batch, n, slots]`."""
+        """Returns a function that fills the canvas `real`, `[batch, (n,) slots]`."""
         batch_size, slots = ops.shape(real)[0], ops.shape(real)[-1]
         width = self.config.hidden_dim
         flat = ops.reshape(real, (batch_size, -1, slots))
         source_lengths = memory.lengths[:, None, None]
         # Slot t of T copies state floor((t + 0.5) S / T) of S.
-        copies = (
-            (2 * slot_numbers(real) + 1)
-            * source_lengths
-            // ops.maximum(2 * count(flat), 1)[..., None]
-        )
+        scaled = (2 * slot_numbers(real) + 1) * source_lengths
+        copies = scaled // ops.maximum(2 * count(flat), 1)[..., None]
         copies = ops.reshape(ops.where(flat, copies, 0), (batch_size, -1))
         copied = ops.reshape(backend.gather_rows(memory.states, copies), (*ops.shape(real), width))
         memory_cache = self.project(memory)
@@ -69,13 +75,13 @@ class NonAutoregressive(DecodingMethod):
         return fill
 
     def first_pass(self, memory: Memory, real: Tensor) -> Tensor:
-        """The logits with every slot hidden."""
+        """Returns the logits of a pass in which every slot is masked."""
         nothing = ops.zeros_like(real, "int32")
         return self.start(memory, real)(nothing, nothing > 0)
 
 
 class LengthPredicting(NonAutoregressive):
-    """One network for one-pass and for iterative decoding."""
+    """Predicts the target length, then fills that many slots in one pass or by mask-predict."""
 
     description = "a parallel model"
     options = (
@@ -84,9 +90,8 @@ class LengthPredicting(NonAutoregressive):
     )
     takes = ("reranker",)
     beam_option = "length_beam"
-    length_head: (
-        Any  # Class c means that the target is c - length_range tokens longer than `_base`.
-    )
+    # The length predictor. Class c means a target of `_base + c - length_range` tokens.
+    length_head: Any
 
     @classmethod
     def suited(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
@@ -105,13 +110,14 @@ class LengthPredicting(NonAutoregressive):
         return {"one_pass": given.override(iterations=1), "refined": refined}
 
     def length_log_probs(self, memory: Memory) -> Tensor:
+        """Predicts the length: returns log-probabilities `[batch, 2 * length_range]`."""
         if self.config.source != "text":
-            # The number of frames says little about that of tokens. A sum can count; a mean cannot.
+            # The frame count says little of the token count. Sum pooling can count; a mean cannot.
             return ops.log_softmax(self.length_head(memory.total / _FRAMES_PER_SECOND))
         return ops.log_softmax(self.length_head(memory.mean))
 
     def logits(self, memory: Memory, target: Tensor) -> Tensor:
-        """From one pass over a canvas of the target's length."""
+        """Returns the logits of one pass over a fully masked canvas of the target's length."""
         return self.first_pass(memory, self.scored(target))
 
     def generate(
@@ -119,13 +125,13 @@ class LengthPredicting(NonAutoregressive):
     ) -> Hypotheses:
         """Decodes `length_beam` lengths as one batch, ranked by a reranker or by this model."""
         config = self.config
-        most = config.max_length - 1
-        wanted, length_log_probs = self._lengths(memory, options)  # [batch, length_beam]
-        lengths = ops.clip(wanted, 1, most)
+        limit = config.max_length - 1
+        predicted, length_log_probs = self._predict_lengths(memory, options)
+        lengths = ops.clip(predicted, 1, limit)
 
         def decode(slots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             real = ops.arange(slots, dtype="int32") < lengths[..., None]
-            fill = self._writer(memory, real, request.bias)
+            fill = self._token_filler(memory, real, request.bias)
             tokens, scores = mask_predict(fill, real, options.iterations)
             scores += _LENGTH_SCORE_WEIGHT * length_log_probs / ops.cast(lengths, "float32")
             # Neighbouring slots often settle on the same word. A fixed length must stay exact.
@@ -136,7 +142,7 @@ class LengthPredicting(NonAutoregressive):
                 surplus &= ~ops.any(ops.equal(tokens[..., None], repeatable), axis=-1)
             tokens, kept = compact(tokens, real & ~surplus if merge else real)
             if request.reranker is not None:
-                scores = request.reranker(Hypotheses(tokens, kept, scores, wanted > most))
+                scores = request.reranker(Hypotheses(tokens, kept, scores, predicted > limit))
             return tokens, kept, scores
 
         if options.length:
@@ -144,45 +150,42 @@ class LengthPredicting(NonAutoregressive):
         else:
             width = self._base(ops.shape(memory.mask)[1])
             percent = math.ceil(options.length_scale * 100)
-            longest = backend.smaller((width + config.length_range) * percent // 100 + 1, most)
+            longest = backend.smaller((width + config.length_range) * percent // 100 + 1, limit)
             tokens, kept, scores = _on_a_small_canvas(decode, ops.max(lengths), width, longest)
         _, best = ops.top_k(scores, options.n_best)
-        found = Hypotheses(tokens, kept, scores, wanted > most)
-        return Hypotheses(*(backend.gather_rows(field, best) for field in found))
+        candidates = Hypotheses(tokens, kept, scores, predicted > limit)
+        return Hypotheses(*(backend.gather_rows(field, best) for field in candidates))
 
     def passes(self, memory: Memory, options: DecodingOptions) -> list[Canvas]:
-        """The canvas after each pass, for the length that `generate` picks. Runs eagerly."""
+        """Returns the canvas after each pass, for the length that `generate` picks. Eager only."""
         lengths = self.generate(memory, options.override(keep_repeats=True)).lengths[:, :1]
         real = ops.arange(int(ops.max(lengths)), dtype="int32") < lengths
-        fill, canvases = self._writer(memory, real), [Canvas.blank(real)]
+        fill = self._token_filler(memory, real)
+        canvases = [Canvas.blank(real)]
         for _ in range(options.iterations):
             canvases.append(canvases[-1].refined(fill, real, options.iterations))
         return canvases[1:]
 
-    def _writer(self, memory: Memory, real: Tensor, bias: Tensor | None = None) -> Fill:
+    def _token_filler(self, memory: Memory, real: Tensor, bias: Tensor | None = None) -> Fill:
         config = self.config
         fill = self.start(memory, real, suppress=(config.pad_id, config.begin_id, config.end_id))
         return fill if bias is None else lambda *canvas: fill(*canvas) + bias[:, None, None]
 
-    def _base(self, source_length: Any) -> Any:
-        """What lengths are predicted relative to: text's own length, but for audio a constant."""
-        return (
-            source_length
-            if self.config.source == "text"
-            else source_length * 0 + self.config.length_range
-        )
+    def _base(self, source_length: Tensor) -> Tensor:
+        """Returns the length that predictions are offsets from: a constant, except for text."""
+        if self.config.source == "text":
+            return source_length
+        return source_length * 0 + self.config.length_range  # `* 0` keeps the shape.
 
-    def _lengths(self, memory: Memory, options: DecodingOptions) -> tuple[Tensor, Tensor]:
-        """The lengths to try, and their log-probabilities before any scaling."""
+    def _predict_lengths(self, memory: Memory, options: DecodingOptions) -> tuple[Tensor, Tensor]:
+        """Returns the scaled best lengths `[batch, length_beam]`, and their log-probabilities."""
         if options.length:
             return ops.full_like(memory.lengths[:, None], options.length), 0.0
         log_probs = self.length_log_probs(memory)
-        lengths = (
-            self._base(memory.lengths)[:, None] + slot_numbers(log_probs) - self.config.length_range
-        )
-        log_probs, best = ops.top_k(
-            ops.where(lengths > 0, log_probs, IMPOSSIBLE), options.length_beam
-        )
+        base = self._base(memory.lengths)[:, None]
+        lengths = base + slot_numbers(log_probs) - self.config.length_range
+        log_probs = ops.where(lengths > 0, log_probs, IMPOSSIBLE)
+        log_probs, best = ops.top_k(log_probs, options.length_beam)
         scaled = ops.cast(backend.gather_rows(lengths, best), "float32") * options.length_scale
         return ops.cast(ops.floor(scaled + 0.5), "int32"), log_probs
 
@@ -193,8 +196,8 @@ def _on_a_small_canvas(
     width: Tensor,
     longest: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Work grows with the canvas. XLA must know its size beforehand, so it gets two to choose from:
-    one that nearly always suffices, and one that always does."""
+    """Calls `decode` with few slots, since each costs time. XLA needs static shapes, so it chooses
+    between two sizes: one that nearly always suffices, and `longest`."""
     if not backend.is_compiling_with_xla():
         return decode(needed)
 
@@ -219,14 +222,16 @@ class CTC(NonAutoregressive):
         return self.first_pass(memory, self._canvas(memory))
 
     def writes(self, memory: Memory, target: Tensor) -> Tensor:
-        """Each token's first slot in the likeliest alignment."""
-        blank, log_probs = self.config.pad_id, ops.log_softmax(self.logits(memory, target))
+        """Marks each token's first slot in the likeliest alignment."""
+        blank = self.config.pad_id
+        log_probs = ops.log_softmax(self.logits(memory, target))
         path = ctc.best_alignment(log_probs, self._canvas(memory), self.without_end(target), blank)
         return ops.not_equal(path, blank) & ~repeats(path) & self._canvas(memory)
 
     def _log_prob(self, memory: Memory, target: Tensor, real: Tensor) -> Tensor:
-        """The sum over all alignments."""
-        log_probs, labels = ops.log_softmax(self.logits(memory, target)), self.without_end(target)
+        """Returns the target's log-probability, summed over all alignments."""
+        log_probs = ops.log_softmax(self.logits(memory, target))
+        labels = self.without_end(target)
         return ctc.log_likelihood(log_probs, self._canvas(memory), labels, self.config.pad_id)
 
     def generate(
@@ -243,7 +248,7 @@ class CTC(NonAutoregressive):
 
 
 class EncoderOnlyCTC(CTC):
-    """Has no blocks: each of the encoder's states is a slot."""
+    """CTC with no decoder blocks: each of the encoder's states is a slot."""
 
     description = "a model with no decoder"
     fits = None  # type: ignore[assignment]
@@ -256,7 +261,7 @@ class EncoderOnlyCTC(CTC):
         return logits if len(real.shape) == 2 else logits[:, None]
 
     def timed(self, memory: Memory) -> dict[str, Tensor]:
-        """The `frames` that write the best path's tokens, and their `token_log_probs`."""
+        """Returns the `frames` that emit the best path's tokens, and their `token_log_probs`."""
         tokens, log_probs = likeliest(self.frame_logits(memory))
         writes = memory.mask & ~repeats(tokens) & ops.not_equal(tokens, self.config.pad_id)
         frames, _ = compact(ops.zeros_like(tokens) + slot_numbers(tokens), writes)
