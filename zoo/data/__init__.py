@@ -1,4 +1,4 @@
-"""Readers, tokenizers and batches. NumPy in and out; nothing here imports Keras."""
+"""Data readers, tokenizers and batching. They work in NumPy, and never import Keras."""
 
 from zoo.data.batches import SPEEDS, AudioBatches, Batches
 from zoo.data.corpus import Corpus, read_pairs

@@ -23,10 +23,10 @@ _TICK = SAMPLE_RATE // 10  # Durations are bucketed in tenths of a second.
 
 
 class Buckets:
-    """`buckets[n]` is the n-th batch's bucket, examples and rows; each epoch has a new order.
+    """Length bucketing. `buckets[n]` is batch n's bucket, example indices and number of rows.
 
-    A batch's rows times its bucket's edge is at most `slots`. Every example comes once an epoch,
-    so a batch may have one example fewer than rows.
+    A batch's rows times its bucket's longest length is at most `slots`. Each epoch is reshuffled
+    and has every example once, so a batch may have one example fewer than it has rows.
     """
 
     def __init__(self, lengths: np.ndarray, slots: int, seed: int) -> None:
@@ -47,7 +47,8 @@ class Buckets:
         return bucket, examples.tolist(), rows
 
     def _shuffle(self, epoch: int) -> list[tuple[int, np.ndarray, int]]:
-        random, plan = np.random.default_rng([self._seed, epoch]), []
+        random = np.random.default_rng([self._seed, epoch])
+        plan = []
         for bucket, (members, count) in enumerate(zip(self.members, self._counts, strict=True)):
             # Spread evenly, so that the last batch is not a noisy handful.
             parts = np.array_split(random.permutation(members), count)
@@ -56,7 +57,7 @@ class Buckets:
 
 
 def _edges(lengths: np.ndarray) -> list[int]:
-    """Each bucket's longest length. Adds, one at a time, the edge that saves the most padding."""
+    """Returns each bucket's longest length, greedily adding the edge that saves most padding."""
     values, counts = np.unique(lengths, return_counts=True)
 
     def slots(edges: list[int]) -> int:
@@ -72,7 +73,7 @@ def _edges(lengths: np.ndarray) -> list[int]:
 
 
 def pad(rows: Sequence[Any], shape: tuple[int, int], value: int, dtype: str = "int32") -> Any:
-    """The rows in the top left of an array of `value`. Several ids at a position add an axis."""
+    """Pads `rows` to `shape` with `value`. Rows with several ids at each position add an axis."""
     padded = np.full((*shape, *np.shape(rows[0])[1:]), value, dtype)
     for line, row in zip(padded, rows, strict=False):
         line[: len(row)] = row
@@ -87,7 +88,7 @@ class Batches:
     Args:
         examples: from `encode_pairs`, or any `(source, target)` lists of ids.
         pad_id: fills the shorter rows of each `[rows, length]` array.
-        seed: for the order.
+        seed: seeds the shuffling.
     """
 
     def __init__(
@@ -128,13 +129,13 @@ class Batches:
 class AudioBatches:
     """`batches[n]` is the n-th `{"source": (waveforms, lengths), "target"}` batch, for any n.
 
-    Each time a clip comes up it plays at one of `speeds`, unless that outgrows `max_samples`.
+    Speed perturbation plays each clip at one of `speeds`, unless it would exceed `max_samples`.
 
     Args:
         examples: from `training.encode_clips`.
-        batch_seconds: the audio in a batch, with padding.
+        batch_seconds: the seconds of audio in a batch, including padding.
         pad_id: fills the shorter targets.
-        seed: for the order and the speeds.
+        seed: seeds the shuffling and the choice of speeds.
     """
 
     def __init__(
@@ -172,7 +173,8 @@ class AudioBatches:
         random = np.random.default_rng([self._seed, number])
         room = min(self._buckets.edges[bucket] * _TICK, self._max_samples)
         waveforms = [self._read(clip, random.choice(self._speeds), room) for clip in clips]
-        lengths = np.array([*map(len, waveforms), *[0] * (rows - len(clips))], "int32")
+        lengths = np.zeros(rows, "int32")
+        lengths[: len(clips)] = [len(waveform) for waveform in waveforms]
         source = pad(waveforms, (rows, room), 0, "float32"), lengths
         target = pad(targets, (rows, self._widths[bucket]), self._pad_id)
         return {"source": source, "target": target}

@@ -1,4 +1,4 @@
-"""Parallel text: reading it, and keeping it on disk so that a large corpus takes little memory."""
+"""Reads parallel text, and keeps it on disk so that a large corpus takes little memory."""
 
 import array
 import functools
@@ -56,9 +56,8 @@ class PairFile(Sequence[Pair]):
         with self._reading:
             self._file.seek(start)
             both = self._file.read(end - start)
-        return Pair(
-            self._lines[row], both[: middle - start].decode(), both[middle - start :].decode()
-        )
+        source, target = both[: middle - start], both[middle - start :]
+        return Pair(self._lines[row], source.decode(), target.decode())
 
 
 @dataclass(frozen=True)
@@ -66,9 +65,9 @@ class Corpus:
     """Pairs of texts.
 
     Attributes:
-        name: that of the file with their lines.
+        name: the file that the pairs' line numbers refer to.
         pairs: each `(line, source, target)`.
-        mode: `"raw"` or `"prose"`, which a model that learns from them takes over: see `TextModel`.
+        mode: `"raw"` or `"prose"`, inherited by a model trained on the pairs; see `TextModel`.
     """
 
     name: str
@@ -93,24 +92,24 @@ class Corpus:
 
     @functools.cached_property
     def source_keys(self) -> np.ndarray:
-        """A number for each pair, which is the same for the same source."""
+        """A hash of each pair's source, from `content_keys`."""
         return content_keys(pair.source for pair in self.pairs)
 
     def chunks(self, size: int) -> Iterator[Sequence[Pair]]:
-        """The pairs, `size` at a time."""
+        """Yields the pairs, `size` at a time."""
         return (self.pairs[start : start + size] for start in range(0, len(self.pairs), size))
 
     def sample(self, most: int) -> Iterator[Pair]:
-        """All the pairs, or else `most` of them, evenly spread."""
+        """Yields at most `most` pairs, evenly spaced."""
         count = min(most, len(self.pairs))
         return (self.pairs[i] for i in (np.arange(count) * len(self.pairs) // count).tolist())
 
     def without_targets(self) -> "Corpus":
-        """The same sources, with empty targets."""
+        """Returns a corpus of the same sources, with empty targets."""
         return replace(self, pairs=[pair._replace(target="") for pair in self.pairs])
 
     def hold_out(self, seed: int, by_row: bool = False) -> tuple["Corpus", "Corpus"]:
-        """The rest, and about a twentieth, at most 1000 pairs, chosen by `seed`.
+        """Returns a training and a validation corpus (5%, up to about 1000 pairs), by `seed`.
 
         Pairs with the same source stay together, unless `by_row`: see `splitting`.
         """
@@ -140,23 +139,23 @@ def read_pairs(files: str, columns: Sequence[str] | None = None) -> Corpus:
 
 
 def read_aligned(source: Path, target: Path) -> Corpus:
-    """Reads two files in which line N of one answers line N of the other."""
+    """Reads two line-aligned files: line N of `target` is the target for line N of `source`."""
 
     def pairs() -> Iterator[Pair]:
         sizes, unmatched = [0, 0], False
-        for number, sides in enumerate(
-            itertools.zip_longest(*map(read_lines, (source, target))), 1
-        ):
+        lines = itertools.zip_longest(read_lines(source), read_lines(target))
+        for number, sides in enumerate(lines, 1):
             if None not in sides:
                 sizes = [number, number]
                 yield Pair(number, *sides)
                 continue
             longer = int(sides[0] is None)
-            sizes[longer], unmatched = number, unmatched or bool(sides[longer].strip())
+            sizes[longer] = number
+            unmatched = unmatched or bool(sides[longer].strip())
         if unmatched:
             raise ZooError(
                 f"{source} has {sizes[0]} lines but {target} has {sizes[1]}; "
-                "line N of one must answer line N of the other"
+                "line N of one must correspond to line N of the other"
             )
 
     return _corpus(str(source), pairs())

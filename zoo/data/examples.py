@@ -1,4 +1,4 @@
-"""A corpus as token ids. It is tokenised once, into files that later runs map into memory."""
+"""Tokenises a corpus once, into cached files that later runs memory-map."""
 
 import array
 import hashlib
@@ -25,7 +25,7 @@ _CHUNK = 4096
 
 
 class Example(NamedTuple):
-    """Token ids, each side with its end token; or what a `Labeller` takes."""
+    """A pair's token ids, each side with its end token, or a `Labeller`'s source and labels."""
 
     source: Any
     target: list[int]
@@ -42,9 +42,8 @@ class Examples(Sequence[Example]):
     ) -> None:
         self._ids, self._starts, self._sizes = ids, starts, sizes
         self._leads, self._tails = leads, tails
-        self.lengths = sizes + np.array(
-            [len(x) + len(y) for x, y in zip(leads, tails, strict=True)], "int32"
-        )
+        added = [len(lead) + len(tail) for lead, tail in zip(leads, tails, strict=True)]
+        self.lengths = sizes + np.array(added, "int32")
 
     @property
     def digest(self) -> str:
@@ -60,12 +59,12 @@ class Examples(Sequence[Example]):
         start, (source, target) = self._starts[index], self._sizes[index]
         both = self._ids[start : start + source + target].tolist()
         sides = zip(self._leads, (both[:source], both[source:]), self._tails, strict=True)
-        return Example(*([*lead, *own, *tail] for lead, own, tail in sides))
+        return Example(*([*lead, *body, *tail] for lead, body, tail in sides))
 
 
 def learn_vocabulary(corpus: Corpus, size: int, seed: int, kind: str = "bpe") -> Tokenizer:
     settings = f"{size} {seed} {kind}"
-    path = _prepared(corpus, settings.encode()).with_suffix(".model")
+    path = _cache_path(corpus, settings.encode()).with_suffix(".model")
     if not path.is_file():
         texts = (text for _, *sides in corpus.sample(_VOCABULARY_PAIRS) for text in sides)
         write_atomically(path, Tokenizer.learn(texts, size, seed, kind).proto)
@@ -85,11 +84,11 @@ def encode_pairs(
     """Tokenises the pairs, and reports those that it must skip.
 
     Args:
-        corpus, tokenizer: the pairs, and what splits them.
+        corpus, tokenizer: the pairs, and the tokenizer that encodes them.
         end_id: ends each side.
         max_length: the most tokens in a side.
         prefix: goes before each source.
-        fits, misfit: the decoder's say on a source and its target, and the reason to report.
+        fits, misfit: whether the decoder can emit a pair's target, and the reason to report if not.
     """
     check_chosen(tokenizer)
     prefix = prefix.rstrip()
@@ -98,12 +97,13 @@ def encode_pairs(
     totals = sizes.sum(axis=1, dtype="int64")
     leads = Example([*tokenizer.source_start, *tokenizer.encode(prefix)], [*tokenizer.target_start])
     tails = Example([*tokenizer.source_end] or [end_id], [end_id])
-    every = Examples(ids, starts := np.cumsum(totals) - totals, sizes, leads, tails)
+    starts = np.cumsum(totals) - totals
+    every = Examples(ids, starts, sizes, leads, tails)
     keep = np.ones(len(every), bool)
 
     def report(hit: np.ndarray, what: str) -> None:
         if hit.any():
-            line = lines[hit][0]  # A source that was added for a teacher has none.
+            line = lines[hit][0]  # A source added for distillation has no line number.
             where = f"{corpus.name}:{line}" if line else "an added source"
             logger.warning(f"{where}: {what}; {hit.sum()} like it in all")
 
@@ -124,8 +124,8 @@ def encode_pairs(
 
 
 def _tokenised(corpus: Corpus, tokenizer: Tokenizer, joint: str) -> tuple[np.ndarray, np.ndarray]:
-    """All the ids in a row; and each pair's line, two sizes, and if its target has unknowns."""
-    folder = _prepared(corpus, tokenizer.proto + joint.encode())
+    """Returns the concatenated ids, and for each pair: line, both sizes, target has unknowns."""
+    folder = _cache_path(corpus, tokenizer.proto + joint.encode())
     dtype = np.min_scalar_type(max(tokenizer.size, target_side(tokenizer).size))
     if not folder.is_dir():
         with new_folder(folder, shared=True) as scratch:
@@ -139,14 +139,18 @@ def _tokenised(corpus: Corpus, tokenizer: Tokenizer, joint: str) -> tuple[np.nda
     return ids, table
 
 
-def _tokenise(corpus: Corpus, tokenizer: Tokenizer, joint: str, folder: Path, dtype: Any) -> None:
+def _tokenise(
+    corpus: Corpus, tokenizer: Tokenizer, joint: str, folder: Path, dtype: np.dtype
+) -> None:
     table = array.array("i")
+    writer = target_side(tokenizer)
     with (folder / "ids").open("wb") as file:
         chunks = -(-len(corpus.pairs) // _CHUNK)
         for chunk in tracked(corpus.chunks(_CHUNK), chunks, "Tokenising, in chunks"):
             texts = [text for _, source, target in chunk for text in (joint + source, target)]
-            ids = tokenizer.encode_all(texts := [text if text.strip() else "" for text in texts])
-            if (writer := target_side(tokenizer)) is not tokenizer:
+            texts = [text if text.strip() else "" for text in texts]
+            ids = tokenizer.encode_all(texts)
+            if writer is not tokenizer:
                 ids[1::2] = writer.encode_all(texts[1::2])
             file.write(np.fromiter(itertools.chain.from_iterable(ids), dtype).tobytes())
             for pair, source, target in zip(chunk, ids[::2], ids[1::2], strict=True):
@@ -154,7 +158,7 @@ def _tokenise(corpus: Corpus, tokenizer: Tokenizer, joint: str, folder: Path, dt
     np.save(folder / "pairs.npy", np.array(table).reshape(-1, 4))
 
 
-def _prepared(corpus: Corpus, settings: bytes) -> Path:
-    """Named by all that goes into it, so it is never stale."""
+def _cache_path(corpus: Corpus, settings: bytes) -> Path:
+    """Returns a cache path that hashes the corpus and `settings`, so it is never stale."""
     key = hashlib.sha256(corpus.digest.encode() + settings).hexdigest()
     return cache_folder() / "prepared" / key

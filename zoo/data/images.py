@@ -1,4 +1,4 @@
-"""Pictures, as their viewers show them: upright, in RGB, and on white where they are clear."""
+"""Reads pictures as a viewer shows them: upright, in RGB, and white where transparent."""
 
 import contextlib
 import io
@@ -27,8 +27,8 @@ class Upright(NamedTuple):
 
 
 def read_picture(picture: Picture, enough: int | None = None) -> Upright:
-    """A JPEG with more than `enough` pixels on each side may come smaller, which is far quicker."""
-    with _blamed(name_of(picture)):
+    """Reads a picture. A JPEG may be decoded smaller, which is faster, down to `enough` a side."""
+    with _named_errors(name_of(picture)):
         image = _opened(picture)
         width, height = image.size
         if not 0 < width * height <= MOST_PIXELS:
@@ -54,7 +54,8 @@ def _opened(picture: Picture) -> Image.Image:
         return Image.fromarray(picture)
     source: Any = sys.stdin.buffer.read() if str(picture) == "-" else picture
     source = io.BytesIO(source) if isinstance(source, bytes) else source
-    usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None  # Phones make larger ones.
+    usual = Image.MAX_IMAGE_PIXELS
+    Image.MAX_IMAGE_PIXELS = None  # Photos from phones exceed Pillow's limit.
     try:
         return Image.open(source, formats=_FORMATS)
     finally:
@@ -71,7 +72,7 @@ def _in_rgb(image: Image.Image) -> Image.Image:
 
 
 @contextlib.contextmanager
-def _blamed(name: str) -> Iterator[None]:
+def _named_errors(name: str) -> Iterator[None]:
     try:
         yield
     except UnidentifiedImageError:

@@ -1,4 +1,4 @@
-"""Labelled texts, and the rules by which two spellings are one label."""
+"""Reads labelled texts, and decides when two spellings are the same label."""
 
 import re
 import unicodedata
@@ -19,56 +19,61 @@ class Label(NamedTuple):
 
 
 def spellings(path: str | Path, labels: Iterable[Label]) -> dict[str, str]:
-    """Each label's one name. `1` and `1.0` are one label, as are an accent's two encodings.
+    """Maps each spelling to its label's name. `1` and `1.0` are one label, as are NFC and NFD.
 
-    Spellings that differ by case or spaces may or may not be meant as one, so they are refused.
+    Spellings that differ only by case or spaces are ambiguous, so they are refused.
     """
     first: dict[str, Label] = {}
     names: dict[str, str] = {}
-    for label in (label for label in labels if label.name not in names):
+    for label in labels:
+        if label.name in names:
+            continue
         place = f"{path}:{label.line}"
         if not label.name.strip() or not " ".join(label.name.split()).isprintable():
-            raise ZooError(f"{place}: the label is empty or unprintable; mend or remove that row")
-        known = first.setdefault(_gist(label.name), label)
-        if _meant(known.name) != _meant(label.name):
+            raise ZooError(f"{place}: the label is empty or unprintable; fix or remove that row")
+        known = first.setdefault(_folded(label.name), label)
+        if _canonical(known.name) != _canonical(label.name):
             raise ZooError(
                 f"{place}: the label {label.name!r:.40} differs from {known.name!r:.40} on line "
                 f"{known.line} only by case or spaces; spell them alike"
             )
         names[label.name] = " ".join(label.name.split())
-    shortest = {_meant(x): x for x in sorted(names.values(), key=lambda x: (-len(x), x))}
-    return {spelt: shortest[_meant(name)] for spelt, name in names.items()}
+    shortest = {_canonical(x): x for x in sorted(names.values(), key=lambda x: (-len(x), x))}
+    return {spelt: shortest[_canonical(name)] for spelt, name in names.items()}
 
 
 def label_names(path: str | Path, labels: Iterable[Label]) -> list[str]:
-    """The different labels, sorted."""
+    """Returns the distinct labels, sorted."""
     return sorted(set(spellings(path, labels).values()))
 
 
 def known_as(path: str | Path, labels: Iterable[Label], names: Sequence[str]) -> dict[str, str]:
-    """Which of a model's `names` each label is. Refuses one that is none of them."""
-    meant, found = {_meant(x): x for x in names}, {x: x for x in names}
-    for name, line in (label for label in labels if label.name not in found):
-        if _meant(name) not in meant:
-            alike = [x for x in names if _gist(x) == _gist(name)]
+    """Maps each label to one of a model's `names`. Raises `ZooError` if none matches."""
+    by_canonical = {_canonical(name): name for name in names}
+    matches = {name: name for name in names}
+    for name, line in labels:
+        if name in matches:
+            continue
+        if _canonical(name) not in by_canonical:
+            alike = [x for x in names if _folded(x) == _folded(name)]
             hint = f"they spell it {alike[0]!r}" if alike else f"they have {', '.join(names):.200}"
             raise ZooError(
                 f"{path}:{line}: the label {name!r:.40} is not in the training data; {hint}"
             )
-        found[name] = meant[_meant(name)]
-    return found
+        matches[name] = by_canonical[_canonical(name)]
+    return matches
 
 
-def _meant(name: str) -> str:
+def _canonical(name: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", name))
 
 
-def _gist(name: str) -> str:
-    return _meant("".join(name.split())).casefold()
+def _folded(name: str) -> str:
+    return _canonical("".join(name.split())).casefold()
 
 
 class Labelled(NamedTuple):
-    """`labels` has one for the text, or one for each word."""
+    """An example. `labels` has one label for the whole text, or one for each word."""
 
     file: str
     words: list[str]
@@ -83,14 +88,16 @@ def read_classified(path: str | Path, columns: Sequence[str] | None = None) -> l
         columns: the names or numbers of its text and label columns.
     """
     rows = read_label_table(path, columns)
-    return checked(path, [Labelled(str(path), x.split(), [Label(y, n)]) for n, (x, y) in rows])
+    examples = [Labelled(str(path), text.split(), [Label(name, n)]) for n, (text, name) in rows]
+    return checked(path, examples)
 
 
 def read_label_table(path: str | Path, columns: Sequence[str] | None) -> list[Row]:
-    """Each row's text and label. With no header, they are the first two columns."""
+    """Returns each row's text and label. With no header, they are the first two columns."""
     if columns is not None and len(columns) != 2:
         raise ZooError("--columns takes two names or numbers: TEXT,LABEL")
-    file, wanted = Path(path).expanduser(), [[x] for x in columns] if columns else (_TEXT, _LABEL)
+    file = Path(path).expanduser()
+    wanted = [[name] for name in columns] if columns else (_TEXT, _LABEL)
     try:
         rows = read_table(file, wanted, header_required=True, any_value=True)
     except MissingColumnsError as no_header:
@@ -98,18 +105,17 @@ def read_label_table(path: str | Path, columns: Sequence[str] | None) -> list[Ro
             first, *rest = read_table(file, [["1"], ["2"]])
         except (ZooError, ValueError):
             raise no_header from None
-        # A header's second cell would be neither a number nor a label that comes again.
+        # The first row is data, not a header, if its label is a number or occurs again.
         label = first[1][1]
-        if columns or not (
-            re.fullmatch(r"[\d,. ]+", label) or any(label == y for _, (_, y) in rest)
-        ):
+        is_data = re.fullmatch(r"[\d,. ]+", label) or any(label == row[1] for _, row in rest)
+        if columns or not is_data:
             raise
         rows = iter([first, *rest])
-    found = list(rows)
-    for number, (text, _) in found:
+    table = list(rows)
+    for number, (text, _) in table:
         if not text.strip():
             raise ZooError(f"{path}:{number}: the text is empty; fill it in, or remove the row")
-    return found
+    return table
 
 
 def every_label(examples: Iterable[Labelled]) -> Iterator[Label]:
@@ -117,7 +123,7 @@ def every_label(examples: Iterable[Labelled]) -> Iterator[Label]:
 
 
 def checked(path: str | Path, examples: list[Labelled]) -> list[Labelled]:
-    """The examples, with each label spelt in one way."""
+    """Returns the examples, with one spelling for each label. Refuses an empty list."""
     if not examples:
         raise ZooError(f"{path}: holds no examples")
     names = spellings(path, every_label(examples))

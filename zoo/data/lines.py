@@ -1,4 +1,4 @@
-"""Lines of UTF-8 text, from a file, a gzip file or standard input."""
+"""Reads lines of UTF-8 text from a file, a gzip file or standard input."""
 
 import contextlib
 import gzip
@@ -22,7 +22,7 @@ _NOT_TEXT = {  # by their first bytes
 
 
 def read_lines(path: str | Path) -> Iterator[str]:
-    """Each line without its ending. `-` is standard input.
+    """Yields each line without its ending. The `path` `-` is standard input.
 
     Only a line feed ends a line, as for `wc -l`: a form feed or U+2028 must not shift the rest.
     """
@@ -33,7 +33,7 @@ def read_lines(path: str | Path) -> Iterator[str]:
 
 
 def read_groups(path: str | Path) -> Iterator[list[str | ZooError]]:
-    """The lines that can be had without waiting for more, with the error in place of a bad one."""
+    """Yields groups of the lines available without blocking, with an error for each bad line."""
     if path == "-":
         yield from _groups(sys.stdin.buffer, "standard input")
         return
@@ -55,7 +55,7 @@ def _groups(stream: Any, name: str) -> Iterator[list[str | ZooError]]:
         if number == 1 and (kind := _NOT_TEXT.get((rest + block)[:4])):
             raise ZooError(f"{name}: not text, but {kind}")
         *lines, rest = (rest + block).split(b"\n")
-        rest = rest[: MAX_LINE_BYTES + 2]  # enough to refuse it by
+        rest = rest[: MAX_LINE_BYTES + 2]  # enough to detect that the line is too long
         if lines:
             yield [_decoded(raw, f"{name}:{i}") for i, raw in enumerate(lines, number)]
             number += len(lines)
@@ -69,12 +69,13 @@ def _available(stream: Any) -> bytes:
     if stream.seekable():
         return stream.read(_BLOCK_BYTES)
     block = stream.read1(_BLOCK_BYTES)
-    # A pipe holds little, and larger groups make better batches. Windows cannot wait on one.
+    # Pipes buffer little, and larger groups batch better. On Windows, `select` fails on a pipe.
     with contextlib.suppress(OSError):
         while block and len(block) < _BLOCK_BYTES and select.select([stream], [], [], 0.01)[0]:
-            block += (more := stream.read1(_BLOCK_BYTES))
+            more = stream.read1(_BLOCK_BYTES)
             if not more:
                 break
+            block += more
     return block
 
 

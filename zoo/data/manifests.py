@@ -1,4 +1,4 @@
-"""Recordings with their transcripts: a manifest, or a folder laid out as LibriSpeech is."""
+"""Reads speech data sets: a manifest of clips and transcripts, or a LibriSpeech folder."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from zoo.data.audio.read import duration
 from zoo.data.lines import read_lines
 from zoo.data.tables import optional_column, read_table
 
-# Our names, then those of Common Voice, NeMo and others.
+# Column names: ours first, then those used by Common Voice, NeMo and others.
 _AUDIO = ("audio", "path", "audio_filepath", "audio_path", "file", "filename", "file_name", "wav")
 _TEXT = ("text", "sentence", "transcript", "transcription")
 _SPEAKER = ("speaker", "client_id", "speaker_id")
@@ -36,7 +36,7 @@ class Clip(NamedTuple):
 
 
 def read_clips(source: str | Path, columns: Sequence[str] | None = None) -> list[Clip]:
-    """Reads the list and each file's header, but no audio.
+    """Lists the clips, with the durations from their files' headers.
 
     Args:
         source: a TSV, CSV or JSONL manifest, or a LibriSpeech folder.
@@ -44,9 +44,8 @@ def read_clips(source: str | Path, columns: Sequence[str] | None = None) -> list
     """
     source = Path(source).expanduser()
     clips = []
-    for place, path, text, speaker in (
-        _librispeech(source) if source.is_dir() else _manifest(source, columns)
-    ):
+    rows = _librispeech(source) if source.is_dir() else _manifest(source, columns)
+    for place, path, text, speaker in rows:
         try:
             clips.append(Clip(place, path, text, speaker, duration(path)))
         except ZooError as error:
@@ -59,11 +58,11 @@ def read_clips(source: str | Path, columns: Sequence[str] | None = None) -> list
 def hold_out(
     clips: Sequence[Clip], seed: int, by_row: bool = False
 ) -> tuple[list[Clip], list[Clip]]:
-    """Splits off about a twentieth, at most 1000 clips: whole speakers, where there are many."""
-    by_speaker = len({clip.speaker for clip in clips}) >= _MANY_SPEAKERS
-    groups = [
-        x.speaker if by_speaker else x.place if by_row else str(x.path.resolve()) for x in clips
-    ]
+    """Splits off about 5% (up to about 1000 clips) for validation, by speaker if there are many."""
+    if len({clip.speaker for clip in clips}) >= _MANY_SPEAKERS:
+        groups = [clip.speaker for clip in clips]
+    else:
+        groups = [clip.place if by_row else str(clip.path.resolve()) for clip in clips]
     return splitting.hold_out(clips, groups, seed, clips[0].place, by_row)
 
 
@@ -79,8 +78,9 @@ def _manifest(path: Path, columns: Sequence[str] | None) -> Iterator[tuple[str, 
     for number, (name, text) in rows:
         audio = path.parent / Path(name.strip().replace("\\", "/")).expanduser()
         in_clips = path.parent / "clips" / audio.name  # where Common Voice keeps them
-        found = in_clips if not audio.exists() and in_clips.exists() else audio
-        yield f"{path}:{number}", found, text.strip(), speakers.get(number, "").strip()
+        if not audio.exists() and in_clips.exists():
+            audio = in_clips
+        yield f"{path}:{number}", audio, text.strip(), speakers.get(number, "").strip()
 
 
 def _librispeech(folder: Path) -> Iterator[tuple[str, Path, str, str]]:

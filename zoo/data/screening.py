@@ -1,4 +1,4 @@
-"""Finds the examples that do a model more harm than good, and those that flatter its score."""
+"""Finds duplicate and noisy training examples, and overlap with the evaluation data."""
 
 import dataclasses
 import itertools
@@ -15,7 +15,7 @@ from zoo.data.splitting import content_keys
 logger = logging.getLogger(__name__)
 
 REPEAT = "repeat an earlier one"
-_WILD = 3  # times the corpus's usual ratio of lengths, either way
+_MAX_RATIO = 3  # the factor, either way, by which a length ratio may differ from the median
 _SLACK = 10  # characters added to each side, since short texts have any ratio
 
 
@@ -25,16 +25,16 @@ def screen(corpus: Corpus, drop: bool = False, translations: bool = True) -> Cor
     Args:
         corpus: the training pairs.
         drop: leave them out of the result.
-        translations: also those whose target copies its source, or is of a wildly other length.
+        translations: also report targets that copy their source, or have an implausible length.
     """
     sources, targets = corpus.source_keys, content_keys(x.target for x in corpus.pairs)
     faults = {REPEAT: repeats(sources, targets)}
     if translations:
         sizes = ((len(source), len(target)) for _, source, target in corpus.pairs)
         ratios = np.diff(np.log(np.fromiter(sizes, "2float32") + _SLACK))[:, 0]
-        is_wild = np.abs(ratios - np.median(ratios)) > np.log(_WILD)
+        is_outlier = np.abs(ratios - np.median(ratios)) > np.log(_MAX_RATIO)
         faults["have a target that copies the source"] = sources == targets
-        faults[f"have a ratio of lengths over {_WILD} times off the usual one"] = is_wild
+        faults[f"have a ratio of lengths over {_MAX_RATIO} times off the usual one"] = is_outlier
     kept = reported(faults, lambda row: f"{corpus.name}:{corpus.pairs[row].line}", drop)
     if kept.all():
         return corpus
@@ -42,27 +42,29 @@ def screen(corpus: Corpus, drop: bool = False, translations: bool = True) -> Cor
 
 
 def repeats(inputs: np.ndarray, answers: np.ndarray) -> np.ndarray:
-    """Marks the rows whose two `content_keys` an earlier row has."""
+    """Marks the rows whose input and answer keys both equal those of an earlier row."""
     marks = np.ones(len(inputs), bool)
     marks[np.unique(inputs * np.uint64(3) + answers, return_index=True)[1]] = False
     return marks
 
 
 def reported(faults: dict[str, np.ndarray], place: Callable[[Any], str], drop: bool) -> np.ndarray:
-    """Says how many rows have each fault, and where the first is. Marks the rows to keep."""
-    for what, rows in ((what, rows) for what, rows in faults.items() if rows.any()):
-        found = f"{place(rows.argmax())}: {rows.sum():,} of {len(rows):,} examples {what}"
-        logger.warning(f"{found}; {'they are dropped' if drop else '--clean drops them'}")
+    """Logs each fault's count and first location, and returns a mask of the rows to keep."""
+    outcome = "they are dropped" if drop else "--clean drops them"
+    for fault, rows in faults.items():
+        if rows.any():
+            summary = f"{rows.sum():,} of {len(rows):,} examples {fault}"
+            logger.warning(f"{place(rows.argmax())}: {summary}; {outcome}")
     kept = ~(np.any(list(faults.values()), axis=0) & drop)
     if not kept.any():
-        raise ZooError(f"{place(0)}: --clean leaves no example")
+        raise ZooError(f"{place(0)}: --clean leaves no example; check the data, or omit --clean")
     return kept
 
 
 def report_overlap(train: np.ndarray, other: np.ndarray, name: str) -> None:
-    """Given the `content_keys` of the training inputs, and of those in the file `name`."""
+    """Warns if the file `name` shares inputs with the training data, given their `content_keys`."""
     if count := np.isin(other, train).sum():
         logger.warning(
             f"{name}: {count:,} of its {len(other):,} inputs are also trained on, "
-            "which flatters its score"
+            "which inflates its score"
         )

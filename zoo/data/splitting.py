@@ -1,7 +1,7 @@
-"""Holds examples out for validation, so that nothing which is held out is also trained on.
+"""Holds out a validation set that shares no example with the training set.
 
-A run with checkpoints of format version 1 held out `by_row`: it kept equal examples apart, and did
-not bound the size of a group. It must resume so, or it would validate on rows that it trained on.
+Runs with checkpoints of format version 1 held out `by_row`: duplicates were not grouped, and a
+group's size had no bound. They must resume that way, or they would validate on training rows.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 
 
 def content_keys(texts: Iterable[str]) -> np.ndarray:
-    """A number for each text, which texts share if only case, spaces or encoding parts them."""
+    """Returns a hash of each text that ignores case, spaces and Unicode normalisation."""
     plain = ("".join(unicodedata.normalize("NFC", text).casefold().split()) for text in texts)
     digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in plain)
     return np.fromiter(map(int.from_bytes, digests), "uint64")
@@ -28,7 +28,7 @@ def content_keys(texts: Iterable[str]) -> np.ndarray:
 def held_rows(
     groups: Sequence[Any] | np.ndarray, seed: int, file: str, by_row: bool = False
 ) -> np.ndarray:
-    """Marks about a twentieth of the rows, up to about 1000. Those of one group stay together."""
+    """Marks about 5% of the rows, up to about 1000. Rows with equal `groups` stay together."""
     names, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     if len(names) < 2:
         raise ZooError(f"{file}: too few different examples to hold some out; give --valid")
@@ -48,6 +48,6 @@ def hold_out(
     file: str,
     by_row: bool = False,
 ) -> tuple[list[Item], list[Item]]:
-    """The rest, and the `held_rows`."""
+    """Returns the training items and the validation items, which `held_rows` selects."""
     held = held_rows(groups, seed, file, by_row)
     return list(itertools.compress(items, ~held)), list(itertools.compress(items, held))

@@ -1,4 +1,4 @@
-"""Named columns from a TSV, CSV or JSONL file."""
+"""Reads named columns from a TSV, CSV or JSONL file."""
 
 import contextlib
 import copy
@@ -21,10 +21,10 @@ logger = logging.getLogger(__name__)
 Wanted: TypeAlias = Sequence[Sequence[str]]
 # A line number, and the cells that start on that line.
 Row: TypeAlias = tuple[int, list[str]]
-Say: TypeAlias = Callable[[str], None]
+Log: TypeAlias = Callable[[str], None]
 
 _SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 10  # rows; what stands above a header is a title
+_HEADER_WITHIN = 10  # rows; any rows above the header are taken for a title
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _LANGUAGE = re.compile(
     # With capitals, two letters are more often a word or an acronym, so only common codes count.
@@ -45,19 +45,20 @@ def read_table(
     any_value: bool = False,
     quiet: bool = False,
 ) -> Iterator[Row]:
-    """The wanted cells of each row that is not empty. The file is read as they are taken.
+    """Returns a lazy iterator over the `wanted` cells of each row that is not empty.
 
-    Names match in any letter case, and only one column may fit each. A file with just as many
-    columns as are wanted needs no header. Nor does one whose columns are wanted by number, from 1.
-    With `any_value`, a JSON number or list is read as a table's cell would have it. Unless `quiet`,
-    it says which columns it read.
+    Names match in any letter case, and only one column may match each. Unless `header_required`, a
+    file needs no header if it has exactly as many columns as are wanted, or if they are wanted by
+    number, from 1. With `any_value`, JSON numbers and lists are converted by `as_cell`. The columns
+    that were read are logged unless `quiet`.
     """
-    kind, say = _kind(path), logger.debug if quiet else logger.info
+    kind = _extension(path)
+    log = logger.debug if quiet else logger.info
     lines, ahead = itertools.tee(read_lines(path))
     if not any(line.strip() for line in copy.copy(ahead)):
         raise ZooError(f"{path}: the file is empty")
     if holds_records(path):
-        return _texts(path, _records(path, lines, wanted, say), wanted, any_value)
+        return _texts(path, _records(path, lines, wanted, log), wanted, any_value)
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     filled = ((i, line) for i, line in enumerate(ahead) if line.strip(_SEPARATORS + " "))
@@ -71,23 +72,24 @@ def read_table(
                 if skipped:
                     above = _cells(start[0][1], separator)
                     like_data = len(above) == len(header) and all(map(str.strip, above))
-                    (logger.warning if like_data and not quiet else say)(
-                        f"{path}: the header is on line {index + 1}; skipped what is above"
-                        + f", though it looks like data ({start[0][1]!r:.40})" * like_data
-                    )
+                    message = f"{path}: the header is on line {index + 1}; skipped what is above"
+                    if like_data:
+                        message += f", though it looks like data ({start[0][1]!r:.40})"
+                    report = logger.warning if like_data and not quiet else log
+                    report(message)
                 rows = _split(path, lines, index + 1, separator, all_quoted=line.startswith('"'))
-                return _under_header(path, rows, header, columns, say)
+                return _under_header(path, rows, header, columns, log)
 
     # No header has the names. Take the first separator that gives the right number of columns.
     index, line = start[0] if start else (0, "")
     for separator in _SEPARATORS if kind == ".csv" else "\t":
         first = _cells(line, separator)
-        half_a_header = any(_fitting(first, aliases) for aliases in wanted)
+        half_a_header = any(_matching_columns(first, aliases) for aliases in wanted)
         if len(first) == len(wanted) and not (header_required or half_a_header):
             differ = len(set(_names(first))) == len(first)
             if differ and all(_LANGUAGE.fullmatch(cell.strip()) for cell in first):
                 rows = _split(path, lines, index + 1, separator, all_quoted=False)
-                return _under_header(path, rows, first, range(len(wanted)), say)
+                return _under_header(path, rows, first, range(len(wanted)), log)
             logger.info(f"{path}: no known header, so line {index + 1} is read as data")
             rows = _split(path, lines, index, separator, all_quoted=False)
             return _select(path, rows, range(len(wanted)), len(wanted))
@@ -95,10 +97,12 @@ def read_table(
 
 
 def optional_column(path: Path, names: Sequence[str], beside: Wanted) -> dict[int, str]:
-    """The cell on each line, under the first of `names` that is in the header with `beside`."""
-    for name in () if _numbers(beside) else names:
+    """Maps line numbers to cells of the first of `names` that the header has with `beside`."""
+    if _numbers(beside):
+        return {}
+    for name in names:
         with contextlib.suppress(MissingColumnsError):
-            if holds_records(path):  # Only some of them may have it.
+            if holds_records(path):  # Some records may lack the key.
                 records = _records(path, read_lines(path), [[name]], logger.debug, optional=True)
                 rows = _texts(path, records, [[name]], any_value=True)
             else:
@@ -114,15 +118,15 @@ def _numbers(wanted: Wanted) -> list[int]:
 
 
 def holds_records(path: Path) -> bool:
-    return _kind(path) in (".jsonl", ".ndjson", ".json")
+    return _extension(path) in (".jsonl", ".ndjson", ".json")
 
 
 def read_records(path: Path, wanted: Wanted) -> Iterator[tuple[int, list[Any]]]:
-    """The wanted values of each line of JSONL, whatever their types."""
+    """Yields the number and the wanted values of each JSONL line, whatever their types."""
     return _records(path, read_lines(path), wanted, logger.info)
 
 
-def _kind(path: Path) -> str:
+def _extension(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -139,7 +143,7 @@ def _by_number(
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """A first look at one line, which may or may not be a header."""
+    """Splits one line leniently, to see whether it is a header."""
     if separator == "\t":
         return [_unquote(cell, all_quoted=True) for cell in line.split("\t")]
     return next(csv.reader([line.replace("\r", " ")], delimiter=separator), [])
@@ -190,23 +194,25 @@ def _select(path: Path, rows: Iterable[Row], columns: Sequence[int], width: int)
 
 
 def _under_header(
-    path: Path, rows: Iterator[Row], header: list[str], columns: Sequence[int], say: Say
+    path: Path, rows: Iterator[Row], header: list[str], columns: Sequence[int], log: Log
 ) -> Iterator[Row]:
-    """Joined files repeat the header, not always in the same order."""
-    names, taken, repeats = _names(header), [header[i] for i in columns], []
-    for row in rows:
-        if _name(row[1][0] if row[1] else "") in names and sorted(_names(row[1])) == sorted(names):
-            columns = [_names(row[1]).index(_name(name)) for name in taken]
-            repeats.append(row[0])
+    """Yields the rows below a header. Concatenated files repeat it, perhaps reordered."""
+    names = _names(header)
+    taken = [header[i] for i in columns]
+    repeats = []
+    for number, cells in rows:
+        if _name(cells[0] if cells else "") in names and sorted(_names(cells)) == sorted(names):
+            columns = [_names(cells).index(_name(name)) for name in taken]
+            repeats.append(number)
         else:
-            yield from _select(path, [row], columns, len(header))
-    say(_taken(path, taken))
+            yield from _select(path, [(number, cells)], columns, len(header))
+    log(_columns_message(path, taken))
     if repeats:
-        say(f"{path}:{repeats[0]}: skipped the header, which comes {len(repeats)} more times")
+        log(f"{path}:{repeats[0]}: skipped the header, which comes {len(repeats)} more times")
 
 
 def _records(
-    path: Path, lines: Iterator[str], wanted: Wanted, say: Say, optional: bool = False
+    path: Path, lines: Iterator[str], wanted: Wanted, log: Log, optional: bool = False
 ) -> Iterator[tuple[int, list[Any]]]:
     taken: dict[str, None] = {}
     for number, line in enumerate(lines, start=1):
@@ -227,7 +233,7 @@ def _records(
             raise _missing(f"{path}:{number}", wanted, names)
         taken |= dict.fromkeys(names[column] for column in columns)
         yield number, [record[names[column]] for column in columns]
-    say(_taken(path, taken))
+    log(_columns_message(path, taken))
 
 
 def _texts(
@@ -241,7 +247,7 @@ def _texts(
 
 
 def as_cell(value: Any) -> Any:
-    """A JSON number, list or null as a table's cell would have it."""
+    """Converts a JSON number, list or null to the text that a table's cell would hold."""
     if value is None:
         return ""
     if isinstance(value, list) and all(isinstance(x, str | int) for x in value):
@@ -260,26 +266,26 @@ def _names(cells: Sequence[str]) -> list[str]:
     return [_name(cell).strip('"') for cell in cells]
 
 
-def _fitting(header: Sequence[str], aliases: Sequence[str]) -> list[int]:
+def _matching_columns(header: Sequence[str], aliases: Sequence[str]) -> list[int]:
     names = set(map(_name, aliases))
     return [column for column, cell in enumerate(header) if _name(cell) in names]
 
 
 def _find(place: str, header: Sequence[str], wanted: Wanted) -> list[int] | None:
-    found = [_fitting(header, aliases) for aliases in wanted]
-    if not all(found):
+    matches = [_matching_columns(header, aliases) for aliases in wanted]
+    if not all(matches):
         return None
-    for aliases, columns in zip(wanted, found, strict=True):
+    for aliases, columns in zip(wanted, matches, strict=True):
         if len(columns) > 1:
             rivals = " or ".join(f"{header[column]!r:.30}" for column in columns)
             raise ZooError(
                 f"{place}: the {aliases[0]} could be the column {rivals}; "
                 "name yours with --columns, or rename the others"
             )
-    return [column for (column,) in found]
+    return [column for (column,) in matches]
 
 
-def _taken(path: Path, names: Iterable[str]) -> str:
+def _columns_message(path: Path, names: Iterable[str]) -> str:
     return f"{path}: read the columns {', '.join(f'{name!r:.30}' for name in names)}"
 
 

@@ -1,4 +1,4 @@
-"""Sentences with a tag for each word: CoNLL-U, a row for each word, or JSON for each sentence."""
+"""Reads tagged sentences from CoNLL-U, a table with a row for each word, or JSONL."""
 
 import itertools
 import logging
@@ -29,7 +29,7 @@ _WORD = ("word", "token", "form", "words", "tokens")
 _TAG = ("tag", "label", "pos", "upos", "tags", "labels", "ner_tags", "pos_tags")
 _SENTENCE = ("sentence_id", "sent_id", "sentence", "sentence #", "sentence_idx", "sentence_number")
 _CONLLU_COLUMNS = 10
-_NO_SENTENCE = 500  # words
+_LONGEST_SENTENCE = 500  # words; a file with one longer sentence probably lacks boundaries
 
 
 def read_tagged(path: str | Path, columns: Sequence[str] | None = None) -> list[Labelled]:
@@ -55,10 +55,10 @@ def read_tagged(path: str | Path, columns: Sequence[str] | None = None) -> list[
     else:
         numbers = optional_column(file, _SENTENCE, _wanted(columns))
         sentences = list(_grouped(file, _word_rows(file, lines, columns), numbers))
-    if len(sentences) == 1 and len(sentences[0]) > _NO_SENTENCE:
+    if len(sentences) == 1 and len(sentences[0]) > _LONGEST_SENTENCE:
         logger.warning(
             f"{path}: all its {len(sentences[0]):,} words are one sentence; "
-            "part sentences by blank lines, or add the column sentence_id"
+            "separate sentences with blank lines, or add the column sentence_id"
         )
     examples = [Labelled(str(path), *map(list, zip(*x, strict=True))) for x in sentences if x]
     return checked(path, examples)
@@ -77,18 +77,18 @@ def _listed(file: Path, columns: Sequence[str] | None) -> Iterator[Sentence]:
 
 
 def _grouped(file: Path, rows: list[Row], numbers: dict[int, str]) -> Iterator[Sentence]:
-    """A sentence ends where a column numbers the next one, or else at a blank line."""
+    """Groups rows into sentences by the sentence id column, or else at blank lines."""
     sentence: Sentence = []
-    current, before = "", 0
+    current, previous_line = "", 0
     for line, (word, tag) in rows:
         if not word.strip():
             raise ZooError(f"{file}:{line}: the word is empty")
         number = numbers.get(line, "").strip() or current  # Often only the first word has it.
-        if sentence and (number != current if number else line > before + 1):
+        if sentence and (number != current if number else line > previous_line + 1):
             yield sentence
             sentence = []
         sentence.append((word.strip(), Label(tag, line)))
-        current, before = number, line
+        current, previous_line = number, line
     yield sentence
 
 
@@ -115,7 +115,7 @@ def _conllu_words(
 def _word_rows(
     file: Path, lines: list[tuple[int, str]], columns: Sequence[str] | None
 ) -> list[Row]:
-    """A table's words and tags. With no header, it has just those two columns, in that order."""
+    """Returns a table's words and tags. With no header, those must be its only two columns."""
     if columns or file.name.lower().removesuffix(".gz").endswith(".csv"):
         return list(read_table(file, _wanted(columns), any_value=True))
     try:
@@ -127,9 +127,10 @@ def _word_rows(
 
 def _bare_rows(file: Path, lines: list[tuple[int, str]]) -> Iterator[Row]:
     separator = "\t" if any("\t" in line.strip() for _, line in lines) else None
-    first = next((line.strip().split(separator) for _, line in lines if line.strip()), [""])
+    rows = [(number, line.strip().split(separator)) for number, line in lines if line.strip()]
+    first = rows[0][1] if rows else [""]
     header = first if first[0].lower() in _WORD and first[-1].lower() in _TAG else None
-    for number, cells in ((n, line.strip().split(separator)) for n, line in lines if line.strip()):
+    for number, cells in rows:
         if cells == header or cells[0] == "-DOCSTART-":
             continue
         if len(cells) != 2:

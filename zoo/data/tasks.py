@@ -1,4 +1,4 @@
-"""The text-to-text tasks: how each one's data is read, and written as source and target."""
+"""The text-to-text tasks, each with a reader that formats its data as sources and targets."""
 
 import itertools
 import json
@@ -16,13 +16,12 @@ from zoo.data.lines import read_lines
 from zoo.data.tables import Row, Wanted, optional_column, read_table
 from zoo.data.trees import read_trees
 
-MAX_BYTES = 1_000_000_000
-NO_ANSWER = "unanswerable"
-
 logger = logging.getLogger(__name__)
 
 Columns = Sequence[str] | None
 
+MAX_BYTES = 1_000_000_000  # of a SQuAD file, which is read whole
+NO_ANSWER = "unanswerable"
 NO_LABEL = "-"
 ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
 _TURNS_OF_CONTEXT = 4
@@ -30,15 +29,14 @@ _LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^][,'"\s][^][,]*)""")
 
 
 def read_squad(path: Path) -> Iterator[tuple[int, str, str, list[str]]]:
-    """Each question's line, its text, its paragraph, and its different answers."""
+    """Yields each question's line number, text, context paragraph and distinct answers."""
     if path.stat().st_size > MAX_BYTES:
         raise ZooError(f"{path}: larger than {MAX_BYTES:,} bytes; split it")
     content = path.read_bytes()
     lines, line = _question_lines(content), 1
     try:
-        for paragraph in (
-            x for article in json.loads(content)["data"] for x in article["paragraphs"]
-        ):
+        articles = json.loads(content)["data"]
+        for paragraph in itertools.chain.from_iterable(x["paragraphs"] for x in articles):
             for entry in paragraph["qas"]:
                 line = next(lines, line)
                 answers = [answer["text"] for answer in entry["answers"]] or [NO_ANSWER]
@@ -80,13 +78,13 @@ def read_task(
     if not pairs:
         raise ZooError(f"{path}: holds no examples")
     if task == "multi_label" and symbols:
-        are_numbers = all(x.isdecimal() or x == NO_LABEL for x in symbols)
-        numbered = enumerate(() if are_numbers else symbols)
-        by_number = {str(i): name for i, name in numbered} | {x: x for x in symbols}
-        rows = [[Label(by_number.get(x, x), line) for x in y.split()] for line, _, y in pairs]
+        names = {symbol: symbol for symbol in symbols}
+        if not all(symbol.isdecimal() or symbol == NO_LABEL for symbol in symbols):
+            names = {str(i): symbol for i, symbol in enumerate(symbols)} | names
+        rows = [[Label(names.get(x, x), pair.line) for x in pair.target.split()] for pair in pairs]
         known = known_as(path, itertools.chain(*rows), [*symbols, NO_LABEL])
-        targets = (" ".join(dict.fromkeys(known[x.name] for x in row)) for row in rows)
-        pairs = [pair._replace(target=x) for pair, x in zip(pairs, targets, strict=True)]
+        targets = (" ".join(dict.fromkeys(known[label.name] for label in row)) for row in rows)
+        pairs = [pair._replace(target=text) for pair, text in zip(pairs, targets, strict=True)]
     return Corpus(str(path), pairs)
 
 
@@ -98,20 +96,20 @@ def read_label_list(path: str | Path) -> list[str]:
 
 
 def symbols_in(task: str, corpus: Corpus) -> list[str]:
-    """The labels that the task's targets are made of, if it has any."""
+    """Returns the labels in the corpus's targets, for a task that has labels."""
     pattern = {"parsing": r"\((\S+)", "multi_label": r"\S+"}.get(task)
-    return (
-        sorted({x for _, _, y in corpus.pairs for x in re.findall(pattern, y)}) if pattern else []
-    )
+    if pattern is None:
+        return []
+    return sorted({label for pair in corpus.pairs for label in re.findall(pattern, pair.target)})
 
 
 def symbol_pieces(task: str | None, symbols: Sequence[str]) -> list[str]:
-    """The single tokens in which they are written."""
+    """Returns the single token that spells each of the `symbols`."""
     return ["▁(" + x if task == "parsing" else "▁" + x for x in symbols]
 
 
 def as_source(task: str | None, text: str) -> str:
-    """A parser copies its input into a tree, where a bracket would mean more."""
+    """Escapes the brackets in a parser's input, which is copied into a bracketed tree."""
     return text.translate(str.maketrans(ESCAPES)) if task == "parsing" else text
 
 
@@ -127,8 +125,9 @@ def _summaries(path: Path, columns: Columns) -> Iterator[Pair]:
     more = (optional_column(path, [f"summary{n}"], [texts]) for n in itertools.count(2))
     further = [] if columns else list(itertools.takewhile(bool, more))
     for line, (text, summary) in rows:
-        others = [x for column in further if (x := column.get(line, "")).strip()]
-        yield from (Pair(line, text, reference) for reference in (summary, *others))
+        others = (column.get(line, "") for column in further)
+        references = [summary, *filter(str.strip, others)]
+        yield from (Pair(line, text, reference) for reference in references)
 
 
 def _answers(path: Path, columns: Columns) -> Iterator[Pair]:
@@ -137,7 +136,7 @@ def _answers(path: Path, columns: Columns) -> Iterator[Pair]:
     else:
         rows = _table(path, (("question",), ("context",), ("answer",)), columns)
         questions = ((line, question, context, [x]) for line, (question, context, x) in rows)
-    lacking = []  # Once framed, such a source no longer looks empty.
+    lacking = []  # Checked here, since the formatted source is never empty.
     for line, question, context, answers in questions:
         if not (question.strip() and context.strip()):
             lacking.append(line)
@@ -149,7 +148,7 @@ def _answers(path: Path, columns: Columns) -> Iterator[Pair]:
 
 
 def _replies(path: Path, columns: Columns) -> Iterator[Pair]:
-    """Each turn but the first, without its speaker's name, from the few turns before it."""
+    """Pairs each later turn, without its speaker's name, with the few turns before it."""
     for line, (dialogue,) in _table(path, (("dialogue", "conversation", "dialog"),), columns):
         turns = [turn.strip() for turn in dialogue.split("\n") if turn.strip()]
         if len(turns) < 2:
@@ -173,14 +172,16 @@ def _trees(path: Path, columns: Columns) -> Iterator[Pair]:
 
 def _label_sets(path: Path, columns: Columns) -> Iterator[Pair]:
     rows = [(line, text, _listed(cell)) for line, (text, cell) in read_label_table(path, columns)]
-    spelt = spellings(path, (Label(name, line) for line, _, names in rows for name in names))
+    canonical = spellings(path, (Label(name, line) for line, _, names in rows for name in names))
     for line, text, names in rows:
         # A set has no order, so it is always written in the same one.
-        yield Pair(line, text, " ".join(sorted({_one_word(spelt[x]) for x in names})) or NO_LABEL)
+        yield Pair(
+            line, text, " ".join(sorted({_one_word(canonical[x]) for x in names})) or NO_LABEL
+        )
 
 
 def _listed(cell: str) -> list[str]:
-    """The labels of a cell. pandas writes a list as Python does."""
+    """Returns the labels in a cell, which may be a Python list, as pandas writes it."""
     names = re.split("[,;|]", cell)
     if re.fullmatch(r"\s*\[.*\]\s*", cell):
         names = ["".join(found) for found in _LIST_ITEM.findall(cell)]

@@ -19,7 +19,7 @@ class Bracket(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """`brackets` are in the order in which they open."""
+    """A constituency tree, whose `brackets` are in the order in which they open."""
 
     words: list[str]
     brackets: list[Bracket]
@@ -32,7 +32,7 @@ class Tree(NamedTuple):
         return " ".join(parts)
 
     def leaves(self) -> dict[int, Bracket]:
-        """The innermost bracket of each word that has one to itself, by its place in `brackets`."""
+        """Returns each innermost bracket that spans one word, by its index in `brackets`."""
         inner = [*self.brackets[1:], None]
         return {
             place: bracket
@@ -41,18 +41,19 @@ class Tree(NamedTuple):
         }
 
     def simplified(self, tagged: bool) -> "Tree":
-        """A treebank's tree without what bracket F1 leaves out: parts of speech if it is `tagged`,
-        function tags, empty elements, and a wrapper at the top."""
-        tags = {place: x for place, x in self.leaves().items() if tagged or x.label == "-NONE-"}
+        """Returns the tree without what bracket F1 ignores: part-of-speech tags if it is `tagged`,
+        function tags, empty elements, and a wrapper at the root."""
+        tags = {index: x for index, x in self.leaves().items() if tagged or x.label == "-NONE-"}
         empty = {bracket.start for bracket in tags.values() if bracket.label == "-NONE-"}
-        words, moved = [], [0]
-        for place, word in enumerate(self.words):
-            words += [] if place in empty else [word]
-            moved.append(len(words))
+        words, new_index = [], [0]
+        for index, word in enumerate(self.words):
+            if index not in empty:
+                words.append(word)
+            new_index.append(len(words))
         brackets = [
-            Bracket(re.sub(r"(?<=.)[-=].*", "", label), moved[start], moved[end])
-            for place, (label, start, end) in enumerate(self.brackets)
-            if place not in tags and label not in _WRAPPERS and moved[start] < moved[end]
+            Bracket(re.sub(r"(?<=.)[-=].*", "", label), new_index[start], new_index[end])
+            for index, (label, start, end) in enumerate(self.brackets)
+            if index not in tags and label not in _WRAPPERS and new_index[start] < new_index[end]
         ]
         if not brackets or brackets[0][1:] != (0, len(words)):
             brackets.insert(0, Bracket("ROOT", 0, len(words)))  # One bracket must hold the rest.
@@ -60,8 +61,10 @@ class Tree(NamedTuple):
 
 
 def read_trees(lines: Iterable[str], name: str) -> Iterator[tuple[int, Tree]]:
-    """Each tree, with the line on which it starts. A tree may run over several indented lines."""
-    tree, unclosed, first = Tree([], []), list[int](), 0
+    """Yields each tree with its first line's number. A tree may span several indented lines."""
+    tree = Tree([], [])
+    unclosed: list[int] = []  # indices into `tree.brackets`
+    first = 0
     for number, line in enumerate(lines, start=1):
         if unclosed and line.startswith("("):
             break

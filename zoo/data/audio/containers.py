@@ -1,4 +1,4 @@
-"""Decodes the sound in any audio or video file, with FFmpeg, and says what of it is missing."""
+"""Decodes the audio of any audio or video file with FFmpeg, and warns of damaged parts."""
 
 import contextlib
 import importlib
@@ -26,29 +26,32 @@ Warn: TypeAlias = Callable[[str], None]
 Block: TypeAlias = tuple[np.ndarray, int]  # `[samples, channels]`, and their rate
 
 _HEAD = 1 << 14  # bytes of a pipe that are looked at first
-_SLACK = 0.25  # seconds by which honest headers and timestamps can be off
-_LONGEST_GAP = 600  # seconds; a larger jump in the timestamps is a new clock
+_SLACK = 0.25  # seconds by which valid headers and timestamps can be off
+_LONGEST_GAP = 600  # seconds; a larger jump in the timestamps means that they restarted
 _LONGEST_MP3_FRAME = 2881  # bytes
-_UNMEASURED = ("mp3", "aac", "ac3", "eac3", "amr", "mpeg", "mpegts")  # Their length is a guess.
+_UNMEASURED = ("mp3", "aac", "ac3", "eac3", "amr", "mpeg", "mpegts")  # formats of guessed length
 # NumPy's type for each of FFmpeg's sample formats.
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
 def frames(source: File, warn: Warn) -> Iterator[Block]:
-    """All the sound, in order. Silence stands in for what is lost. Errors do not name the file."""
+    """Yields all the audio, with silence in place of lost parts. Errors do not name the file."""
     seconds = 0.0
     with _opened(source) as (file, piped):
-        for part in [] if file is None else [file] if piped else _split(file):
+        if file is None:
+            return
+        for part in [file] if piped else _split(file):
             with _container(part, piped or inspect(part)) as container:
                 seconds = yield from container.frames(warn, seconds)
 
 
 def stated_seconds(source: File, exact: bool) -> float | None:
-    """The length in the file's header; or, unless `exact`, FFmpeg's guess at it."""
+    """Returns the length that the file's header declares or, unless `exact`, FFmpeg's estimate."""
     with _opened(source) as (file, piped):
         if file is None:
             return 0.0
-        with _container(file, header := piped or inspect(file)) as container:
+        header = piped or inspect(file)
+        with _container(file, header) as container:
             if not exact:
                 return container.estimate
             return None if header.open_ended else container.declared
@@ -92,11 +95,13 @@ class _Container:
         return None
 
     def frames(self, warn: Warn, start: float) -> Generator[Block, None, float]:
-        """Returns the time at which they end, having begun at `start`."""
+        """Yields the track's blocks, which begin at `start` seconds, and returns their end time."""
         if (tracks := len(self._media.streams.audio)) > 1:
             number = self._media.streams.audio.index(self._track) + 1
             warn(f"only audio track {number} of {tracks} is read")
-        now, expected, damaged, reported = start, self._origin, False, start
+        now = quiet_until = start
+        expected = self._origin  # the next frame's timestamp, if nothing is lost
+        damaged = False
         for frame in self._decoded():
             if frame is None:
                 damaged = True
@@ -104,10 +109,10 @@ class _Container:
             samples, rate = _samples(frame), frame.sample_rate
             stamp = expected if frame.time is None else frame.time
             gap = stamp - expected if _SLACK < stamp - expected < _LONGEST_GAP else 0.0
-            if (damaged or (gap and now > start)) and now >= reported:
+            if (damaged or (gap and now > start)) and now >= quiet_until:
                 until = f" to {clock(now + gap)}" if gap else ""
                 warn(f"damaged at {clock(now)}{until}; the sound there is lost")
-                reported = now + gap + 1  # One fault often spoils several packets.
+                quiet_until = now + gap + 1  # One fault often spoils several packets.
             for left in range(round(gap * rate), 0, -rate):
                 yield np.zeros((min(left, rate), samples.shape[1]), "float32"), rate
             yield samples, rate
@@ -122,24 +127,25 @@ class _Container:
         return now
 
     def _decoded(self) -> Iterator[Any]:
-        """Frames, with None for each packet that is spoilt."""
+        """Yields the decoded frames, with None for each corrupt packet."""
         is_mp3 = self._media.format.name == "mp3"
         try:
             for packet in self._media.demux(self._track):
                 # Tags lie between joined files, and come as part of the next frame.
                 is_tag = bytes(packet)[:3] in (b"ID3", b"TAG", b"APE")
                 if is_mp3 and packet.size > _LONGEST_MP3_FRAME and not is_tag:
-                    yield None  # The parser has passed over what is no frame.
+                    yield None  # The parser skipped bytes that are not a frame.
                 try:
                     yield from packet.decode()
                 except av.FFmpegError:
-                    yield from [] if is_tag else [None]
+                    if not is_tag:
+                        yield None
         except av.FFmpegError:
             yield None
 
 
 class _SoundFile:
-    """The same through libsndfile, for the few kinds that FFmpeg misreads."""
+    """A `_Container` that uses libsndfile, for the few formats that FFmpeg misreads."""
 
     def __init__(self, file: Any) -> None:
         self._file = file
@@ -178,7 +184,7 @@ def _lenient_metadata() -> dict[str, str]:
 
 @contextlib.contextmanager
 def _opened(source: File) -> Iterator[tuple[Any, Header | None]]:
-    """The file, or None if it has no bytes; and its header, if it is a pipe."""
+    """Yields the file, or None if it is empty, and its header if it is a pipe."""
     try:
         with contextlib.ExitStack() as stack:
             yield _rewound(_binary(source, stack), stack)
@@ -202,7 +208,7 @@ def _binary(source: File, stack: contextlib.ExitStack) -> BinaryIO:
 
 
 def _rewound(file: BinaryIO, stack: contextlib.ExitStack) -> tuple[Any, Header | None]:
-    """What `_opened` gives, for a file that starts where this one stands."""
+    """Returns the pair for `_opened`, treating the current position of `file` as its start."""
     if not (getattr(file, "seekable", bool)() and file.tell() == 0):
         head = b""
         while len(head) < _HEAD and (more := file.read(_HEAD - len(head))):
@@ -222,10 +228,12 @@ def _split(file: BinaryIO) -> list[Any]:
 
 
 class _Part(io.RawIOBase):
-    """A stretch of a file, as a file."""
+    """A byte range of a file, readable as a file of its own."""
 
     def __init__(self, whole: BinaryIO, start: int, end: int) -> None:
-        self._whole, self._start, self._size, self._at = whole, start, end - start, 0
+        self._whole = whole
+        self._start, self._size = start, end - start
+        self._at = 0
 
     def seekable(self) -> bool:
         return True
@@ -244,7 +252,7 @@ class _Part(io.RawIOBase):
 
 
 class _Pipe:
-    """Gives back what was read of a stream, and then the rest as it arrives."""
+    """A stream that replays the `head` that was already read, then the `rest` as it arrives."""
 
     def __init__(self, head: bytes, rest: BinaryIO) -> None:
         self._head, self._read = io.BytesIO(head), getattr(rest, "read1", rest.read)
@@ -254,7 +262,7 @@ class _Pipe:
 
 
 def _samples(frame: Any) -> np.ndarray:
-    """`[samples, channels]`, whether the frame holds a plane for each channel or one for all."""
+    """Returns a frame's `[samples, channels]`, whether it is planar or interleaved."""
     if not frame.format.is_planar:
         return frame.to_ndarray().reshape(frame.samples, -1)
     # Before PyAV 18.1.1, `frame.planes` and `to_ndarray` count planes past the end of their array

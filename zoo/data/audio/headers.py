@@ -1,4 +1,4 @@
-"""What a file's own structure says of its length, where FFmpeg would believe it or pass it over."""
+"""Parses audio headers, to find the wrong lengths and joined files that FFmpeg would miss."""
 
 import io
 import re
@@ -19,10 +19,10 @@ class Header(NamedTuple):
 
     Attributes:
         seconds: a WAV's length, as declared.
-        open_ended: a WAV's samples go on past their declared end, as after a recorder's crash.
-        counted: an MP3 declares its length. FFmpeg guesses that of any other from its bit rate.
+        open_ended: a WAV's samples continue past their declared end, as after a recorder's crash.
+        counted: an MP3 declares its length. Otherwise FFmpeg estimates it from the bit rate.
         cut: an Ogg file ends inside a page.
-        misread: FFmpeg would make noise of it: a big-endian WAV, or an old telephone codec.
+        misread: FFmpeg would decode it as noise: a big-endian WAV, or an old telephone codec.
         wav: it is a WAV that FFmpeg reads, which includes RF64 and BW64.
     """
 
@@ -35,7 +35,7 @@ class Header(NamedTuple):
 
 
 def inspect(file: BinaryIO) -> Header:
-    """`file` must be seekable, and is left anywhere."""
+    """Reads the header of a seekable `file`, and leaves its position undefined."""
     size, head = file.seek(0, io.SEEK_END), _read(file, 0, 12)
     if head[:4] in (b"RIFX", b".snd"):
         return Header(misread=True)
@@ -47,15 +47,18 @@ def inspect(file: BinaryIO) -> Header:
         page = tail[tail.rfind(b"OggS\0") :]
         count = page[26] if len(page) > 26 else 0
         return Header(cut=len(page) < 27 + count + sum(page[27 : 27 + count]))
-    tags = sum(x << 7 * i for i, x in enumerate(head[9:5:-1])) + 10 if head[:3] == b"ID3" else 0
+    tags = 0
+    if head[:3] == b"ID3":  # The tag's size follows, in four bytes of seven bits each.
+        tags = 10 + sum(byte << 7 * i for i, byte in enumerate(head[9:5:-1]))
     # The first frame may count the frames and the bytes; if more bytes follow, files were joined.
     counts = re.search(rb"(?:Xing|Info).{8}(.{4})", _read(file, tags, 64), re.DOTALL)
     return Header(counted=bool(counts and 1.05 * int.from_bytes(counts[1]) > size - tags))
 
 
 def parts(file: BinaryIO) -> list[int]:
-    """Where each of several joined files starts, in formats of which FFmpeg would read just one."""
-    size, head, starts = file.seek(0, io.SEEK_END), _read(file, 0, 12), [0]
+    """Returns each concatenated file's offset, in formats where FFmpeg reads only the first."""
+    size, head = file.seek(0, io.SEEK_END), _read(file, 0, 12)
+    starts = [0]
     if head[4:8] == b"ftyp":
         return [at - 8 for name, at, _ in _chunks(file, 0, "big") if name == b"ftyp"] or starts
     while _read(file, starts[-1], 4) == b"RIFF":
@@ -63,11 +66,11 @@ def parts(file: BinaryIO) -> list[int]:
         if _read(file, end, 4) != b"RIFF" or _read(file, end + 8, 4) != b"WAVE":
             break
         starts.append(end)
-    for mark in (x for x in _STARTS if re.match(x, head, re.DOTALL)):
+    for signature in (x for x in _STARTS if re.match(x, head, re.DOTALL)):
         for at in range(0, size, _SCAN):
-            for found in re.finditer(mark, _read(file, at, _SCAN + 12), re.DOTALL):
-                if at + found.start() > starts[-1] + _SHORTEST_PART:
-                    starts.append(at + found.start())
+            for match in re.finditer(signature, _read(file, at, _SCAN + 12), re.DOTALL):
+                if at + match.start() > starts[-1] + _SHORTEST_PART:
+                    starts.append(at + match.start())
     return starts
 
 
@@ -93,7 +96,7 @@ def _wav(file: BinaryIO, size: int) -> Header:
 def _chunks(
     file: BinaryIO, at: int, order: Literal["little", "big"]
 ) -> Iterator[tuple[bytes, int, int]]:
-    """The name, place and length of each chunk's body: RIFF's if `little`, else MP4's."""
+    """Yields each chunk's name, body offset and length: RIFF's if little-endian, else MP4's."""
     for _ in range(_MOST_CHUNKS):
         if len(head := _read(file, at, 8)) < 8:
             return

@@ -1,4 +1,4 @@
-"""Audio as people have it, turned into 16 kHz mono float32."""
+"""Converts audio files and arrays to 16 kHz mono float32."""
 
 import contextlib
 import itertools
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 SAMPLE_RATE = 16_000
 MIN_RATE, MAX_RATE = 1000, 768_000
-LOUDEST = 16  # A float sample past this is an integer in disguise.
+LOUDEST = 16  # A float sample past this is taken for an unscaled integer.
 OPPOSED = -0.5  # Channels that correlate below this would cancel each other in a mix.
 _BLOCK_SECONDS = 2
 
@@ -29,14 +29,14 @@ Blocks: TypeAlias = Iterator[Block]
 
 
 def stream_channels(audio: Audio, warn: Warn, mix: bool = True) -> Iterator[np.ndarray]:
-    """Blocks `[samples, channels]`, so that a recording of any length takes little memory."""
+    """Yields blocks `[samples, channels]`, so that a long recording takes little memory."""
     with _named(audio):
         blocks = _file_blocks(audio, warn) if is_file(audio) else _array_blocks(audio)
         yield from _resampled(((_mixed(x), rate) for x, rate in blocks) if mix else blocks)
 
 
 def stream_audio(audio: Audio) -> Iterator[np.ndarray]:
-    """Mono blocks. Damage is logged."""
+    """Yields mono blocks, and logs a warning for any damage."""
     blocks = stream_channels(audio, lambda message: logger.warning(f"{name_of(audio)}: {message}"))
     return (block[:, 0] for block in blocks)
 
@@ -46,7 +46,7 @@ def read_audio(audio: Audio) -> np.ndarray:
 
 
 def duration(audio: Audio, exact: bool = True) -> float:
-    """In seconds. A file that does not state them is decoded if `exact`, and else guessed at."""
+    """Returns the length in seconds. An undeclared one is decoded if `exact`, else estimated."""
     with _named(audio):
         if not is_file(audio):
             samples, rate = _checked_array(audio)
@@ -68,10 +68,10 @@ def name_of(audio: Audio) -> str:
 
 
 def change_speed(samples: np.ndarray, factor: float) -> np.ndarray:
-    """Plays it `factor` times as fast, and as much higher."""
-    return (
-        samples if factor == 1 else soxr.resample(samples, SAMPLE_RATE * factor, SAMPLE_RATE, "MQ")
-    )
+    """Returns `samples` played `factor` times as fast, which also scales the pitch."""
+    if factor == 1:
+        return samples
+    return soxr.resample(samples, SAMPLE_RATE * factor, SAMPLE_RATE, "MQ")
 
 
 @contextlib.contextmanager
@@ -83,25 +83,27 @@ def _named(audio: Audio) -> Iterator[None]:
 
 
 def _file_blocks(source: Any, warn: Warn) -> Blocks:
-    scale, seconds, was_sound = 1.0, 0.0, True
+    scale, seconds, was_valid = 1.0, 0.0, True
     for block, rate in _gathered(frames(source, warn)):
-        sound = np.abs(block) <= 2**31  # NaN is not.
-        if sound.all():
+        valid = np.abs(block) <= 2**31  # False for NaN too.
+        if valid.all():
             scale = max(scale, _full_scale(block))
-        elif was_sound:
-            at = seconds + sound.all(axis=1).argmin() / rate
+        elif was_valid:
+            at = seconds + valid.all(axis=1).argmin() / rate
             warn(f"damaged at {clock(at)}, where its samples are NaN or out of all range")
-        seconds, was_sound = seconds + len(block) / rate, bool(sound.all())
-        yield np.clip(np.where(sound, block, 0) / np.float32(scale), -LOUDEST, LOUDEST), rate
+        seconds += len(block) / rate
+        was_valid = bool(valid.all())
+        yield np.clip(np.where(valid, block, 0) / np.float32(scale), -LOUDEST, LOUDEST), rate
 
 
 def _gathered(short: Blocks) -> Blocks:
-    """Frames of a few milliseconds, as float blocks of seconds."""
+    """Joins frames of a few milliseconds into float blocks of a few seconds."""
     for (rate, _), alike in itertools.groupby(short, lambda x: (x[1], x[0].shape[1])):
         parts, size = [], 0
         for samples, _ in alike:
             parts.append(_as_float(samples))
-            if (size := size + len(samples)) >= _BLOCK_SECONDS * rate:
+            size += len(samples)
+            if size >= _BLOCK_SECONDS * rate:
                 yield np.concatenate(parts), rate
                 parts, size = [], 0
         if size:
@@ -109,24 +111,26 @@ def _gathered(short: Blocks) -> Blocks:
 
 
 def _full_scale(block: np.ndarray) -> float:
-    """1, unless these floats are integer samples that nobody scaled."""
+    """Returns the divisor for `block`: 1, unless its floats are unscaled integer samples."""
     if (peak := np.abs(block).max()) <= 1:
         return 1.0
     if np.percentile(np.abs(block), 99) <= LOUDEST and (block != block.round()).any():
-        return 1.0  # A hot recording, or a click.
+        return 1.0  # A very loud recording, or a click.
     return next((2.0**bits for bits in (15, 23) if peak <= 2 ** (bits + 1)), 2.0**31)
 
 
 def _array_blocks(audio: object) -> Blocks:
     samples, rate = _checked_array(audio)
-    for start in range(0, len(samples), size := _BLOCK_SECONDS * max(rate, 1)):
-        if not np.isfinite(block := _as_float(samples[start : start + size])).all():
+    size = _BLOCK_SECONDS * max(rate, 1)
+    for start in range(0, len(samples), size):
+        block = _as_float(samples[start : start + size])
+        if not np.isfinite(block).all():
             raise ZooError("holds samples that are NaN or infinite")
         yield block, rate
 
 
 def _mixed(block: np.ndarray) -> np.ndarray:
-    """The channels' mean, after turning over any that is wired the wrong way round."""
+    """Returns the mean of the channels, after inverting any whose polarity is reversed."""
     if block.shape[1] == 1:
         return block
     centred = block - block.mean(axis=0)
@@ -137,7 +141,7 @@ def _mixed(block: np.ndarray) -> np.ndarray:
 
 
 def _resampled(blocks: Blocks) -> Iterator[np.ndarray]:
-    """Joined files may differ in their rate and their channels."""
+    """Resamples to 16 kHz. The rate and the channels may change between concatenated files."""
     for (rate, channels), alike in itertools.groupby(blocks, lambda x: (x[1], x[0].shape[1])):
         if not MIN_RATE <= rate <= MAX_RATE:
             raise ZooError(f"a sample rate of {rate} Hz is outside {MIN_RATE} to {MAX_RATE}")
@@ -179,4 +183,5 @@ def _as_float(samples: np.ndarray) -> np.ndarray:
     if samples.dtype.kind == "f":
         return samples.astype("float32")
     half = 2.0 ** (8 * samples.dtype.itemsize - 1)
-    return (samples / half - (samples.dtype.kind == "u")).astype("float32")
+    offset = 1 if samples.dtype.kind == "u" else 0
+    return (samples / half - offset).astype("float32")

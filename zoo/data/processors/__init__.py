@@ -1,1 +1,1 @@
-"""Processors turn a user's input into a program's tensors, and its tokens into text."""
+"""Processors turn a user's input into a program's tensors, and output tokens into text."""

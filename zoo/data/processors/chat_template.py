@@ -1,13 +1,15 @@
-"""A conversation as tokens, through a model's own Jinja template."""
+"""Tokenises a conversation with a model's Jinja chat template."""
 
 import datetime
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from zoo._core.errors import ZooError, first_line
 from zoo._core.lazy import lazy_import
+from zoo.config import ModelConfig
+from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
 
 sandbox = lazy_import("jinja2.sandbox")
 
@@ -15,40 +17,44 @@ Message = Mapping[str, str]  # a "role" and its "content"
 
 
 def conversation_ids(
-    template: str, messages: Sequence[Message], tokenizer: Any, config: Any
+    template: str, messages: Sequence[Message], tokenizer: BytePairTokenizer, config: ModelConfig
 ) -> list[int]:
-    """All that the model reads before its next reply. Only the template writes special tokens."""
+    """Returns the prompt for the next reply. Only the template can produce special tokens."""
     special, mark = _special(tokenizer), _new_mark()
 
-    def as_text(content: str) -> str:
+    def as_text(content: str) -> str:  # A mark inside a special token keeps it plain text.
         return special.sub(lambda found: found[0][0] + mark + found[0][1:], content)
 
     guarded = [{"role": x["role"], "content": as_text(x["content"])} for x in messages]
     return _ids(_rendered(template, guarded, tokenizer, config), tokenizer, mark)
 
 
-def single_turn(template: str, tokenizer: Any, config: Any) -> list[list[int]]:
-    """The tokens before and after the text of a conversation's first message."""
-    message = {"role": "user", "content": (mark := _new_mark())}
-    sides = _rendered(template, [message], tokenizer, config).split(mark)
+def single_turn(
+    template: str, tokenizer: BytePairTokenizer, config: ModelConfig
+) -> list[list[int]]:
+    """Returns the tokens before and after the text of a conversation's first message."""
+    mark = _new_mark()
+    sides = _rendered(template, [{"role": "user", "content": mark}], tokenizer, config).split(mark)
     if len(sides) != 2:
-        raise ZooError("the model's chat template does not hold the user's text once")
+        raise ZooError("the model's chat template must include the user's text exactly once")
     return [_ids(side, tokenizer, mark) for side in sides]
 
 
-def _special(tokenizer: Any) -> re.Pattern:
+def _special(tokenizer: BytePairTokenizer) -> re.Pattern:
     names = sorted(tokenizer.special, key=len, reverse=True)
     return re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
 
 
-def _ids(text: str, tokenizer: Any, mark: str) -> list[int]:
+def _ids(text: str, tokenizer: BytePairTokenizer, mark: str) -> list[int]:
     ids: list[int] = []
     for number, part in enumerate(_special(tokenizer).split(text)):
         ids += [tokenizer.special[part]] if number % 2 else tokenizer.encode(part.replace(mark, ""))
     return ids
 
 
-def _rendered(template: str, messages: Sequence[Message], tokenizer: Any, config: Any) -> str:
+def _rendered(
+    template: str, messages: Sequence[Message], tokenizer: BytePairTokenizer, config: ModelConfig
+) -> str:
     def refuse(message: str) -> NoReturn:
         raise ValueError(message)
 
@@ -69,5 +75,5 @@ def _rendered(template: str, messages: Sequence[Message], tokenizer: Any, config
 
 
 def _new_mark() -> str:
-    """Digits, which no filter of a template changes, and which no user can know."""
+    """Returns a marker that no user can guess. It is digits, which template filters preserve."""
     return str(secrets.randbits(128))

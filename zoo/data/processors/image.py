@@ -1,20 +1,22 @@
-"""A picture as a `SetPredictor` reads it."""
+"""Prepares a picture for a `SetPredictor`."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from PIL import Image
 
 from zoo._core.ops import Tensor
+from zoo.config import DetectorConfig
 from zoo.decoding.program import Input
 
 
 class PictureProcessor:
-    def __init__(self, config: Any) -> None:
-        self.config, self.inputs = config, {"source": Input((None, None, 3), "uint8")}
+    def __init__(self, config: DetectorConfig) -> None:
+        self.config = config
+        self.inputs = {"source": Input((None, None, 3), "uint8")}
 
     def encode(self, image: Image.Image, size: tuple[int, int]) -> np.ndarray:
-        """`[height, width, 3]`, for a picture whose whole width and height are `size`."""
+        """Returns resized pixels `[height, width, 3]`. `size` is the original width and height."""
         scaled = scaled_size(np.array(size, "float64"), self.config, np)
         width, height = scaled.astype(int).tolist()
         return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
@@ -23,8 +25,8 @@ class PictureProcessor:
         return []
 
 
-def scaled_size(size: Tensor, config: Any, ops: Any) -> Tensor:
-    """For two sides in float64, in the `ops` of NumPy or of TensorFlow's NumPy.
+def scaled_size(size: Tensor, config: DetectorConfig, ops: ModuleType) -> Tensor:
+    """Scales the two float64 sides in `size` for the model. `ops` is NumPy or TensorFlow's NumPy.
 
     The short side is rounded, and the long one rounded down, as in the published processor.
     """

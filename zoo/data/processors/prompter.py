@@ -1,14 +1,17 @@
-"""How a speech model is told what to do, and how its answer is read. A family may have its own."""
+"""Builds a speech model's prompt and reads its output. A model family may subclass this."""
 
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from zoo._core.errors import ZooError
+from zoo.config import ModelConfig
+from zoo.decoding.methods.base import Memory
 from zoo.decoding.network import Network
 from zoo.decoding.program import Row, Search
+from zoo.decoding.request import DecodeRequest
 
-_LOOPING = 2.4  # Text that zlib shrinks by more than this repeats itself (Radford et al. 2022).
+_MAX_COMPRESSION = 2.4  # Text that zlib shrinks by more is a loop (Radford et al. 2022).
 
 
 class Output(NamedTuple):
@@ -20,7 +23,7 @@ class Output(NamedTuple):
     log_prob: float  # the mean over the tokens
     at_limit: bool
     prompt: list[int]  # with whatever the search detected filled in
-    details: Row  # all that the program gave
+    details: Row  # all of the program's outputs
 
     @property
     def complete(self) -> bool:
@@ -29,28 +32,28 @@ class Output(NamedTuple):
     @property
     def looping(self) -> bool:
         text = self.text.encode()
-        return len(text) > _LOOPING * len(zlib.compress(text))
+        return len(text) > _MAX_COMPRESSION * len(zlib.compress(text))
 
 
 class Prompter:
-    """That of a model which knows one language, and is told nothing."""
+    """The default prompter, for models with no language or task tokens."""
 
     family: ClassVar[str] = ""  # the name under which a model folder stores it
-    invents: ClassVar[bool] = False  # whether it writes fluent text for sounds that are no speech
+    invents: ClassVar[bool] = False  # whether the model hallucinates text when there is no speech
 
     @property
     def codes(self) -> Sequence[str]:
         """The languages that a detailed search gives probabilities for."""
         return ()
 
-    def heads(self, config: Any) -> Sequence[Sequence[int]]:
-        """The (layer, head) pairs whose attention follows the words in time."""
+    def heads(self, config: ModelConfig) -> Sequence[Sequence[int]]:
+        """Returns the alignment heads: (layer, head) pairs whose attention tracks word times."""
         return ()
 
     def prompt(
         self, language: str | None = None, task: str = "transcribe", hints: Sequence[int] = ()
     ) -> list[int]:
-        """`hints` are tokens to expect. Raises `ZooError` for what the model cannot do."""
+        """Returns the prompt, given `hints` (tokens to expect). Refuses unsupported settings."""
         if language:
             raise ZooError("language does not apply to this model, which knows just one")
         if task == "translate":
@@ -60,25 +63,30 @@ class Prompter:
         return []
 
     def caveats(self, task: str) -> list[str]:
-        """What to warn of."""
+        """Returns the warnings to show for this `task`."""
         return []
 
     def language_in(self, prompt: list[int]) -> str | None:
-        """None if it is yet to be detected, or never is."""
+        """Returns the language that `prompt` names, or None if it names none yet."""
         return None
 
     def with_language(self, language: str | None, fine_tuning: bool = False) -> Self:
-        """The one to store with a model that assumes this language, or will learn from it."""
+        """Returns the prompter to store with a model that assumes, or trains on, `language`."""
         return self
 
     def search(
-        self, decode: Callable[[Any], Row], model: Network, memory: Any, request: Any, name: Search
+        self,
+        decode: Callable[[DecodeRequest], Row],
+        model: Network,
+        memory: Memory,
+        request: DecodeRequest,
+        name: Search,
     ) -> Row:
-        """Runs inside the program, around `decode(request)`."""
+        """Calls `decode(request)` inside the program. A subclass may add steps around it."""
         return decode(request)
 
     def retried(
         self, outputs: list[Output], sample: Callable[[list[int], float], list[Output]]
     ) -> list[Output]:
-        """`sample(rows, temperature)` decodes some of them again."""
+        """Returns `outputs`, of which a subclass may redo some by `sample(rows, temperature)`."""
         return outputs

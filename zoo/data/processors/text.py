@@ -1,12 +1,14 @@
-"""Text as a `Seq2Seq` reads it: start tokens, a prefix, its own tokens, and the end token."""
+"""Prepares text for a `Seq2Seq`: start tokens, a prefix, the text's tokens, and the end token."""
 
 import copy
 import re
 from collections.abc import Sequence
 from typing import Any
 
+from zoo.config import ModelConfig
 from zoo.data.processors.base import Processor
 from zoo.data.tasks import as_source
+from zoo.data.tokenizers.base import TextTokenizer
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.data.tokenizers.languages import chosen, starts
 from zoo.decoding.program import Row
@@ -18,17 +20,17 @@ ABBREVIATIONS = (
     "Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Sen|Rep|Gov|Lt|Col|Sgt|Capt|Rev|[Ff]igs?|Eq|[Vv]ol|[Aa]pprox|[Ii]ncl|"
     "[Ee]xcl|vs|cf|ca|pp|e\\.g|i\\.e|Nr|Hr|Fr|Abb|bzw|ggf|evtl|inkl|vgl|sog|Mme|Mlle|Sra"
 )
-# One after a short form may end a sentence, or may not.
+# A full stop after one of these short forms may or may not end a sentence.
 SHORT_FORMS = (
     "(?i:abbrev|al|ave|calif|co|comdr|corp|dept|dr|esp|etc|ext|inc|jr|ltd|max|messrs|min|mr|mrs|ms|"
     "nos?|op|prof|ref|sec|sr|st|ver|viz)"
 )
-# In English, one after any other word of this form ends a sentence, if a capital follows.
+# In English, a full stop after any other word of this form ends a sentence if a capital follows.
 LAST_WORD = r"(?:\p{Ll}{2,}|\pL{5,}|[0-9]{3,})"
 # How a line may start: with T5's task, or with Opus-MT's target language.
 TASK_PREFIX = r"(?i:\s*(translate (?:from )?\w+ (?:in)?to \w+|summari[sz]e):)"
 TARGET_TAG = r"\s*>>\w+<<"
-# The splitter's codes, by three-letter codes and by how the languages' English names begin.
+# The sentence splitter's language codes, by three-letter code or start of the English name.
 _PAIRS = """eng:en deu:de ger:de fra:fr fre:fr spa:es ita:it por:pt nld:nl dut:nl pol:pl rus:ru
 ukr:uk bul:bg dan:da fin:fi ell:el slk:sk arb:ar hin:hi jpn:ja hye:hy kaz:kk mya:my"""
 _CODES = {pair[:3]: pair[4:] for pair in _PAIRS.split()}
@@ -36,19 +38,19 @@ UNKNOWN = "\u2047"  # shows where a model wrote its unknown token, as in Sentenc
 
 
 class TextProcessor(Processor):
-    """`lead` is the tokens before each text's own, of which there is `room` for so many, and
-    `tail` those after.
+    """Encodes sources and decodes outputs for a text model.
 
     Attributes:
-        is_prose: the pipeline protects markup from the model.
-        splits: the model gets one sentence at a time.
-        instruction: the pattern of what a line may start with to instruct the model, if any.
+        lead, tail, room: the tokens before and after each text, and the most tokens between them.
+        is_prose: whether the pipeline protects markup from the model.
+        splits: whether the pipeline splits the input into sentences, and decodes each separately.
+        instruction: the pattern of a task prefix or language tag that may start a line, if any.
     """
 
     def __init__(
         self,
-        tokenizer: Any,
-        config: Any,
+        tokenizer: TextTokenizer,
+        config: ModelConfig,
         prefix: str,
         task: str | None,
         *,
@@ -64,18 +66,19 @@ class TextProcessor(Processor):
             self.instruction = TARGET_TAG
         self.lead = [*tokenizer.source_start, *tokenizer.encode(self.prefix)]
         self.joint = tokenizer.space if self.prefix else ""
-        self.tail, self.strips = [config.end_id], True
+        self.tail = [config.end_id]
+        self.strips = True
         self.room = config.max_length - len(self.lead) - 1
         if config.is_language_model:
             self.tail = list(tokenizer.source_end)
-            # What goes on from a text starts with the space that parts them.
+            # A plain continuation keeps its leading space, which separates it from the source.
             self.strips = bool(self.tail) or not isinstance(tokenizer, BytePairTokenizer)
             self.room -= len(self.tail) + (config.max_length // 4 if task else 0)
-        # Bytes stand for a character that the model has never met. A parser only copies them.
+        # Bytes stand for a character that the model has never seen. A parser only copies them.
         self.unread_ids = {tokenizer.unknown_id} if task == "parsing" else tokenizer.unseen_ids
 
     def ids(self, text: str) -> list[int]:
-        """The text's own tokens."""
+        """Returns the tokens of `text` alone, without `lead` and `tail`."""
         source = self.joint + as_source(self.task, text)
         return self.tokenizer.encode(source) if text.strip() else []
 
@@ -95,11 +98,9 @@ class TextProcessor(Processor):
         return _CODES.get(named[1].lower()[:3], "en") if named else "en"
 
     def decode(self, ids: Sequence[int]) -> str:
-        return (
-            self.writer.decode(ids, UNKNOWN)
-            if self.strips
-            else self.writer.decode(ids, strip=False)
-        )
+        if self.strips:
+            return self.writer.decode(ids, UNKNOWN)
+        return self.writer.decode(ids, strip=False)
 
     def prompt(self, **settings: Any) -> list[int]:
         start = self.tokenizer.target_start
@@ -113,8 +114,8 @@ class TextProcessor(Processor):
         return self.row(self.ids(item))
 
 
-def framed(tokenizer: Any, start: Sequence[int], end: Sequence[int]) -> Any:
-    """The tokenizer of a language model that reads these tokens around each source."""
+def framed(tokenizer: TextTokenizer, start: Sequence[int], end: Sequence[int]) -> TextTokenizer:
+    """Returns a copy of a language model's tokenizer that puts these tokens around each source."""
     changed = copy.copy(tokenizer)
     changed.source_start, changed.source_end = start, end
     return changed

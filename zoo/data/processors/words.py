@@ -1,17 +1,20 @@
-"""Words as a classifier or a tagger reads them, and its labels as text."""
+"""Prepares words for a classifier or a tagger, and turns label ids into text."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from zoo.config import LabellerConfig
 from zoo.data.processors.base import Processor
 from zoo.data.tokenizers.words import WordTokenizer
 from zoo.decoding.program import Row
 
 
 class WordProcessor(Processor):
-    def __init__(self, tokenizer: WordTokenizer, config: Any, labels: Sequence[str]) -> None:
+    def __init__(
+        self, tokenizer: WordTokenizer, config: LabellerConfig, labels: Sequence[str]
+    ) -> None:
         super().__init__(tokenizer, config)
-        self.labels, self.room = labels, tokenizer.room(config.max_length)
+        self.labels = labels
+        self.room = tokenizer.room(config.max_length)
         self.inputs = {"source": self.token_input._replace(shape=(None, len(self.unknown_row)))}
 
     def encode(self, item: str) -> Row:

@@ -14,16 +14,18 @@ tokenizers = lazy_import("tokenizers")
 
 
 class BytePairTokenizer(TextTokenizer):
-    """Given as the bytes of a `tokenizer.json`. It offers what `Tokenizer` does.
+    """A byte-level BPE tokenizer, built from `proto`, the bytes of a `tokenizer.json`.
 
-    Text that looks like a special token stays text, and a special token spells nothing. Without
+    Text that looks like a special token stays text, and a special token decodes to "". Without
     `added_words`, every token that was added to the vocabulary counts as special.
     """
 
-    file_name, space = "tokenizer.json", " "
+    file_name = "tokenizer.json"
+    space = " "
 
     def __init__(self, proto: bytes, added_words: bool = True) -> None:
-        self.proto, description = proto, Fields.parse(proto, self.file_name)
+        self.proto = proto
+        description = Fields.parse(proto, self.file_name)
         added = description.get("added_tokens", [], list[dict])
         words = [x for x in added if added_words and not x.get("special")]
         plain = dict.fromkeys(("post_processor", "truncation", "padding")) | {"added_tokens": words}
@@ -65,23 +67,23 @@ class BytePairTokenizer(TextTokenizer):
         alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
         visible = [ord(x) for x in alphabet if ord(x) < 256]
         byte_of = dict(zip(alphabet, visible + sorted(set(range(256)) - set(visible)), strict=True))
-        names = (
+        names = [
             "" if i in self._names else self.pieces.id_to_token(i) or "" for i in range(self.size)
-        )
+        ]
         return [
-            bytes(map(byte_of.__getitem__, x)) if set(x) <= byte_of.keys() else x.encode()
-            for x in names
+            bytes(map(byte_of.__getitem__, name)) if set(name) <= byte_of.keys() else name.encode()
+            for name in names
         ]
 
 
 def described_in(folder: Any, special: Sequence[str]) -> Fields:
-    """A checkpoint's `tokenizer.json`. Many have only the two files that came before it."""
+    """Reads a checkpoint's `tokenizer.json`, or builds it from `vocab.json` and `merges.txt`."""
     older = ("vocab.json", "merges.txt")
     if folder.has("tokenizer.json") or not all(map(folder.has, older)):
         return folder.fields("tokenizer.json")
     try:
-        made = tokenizers.ByteLevelBPETokenizer(*(str(folder.path / name) for name in older))
+        built = tokenizers.ByteLevelBPETokenizer(*(str(folder.path / name) for name in older))
     except Exception:  # The library raises nothing narrower.
         raise ZooError("vocab.json and merges.txt do not make a tokenizer") from None
-    made.add_special_tokens([tokenizers.AddedToken(x, lstrip=x == "<mask>") for x in special])
-    return Fields.parse(made.to_str().encode(), "vocab.json")
+    built.add_special_tokens([tokenizers.AddedToken(x, lstrip=x == "<mask>") for x in special])
+    return Fields.parse(built.to_str().encode(), "vocab.json")

@@ -1,6 +1,6 @@
-"""A multilingual model is told its languages by the tokens that start each source and target.
+"""The language tokens with which a multilingual model's sources and targets start.
 
-Until a language is chosen, the unknown token holds its place.
+Until a language is chosen, the unknown token is its placeholder.
 """
 
 import copy
@@ -9,45 +9,46 @@ import json
 from typing import Any
 
 from zoo._core.errors import ZooError
+from zoo.data.tokenizers.base import BaseTokenizer
 
 SIDES = ("source", "target")
 _STARTS = ("source_start", "target_start")
 
 
-def starts(tokenizer: Any) -> dict[str, str]:
-    """For each side whose language the model must be told, the attribute that tells it."""
-    told = tokenizer.told
-    return {side: start for side, start in zip(told, _STARTS, strict=False) if side}
+def starts(tokenizer: BaseTokenizer) -> dict[str, str]:
+    """Maps each side that needs a language token to the attribute that holds the token."""
+    return {side: start for side, start in zip(tokenizer.told, _STARTS, strict=False) if side}
 
 
-def chosen(tokenizer: Any, side: str) -> str | None:
+def chosen(tokenizer: BaseTokenizer, side: str) -> str | None:
+    """Returns the language code of a `side`, or None if it is unknown or not chosen yet."""
     if start := starts(tokenizer).get(side):
-        codes = (
-            x for x, token in tokenizer.languages.items() if token in getattr(tokenizer, start)
-        )
-        return next(codes, None)
+        tokens = getattr(tokenizer, start)
+        return next((code for code, token in tokenizer.languages.items() if token in tokens), None)
     return tokenizer.spoken.get(side)
 
 
 def with_languages(tokenizer: Any, source: str | None = None, target: str | None = None) -> Any:
-    """None changes nothing."""
+    """Returns a copy of `tokenizer` with these languages. None leaves a side as it is."""
     changed = copy.copy(tokenizer)
     for side, code in zip(SIDES, (source, target), strict=True):
         if start := starts(tokenizer).get(side):
-            token = _token(tokenizer, side, code) if code else tokenizer.unknown_id
-            setattr(changed, start, (not code and getattr(tokenizer, start)) or [token])
+            if code:
+                setattr(changed, start, [_token(tokenizer, side, code)])
+            elif not getattr(tokenizer, start):
+                setattr(changed, start, [tokenizer.unknown_id])
         elif code and code.lower() != (chosen(tokenizer, side) or "").lower():
             only = chosen(tokenizer, side)
-            which = f"its {side} is always {only}" if only else "it cannot be told one"
+            which = f"its {side} is always {only}" if only else "it has no language tokens"
             raise ZooError(f"{side}_language does not apply to this model: {which}")
     return changed
 
 
-def unchosen(tokenizer: Any) -> list[str]:
+def unchosen(tokenizer: BaseTokenizer) -> list[str]:
     return [side for side in starts(tokenizer) if not chosen(tokenizer, side)]
 
 
-def check_chosen(tokenizer: Any) -> None:
+def check_chosen(tokenizer: BaseTokenizer) -> None:
     if sides := unchosen(tokenizer):
         flags = " and ".join(f"--{side}_language" for side in sides)
         raise ZooError(
@@ -55,7 +56,7 @@ def check_chosen(tokenizer: Any) -> None:
         )
 
 
-def _token(tokenizer: Any, side: str, code: str) -> int:
+def _token(tokenizer: BaseTokenizer, side: str, code: str) -> int:
     known = {name.lower(): name for name in tokenizer.languages}
     if (wanted := code.strip("<>_ ").lower().replace("-", "_")) in known:
         return tokenizer.languages[known[wanted]]
@@ -68,7 +69,7 @@ def _token(tokenizer: Any, side: str, code: str) -> int:
 
 
 def without_choice(tokenizer: Any) -> Any:
-    """For a student, which learns just the languages that its teacher was told."""
+    """Returns a student's tokenizer, fixed to the languages that were chosen for its teacher."""
     spoken = {side: code for side in SIDES if (code := chosen(tokenizer, side))}
     described = json.loads(tokenizer.proto) | {"told": [], "spoken": spoken}
     return type(tokenizer)(json.dumps(described).encode())

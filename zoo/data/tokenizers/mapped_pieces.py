@@ -1,4 +1,4 @@
-"""A vocabulary that numbers pieces in its own way, whatever splits the text into them."""
+"""A tokenizer whose ids come from a separate vocabulary, rather than from its splitter."""
 
 import base64
 import functools
@@ -16,10 +16,10 @@ from zoo.data.tokenizers.sentence_pieces import Tokenizer
 
 
 class MappedPieces(TextTokenizer):
-    """Given as the bytes of a `pieces.json`.
+    """Splits text into pieces, then looks up their ids. `proto` is the bytes of a `pieces.json`.
 
     Attributes:
-        pieces: each token's text. A special token's starts with NUL, so no text is taken for it.
+        pieces: each token's text. Special tokens start with NUL, so that no input matches them.
         splitter: a SentencePiece model's bytes; without any, each character is a piece.
     """
 
@@ -27,20 +27,21 @@ class MappedPieces(TextTokenizer):
     target: "MappedPieces | None" = None
 
     def __init__(self, proto: bytes) -> None:
-        self.proto, described = proto, Fields.parse(proto, self.file_name)
+        self.proto = proto
+        described = Fields.parse(proto, self.file_name)
         self.languages: dict[str, int] = described.get("languages", {}, dict[str, int])
         self.told: list[str] = described.get("told", [], list[str])
         self.spoken: dict[str, str] = described.get("spoken", {}, dict[str, str])
         self._read(described)
         if (target := described.section("target")).values:
-            own = described.values | target.values | {"target": None}
-            self.target = MappedPieces(json.dumps(own).encode())
+            merged = described.values | target.values | {"target": None}
+            self.target = MappedPieces(json.dumps(merged).encode())
 
     @classmethod
     def of(
         cls, pieces: Sequence[str], splitter: bytes, unknown_id: int, end_id: int, **more: Any
     ) -> "MappedPieces":
-        """`more` may have a `target` that is a `side`, and the attributes about languages."""
+        """Builds a tokenizer. `more` may hold language attributes, and a `target` from `side`."""
         described = side(pieces, splitter) | {"unknown_id": unknown_id, "end_id": end_id} | more
         return cls(json.dumps(described).encode())
 
@@ -61,7 +62,8 @@ class MappedPieces(TextTokenizer):
             splitter = old.splitter and Tokenizer(old.splitter).with_characters(characters).proto
             return side(pieces, splitter)
 
-        described, target = json.loads(self.proto), target_side(self)
+        described = json.loads(self.proto)
+        target = target_side(self)
         if target is not self:
             described["target"] |= grown(target)
         if target.pieces == self.pieces:  # Otherwise the source has a table of its own.
@@ -71,10 +73,9 @@ class MappedPieces(TextTokenizer):
         return changed
 
     def decode(self, ids: Sequence[int], unknown: str = "") -> str:
-        spelt = (
-            unknown if i == self.unknown_id else self.spellings[i] for i in ids if i < self.size
-        )
-        return "".join(spelt).strip(" ")
+        known = (i for i in ids if i < self.size)
+        texts = (unknown if i == self.unknown_id else self.spellings[i] for i in known)
+        return "".join(texts).strip(" ")
 
     def piece(self, token: int) -> str:
         return self.pieces[token].removeprefix("\0")
@@ -96,12 +97,15 @@ class MappedPieces(TextTokenizer):
     def _split(self, text: str) -> list[str]:
         if self.splitter:
             return self._splitter.encode(text, out_type=str)
-        # Such vocabularies have one letter case and no punctuation, and transcripts have both.
-        forms = (
-            next((y for y in (x, x.upper(), x.lower()) if y in self._ids), _without_punctuation(x))
-            for x in unicodedata.normalize("NFC", text).replace("\u2019", "'")
-        )
-        return list("▁".join("".join(forms).split()))
+        text = unicodedata.normalize("NFC", text).replace("\u2019", "'")
+        return list("▁".join("".join(map(self._known_form, text)).split()))
+
+    def _known_form(self, character: str) -> str:
+        """Adapts a character to a vocabulary that has one letter case and no punctuation."""
+        for form in (character, character.upper(), character.lower()):
+            if form in self._ids:
+                return form
+        return " " if unicodedata.category(character)[0] == "P" else character
 
 
 def side(pieces: Sequence[str], splitter: bytes) -> dict[str, Any]:
@@ -110,7 +114,3 @@ def side(pieces: Sequence[str], splitter: bytes) -> dict[str, Any]:
 
 def target_side(tokenizer: Any) -> Any:
     return tokenizer.target or tokenizer
-
-
-def _without_punctuation(character: str) -> str:
-    return " " if unicodedata.category(character)[0] == "P" else character

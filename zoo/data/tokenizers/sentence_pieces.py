@@ -46,18 +46,18 @@ class Tokenizer(TextTokenizer):
         """Learns at most `size` pieces of a `kind`: `"bpe"`, `"word"` or `"char"`.
 
         Ids 0 to 4 are pad, begin, end, unknown and mask. Runs of spaces become one, and nothing
-        else is changed. BPE spells in bytes what `texts` lack, unless `size` has no room for those.
-        `seed` chooses among more than two million texts.
+        else is normalised. BPE uses byte fallback for unseen characters, if `size` has room for it.
+        `seed` selects a sample when there are more than two million `texts`.
         """
-        settings: dict[str, Any] = {"model_type": kind, "vocab_size": size}
-        texts, settings["normalization_rule_name"] = list(texts), "identity"
+        settings = {"model_type": kind, "vocab_size": size, "normalization_rule_name": "identity"}
+        texts = list(texts)
         if kind == "bpe":
             with contextlib.suppress(ZooError):
                 return cls(_trained(texts, seed, settings | {"byte_fallback": True}))
         return cls(_trained(texts, seed, settings))
 
     def with_pieces(self, pieces: Sequence[str], byte_fallback: bool = False) -> "Tokenizer":
-        """One that never splits these `pieces`. Ids stay as they are, and new ones come last.
+        """Returns a tokenizer that never splits these `pieces`. New ids follow the existing ones.
 
         With `byte_fallback` it spells an unknown character in bytes.
         """
@@ -69,33 +69,37 @@ class Tokenizer(TextTokenizer):
             wanted |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
         known = {entry.piece: entry for entry in model.pieces}
         for piece, kind in wanted.items():
-            (known[piece] if piece in known else model.pieces.add(piece=piece)).type = kind
+            entry = known[piece] if piece in known else model.pieces.add(piece=piece)
+            entry.type = kind
         changed = Tokenizer(model.SerializeToString())
         changed.source_start, changed.target_start = self.source_start, self.target_start
         for piece in pieces:
-            if changed.encode(text := piece.lstrip("▁"))[-1:] != [changed.id_of(piece)]:
+            text = piece.lstrip("▁")
+            if changed.encode(text)[-1:] != [changed.id_of(piece)]:
                 raise ZooError(f"the label {text!r} cannot be one token; spell it more plainly")
         return changed
 
     def with_characters(self, characters: Sequence[str]) -> "Tokenizer":
-        """One that has a token for each of these `characters`, and leaves them as they are."""
+        """Returns a tokenizer that has a token for each of these `characters`."""
         return self.with_pieces(characters)
 
     def with_special_tokens(self) -> tuple["Tokenizer", dict[str, int]]:
-        """One that has a pad, a begin and an end token; and their ids, by `ModelConfig`'s names."""
+        """Returns a tokenizer with pad, begin and end tokens, and their ids by config field."""
         model, pieces = _parsed(self.proto), self._pieces
         ids = {"pad_id": pieces.pad_id(), "begin_id": pieces.bos_id(), "end_id": pieces.eos_id()}
         spec, known = model.trainer_spec, {entry.piece for entry in model.pieces}
         for name, field in zip(ids, ("pad_piece", "bos_piece", "eos_piece"), strict=True):
             if ids[name] < 0:
-                ids[name], piece = len(model.pieces), getattr(spec, field)
-                setattr(spec, field, piece := piece + "_" * (piece in known))
+                ids[name] = len(model.pieces)
+                piece = getattr(spec, field)
+                if piece in known:
+                    piece += "_"
+                setattr(spec, field, piece)
                 model.pieces.add(piece=piece, type=type(model).SentencePiece.CONTROL)
         return Tokenizer(model.SerializeToString()), ids
 
     @property
     def has_whole_words(self) -> bool:
-        """Whether a word that is no piece is unknown, whatever its characters."""
         spec = _parsed(self.proto).trainer_spec
         return spec.model_type == spec.WORD
 
@@ -106,26 +110,22 @@ class Tokenizer(TextTokenizer):
         return frozenset([self.unknown_id, *bytes_])
 
     def id_of(self, piece: str) -> int:
-        """The id of a `piece`, or else the unknown token's."""
+        """Returns the id of a `piece`, or the unknown token's id if there is no such piece."""
         return self._pieces.piece_to_id(piece)
 
     def encode(self, text: str) -> list[int]:
-        """The ids of the text alone, with no begin or end token."""
         return self._pieces.encode(text)
 
     def encode_all(self, texts: list[str]) -> list[list[int]]:
-        """As `encode` for each of the `texts`, on every core."""
+        """Encodes each of the `texts`, using every core."""
         return self._pieces.encode(texts)
 
     def decode(self, ids: Sequence[int], unknown: str = "") -> str:
-        """The text of `ids`. The unknown token is spelt `unknown`, and a table's spare rows as
-        nothing.
-        """
+        """Returns the text of `ids`, with `unknown` for unknown tokens. Unused ids are skipped."""
         kept = [int(i) for i in ids if i < self.size and (unknown or i != self.unknown_id)]
         return self._pieces.decode(kept).replace(UNKNOWN_SURFACE, unknown)
 
     def piece(self, token: int) -> str:
-        """A token's text, which starts with `▁` if it starts a word."""
         return self._pieces.id_to_piece(token)
 
 

@@ -1,4 +1,4 @@
-"""What classifiers and taggers read: words, each as one or more positions of ids."""
+"""Tokenizers for classifiers and taggers. Each word becomes one or more positions of ids."""
 
 import collections
 import functools
@@ -47,7 +47,8 @@ class WordTokenizer(BaseTokenizer):
         raise NotImplementedError
 
     def windows(self, words: Sequence[str], max_length: int) -> list[np.ndarray]:
-        """A model's sources `[length, ids + 1]`, of equal size: as few as hold all the words."""
+        """Splits `words` evenly into the fewest sources that fit. Each is `[length, ids + 1]`,
+        where the last column marks a word's first piece."""
         rows = [(*piece.ids, i == 0) for x in words for i, piece in enumerate(self.pieces(x))]
         before, after = ([(*piece.ids, False) for piece in x] for x in (self.before, self.after))
         count = -(-len(rows) // self.room(max_length))
@@ -59,9 +60,9 @@ class WordTokenizer(BaseTokenizer):
 
 
 class WordFeatures(WordTokenizer):
-    """A word is its lower-cased form, its shape, and its first and last letters.
+    """Represents a word by its lower-cased form, its shape, its prefixes and its suffixes.
 
-    On little data these tell more of a rare word than subwords do. Id 0 is padding and 1 unknown.
+    With little data, these describe rare words better than subwords. Id 0 is padding, 1 unknown.
     """
 
     file_name = "words.json"
@@ -77,7 +78,7 @@ class WordFeatures(WordTokenizer):
 
     @classmethod
     def learn(cls, words: Iterable[str], size: int, splits_punctuation: bool) -> "WordFeatures":
-        """Keeps the commonest features, `size` ids in all."""
+        """Learns the commonest features of `words`, for a vocabulary of at most `size` ids."""
         if size < 3:
             raise ZooError(f"vocabulary_size must be at least 3, not {size}")
         counts = collections.Counter[str]()
