@@ -3,11 +3,13 @@
 import http.server
 import threading
 
+import pytest
+
 from tests.support import python
 
 SCRIPT = """
 import sys, zoo
-from zoo.store.catalogue import locate
+from zoo.pretrained.catalogue import locate
 for name in sys.argv[1:]:
     try:
         print(locate(name).path.name)
@@ -21,7 +23,10 @@ class Hub(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self):
         _, _, name, _, revision, *_ = self.path.split("/")
         is_known = self.headers["Authorization"] == "Bearer made-up"
-        if name == "broken":
+        if self.path.endswith("missing.json"):
+            recorded = {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": revision}
+            status, headers = 404, {} if name == "mirrored" else recorded
+        elif name == "broken":
             status, headers = 418, {}
         elif not is_known:
             status, headers = (
@@ -61,3 +66,18 @@ def test_revisions_tokens_and_refusals(tmp_path):
     assert "For a private one" in private
     assert "check the name and the network" in broken
     assert (latest, pinned, absent) == (*COMMITS.values(), "a/private has no revision 'v9'")
+
+
+@pytest.mark.parametrize("name", ["a/private", "a/mirrored"])
+def test_a_file_that_was_missing_is_known_to_be_missing_offline(name, tmp_path):
+    script = f"import zoo.pretrained.catalogue as c; print(c.locate({name!r}).has('missing.json'))"
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings = {
+            "HF_HOME": str(tmp_path),
+            "HF_TOKEN": "made-up",
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+        }
+        answers = [python("-c", script, HF_HUB_OFFLINE=x, **settings).stdout for x in "01"]
+        server.shutdown()
+    assert answers == ["False\n", "False\n"]

@@ -3,13 +3,11 @@
 import contextlib
 import logging
 from pathlib import Path
-from typing import Any
 
 import huggingface_hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 
 from zoo._core.errors import UnavailableError, first_line
-from zoo._core.files import cache_folder, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -19,23 +17,21 @@ _LOG_IN = "and set HF_TOKEN or run `hf auth login`"
 def fetch(
     repository: str, name: str, revision: str | None = None, first: bool = False
 ) -> Path | None:
-    """The file in the Hub's cache, or None if that revision has no such file.
+    """Returns a file's path in the Hub's cache, or None if that revision has no such file.
 
-    The `first` file must be there, and `revision` may then be a branch or a tag.
-    Only what the cache lacks touches the network, and only once.
+    The `first` file of a model must exist, and its `revision` may be a branch or a tag. For later
+    files it is a commit hash. The network is used only if the cache knows nothing of the file.
     """
-
-    def get(**options: Any) -> Path:
-        return Path(huggingface_hub.hf_hub_download(repository, name, revision=revision, **options))
-
     quieten()
-    absent = cache_folder() / "absent" / f"{revision}-{name}"
     try:
-        with contextlib.suppress(errors.LocalEntryNotFoundError):
-            return None if not first and absent.exists() else get(local_files_only=True)
+        cached = huggingface_hub.try_to_load_from_cache(repository, name, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        if cached is huggingface_hub._CACHED_NO_EXIST and not first:
+            return None
         if name.endswith((".safetensors", ".bin")):
             logger.info(f"Fetching {name} of {repository}")
-        return get()
+        return Path(huggingface_hub.hf_hub_download(repository, name, revision=revision))
     except errors.GatedRepoError:
         raise UnavailableError(
             f"{repository} is gated: accept its terms on the Hub, {_LOG_IN}"
@@ -49,8 +45,9 @@ def fetch(
         ) from None
     except Exception as error:  # The client also lets its HTTP library's errors through.
         cause = error.__cause__ or error
-        if not first and getattr(getattr(cause, "response", None), "status_code", None) == 404:
-            write_atomically(absent, b"")
+        status = getattr(getattr(cause, "response", None), "status_code", None)
+        if status == 404 and revision and not first:
+            _record_missing(repository, name, revision)
             return None
         raise UnavailableError(
             f"{repository} is not a folder, and cannot be downloaded "
@@ -58,6 +55,16 @@ def fetch(
         ) from None
 
 
+def _record_missing(repository: str, name: str, commit: str) -> None:
+    """Writes the client's own record of a missing file, which offline loading relies on. The client
+    does so only for a 404 with `X-Error-Code` and `X-Repo-Commit`, and some mirrors omit those."""
+    folder = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+    record = folder / ".no_exist" / commit / name
+    with contextlib.suppress(OSError):  # With a read-only cache, the next load asks again.
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.touch()
+
+
 def quieten() -> None:
-    """The Hub's client logs each retry and advertises tokens; we report the outcome ourselves."""
+    """Stops the Hub's client from logging retries and advice on tokens. We report the outcome."""
     huggingface_hub.logging.set_verbosity_error()
