@@ -12,16 +12,17 @@ from zoo._core import cache
 from zoo._core.errors import UnavailableError, ZooError
 from zoo.decoding.options import DecodingOptions
 from zoo.inference.engine import Engine
-from zoo.inference.litert.convert import check_precision, converted, read_export
+from zoo.inference.litert.convert import check_precision, convert_once, read_export
 from zoo.inference.text.program import SOURCE
 from zoo.pretrained.catalogue import BUNDLED, DEFAULT_TRANSLATOR, locate
-from zoo.pretrained.checkpoint import blamed
+from zoo.pretrained.checkpoint import blame_files
 from zoo.pretrained.folder import CONFIG, LITE_CONFIG, Folder
+from zoo.pretrained.stored import StoredModel
 
 logger = logging.getLogger(__name__)
 
 Name = str | Path
-Models = dict[str, Any]  # the "model", and any "draft" or "rerank"
+Models = dict[str, StoredModel]  # by role: "model", and any "draft" or "rerank"
 
 
 def load(
@@ -36,11 +37,12 @@ def load(
     a `Translator` (for any text model), `Transcriber`, `Predictor`, `Detector` or `Describer`.
 
     Args:
-        draft: `"source"`, or a cheaper model, for `model` to check. The result is its greedy one.
-        rerank: an autoregressive model that chooses among a parallel `model`'s lengths.
-        precision: `"float32"`; or `"int8"`, which is LiteRT's, and the default if you name that.
-        **options: those of that class. They become the defaults of its calls. For a text model,
-            `task` names one of the `text_to_text` recipe's.
+        draft: `"source"`, or a cheaper model, for speculative decoding. The output stays the same
+            as `model`'s greedy output.
+        rerank: an autoregressive model that picks among a non-autoregressive `model`'s lengths.
+        precision: `"float32"` or `"int8"`. Only LiteRT runs int8, the default of `engine="litert"`.
+        **options: the pipeline's options, which become the defaults of its calls. For a text model,
+            `task` names a task of the `text_to_text` recipe.
     """
     return Loader(model, draft, rerank, precision, **options).load()
 
@@ -56,23 +58,23 @@ class Loader:
         precision: str | None = None,
         **options: Any,
     ) -> None:
-        self.copies = draft == SOURCE and not Path(SOURCE, CONFIG).is_file()
-        named = {"model": model, "draft": None if self.copies else draft, "rerank": rerank}
+        self.drafts_from_source = draft == SOURCE and not Path(SOURCE, CONFIG).is_file()
+        draft_model = None if self.drafts_from_source else draft
+        named = {"model": model, "draft": draft_model, "rerank": rerank}
         self.names = {role: name for role, name in named.items() if name is not None}
         self.folders = {role: locate(name) for role, name in self.names.items()}
-        self.options, self.engine, self.precision = (
-            options,
-            options.get("engine") or "auto",
-            precision,
-        )
+        self.options = options
+        self.engine = options.get("engine") or "auto"
+        self.precision = precision
         check_precision("float32" if precision is None else precision)
         if precision == "int8" and self.engine not in ("auto", "litert"):
-            raise ZooError("int8 runs only on the engine litert")
+            raise ZooError("int8 runs only on the engine litert; leave out --engine or --precision")
 
     def load(self, will_use_weights: bool = True) -> Any:
-        """A program that never asks for `.model` sets `will_use_weights` False, and so starts
-        without Keras where the model runs on LiteRT."""
-        loaded, folder = self._load(will_use_weights), self.folders["model"]
+        """Returns the pipeline. A caller that never reads its `.model` passes
+        `will_use_weights=False`, so that a model which runs on LiteRT starts without Keras."""
+        loaded = self._load(will_use_weights)
+        folder = self.folders["model"]
         loaded.name = folder.repository or folder.path.resolve().name
         return loaded
 
@@ -83,22 +85,21 @@ class Loader:
             return self._pipeline(self._for_litert("float32"))
         if self.engine == "auto" and (models := self._for_auto()):
             originals = functools.cache(self._for_keras)
-            if will_use_weights and not all(map(_stays, self.folders.values())):
-                originals()  # By the time that they are wanted, a folder may have changed or gone.
+            if will_use_weights and not all(map(_is_permanent, self.folders.values())):
+                originals()  # Load now, since a folder may change or vanish before they are used.
             loaded = self._pipeline(models)
             loaded.original = lambda: self._pipeline(originals())
             return loaded
         return self._pipeline(self._for_keras())
 
     def _pipeline(self, models: Models) -> Any:
-        helpers = dict(models)
+        helpers: dict[str, Any] = dict(models)
         main = helpers.pop("model")
         for role, helper in helpers.items():
             if type(helper) is not type(main):
-                raise ZooError(
-                    f"{self.names[role]} takes another kind of input than the model does"
-                )
-        if self.copies:
+                name = self.names[role]
+                raise ZooError(f"{name} takes another kind of input than the model; choose another")
+        if self.drafts_from_source:
             helpers["draft"] = SOURCE
         return main.kind.pipeline(main, helpers, self.options)
 
@@ -112,30 +113,31 @@ class Loader:
         models = {}
         for role, folder in self.folders.items():
             if not _is_export(folder):
-                with blamed(self.names[role]):
-                    found = converted(folder, precision)
-                folder = found or self._baked(precision)
+                with blame_files(self.names[role]):
+                    converted = convert_once(folder, precision)
+                folder = converted or self._baked(precision)
             models[role] = read_export(folder, self.precision)
-        if (len(models) > 1 or self.copies) and any(
-            isinstance(x.model, Engine) for x in models.values()
-        ):
+        has_helpers = len(models) > 1 or self.drafts_from_source
+        if has_helpers and any(isinstance(stored.model, Engine) for stored in models.values()):
             raise ZooError("draft and rerank do not apply to this LiteRT model; export it again")
         return models
 
     def _for_auto(self) -> Models | None:
-        """On a CPU, converting takes less time than starting TensorFlow, and then runs faster."""
+        """Returns the models on LiteRT, or None if Keras should run them. On a CPU, converting
+        takes less time than starting TensorFlow, and the result runs faster."""
         if _keras_is_wanted():
             return None
-        most, models = cache.limit(), {}
+        max_bytes = cache.limit()
+        models = {}
         try:
             for role, folder in self.folders.items():
-                if not (found := converted(folder, "float32", most)):
+                if not (converted := convert_once(folder, "float32", max_bytes)):
                     return None
-                models[role] = read_export(found)
+                models[role] = read_export(converted)
         except UnavailableError:
             raise
         except ZooError:
-            return None  # Keras's loader says what is wrong, if it is the model.
+            return None  # If the model is at fault, Keras's loader reports it.
         except OSError as error:
             logger.warning(
                 f"LiteRT is faster, but needs to write in {cache.root()}: {error.strerror}"
@@ -144,11 +146,9 @@ class Loader:
         return models
 
     def _baked(self, precision: str) -> Folder:
-        """A model that only TensorFlow's converter can read, with these options baked in."""
-        names = [
-            field.name for field in dataclasses.fields(DecodingOptions) if field.name != "seed"
-        ]
-        baked = {x: self.options[x] for x in (*names, "task") if self.options.get(x) is not None}
+        """Converts a model that needs TensorFlow's converter, with the current options baked in."""
+        names = [x.name for x in dataclasses.fields(DecodingOptions) if x.name != "seed"] + ["task"]
+        baked = {name: self.options[name] for name in names if self.options.get(name) is not None}
         name, folder = self.names["model"], self.folders["model"]
 
         def make(scratch: Path) -> None:
@@ -159,7 +159,7 @@ class Loader:
             write_baked(scratch, loaded, precision)
 
         if len(self.names) > 1:
-            raise ZooError("with a draft or a reranker, LiteRT needs models of the built-in blocks")
+            raise ZooError("LiteRT cannot draft or rerank with custom blocks; use --engine graph")
         return Folder(cache.kept((folder.fingerprint, precision, baked), make, size=0))
 
 
@@ -167,13 +167,14 @@ def _is_export(folder: Folder) -> bool:
     return (folder.path / LITE_CONFIG).is_file()
 
 
-def _stays(folder: Folder) -> bool:
+def _is_permanent(folder: Folder) -> bool:
     return bool(folder.repository) or folder.path.parent == BUNDLED
 
 
 def _keras_is_wanted() -> bool:
-    """Whether there is a GPU that it can use, or the program has set its precision."""
-    if (keras := sys.modules.get("keras")) and keras.config.dtype_policy().name != "float32":
+    """Returns whether Keras has a usable GPU, or the program has set Keras's dtype policy."""
+    keras = sys.modules.get("keras")
+    if keras and keras.config.dtype_policy().name != "float32":
         return True
     if not (shutil.which("nvidia-smi") or shutil.which("rocm-smi")):
         return False  # Asking the backend takes seconds.

@@ -1,8 +1,8 @@
 """The kinds of model, and the one place where a model's kind is looked up.
 
 A kind says how its models are stored, run, evaluated, explained and exported. Each is a module with
-a `KIND` in it, and a line in `MODULES`. A kind imports the packages that it needs only when they
-are asked for, so that running a model on LiteRT imports no Keras.
+a `KIND` in it, and a line in `MODULES`. A kind imports other packages inside the methods that
+use them, so that running a model on LiteRT imports no Keras.
 """
 
 import importlib
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from zoo.kinds.base import Kind
 
-# By the `kind` that a model folder's config records.
+# The keys are the values of `kind` in a model folder's config.
 MODULES = {
     "text": "zoo.kinds.text",
     "audio": "zoo.kinds.speech",

@@ -1,4 +1,4 @@
-"""What every kind of model provides. The kinds that are a `Seq2Seq` share `sequence.py`."""
+"""The interface of a kind of model. Kinds that use a `Seq2Seq` also share `sequence.py`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class EvaluationData(NamedTuple):
-    """What `zoo evaluate` was given: the `path` of `--data`, or a `corpus` of aligned files."""
+    """The input of `zoo evaluate`: the `path` from `--data`, or a `corpus` of aligned files."""
 
     path: str
     columns: list[str] | None = None
@@ -30,6 +30,9 @@ class EvaluationData(NamedTuple):
 
 class Kind:
     """A subclass sets the attributes, and overrides the methods for what its models can do.
+
+    Some arguments are typed `Any` so that each subclass can narrow them: `stored` is an instance of
+    `stored_class`, `loaded` is one of `pipeline_class`, and `design` comes from `read_design`.
 
     Attributes:
         description: what to call such a model in a message.
@@ -48,70 +51,70 @@ class Kind:
     # Storing and loading.
 
     def settings(self, stored: Any) -> dict[str, Any]:
-        """What `config.json` records, besides the architecture, tokenizer and decoding options."""
+        """Returns what `config.json` records besides the architecture, tokenizer and decoding."""
         return {}
 
     def read_settings(self, folder: Folder, config: Fields, design: Any) -> dict[str, Any]:
-        """The arguments of `stored_class`, other than the network and the card."""
+        """Returns the arguments of `stored_class`, other than the network and the card."""
         return {}
 
     def read_design(self, config: Fields) -> Any:
-        """The architecture that one of our own folders records."""
+        """Reads the architecture from the config of one of our own folders."""
         fields = config.section("architecture").need("config", dict)
         return PlainDesign(record(self.config_class, fields))
 
     def least_weights(self, design: Any) -> int:
-        """About how many weights the design has. It keeps a false config from filling memory."""
+        """Estimates the design's number of weights, so that a wrong config cannot fill memory."""
         return 0
 
-    def import_checkpoint(self, family: Family, folder: Folder, theirs: Fields) -> Checkpoint:
-        """Reads a published checkpoint, whose `config.json` is `theirs`."""
-        design = PlainDesign(record(self.config_class, family.config(folder, theirs)))
-        parts = family.parts(folder, theirs)
+    def import_checkpoint(self, family: Family, folder: Folder, hf_config: Fields) -> Checkpoint:
+        """Reads a published checkpoint, given its `config.json` as `hf_config`."""
+        design = PlainDesign(record(self.config_class, family.config(folder, hf_config)))
+        parts = family.parts(folder, hf_config)
         arrays, _ = family.read_weights(folder, tied=False, shared=False)
         return Checkpoint(self, design, parts, arrays, family)
 
     def build_network(self, design: Any) -> Any:
-        """The Keras model. The caller gives it its weights."""
+        """Builds the Keras model. The caller assigns its weights."""
         raise NotImplementedError
 
     # Using a loaded model.
 
     def pipeline(self, stored: Any, helpers: dict[str, Any], options: dict[str, Any]) -> Pipeline:
-        """`helpers` may hold a `draft` and a `rerank`: stored models of this kind, or "source"."""
+        """Builds the pipeline. `helpers` may hold a `draft` (a model or "source") or a `rerank`."""
         if helpers:
             raise ZooError(f"{min(helpers)} does not apply to {self.description}; leave it out")
         return self.pipeline_class(stored, **options)
 
     def metric(self, stored: Any) -> str:
-        """The name of the score that validation keeps checkpoints by."""
+        """Returns the name of the metric by which validation picks the best checkpoint."""
         raise ZooError(f"there is no metric for {self.description}")
 
     def read_examples(self, loaded: Any, data: EvaluationData) -> Any:
-        """The examples that `evaluator` takes."""
+        """Reads the examples that `evaluator` takes."""
         raise ZooError(f"`zoo evaluate` has no score for {self.description}")
 
     def evaluator(self, loaded: Any, examples: Any, tokenize: str | None = None) -> Evaluator:
-        """`tokenize` is sacreBLEU's tokenizer, for a kind that is scored by BLEU."""
+        """Returns an evaluator. `tokenize` names sacreBLEU's tokenizer, for kinds that use BLEU."""
         raise ZooError(f"there is no score for {self.description}")
 
     def explainer(self, loaded: Any, progress: bool) -> Callable[[Any, str | None], Any]:
-        """A function from an input, and any given output, to an explanation."""
+        """Returns a function that explains an input and, optionally, a given output."""
         raise ZooError(f"{self.description} cannot be explained")
 
     def graph_processor(self, processor: Any) -> GraphProcessor:
-        """The processor's work in TensorFlow ops, for the default `service`."""
+        """Returns the processor's counterpart in TensorFlow ops, for the default `service`."""
         raise ZooError(f"{self.description} cannot be exported")
 
     def service(self, loaded: Any, xla: bool) -> Any:
-        """The signatures of a SavedModel, with the requests that check them."""
+        """Returns the signatures of a SavedModel, with the requests that check them."""
         from zoo.export.signatures import Service
 
         return Service(loaded, xla)
 
 
 def need_data_file(data: EvaluationData) -> str:
-    """The path of `--data`, for a kind that cannot be scored on two aligned files."""
+    """Returns the path from `--data`, for a kind that cannot be scored on two aligned files."""
     if data.corpus:
         raise ZooError("this model needs --data, in the form that its recipe reads")
     return data.path

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class FeatureKind(SequenceKind):
-    description = "a model of features"
+    description = "a model from feature vectors to text"
     stored_class = FeatureModel
     pipeline_class = Describer
 

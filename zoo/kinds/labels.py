@@ -24,7 +24,7 @@ class LabellerDesign(NamedTuple):
     config: LabellerConfig
     tags_words: bool
     encoder_block: str
-    backbone: Fields  # the class and sizes of a KerasHub encoder, or nothing for our own
+    backbone: Fields  # a KerasHub encoder's class and sizes; empty for our own encoder
 
 
 class LabelKind(Kind):
@@ -39,8 +39,8 @@ class LabelKind(Kind):
     def read_settings(
         self, folder: Folder, config: Fields, design: LabellerDesign
     ) -> dict[str, Any]:
-        usual = WordPieces if design.backbone.values else WordFeatures
-        tokenizer = tokenizer_file.read(folder, config, usual)
+        default = WordPieces if design.backbone.values else WordFeatures
+        tokenizer = tokenizer_file.read(folder, config, default)
         tokenizer_file.check(tokenizer, design.config, config, by_hand=not read_card(folder))
         return {"tokenizer": tokenizer, "labels": tuple(config.need("labels", list[str]))}
 
@@ -54,7 +54,8 @@ class LabelKind(Kind):
         )
 
     def least_weights(self, design: LabellerDesign) -> int:
-        config, sizes = design.config, design.backbone.section("config")
+        config = design.config
+        sizes = design.backbone.section("config")
         if not design.backbone.values:
             sizes = sizes._replace(values=dataclasses.asdict(config))
         width = sizes.need("hidden_dim")

@@ -1,4 +1,4 @@
-"""What the kinds that are a `Seq2Seq` share: its architecture, tokenizer and decoding options."""
+"""The base of the kinds that use a `Seq2Seq`, with its design, tokenizer and decoding options."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from zoo.config import Design, ModelConfig
 from zoo.decoding.options import DecodingOptions
 from zoo.kinds.base import Kind
 from zoo.pretrained import tokenizer_file
-from zoo.pretrained.checkpoint import Checkpoint, check_holds, read_card
+from zoo.pretrained.checkpoint import Checkpoint, check_weight_count, read_card
 from zoo.pretrained.families.base import Family
 from zoo.pretrained.folder import Folder
 
@@ -32,13 +32,13 @@ class SequenceKind(Kind):
         parts["decoding"] = record(DecodingOptions, config.need("decoding", dict))
         if "tokenizer" not in parts:
             parts["tokenizer"] = tokenizer_file.read(folder, config)
-        # Recipes and families write a card, and size the table to the tokenizer.
+        # Recipes and families write a card, so a folder without one was put together by hand.
         by_hand = not read_card(folder)
         tokenizer_file.check(parts["tokenizer"], design.config, config, by_hand)
         return parts
 
     def read_own_settings(self, folder: Folder, config: Fields, design: Design) -> dict[str, Any]:
-        """Reads what `settings` wrote."""
+        """Reads the settings that are particular to the kind, which its `settings` wrote."""
         return {}
 
     def least_weights(self, design: Design) -> int:
@@ -49,18 +49,18 @@ class SequenceKind(Kind):
         kernels = sum(width * width * size for width, size, _ in config.convolutions[1:])
         return (tables + depth * (heads + config.intermediate_dim)) * config.hidden_dim + kernels
 
-    def import_checkpoint(self, family: Family, folder: Folder, theirs: Fields) -> Checkpoint:
-        fields = family.config(folder, theirs)
+    def import_checkpoint(self, family: Family, folder: Folder, hf_config: Fields) -> Checkpoint:
+        fields = family.config(folder, hf_config)
         try:
             config = ModelConfig(**fields)
         except ZooError as error:
             raise UnsupportedError(error) from None
-        parts = family.parts(folder, theirs)
-        tokenizer_file.check(parts["tokenizer"], config, theirs)
+        parts = family.parts(folder, hf_config)
+        tokenizer_file.check(parts["tokenizer"], config, hf_config)
         shared = config.source_vocabulary_size is None
         arrays, fields["tie_output"] = family.read_weights(folder, config.tie_output, shared)
         design = Design(ModelConfig(**fields))
-        check_holds(arrays, self.least_weights(design))
+        check_weight_count(arrays, self.least_weights(design))
         return Checkpoint(self, design, parts, arrays, family)
 
     def build_network(self, design: Design) -> Any:
@@ -71,7 +71,7 @@ class SequenceKind(Kind):
         def build() -> Seq2Seq:
             return Seq2Seq.from_config(design.architecture())
 
-        # A user's block may make its weights only when called, which needs the others' values.
+        # A user's block may create its weights on its first call, so the rest need real values.
         blocks = (design.encoder_block, design.decoder_block)
         if design.front_end or not all(is_ours(find_block(name, object)) for name in blocks):
             return build()

@@ -25,8 +25,8 @@ class SpeechKind(SequenceKind):
     pipeline_class = Transcriber
 
     def settings(self, stored: SpeechModel) -> dict[str, Any]:
-        # A prompter is stored under the name of its family, which reads it back.
-        prompter = stored.prompter
+        # A family's prompter is a dataclass. It is stored under the name of that family.
+        prompter: Any = stored.prompter
         return {prompter.family: dataclasses.asdict(prompter)} if prompter else {}
 
     def read_own_settings(self, folder: Folder, config: Fields, design: Design) -> dict[str, Any]:
@@ -39,7 +39,7 @@ class SpeechKind(SequenceKind):
         self, stored: SpeechModel, helpers: dict[str, Any], options: dict[str, Any]
     ) -> Transcriber:
         if "rerank" in helpers or isinstance(helpers.get("draft"), str):
-            raise ZooError("that draft or reranker applies only to models from text to text")
+            raise ZooError("--rerank and --draft source apply only to text models; leave them out")
         return Transcriber(stored, **helpers, **options)
 
     def metric(self, stored: SpeechModel) -> str:

@@ -42,7 +42,7 @@ class TextKind(SequenceKind):
         task = options.pop("task", None)
         if task and task != stored.task:
             if isinstance(stored.model, Engine):
-                raise ZooError(f"this LiteRT model was converted with task={stored.task}")
+                raise ZooError(f"this LiteRT model was made for task={stored.task}; export again")
             stored = with_task(stored, task)
         return Translator(stored, **helpers, **options)
 
@@ -50,7 +50,7 @@ class TextKind(SequenceKind):
         return TASKS[stored.task].metric if stored.task else "BLEU"
 
     def read_examples(self, loaded: Translator, data: EvaluationData) -> Corpus | list[str]:
-        """Pairs; or for a language model that only continues text, maybe a file's lines."""
+        """Reads pairs, or plain lines for a base language model whose data is not a table."""
         if data.corpus and loaded.task in (None, "summarisation"):
             return data.corpus
         if loaded.task:

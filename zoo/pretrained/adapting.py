@@ -1,4 +1,4 @@
-"""Readies a text model for a task, or a language model to answer a source."""
+"""Adapts a text model to a task, or a language model to answering a source."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ TASK_LENGTH = 2048
 
 
 def answering(text_model: TextModel) -> TextModel:
-    """A language model that is told where a source ends: by its chat template, or by a new line."""
+    """Makes a language model mark the end of each source, by its chat template or a newline."""
     config, tokenizer = text_model.model.config, text_model.tokenizer
     if not config.is_language_model or tokenizer.source_end:
         return text_model
@@ -27,18 +27,19 @@ def answering(text_model: TextModel) -> TextModel:
 def with_task(
     text_model: TextModel, task: str, symbols: Sequence[str] = (), max_length: int | None = None
 ) -> TextModel:
-    """The model with that task's prefix, room for long input, and a token for each symbol."""
+    """Returns the model with the task's prefix, room for long input, and a token per symbol."""
     tasks.check_task(task)
     if task == text_model.task and not symbols:
         return text_model
-    model, tokenizer = text_model.model, answering(text_model).tokenizer
+    model = text_model.model
+    tokenizer = answering(text_model).tokenizer
     if "rules" not in model.decoder.takes:
-        raise ZooError("the text-to-text tasks need an autoregressive model")
+        raise ZooError("the text-to-text tasks need an autoregressive model, such as T5")
     if task in ("parsing", "multi_label") and not symbols:
         raise ZooError(f"this model has no labels for {task}; train one with text_to_text")
     if symbols:
-        is_parser = task == "parsing"  # It must be able to copy any character.
-        pieces = tasks.symbol_pieces(task, symbols) + [")"] * is_parser
+        is_parser = task == "parsing"  # A parser must be able to copy any character.
+        pieces = tasks.symbol_pieces(task, symbols) + ([")"] if is_parser else [])
         tokenizer = tokenizer.with_pieces(pieces, byte_fallback=is_parser)
     changes = {"vocabulary_size": max(tokenizer.size, model.config.vocabulary_size)}
     if model.config.positions != "learned":

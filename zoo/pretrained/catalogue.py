@@ -12,10 +12,10 @@ DEFAULT_CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 BUNDLED = Path(__file__).parent / "bundled"
 _MULTI30K, _APACHE, _MIT = "non-commercial", "Apache-2.0", "MIT"
-# Each name's licence, and what it is.
+# Each model's licence and description, for `zoo list`.
 CATALOGUE = {
     "multi30k-en-de": (_MULTI30K, "bundled; English to German, picture captions only"),
-    "multi30k-en-de-ctc": (_MULTI30K, "bundled; the same in one pass: faster, less exact"),
+    "multi30k-en-de-ctc": (_MULTI30K, "bundled; the same in one pass: faster, less accurate"),
     "multi30k-en-de-nat": (_MULTI30K, "bundled; a parallel decoder whose length you can set"),
     "an4": ("free, with credit", "bundled; speech of spelt letters, numbers and a few commands"),
     "Helsinki-NLP/opus-mt-en-de": ("CC-BY-4.0", "300 MB; English to German. Most pairs have one"),
@@ -30,16 +30,16 @@ CATALOGUE = {
     "openai/whisper-tiny": (_APACHE, "150 MB; speech in 99 languages"),
     "openai/whisper-base": (_APACHE, "290 MB; speech in 99 languages"),
     "openai/whisper-small": (_APACHE, "970 MB; speech in 99 languages"),
-    "openai/whisper-large-v3-turbo": (_MIT, "1.6 GB; the most exact on speech; does not translate"),
+    "openai/whisper-large-v3-turbo": (_MIT, "1.6 GB; most accurate on speech; does not translate"),
     "facebook/wav2vec2-base-960h": (_APACHE, "380 MB; English speech in one pass, as capitals"),
-    "openai-community/gpt2": (_MIT, "550 MB; goes on from a text, in English"),
+    "openai-community/gpt2": (_MIT, "550 MB; continues a text, in English"),
     DEFAULT_CHAT: (_APACHE, "270 MB; chats, in English"),
     DEFAULT_DETECTOR: (_APACHE, "170 MB; finds 80 kinds of object in pictures"),
 }
 
 
 def locate(model: str | Path) -> Folder:
-    """The folder of a bundled name, a path or a Hub id, which may end in `@revision`."""
+    """Returns the folder of a bundled name, a path or a Hub id, which may end in `@revision`."""
     if isinstance(model, str) and model in CATALOGUE and (BUNDLED / model).is_dir():
         return Folder(BUNDLED / model)
     path = Path(model).expanduser()

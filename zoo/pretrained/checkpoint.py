@@ -1,4 +1,4 @@
-"""Reads any model's files, ours or a family's, for Keras or for LiteRT to build."""
+"""Reads a model's files, in our format or a published family's, for Keras or LiteRT to build."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -11,10 +11,7 @@ from zoo._core.validation import Fields
 from zoo.pretrained import families
 from zoo.pretrained.families.base import Family
 from zoo.pretrained.folder import CARD, CONFIG, WEIGHTS, Arrays, Folder
-from zoo.pretrained.stored import (
-    FORMAT_VERSION,
-    StoredModel,
-)
+from zoo.pretrained.stored import FORMAT_VERSION, StoredModel
 
 if TYPE_CHECKING:
     from zoo.kinds.base import Kind
@@ -31,8 +28,8 @@ class Checkpoint(NamedTuple):
 
     Attributes:
         design: its architecture, as its `kind` reads it.
-        parts: all that the stored model holds besides the network.
-        arrays: the weights, under the names of any `family`.
+        parts: the arguments of the stored model, other than the network.
+        arrays: the weights, under the `family`'s names if there is one, or else under ours.
     """
 
     kind: "Kind"
@@ -42,7 +39,7 @@ class Checkpoint(NamedTuple):
     family: Family | None = None
 
     def weights(self, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
-        """The arrays under our names and in our layout, given each of our weights' shapes."""
+        """Returns the arrays under our names and in our layout, given our weights' shapes."""
         return self.family.renamed(self.arrays, shapes) if self.family else self.arrays
 
     def stored(self, model: Any) -> StoredModel:
@@ -50,8 +47,8 @@ class Checkpoint(NamedTuple):
 
 
 @contextlib.contextmanager
-def blamed(name: str | Path) -> Iterator[None]:
-    """Only what the readers raise on purpose is blamed on the files. A bug keeps its traceback."""
+def blame_files(name: str | Path) -> Iterator[None]:
+    """Reports a reader's `ZooError` as a fault of the model's files. A bug keeps its traceback."""
     try:
         yield
     except UnavailableError:
@@ -65,12 +62,13 @@ def blamed(name: str | Path) -> Iterator[None]:
 
 
 def kind_of(config: Fields) -> "Kind":
-    """The kind of model that a `config.json` declares: one of ours, or a published family's."""
+    """Returns the kind of model that a `config.json` declares, in our format or a family's."""
     if "format_version" not in config.values:
         return kinds.named(_family_of(config).kind)
     # Before format version 3, a `Seq2Seq` recorded only its source.
     source = config.section("architecture").section("config").get("source", "text")
-    if (name := config.get("kind", source)) not in kinds.MODULES:
+    name = config.get("kind", source)
+    if name not in kinds.MODULES:
         raise UnsupportedError(f"it is of the kind {name!r}; upgrade seq2seq-zoo to open it")
     return kinds.named(name)
 
@@ -80,8 +78,9 @@ def read_checkpoint(folder: Folder, config: Fields) -> Checkpoint:
         return kind_of(config).import_checkpoint(_family_of(config), folder, config)
     check_version(config, FORMAT_VERSION)
     kind = kind_of(config)
-    design, arrays = kind.read_design(config), folder.weights()
-    check_holds(arrays, kind.least_weights(design))
+    design = kind.read_design(config)
+    arrays = folder.weights()
+    check_weight_count(arrays, kind.least_weights(design))
     return Checkpoint(kind, design, read_parts(folder, config, design), arrays)
 
 
@@ -90,7 +89,8 @@ def read_parts(folder: Folder, config: Fields, design: Any) -> dict[str, Any]:
 
 
 def _family_of(config: Fields) -> Family:
-    if (name := config.get("model_type", "nameless")) not in families.NAMES:
+    name = config.get("model_type", "nameless")
+    if name not in families.NAMES:
         known = ", ".join(families.NAMES)
         raise UnsupportedError(f"it is a {name!r} model; those that load are {known}")
     return families.family(name)
@@ -105,10 +105,8 @@ def read_card(folder: Folder) -> str:
     return folder.read(CARD).decode(errors="replace") if folder.has(CARD) else ""
 
 
-def check_holds(arrays: Arrays, weights: int) -> None:
-    """Refuses, before anything is allocated, a config that claims far more than the file holds.
-
-    A subclassed block may have fewer weights than ours, so the bound is loose.
-    """
+def check_weight_count(arrays: Arrays, weights: int) -> None:
+    """Refuses, before anything is allocated, a config that claims far more weights than the file
+    holds. A subclassed block may have fewer weights than ours, so the bound is loose."""
     if weights > 4 * sum(array.size for array in arrays.values()):
         raise ZooError(f"{CONFIG} describes a larger model than {WEIGHTS} holds")

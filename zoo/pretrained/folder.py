@@ -10,19 +10,19 @@ from zoo.pretrained.weight_files import tensors_in
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 LITE_CONFIG, LITE_MODEL = "litert.json", "model.tflite"
-Arrays: TypeAlias = dict[str, Any]  # arrays, or `LazyArray` ones
+Arrays: TypeAlias = dict[str, Any]  # Each value is a NumPy array or a `LazyArray`.
 
 
 class Folder(NamedTuple):
-    """With a `repository`, each file is downloaded when it is first asked for. So a model whose
-    config we refuse costs no large download."""
+    """A model's folder. With a Hub `repository`, each file is downloaded on first use, so refusing
+    a model's config costs no large download."""
 
     path: Path
     repository: str | None = None
 
     @property
     def fingerprint(self) -> str:
-        """Changes when the model does. The Hub's cache has a folder for each revision."""
+        """A key that changes with the model. The Hub's cache has a folder for each revision."""
         return str(self.path) if self.repository else fingerprint(self.path.iterdir())
 
     def has(self, name: str) -> bool:
@@ -50,8 +50,9 @@ class Folder(NamedTuple):
                 return tensors_in(self.path / name)
             if self.has(index := f"{name}.index.json"):
                 shards = sorted(set(self.fields(index).need("weight_map", dict[str, str]).values()))
-                for shard in (x for x in shards if Path(x).name != x or not self.has(x)):
-                    raise ZooError(f"{shard}, which {index} lists, is missing")
+                for shard in shards:
+                    if Path(shard).name != shard or not self.has(shard):
+                        raise ZooError(f"{shard}, which {index} lists, is missing")
                 return {k: x for shard in shards for k, x in tensors_in(self.path / shard).items()}
         if self.repository or any(self.path.glob("*_model.*")):
             raise UnsupportedError("its weights are neither safetensors nor PyTorch's")

@@ -12,10 +12,7 @@ from zoo.data.tokenizers.words import WordPieces
 from zoo.models.labeller_encoders import check_backbone
 from zoo.models.weights import assign_weights, named_weights
 from zoo.pretrained.catalogue import locate
-from zoo.pretrained.checkpoint import (
-    blamed,
-    read_checkpoint,
-)
+from zoo.pretrained.checkpoint import blame_files, read_checkpoint
 from zoo.pretrained.folder import CONFIG, Folder
 from zoo.pretrained.stored import StoredModel, TextModel
 
@@ -28,7 +25,7 @@ def load_model(name: str | Path) -> StoredModel:
 def load_folder(name: str | Path, folder: Folder) -> StoredModel:
     if not folder.has(CONFIG):
         raise ZooError(f"{name} is not a model folder: it has no {CONFIG}")
-    with blamed(name):
+    with blame_files(name):
         checkpoint = read_checkpoint(folder, folder.fields())
         model = checkpoint.kind.build_network(checkpoint.design)
         shapes = {key: tuple(weight.shape) for key, weight in named_weights(model).items()}
@@ -37,33 +34,32 @@ def load_folder(name: str | Path, folder: Folder) -> StoredModel:
 
 
 def load_text_model(name: str | Path) -> TextModel:
-    """The Keras model and the tokenizer of a bundled `name`, a folder or a Hugging Face id."""
+    """Loads the Keras text model and tokenizer of a bundled `name`, a folder or a Hub id."""
     loaded = load_model(name)
     if not isinstance(loaded, TextModel):
-        raise ZooError(f"{name} is not a model from text to text, which this needs")
+        raise ZooError(f"{name} is not a model from text to text; `zoo list` shows some that are")
     return loaded
 
 
 def load_backbone(preset: str, **changes: Any) -> tuple[keras.Model, WordPieces]:
-    """`preset` is KerasHub's: `hf://OWNER/NAME`, a built-in name, or a folder."""
+    """Loads an encoder from a KerasHub `preset`: `hf://OWNER/NAME`, a built-in name, or a
+    folder."""
     import keras_hub
 
     from zoo.pretrained.hub import quieten
 
     quieten()
     try:
-        # The class comes first, so that a model that does not fit costs no large download.
+        # The class is checked first, so that an unsuitable model costs no large download.
         check_backbone(preset_class_name(preset))
         tokenizer = keras_hub.tokenizers.Tokenizer.from_preset(preset)
         if not isinstance(tokenizer, keras_hub.tokenizers.WordPieceTokenizer):
             raise ZooError("its tokenizer is not WordPiece")
         backbone = keras_hub.models.Backbone.from_preset(preset, **changes)
     except Exception as error:  # KerasHub lets through the errors of every hub's client.
-        hint = (
-            "" if isinstance(error, ZooError) else "; try hf://distilbert/distilbert-base-uncased"
-        )
-        raise ZooError(
-            f"cannot use the backbone {preset}: {first_line(error):.200}{hint}"
-        ) from None
+        message = f"cannot use the backbone {preset}: {first_line(error):.200}"
+        if not isinstance(error, ZooError):
+            message += "; try hf://distilbert/distilbert-base-uncased"
+        raise ZooError(message) from None
     description = {"lowercase": tokenizer.lowercase, "vocabulary": tokenizer.get_vocabulary()}
     return backbone, WordPieces(json.dumps(description, ensure_ascii=False).encode())

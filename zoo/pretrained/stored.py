@@ -1,4 +1,4 @@
-"""All that a model folder holds, for each kind of model, and how it is written."""
+"""The stored models: everything that a model folder holds, for each kind, and how it is saved."""
 
 import functools
 import json
@@ -37,9 +37,7 @@ _TRANSLATE = re.compile(r"\s*translate\b", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class StoredModel:
-    """A `model`, its `tokenizer`, the `decoding` that it does by default, and its `card` in
-    Markdown.
-    """
+    """A network (`model`), its `tokenizer`, its default `decoding`, and its `card` in Markdown."""
 
     model: Any
     tokenizer: Any
@@ -51,19 +49,17 @@ class StoredModel:
             raise ZooError("the tokenizer has more pieces than the model's vocabulary")
 
     def save(self, folder: str | Path, overwrite: bool = False, dtype: str = "float32") -> None:
-        """Writes a model `folder`, with weights of this `dtype`. It replaces a model that is there
-        only with `overwrite`. Adapters are merged in, and int8 weights are written as the floats
-        that they stand for.
-        """
+        """Writes the model to `folder`, with weights of this `dtype`. An existing model is replaced
+        only with `overwrite`. Adapters are merged in, and int8 weights are dequantised."""
         import safetensors.numpy
 
-        from zoo.models.weights import plain_weights  # Keras is there already, with the model.
+        from zoo.models.weights import plain_weights  # The model has imported Keras already.
 
         folder = Path(folder)
         check_free(folder, overwrite)
         arrays = {name: np.asarray(x, dtype, order="C") for name, x in plain_weights(self.model)}
         files = contents(self, CONFIG, {"format_version": FORMAT_VERSION})
-        # Nothing is replaced until all is written. The config goes last: it marks a whole model.
+        # Nothing is replaced until all is written. The config goes last, to mark completion.
         with staging(folder) as scratch:
             (scratch / WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
             for name, content in files.items():
@@ -73,7 +69,7 @@ class StoredModel:
 
     @property
     def kind_name(self) -> str:
-        """Its key in `zoo.kinds.MODULES`, which its folder records. A `Seq2Seq`'s is its source."""
+        """The kind's key in `zoo.kinds.MODULES`. For a `Seq2Seq` it is the config's `source`."""
         return self.model.config.source
 
     @property
@@ -93,15 +89,15 @@ class TextModel(StoredModel):
     """A model from text to text.
 
     Attributes:
-        prefix: goes before each source, as T5's tasks do.
-        task: one of `text_to_text`'s. It settles how data is read and scored.
-        symbols: that task's labels, for parsing and multi-label. The search is held to them.
-        mode: how its input is handled. With `"raw"`, each input reaches the network whole and
-            unchanged, and so does the output come back. With `"prose"`, sentences are split and
-            markup is protected. `"by_prefix"` is for T5, whose prefix names its task: it is prose
-            if that says `translate`, and otherwise raw.
-        split: `"none"` gives a prose model whole lines, and a summariser no input in parts.
-        chat_template: a language model's, in Jinja.
+        prefix: text that goes before each source, such as a T5 task prefix.
+        task: a task of the `text_to_text` recipe. It decides how data is read and scored.
+        symbols: the labels of a parsing or multi-label task, to which the search is constrained.
+        mode: `"raw"` passes each input and output through whole and unchanged. `"prose"` splits
+            the input into sentences, and protects markup. `"by_prefix"` is for T5: it means prose
+            if the prefix starts with `translate`, and otherwise raw.
+        split: `"none"` turns off sentence splitting, so that a prose model gets whole lines. It
+            also stops a summariser from cutting a long input into parts.
+        chat_template: a language model's chat template, in Jinja.
     """
 
     prefix: str = ""
@@ -125,11 +121,11 @@ class TextModel(StoredModel):
         return "text"
 
     def source_ids(self, text: str) -> list[int]:
-        """What the encoder reads for a `text`: any prefix, its tokens, and the end token."""
+        """Returns the encoder's input for `text`: any prefix, the text's tokens, the end token."""
         return self.processor.encode(text)["source"]
 
     def target_ids(self, text: str) -> list[int]:
-        """What the decoder learns for a `text`, with the end token."""
+        """Returns the decoder's training target for `text`, including the end token."""
         return self.processor.target(text)
 
     @property
@@ -146,7 +142,7 @@ class TextModel(StoredModel):
 
     @property
     def only_continues(self) -> bool:
-        """Whether it is a language model that was never taught where a source ends."""
+        """Whether this is a base language model, which has no marker for the end of a source."""
         return self.model.config.is_language_model and not self.tokenizer.source_end
 
     def _processor(self) -> TextProcessor:
@@ -164,7 +160,7 @@ class TextModel(StoredModel):
 
 
 def text_settings(stored: TextModel) -> dict[str, Any]:
-    """What a folder records of a text model, besides its weights, tokenizer and decoding."""
+    """Returns what a text model's folder records besides its weights, tokenizer and decoding."""
     names = ("prefix", "task", "symbols", "mode", "split", "chat_template")
     return {name: getattr(stored, name) for name in names}
 
@@ -181,14 +177,14 @@ def read_text_settings(config: Fields, end_id: int) -> dict[str, Any]:
 
 
 def _migrated_mode(config: Fields, end_id: int) -> str:
-    """The mode that gives a folder from before `mode` the behaviour that it records."""
+    """Infers the mode of a folder that was saved before `mode` existed, keeping its behaviour."""
     if config.get("split", "auto") == "sentences":
         return "prose"
     decoder = config.section("architecture").section("config").get("decoder", "")
     has_source_end = config.section("tokenizer").get("source_end", [])
     if config.get("task", "") or (decoder == "language_model" and not has_source_end):
         return "raw"
-    # Format version 1 lacks `translates`. T5, its only model with prefixes, ends in token 1.
+    # Format version 1 lacks `translates`. Only T5 had prefixes then, and its end token is 1.
     translates = config.get("translates", end_id != 1)
     summarises = _SUMMARISE.match(config.need("prefix", str))
     return "prose" if translates and not summarises else "by_prefix"
@@ -196,19 +192,19 @@ def _migrated_mode(config: Fields, end_id: int) -> str:
 
 @dataclass(frozen=True)
 class SpeechModel(StoredModel):
-    """A speech recogniser. Its `prompter`, if it has one, tells it its language and task."""
+    """A speech recogniser. Its `prompter`, if any, supplies the language and task tokens."""
 
-    prompter: Any = None
+    prompter: Prompter | None = None
 
     def _processor(self) -> AudioProcessor:
         return AudioProcessor(self.tokenizer, self.model.config, self.prompter or Prompter())
 
 
-def with_language(stored: SpeechModel, language: str | None, **how: bool) -> SpeechModel:
-    """See `Prompter.with_language`."""
+def with_language(stored: SpeechModel, language: str | None, **options: bool) -> SpeechModel:
+    """Returns the model with `language` as its default. See `Prompter.with_language`."""
     if stored.prompter is None:
         return stored
-    return replace(stored, prompter=stored.prompter.with_language(language, **how))
+    return replace(stored, prompter=stored.prompter.with_language(language, **options))
 
 
 @dataclass(frozen=True)
@@ -227,7 +223,7 @@ class LabelModel(StoredModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_labels(self.labels, self.model)
+        _check_labels(self.labels, self.model.config.num_labels)
 
     @property
     def kind_name(self) -> str:
@@ -249,7 +245,7 @@ class DetectorModel(StoredModel):
     labels: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        _check_labels(self.labels, self.model)
+        _check_labels(self.labels, self.model.config.num_labels)
 
     @property
     def kind_name(self) -> str:
@@ -261,15 +257,15 @@ class DetectorModel(StoredModel):
         return PictureProcessor(self.model.config)
 
 
-def _check_labels(labels: Sequence[str], model: Any) -> None:
+def _check_labels(labels: Sequence[str], count: int) -> None:
     for label in labels:
         check_text(label, "a label")
-    if len(labels) != model.config.num_labels:
-        raise ZooError(f"the model has {model.config.num_labels} labels to name")
+    if len(labels) != count:
+        raise ZooError(f"the model has {count} labels; give a name for each")
 
 
 def contents(stored: StoredModel, config_name: str, header: dict[str, Any]) -> dict[str, bytes]:
-    """A folder's files besides its weights, with the config last."""
+    """Returns a folder's files by name, except for the weights. The config comes last."""
     config = header | {
         "kind": stored.kind_name,
         "architecture": stored.model.architecture(),
@@ -277,14 +273,14 @@ def contents(stored: StoredModel, config_name: str, header: dict[str, Any]) -> d
         "decoding": stored.decoding.changed(),
     }
     config |= stored.kind.settings(stored)
-    return ({stored.tokenizer.file_name: stored.tokenizer.proto} if stored.tokenizer else {}) | {
-        CARD: stored.card.encode(errors="replace"),
-        config_name: (json.dumps(config, indent=2, default=np.generic.item) + "\n").encode(),
-    }
+    files = {stored.tokenizer.file_name: stored.tokenizer.proto} if stored.tokenizer else {}
+    files[CARD] = stored.card.encode(errors="replace")
+    files[config_name] = (json.dumps(config, indent=2, default=np.generic.item) + "\n").encode()
+    return files
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
-    """Raises `ZooError` if saving to `folder` would replace something unasked."""
+    """Raises `ZooError` if `folder` is a file, or holds a model's files without `overwrite`."""
     if folder.exists() and not folder.is_dir():
         raise ZooError(f"{folder} is a file; name a folder")
     for name in _FILES:

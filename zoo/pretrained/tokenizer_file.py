@@ -1,4 +1,4 @@
-"""A folder's tokenizer, and what its config records so that no other can pass for it."""
+"""Reads a folder's tokenizer, and checks that it is the one that the model was saved with."""
 
 import hashlib
 import logging
@@ -6,6 +6,7 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import Fields
+from zoo.data.tokenizers.base import BaseTokenizer
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.data.tokenizers.mapped_pieces import MappedPieces, target_side
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
@@ -14,45 +15,48 @@ from zoo.pretrained.folder import Folder
 
 logger = logging.getLogger(__name__)
 
-_KINDS = (Tokenizer, BytePairTokenizer, MappedPieces, WordFeatures, WordPieces)
-TOKENIZERS = {x.file_name: x for x in _KINDS}
-_STARTS = ("source_start", "source_end", "target_start")
+_CLASSES = (Tokenizer, BytePairTokenizer, MappedPieces, WordFeatures, WordPieces)
+TOKENIZERS = {cls.file_name: cls for cls in _CLASSES}
+_FRAME_FIELDS = ("source_start", "source_end", "target_start")
 
 
-def describe(tokenizer: Any) -> dict[str, Any]:
-    starts = {name: list(x) for name in _STARTS if (x := getattr(tokenizer, name))}
+def describe(tokenizer: BaseTokenizer) -> dict[str, Any]:
+    frame = {name: list(ids) for name in _FRAME_FIELDS if (ids := getattr(tokenizer, name))}
     digest = hashlib.sha256(tokenizer.proto).hexdigest()
-    return {"file": tokenizer.file_name, "sha256": digest, **starts}
+    return {"file": tokenizer.file_name, "sha256": digest, **frame}
 
 
-def read(folder: Folder, config: Fields, usual: Any = Tokenizer) -> Any:
-    """Format version 1 names no file, since each kind of model then had its `usual` tokenizer."""
+def read(folder: Folder, config: Fields, default: type = Tokenizer) -> Any:
+    """Reads the tokenizer. Format version 1 names no file, and implies the `default` class."""
     recorded = config.section("tokenizer")
-    kind = TOKENIZERS.get(recorded.get("file", ""), usual)
+    kind: Any = TOKENIZERS.get(recorded.get("file", ""), default)
     try:
         tokenizer = kind(folder.read(kind.file_name))
     except RuntimeError:
         raise ZooError(f"{kind.file_name} is not a tokenizer") from None
-    vars(tokenizer).update({name: recorded.get(name, [], list[int]) for name in _STARTS})
+    vars(tokenizer).update({name: recorded.get(name, [], list[int]) for name in _FRAME_FIELDS})
     return tokenizer
 
 
-def check(tokenizer: Any, model_config: Any, config: Fields, by_hand: bool = False) -> None:
+def check(
+    tokenizer: BaseTokenizer, model_config: Any, config: Fields, by_hand: bool = False
+) -> None:
     """Raises `ZooError` for another model's tokenizer.
 
-    Without a recorded hash we go by its size and end token. A model that was put together
-    `by_hand` may depart from those on purpose, so it gets only a warning.
+    Without a recorded hash, the tokenizer's size and end token decide. A model that was put
+    together `by_hand` may differ in those on purpose, so it gets only a warning.
     """
     size, rows = target_side(tokenizer).size, model_config.vocabulary_size
-    recorded, trouble = config.section("tokenizer").get("sha256", ""), ""
+    recorded = config.section("tokenizer").get("sha256", "")
+    mismatch = ""
     if recorded and recorded != describe(tokenizer)["sha256"]:
         raise ZooError(f"{tokenizer.file_name} is not the one that this model was saved with")
-    # Tables have spare rows, for special tokens or for a round size, but not so many.
+    # An embedding table may have a few spare rows, for special tokens or for a round size.
     if size > rows or rows - size > max(rows // 10, 256):
-        trouble = f"it has {size:,} tokens for a table of {rows:,}"
+        mismatch = f"it has {size:,} tokens for a table of {rows:,}"
     elif tokenizer.end_id not in (-1, getattr(model_config, "end_id", -1)):
-        trouble = f"it ends a text with token {tokenizer.end_id}, not {model_config.end_id}"
-    if trouble and not recorded:
+        mismatch = f"it ends a text with token {tokenizer.end_id}, not {model_config.end_id}"
+    if mismatch and not recorded:
         if not by_hand:
-            raise ZooError(f"its tokenizer is another model's: {trouble}")
-        logger.warning(f"{tokenizer.file_name} may be another model's: {trouble}")
+            raise ZooError(f"its tokenizer is another model's: {mismatch}")
+        logger.warning(f"{tokenizer.file_name} may be another model's: {mismatch}")

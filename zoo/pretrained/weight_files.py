@@ -1,4 +1,4 @@
-"""Finds the tensors in weight files. Each is read only when it is wanted, and is not kept."""
+"""Reads safetensors and PyTorch weight files lazily: a tensor is read on use, and is not kept."""
 
 import collections
 import contextlib
@@ -6,7 +6,7 @@ import functools
 import math
 import pickle
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -27,22 +27,23 @@ _STORAGES = {
 
 
 class LazyArray:
-    """An array's shape; `np.asarray` reads it."""
+    """An array whose shape is known, and whose values are read by `np.asarray`."""
 
-    def __init__(self, shape: Any, read: Callable[[], np.ndarray]) -> None:
-        self.shape, self.size, self._read = tuple(shape), math.prod(shape), read
+    def __init__(self, shape: Sequence[int], read: Callable[[], np.ndarray]) -> None:
+        self.shape, self.size = tuple(shape), math.prod(shape)
+        self._read = read
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self._read(), dtype)
 
 
 def tensors_in(path: Path) -> dict[str, LazyArray]:
-    with _blamed(path):
+    with _blame_file(path):
         return _in_safetensors(path) if path.suffix == ".safetensors" else _in_pickle(path)
 
 
 @contextlib.contextmanager
-def _blamed(path: Path) -> Iterator[None]:
+def _blame_file(path: Path) -> Iterator[None]:
     try:
         yield
     except ZooError:
@@ -59,8 +60,8 @@ def _dtype(kind: Any) -> np.dtype:
 
 def _in_safetensors(path: Path) -> dict[str, LazyArray]:
     def read(name: str) -> np.ndarray:
-        # Opened anew, since all that is read of an open file stays in memory.
-        with _blamed(path), safetensors.safe_open(path, "numpy") as file:
+        # The file is reopened each time, since whatever is read of an open one stays in memory.
+        with _blame_file(path), safetensors.safe_open(path, "numpy") as file:
             return file.get_tensor(name)
 
     with safetensors.safe_open(path, "numpy") as file:
@@ -78,7 +79,7 @@ class _View(NamedTuple):
 
 
 class _Unpickler(pickle.Unpickler):
-    """Knows only the names that `torch.save` writes for a dict of tensors, and imports nothing."""
+    """Resolves only the names that `torch.save` writes for a state dict, and imports nothing."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
@@ -106,22 +107,21 @@ class _Unpickler(pickle.Unpickler):
 def _in_pickle(path: Path) -> dict[str, LazyArray]:
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"
-    views, content = (_zipped if is_zip else _unzipped)(path)
+    views, content = (_zip_format if is_zip else _legacy_format)(path)
 
     def read(view: _View) -> np.ndarray:
         key, dtype = view.storage
+        offset = view.offset * dtype.itemsize
         strides = [x * dtype.itemsize for x in view.strides]
-        with _blamed(path):  # NumPy checks that the view lies inside its storage.
-            return np.ndarray(
-                view.shape, dtype, content(key), view.offset * dtype.itemsize, strides
-            )
+        with _blame_file(path):  # NumPy checks that the view lies inside its storage.
+            return np.ndarray(view.shape, dtype, content(key), offset, strides)
 
     return {
         name: LazyArray(view.shape, functools.partial(read, view)) for name, view in views.items()
     }
 
 
-def _zipped(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:
+def _zip_format(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:
     with zipfile.ZipFile(path) as archive:
         (index,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
         views = _Unpickler(archive.open(index)).load()
@@ -133,22 +133,23 @@ def _zipped(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:
     return views, content
 
 
-def _unzipped(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:
-    """Before PyTorch 1.6: five pickles, then each storage after the number of its elements."""
-    places = {}
+def _legacy_format(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:
+    """Reads the format before PyTorch 1.6: five pickles, then each storage after its length."""
+    extents = {}
     with path.open("rb") as file:
         for _ in range(3):
             _Unpickler(file).load()
-        views = (unpickler := _Unpickler(file)).load()
+        unpickler = _Unpickler(file)
+        views = unpickler.load()
         for key in _Unpickler(file).load():
             size = int.from_bytes(file.read(8), "little") * unpickler.dtypes[key].itemsize
-            places[key] = file.tell(), size
+            extents[key] = file.tell(), size
             if file.seek(size, 1) > path.stat().st_size:
                 raise EOFError("it is cut short")
 
     def content(key: str) -> bytes:
         with path.open("rb") as file:
-            file.seek(places[key][0])
-            return file.read(places[key][1])
+            file.seek(extents[key][0])
+            return file.read(extents[key][1])
 
     return views, content

@@ -1,1 +1,5 @@
-"""Runs a model on LiteRT, with neither Keras nor TensorFlow."""
+"""Converts models to LiteRT, and runs them with neither Keras nor TensorFlow.
+
+`network.py` writes the graphs, and `model.py` and `decoders.py` run them. The KV cache is reordered
+for beams by `KVCache.reorder` in `caches.py`.
+"""

@@ -1,4 +1,4 @@
-"""A LiteRT file that holds a whole search, as TensorFlow's converter writes it, and its folder."""
+"""LiteRT exports from TensorFlow's converter, whose graph has the whole search baked in."""
 
 import json
 import threading
@@ -16,11 +16,11 @@ from zoo.pretrained.stored import TextModel, read_text_settings, text_settings
 
 _ONLY_TRANSLATES = "this LiteRT model can only generate; for anything else, use its original"
 
-FORMAT_VERSION = 4  # of every LiteRT export
+FORMAT_VERSION = 4  # Every LiteRT export records this, baked or not.
 
 
 class BakedConfig(NamedTuple):
-    """As much of a `ModelConfig` as a processor needs."""
+    """The fields of a `ModelConfig` that a processor needs."""
 
     vocabulary_size: int
     max_length: int
@@ -38,12 +38,13 @@ class BakedConfig(NamedTuple):
 
 
 class BakedEngine(Engine):
-    """It also stands in for the model, which is not there."""
+    """Runs a baked search. There is no network, so this is also the stored model's `model`."""
 
     shows_attention = False
 
     def __init__(self, path: Path, config: BakedConfig, baked: DecodingOptions) -> None:
-        self.config, self._baked = config, baked
+        self.config = config
+        self._baked = baked
         with silenced():
             from ai_edge_litert.interpreter import Interpreter  # slow to import
 
@@ -60,12 +61,12 @@ class BakedEngine(Engine):
         options = defaults.override(**changes)
         for name, value in vars(self._baked).items():
             if name != "seed" and value != getattr(options, name):
-                raise ZooError(f"this LiteRT model was converted with {name}={value}")
+                raise ZooError(f"this LiteRT model has {name}={value} baked in; use its original")
         return options
 
     def choose_engine(self, options: RunOptions, workload: int) -> str:
         if options.engine not in ("auto", "litert"):
-            raise ZooError("a LiteRT model runs only on the engine litert")
+            raise ZooError("a LiteRT model runs only on the engine litert; leave out --engine")
         return "litert"
 
     def compile(self, name: ProgramKey, engine: str) -> Program:
@@ -73,7 +74,7 @@ class BakedEngine(Engine):
             raise ZooError(_ONLY_TRANSLATES)
         if name.drafted:
             raise ZooError("this LiteRT model takes no draft; use its original")
-        inputs = dict.fromkeys(self._search.get_input_details(), Input(()))  # Few need padding.
+        inputs = dict.fromkeys(self._search.get_input_details(), Input(()))  # Most are scalars.
         inputs["source"] = Input((None,), padding=self.config.pad_id)
         inputs["prefix"] = Input((None,), padding=-1)
         if "banned" in inputs:
@@ -90,6 +91,7 @@ class BakedEngine(Engine):
 
 
 def contents(text_model: TextModel, converted: bytes) -> dict[str, bytes]:
+    """Returns the files of a baked export by name, given the converter's output."""
     description = {
         "format_version": FORMAT_VERSION,
         **{name: getattr(text_model.model.config, name) for name in BakedConfig._fields},

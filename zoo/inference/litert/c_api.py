@@ -1,15 +1,12 @@
-"""LiteRT's C API, from the library in its wheel.
-
-Its Python API copies any array that is not flat, cannot be kept from logging, and takes seconds to
-import.
-"""
+"""A ctypes binding of LiteRT's C API, from the library in its wheel. LiteRT's Python API copies any
+array that is not flat, cannot be kept from logging, and takes seconds to import."""
 
 import ctypes
 import functools
 import math
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,8 +17,8 @@ import numpy as np
 from zoo._core.errors import silenced
 
 _ALIGNMENT = 64
-_ELEMENT_TYPES = {"f": 1, "i": 2}  # of 32 bits
-_CPU, _INTEGER, _SILENT = 1, 2, 4
+_ELEMENT_TYPES = {"f": 1, "i": 2}  # LiteRT's codes for float32 and int32, by NumPy's `dtype.kind`
+_CPU, _INTEGER, _SILENT = 1, 2, 4  # LiteRT's codes for an accelerator, a type and a log level
 _ACCELERATORS_TAG, _LOG_LEVEL_TAG = 24, 25
 
 
@@ -39,14 +36,14 @@ class _Option(ctypes.Structure):
 
 
 class Buffer:
-    """An `array` that NumPy and LiteRT both use in place."""
+    """An `array` shared by NumPy and LiteRT. It must be contiguous, and aligned as by `aligned`."""
 
     def __init__(self, array: np.ndarray) -> None:
-        """It must be contiguous, and start where one from `aligned` would."""
-        kind = _TensorType(_ELEMENT_TYPES[array.dtype.kind], array.ndim, array.shape)
-        place = c_void_p(array.ctypes.data), c_size_t(array.nbytes)
-        self.array, self._destroy = array, _library().LiteRtDestroyTensorBuffer
-        self.handle = _get("CreateTensorBufferFromHostMemory", byref(kind), *place, None)
+        tensor_type = _TensorType(_ELEMENT_TYPES[array.dtype.kind], array.ndim, array.shape)
+        memory = c_void_p(array.ctypes.data), c_size_t(array.nbytes)
+        self.array = array
+        self._destroy = _library().LiteRtDestroyTensorBuffer
+        self.handle = _get("CreateTensorBufferFromHostMemory", byref(tensor_type), *memory, None)
 
     def __del__(self) -> None:
         self._destroy(self.handle)
@@ -62,24 +59,25 @@ class Buffer:
         return cls(array)
 
 
-def aligned(shape: Sequence[int], dtype: str = "float32", make: Any = np.zeros) -> np.ndarray:
-    """With room after it, since kernels may read a little past the end."""
+def aligned(shape: Sequence[int], dtype: str = "float32", make: Callable = np.zeros) -> np.ndarray:
+    """Allocates an aligned array with slack after it, since kernels may read past the end."""
     memory = make(4 * math.prod(shape) + 2 * _ALIGNMENT, "uint8")
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
 
 
-def several(count: int, shape: Sequence[int]) -> list[Buffer]:
-    """From one allocation, which gets large pages: small ones take as long to map as to fill."""
+def empty_buffers(count: int, shape: Sequence[int]) -> list[Buffer]:
+    """Returns `count` buffers from one allocation, which gets huge pages. Small pages take as long
+    to map as to fill."""
     size = math.prod(shape)
     whole = aligned((count, size + -size % _ALIGNMENT), make=np.empty)
     return [Buffer(part[:size].reshape(shape)) for part in whole]
 
 
 class CompiledModel:
-    """Raises `RuntimeError` for a file that LiteRT cannot run.
+    """A LiteRT file, compiled for the CPU. Raises `RuntimeError` if LiteRT cannot run it.
 
     Args:
-        packed: where XNNPACK finds its own arrangement of the weights, or else writes it.
+        packed: XNNPACK's cache of repacked weights, which is written if it does not exist.
     """
 
     def __init__(self, path: Path, threads: int, packed: Path | None = None) -> None:
@@ -87,29 +85,26 @@ class CompiledModel:
         if packed:
             settings += f'weight_cache_file_path = "{packed.as_posix()}"\n'
         payload = ctypes.create_string_buffer(os.fsencode(settings))
-        with silenced():  # Some of its parts have a log of their own.
+        with silenced():  # Some parts of LiteRT ignore the log level.
             model = _get("CreateModelFromFile", _environment(), os.fsencode(path))
             options = _get("CreateOptions")
             _call("SetOptionsHardwareAccelerators", options, _CPU)
-            _call(
-                "AddOpaqueOptions",
-                options,
-                _get("CreateOpaqueOptions", b"cpu_options", payload, _keep),
-            )
+            cpu_options = _get("CreateOpaqueOptions", b"cpu_options", payload, _keep)
+            _call("AddOpaqueOptions", options, cpu_options)
             self._handle = _get("CreateCompiledModel", _environment(), model, options)
-        # Not as the program ends, when a thread may still be running it.
+        # The model is not destroyed at exit, when a thread may still be running it.
         weakref.finalize(self, _destroy, self._handle, options, model, payload).atexit = False
-        self._graphs: dict[str, Any] = {}
+        self._graphs: dict[str, tuple[c_size_t, list[str], list[str]]] = {}
         for number in map(c_size_t, range(_get("GetNumModelSignatures", model).value or 0)):
             graph = _get("GetModelSignature", model, number)
-            ends = (_names(graph, side) for side in ("Input", "Output"))
-            self._graphs[_text("GetSignatureKey", graph)] = (number, *ends)
+            inputs, outputs = _names(graph, "Input"), _names(graph, "Output")
+            self._graphs[_text("GetSignatureKey", graph)] = (number, inputs, outputs)
 
     def run(self, graph: str, inputs: dict[str, Buffer], outputs: dict[str, Buffer]) -> None:
-        """The graph adapts to its inputs' shapes."""
-        number, *ends = self._graphs[graph]
+        """Runs the named graph, which resizes itself to its inputs, and fills `outputs`."""
+        number, *signature = self._graphs[graph]
         arguments: list[Any] = []
-        for names, buffers in zip(ends, (inputs, outputs), strict=True):
+        for names, buffers in zip(signature, (inputs, outputs), strict=True):
             handles = (c_void_p * len(names))(*(buffers[name].handle for name in names))
             arguments += c_size_t(len(names)), handles
         _call("RunCompiledModel", self._handle, number, *arguments)
@@ -122,7 +117,7 @@ def library_path() -> Path:
 
 
 @functools.cache
-def _library() -> Any:
+def _library() -> ctypes.CDLL:
     return ctypes.CDLL(str(library_path()))
 
 
@@ -141,8 +136,9 @@ def _call(name: str, *arguments: Any) -> None:
 
 
 def _get(name: str, *arguments: Any) -> c_void_p:
-    """What a function writes to its last argument."""
-    _call(name, *arguments, byref(result := c_void_p()))
+    """Calls a C function, and returns the value that it writes to its last argument."""
+    result = c_void_p()
+    _call(name, *arguments, byref(result))
     return result
 
 
@@ -157,7 +153,7 @@ def _names(graph: c_void_p, side: str) -> list[str]:
 
 @ctypes.CFUNCTYPE(None, c_void_p)
 def _keep(payload: int) -> None:
-    """LiteRT would free it, but it is Python's."""
+    """A destructor that does nothing, since Python owns the payload."""
 
 
 def _destroy(compiled: c_void_p, options: c_void_p, model: c_void_p, payload: Any) -> None:

@@ -1,4 +1,4 @@
-"""The keys and values that a decoder's graph reads. They are large, so they change in place."""
+"""The KV caches of a LiteRT decoder, updated in place. `KVCache.reorder` follows the beams."""
 
 from typing import Self
 
@@ -6,73 +6,80 @@ import numpy as np
 
 from zoo.inference.litert.c_api import Buffer, aligned
 
-_ROOM = 16  # The cache grows by this many slots, since a new shape makes LiteRT plan its memory.
+_GROWTH = 16  # The cache grows by this many slots, since each new shape makes LiteRT replan memory.
 
 
-class Cache:
-    """Those of the output so far. To a search it is one tensor with the rows on axis 0.
+class KVCache:
+    """The self-attention KV cache, `[parts, rows, heads, slots, head_dim]`, where each layer has
+    two parts: its keys and its values. A search treats it as one tensor with the rows on axis 0.
 
     Attributes:
-        inputs: the graph's, by name.
+        inputs: the parts, as the graph's inputs. If `grouped`, each has a unit axis after `heads`.
     """
 
     def __init__(
         self, parts: int, rows: int, heads: int, head_dim: int, grouped: bool = False
     ) -> None:
-        """If `grouped`, the graph wants an axis of size 1 after the heads."""
-        self._filled, self._grouped = 0, grouped
-        self._hold(aligned((parts, rows, heads, _ROOM, head_dim)))
+        self._filled = 0
+        self._grouped = grouped
+        self._set_array(aligned((parts, rows, heads, _GROWTH, head_dim)))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self._array.shape[1:]
 
-    def write(self, new: np.ndarray, places: np.ndarray) -> None:
-        """`new` is `[rows, parts * heads, n, head_dim]`, and `places` `[1 or rows, n]`."""
-        parts, rows, heads, room, head_dim = self._array.shape
-        end = int(places.max()) + 1
-        if end > room:
+    def write(self, new: np.ndarray, slots: np.ndarray) -> None:
+        """Stores `new`, `[rows, parts * heads, n, head_dim]`, at `slots`, `[1 or rows, n]`."""
+        parts, rows, heads, capacity, head_dim = self._array.shape
+        end = int(slots.max()) + 1
+        if end > capacity:
             before = self._array
-            self._hold(aligned((parts, rows, heads, end + -end % _ROOM, head_dim)))
-            self._array[:, :, :, :room] = before
+            self._set_array(aligned((parts, rows, heads, end + -end % _GROWTH, head_dim)))
+            self._array[:, :, :, :capacity] = before
         new = new.reshape(rows, parts, heads, -1, head_dim).swapaxes(0, 1)
-        if len(places) == 1:
-            self._array[:, :, :, places[0, 0] : end] = new
+        if len(slots) == 1:
+            self._array[:, :, :, slots[0, 0] : end] = new
         else:
-            self._array[:, np.arange(rows)[:, None], :, places] = new.transpose(1, 3, 0, 2, 4)
+            self._array[:, np.arange(rows)[:, None], :, slots] = new.transpose(1, 3, 0, 2, 4)
         self._filled = end
 
-    def __getitem__(self, rows: np.ndarray) -> Self:
-        before, moved = self._array[:, :, :, : self._filled], np.arange(len(rows))
+    def reorder(self, rows: np.ndarray) -> Self:
+        """Reorders the KV cache in place, so that row `i` holds what row `rows[i]` held. Beam
+        search passes each beam's parent, and the decoding loop passes the unfinished rows."""
+        before = self._array[:, :, :, : self._filled]
         if len(rows) == self.shape[0]:
-            moved = np.flatnonzero(rows != moved)
+            moved = np.flatnonzero(rows != np.arange(len(rows)))
         else:
-            self._hold(aligned((len(before), len(rows), *self.shape[1:])))
-        for old, new in zip(before, self._array, strict=True):  # Each fits the processor's cache.
+            moved = np.arange(len(rows))
+            self._set_array(aligned((len(before), len(rows), *self.shape[1:])))
+        for old, new in zip(before, self._array, strict=True):  # One part fits the CPU's cache.
             new[moved, :, : self._filled] = old[rows[moved]]
         return self
 
-    def _hold(self, array: np.ndarray) -> None:
+    # `decoding/beam.py` calls `backend.take_rows(cache, rows)`, which on NumPy is `cache[rows]`.
+    __getitem__ = reorder
+
+    def _set_array(self, array: np.ndarray) -> None:
         self._array = array
         parts = array[:, :, :, None] if self._grouped else array
-        self.inputs = {f"cache_{i}": Buffer(x) for i, x in enumerate(parts) if x.size}
+        self.inputs = {f"cache_{i}": Buffer(part) for i, part in enumerate(parts) if part.size}
 
 
-class Projection:
-    """Those of the encoder's `states`."""
+class CrossAttentionCache:
+    """Keys and values projected from the encoder's `states`. A source's beams share one row."""
 
     def __init__(self, states: np.ndarray, buffers: dict[str, Buffer]) -> None:
         self.states = states
+        self._inputs = buffers
         self._arrays = {name: buffer.array for name, buffer in buffers.items()}
-        self._order, self._inputs = list(range(len(states))), buffers
-        self._chosen = self._order
+        self._order = self._chosen = list(range(len(states)))
 
     def inputs(self, rows: list[int]) -> dict[str, Buffer]:
-        """The graph's, for these rows. They move to the front; the others stay, further back."""
+        """Swaps these source `rows` to the front, and returns them as the graph's inputs."""
         if rows != self._chosen:
             order = self._order
             displaced = (row for row in order[: len(rows)] if row not in rows)
-            wanted = rows + [next(displaced) if x in rows else x for x in order[len(rows) :]]
+            wanted = rows + [next(displaced) if row in rows else row for row in order[len(rows) :]]
             moved = [place for place, row in enumerate(wanted) if order[place] != row]
             sources = [order.index(wanted[place]) for place in moved]
             for array in self._arrays.values():

@@ -1,4 +1,4 @@
-"""The decoders of a converted model. They call LiteRT's graphs, on NumPy arrays."""
+"""The decoders of a converted model: each is a `DecodingMethod` that calls LiteRT's graphs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,15 +19,15 @@ from zoo.decoding.methods.non_autoregressive import (
 )
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.search import RowStep, Step, pick
-from zoo.inference.litert.c_api import Buffer, several
-from zoo.inference.litert.caches import Cache, Projection
+from zoo.inference.litert.c_api import Buffer, empty_buffers
+from zoo.inference.litert.caches import CrossAttentionCache, KVCache
 from zoo.inference.litert.flatbuffer import ANY, Value
 from zoo.inference.litert.layers import Layers
 from zoo.inference.litert.session import LiteSession
 
 Array = np.ndarray
 
-_OPEN = (ANY,) * 5
+_ANY_5D = (ANY,) * 5
 _HEADS_FIRST, _LENGTH_FIRST = [0, 2, 3, 1, 4], [0, 3, 1, 2, 4]
 
 
@@ -35,7 +35,7 @@ class Positions:
     def __init__(self, session: LiteSession, config: ModelConfig, stack: str, causal: bool) -> None:
         self._config = config
         if config.positions in ("learned", "relative"):
-            shape = position_table(config, stack)
+            shape = position_table_shape(config, stack)
             self._table = session.apply(
                 f"{stack}_positions", "rows", shape, ids=np.arange(shape[0])
             )
@@ -44,37 +44,39 @@ class Positions:
                 config.relative_buckets, config.relative_max_distance, not causal
             )
 
-    def added(self, states: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """`places` is `[1 or rows, length]`."""
-        config, places = self._config, places + self._config.first_position
+    def add_to(self, states: Array, positions: Array) -> Array:
+        """Adds any absolute position embeddings, for `positions` of shape `[1 or rows, length]`."""
+        config = self._config
+        positions = positions + config.first_position
         if config.positions == "learned":
-            # A search that checks a draft looks past its last position, and ignores what it finds.
-            return states + self._table.take(places, axis=0, mode="clip")
+            # Verifying a draft may read past the table's end. Those results are discarded.
+            return states + self._table.take(positions, axis=0, mode="clip")
         if config.positions == "sinusoid":
-            return states + sinusoids(places, config.hidden_dim, config.sinusoids)
+            return states + sinusoids(positions, config.hidden_dim, config.sinusoids)
         return states
 
-    def bias(self, queries: np.ndarray, keys: np.ndarray, visible: np.ndarray) -> np.ndarray:
-        """For the positions of `queries` `[1 or rows, n]`, and `visible` `[.., 1 or n, keys]`."""
+    def bias(self, queries: Array, keys: Array, visible: Array) -> Array:
+        """Returns the attention bias: the mask `visible`, `[.., 1 or n, keys]`, plus any relative
+        bias between the positions of `queries`, `[1 or rows, n]`, and of `keys`."""
         if self._config.positions == "relative":
-            return hiding(visible) + relative_bias(self._table, self._buckets, queries, keys)
-        return hiding(visible)
+            return mask_bias(visible) + relative_bias(self._table, self._buckets, queries, keys)
+        return mask_bias(visible)
 
 
-def hiding(visible: np.ndarray) -> np.ndarray:
+def mask_bias(visible: Array) -> Array:
     return ~visible[:, None] * np.float32(IMPOSSIBLE)
 
 
-def position_table(config: ModelConfig, stack: str) -> tuple[int, int]:
-    """Its shape, for learned or relative positions."""
+def position_table_shape(config: ModelConfig, stack: str) -> tuple[int, int]:
     if config.positions == "relative":
         return config.relative_buckets, config.num_heads
-    hears = stack == "encoder" and config.source == "audio"
-    return config.frames(config.max_samples) if hears else config.max_length, config.hidden_dim
+    if stack == "encoder" and config.source == "audio":
+        return config.frames(config.max_samples), config.hidden_dim
+    return config.max_length, config.hidden_dim
 
 
 class Embedding:
-    """As `TokenEmbedding`."""
+    """The counterpart of `TokenEmbedding`: ids to vectors or, with `reverse`, states to logits."""
 
     def __init__(self, session: LiteSession, config: ModelConfig, graph: str = "embed") -> None:
         self._session, self._config, self._graph = session, config, graph
@@ -96,36 +98,38 @@ def dense(session: LiteSession, graph: str, size: int) -> Callable[[Array], Arra
     )
 
 
-class _Network(DecodingMethod):
+class _LiteDecoder(DecodingMethod):
     def __init__(self, session: LiteSession, config: ModelConfig) -> None:
-        self.config, self.embedding, self._session = config, Embedding(session, config), session
+        self.config, self._session = config, session
+        self.embedding = Embedding(session, config)
         self._positions = Positions(session, config, "decoder", self.causal)
         self._head_dim = config.head_dim or config.hidden_dim // config.num_heads
         self._parts = 2 * config.num_decoder_layers  # keys and values
-        self._projection: Projection | None = None
+        self._projection: CrossAttentionCache | None = None
         self._attention: list[Array] | None = None
 
-    def project(self, memory: Memory) -> Projection:
-        """The last is kept, since a program may pass over one memory several times."""
+    def project(self, memory: Memory) -> CrossAttentionCache:
+        """Returns the cross-attention KV cache, which is kept for further passes over `memory`."""
         if not (self._projection and self._projection.states is memory.states):
-            self._projection, (rows, length) = None, memory.mask.shape
+            self._projection = None  # This frees the old cache before the new one is allocated.
+            rows, length = memory.mask.shape
             shape = (rows, self.config.num_heads, length, self._head_dim)
-            outputs = {f"memory_{i}": x for i, x in enumerate(several(self._parts, shape))}
+            outputs = {f"memory_{i}": x for i, x in enumerate(empty_buffers(self._parts, shape))}
             self._session.run("project", {"states": memory.states}, outputs)
-            self._projection = Projection(memory.states, outputs)
+            self._projection = CrossAttentionCache(memory.states, outputs)
         return self._projection
 
     def forget(self) -> None:
         self._projection = None
 
     def cross_attention(self, run: Callable[[], Any]) -> list[Array]:
-        found: list[Array] = []
-        self._attention = found
+        weights: list[Array] = []
+        self._attention = weights
         try:
             run()
         finally:
             self._attention = None
-        return found
+        return weights
 
     def _decode(
         self,
@@ -135,36 +139,32 @@ class _Network(DecodingMethod):
         inputs: dict[str, Any],
         outputs: dict[str, Buffer],
     ) -> Array:
-        """A pass for those `rows` of the memory."""
+        """Runs the decoder's blocks once over `states`, attending to these `rows` of `memory`."""
         given, decoded = Buffer.of(states), Buffer.empty(*states.shape)
         folded = Buffer(given.array.reshape(len(rows), -1, states.shape[-1]))
-        inputs |= {
-            "states": given,
-            "folded": folded,
-            "memory_bias": hiding(memory.mask[rows, None]),
-        }
+        memory_bias = mask_bias(memory.mask[rows, None])
+        inputs |= {"states": given, "folded": folded, "memory_bias": memory_bias}
         inputs |= self.project(memory).inputs(rows)
         if self._attention is not None:
             shape = (len(rows), self.config.num_heads, folded.array.shape[1], memory.mask.shape[1])
             for layer in range(self.config.num_decoder_layers):
                 outputs[f"weights_{layer}"] = Buffer.empty(*shape)
                 self._attention.append(outputs[f"weights_{layer}"].array)
-        self._session.run(
-            "attend" if self._attention else "decode", inputs, outputs | {"decoded": decoded}
-        )
+        graph = "attend" if self._attention else "decode"
+        self._session.run(graph, inputs, outputs | {"decoded": decoded})
         return decoded.array
 
 
-class _Autoregressive(Autoregressive, _Network):
+class _Autoregressive(Autoregressive, _LiteDecoder):
     def read(self, tokens: Array, memory: Memory) -> Array:
         return self._read(tokens, memory, list(range(len(memory.mask))))
 
-    def start(self, memory: Memory, paths: int, length: Any) -> tuple[RowStep, Cache]:
+    def start(self, memory: Memory, paths: int, length: Any) -> tuple[RowStep, KVCache]:
         def for_rows(rows: Array | None) -> Step:
-            own = list(range(len(memory.mask))) if rows is None else rows.tolist()
+            sources = list(range(len(memory.mask))) if rows is None else rows.tolist()
 
-            def step(tokens: Array, cache: Cache, index: Array) -> tuple[Array, Cache]:
-                states = self._read(tokens, memory, own, cache, index)
+            def step(tokens: Array, cache: KVCache, index: Array) -> tuple[Array, KVCache]:
+                states = self._read(tokens, memory, sources, cache, index)
                 return self.embedding(states, reverse=True), cache
 
             return step
@@ -174,59 +174,59 @@ class _Autoregressive(Autoregressive, _Network):
     def aligned(
         self, memory: Memory, prompt: Array, tokens: Array, heads: Sequence[Sequence[int]]
     ) -> tuple[Array, Array]:
-        """Row by row, and without padding: each takes more memory than a whole search."""
-        log_probs, lead = np.zeros(tokens.shape, "float32"), prompt.shape[1] - 1
+        """Aligns one unpadded row at a time, since a row takes more memory than a whole search."""
+        log_probs = np.zeros(tokens.shape, "float32")
+        lead = prompt.shape[1] - 1
         weights = np.zeros((len(heads), *tokens.shape, memory.mask.shape[1]), "float32")
 
-        def align(row: int, own: Array) -> None:
-            read, states = np.r_[prompt[row], own[:-1]][None], []
-            layers = self.cross_attention(lambda: states.append(self._read(read, memory, [row])))
-            weights[:, row, : len(own)] = [layers[layer][0, head, lead:] for layer, head in heads]
+        def align(row: int, target: Array) -> None:
+            ids = np.r_[prompt[row], target[:-1]][None]
+            states = []
+            layers = self.cross_attention(lambda: states.append(self._read(ids, memory, [row])))
+            weights[:, row, : len(target)] = [layers[i][0, head, lead:] for i, head in heads]
             logits = self.embedding(states[0][:, lead:], reverse=True)
-            log_probs[row, : len(own)] = pick(log_softmax(logits), own[None])
+            log_probs[row, : len(target)] = pick(log_softmax(logits), target[None])
 
-        for row, own in enumerate(tokens):
-            align(row, own[: np.sum(own != self.config.end_id) + 1])
+        for row, target in enumerate(tokens):
+            align(row, target[: np.sum(target != self.config.end_id) + 1])
         return log_probs, weights
 
-    def _cache(self, rows: int) -> Cache:
-        return Cache(self._parts, rows, self.config.num_heads, self._head_dim)
+    def _cache(self, rows: int) -> KVCache:
+        return KVCache(self._parts, rows, self.config.num_heads, self._head_dim)
 
     def _read(
         self,
         tokens: Array,
         memory: Memory,
         rows: list[int],
-        kept: Cache | None = None,
+        kept: KVCache | None = None,
         index: Any = 0,
     ) -> Array:
-        cache, (height, count) = kept or self._cache(len(tokens)), tokens.shape
-        start, steps, slots = (
-            np.reshape(index, (-1, 1)),
-            np.arange(count),
-            np.arange(cache.shape[2]),
-        )
-        places = start + steps
+        """Decodes `tokens` from position `index`, and adds their keys and values to `kept`."""
+        height, count = tokens.shape
+        cache = kept or self._cache(height)
+        start = np.reshape(index, (-1, 1))
+        steps, slots = np.arange(count), np.arange(cache.shape[2])
+        positions = start + steps
         inputs = cache.inputs | {
             "bias": self._positions.bias(steps[None], steps, steps <= steps[None, :, None]),
             "identity": np.eye(count)[None, None],
-            "cache_bias": self._positions.bias(places, slots, slots < start[..., None]),
+            "cache_bias": self._positions.bias(positions, slots, slots < start[..., None]),
         }
         new = Buffer.empty(height, self._parts * self.config.num_heads, count, self._head_dim)
-        states = self._positions.added(self.embedding(tokens), places)
+        states = self._positions.add_to(self.embedding(tokens), positions)
         states = self._decode(states, memory, rows, inputs, {"new": new})
         if kept:
-            kept.write(new.array, places)
+            kept.write(new.array, positions)
         return states
 
 
-class _NonAutoregressive(NonAutoregressive, _Network):
+class _NonAutoregressive(NonAutoregressive, _LiteDecoder):
     def read(self, inputs: Array, memory: Memory, real: Array, projected: Any) -> Array:
-        slots, rows = np.arange(real.shape[1]), list(range(len(memory.mask)))
+        slots = np.arange(real.shape[1])
         bias = self._positions.bias(slots[None], slots, real[:, None])
-        return self._decode(
-            self._positions.added(inputs, slots[None]), memory, rows, {"bias": bias}, {}
-        )
+        states = self._positions.add_to(inputs, slots[None])
+        return self._decode(states, memory, list(range(len(memory.mask))), {"bias": bias}, {})
 
 
 class _LengthPredicting(LengthPredicting, _NonAutoregressive):
@@ -239,11 +239,11 @@ class _CTC(CTC, _NonAutoregressive):
     pass
 
 
-class _EncoderOnlyCTC(EncoderOnlyCTC, _Network):
+class _EncoderOnlyCTC(EncoderOnlyCTC, _LiteDecoder):
     pass
 
 
-DECODERS: dict[str, type[_Network]] = {
+DECODERS: dict[str, type[_LiteDecoder]] = {
     "autoregressive": _Autoregressive,
     "parallel": _LengthPredicting,
     "ctc": _CTC,
@@ -252,43 +252,41 @@ DECODERS: dict[str, type[_Network]] = {
 
 
 def decode_graph(net: Layers) -> dict[str, Value]:
-    """Each block reads two `cache_` inputs: keys, values. The caller adds the `new` ones."""
+    """Builds a language model's graph. Each block reads its cached keys and values from two
+    `cache_` inputs, and the caller adds the `new` output to the KV cache."""
     graph, config, size = net.graph, net.config, net.head_dim
-    shared = config.num_key_value_heads or net.heads
-    inputs, group, new = (
-        graph.input("states", ANY, ANY, net.width),
-        net.heads // shared,
-        list[Value](),
-    )
-    layouts = {count: net.layout(inputs, shared, count, size) for count in {group, 1}}
-    bias, cache_bias, identity = (
-        graph.input(x, *_OPEN) for x in ("bias", "cache_bias", "identity")
-    )
+    kv_heads = config.num_key_value_heads or net.heads
+    group = net.heads // kv_heads  # This many query heads share each key-value head.
+    inputs = graph.input("states", ANY, ANY, net.width)
+    new: list[Value] = []
+    layouts = {count: net.layout(inputs, kv_heads, count, size) for count in {group, 1}}
+    bias, cache_bias = graph.input("bias", *_ANY_5D), graph.input("cache_bias", *_ANY_5D)
+    identity = graph.input("identity", *_ANY_5D)
     names = ("cosines", "sines") if config.positions == "rotary" else ()
     waves = [graph.input(name, ANY, 1, 1, ANY, size) for name in names]
 
     def heads(name: str, states: Value, count: int, factor: float = 1.0) -> Value:
-        flat = net.dense(name, states, shared * count, size, bias=config.use_bias, factor=factor)
-        split = graph.op("RESHAPE", [flat, layouts[count]], (ANY, ANY, shared, count, size))
+        flat = net.dense(name, states, kv_heads * count, size, bias=config.use_bias, factor=factor)
+        split = graph.op("RESHAPE", [flat, layouts[count]], (ANY, ANY, kv_heads, count, size))
         return net.permute(split, _HEADS_FIRST)
 
     def rotated(values: Value) -> Value:
         if not waves:
             return values
         swapped = net.join([net.part(values, 4, x, size // 2) for x in (size // 2, 0)], 4)
-        return net.each(
-            "ADD", net.each("MUL", values, waves[0]), net.each("MUL", swapped, waves[1])
-        )
+        cosine_term = net.each("MUL", values, waves[0])
+        return net.each("ADD", cosine_term, net.each("MUL", swapped, waves[1]))
 
     def attend(name: str, states: Value) -> Value:
         factor = size**-0.5 if config.score == "scaled_dot" else 1.0
         query = rotated(heads(f"{name}.query", states, group, factor))
         keys, values = rotated(heads(f"{name}.key", states, 1)), heads(f"{name}.value", states, 1)
-        old = [graph.input(f"cache_{len(new) + i}", ANY, shared, 1, ANY, size) for i in (0, 1)]
+        old = [graph.input(f"cache_{len(new) + i}", ANY, kv_heads, 1, ANY, size) for i in (0, 1)]
         new.extend((keys, values))
         parts = [(*old, cache_bias), (keys, net.join([values] * group, 2), bias)]
         context = net.permute(net.attend_to_parts(query, parts, identity), _LENGTH_FIRST)
-        flat, axes = net.reshape(context, ANY, net.heads * size), (net.heads, size)
+        flat = net.reshape(context, ANY, net.heads * size)
+        axes = (net.heads, size)
         return net.dense(f"{name}.output", flat, net.width, inputs=axes, bias=config.use_bias)
 
     def block(name: str, states: Value) -> Value:
@@ -299,32 +297,32 @@ def decode_graph(net: Layers) -> dict[str, Value]:
 
 
 class LiteLanguageModel(LanguageModel):
-    def __init__(self, session: LiteSession, config: ModelConfig, embedding: Any) -> None:
+    def __init__(self, session: LiteSession, config: ModelConfig, embedding: Embedding) -> None:
         self.config, self.embedding, self._session = config, embedding, session
         self._positions = Positions(session, config, "decoder", causal=True)
         self._head_dim = config.head_dim or config.hidden_dim // config.num_heads
         self._heads = config.num_key_value_heads or config.num_heads
 
     def forget(self) -> None:
-        """It keeps nothing between programs."""
+        """Does nothing, since a language model has no cross-attention cache to free."""
 
-    def empty_cache(self, rows: int, length: Any) -> Cache:
+    def empty_cache(self, rows: int, length: Any) -> KVCache:
         parts = 2 * self.config.num_decoder_layers
-        return Cache(parts, rows, self._heads, self._head_dim, grouped=True)
+        return KVCache(parts, rows, self._heads, self._head_dim, grouped=True)
 
-    def read_on(
-        self, states: np.ndarray, first: np.ndarray, cache: Any, slot: Any
-    ) -> tuple[np.ndarray, Any]:
-        (rows, count, _), config = states.shape, self.config
-        held, steps = cache or self.empty_cache(rows, 0), np.arange(count)
-        start, first, old = np.reshape(slot, (-1, 1)), first[:, None], np.arange(held.shape[2])
+    def read_on(self, states: Array, first: Array, cache: Any, slot: Any) -> tuple[Array, Any]:
+        config = self.config
+        rows, count, _ = states.shape
+        past = cache or self.empty_cache(rows, 0)
+        start, first = np.reshape(slot, (-1, 1)), first[:, None]
+        steps, old = np.arange(count), np.arange(past.shape[2])
         slots = start + steps
         # Each token may see itself, so that padding too has something to attend to.
         sees = (steps <= steps[:, None]) & (slots >= first)[:, None] | np.eye(count, dtype=bool)
-        inputs = held.inputs | {
-            "states": self._positions.added(states, slots - first),
-            "bias": hiding(sees)[:, None],
-            "cache_bias": hiding(((old >= first) & (old < start))[:, None])[:, None],
+        inputs = past.inputs | {
+            "states": self._positions.add_to(states, slots - first),
+            "bias": mask_bias(sees)[:, None],
+            "cache_bias": mask_bias(((old >= first) & (old < start))[:, None])[:, None],
             "identity": np.eye(count, dtype="float32")[None, None, None],
         }
         if config.positions == "rotary":

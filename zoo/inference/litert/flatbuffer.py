@@ -12,23 +12,21 @@ from ai_edge_litert import schema_py_generated as schema
 ANY = -1  # a size that changes from call to call
 _ALIGNMENT = 64
 _SCHEMA_VERSION = 3
-# Older versions of these lack what we use of them, such as a scale for each channel.
+# Older versions of these ops lack features that we use, such as per-channel scales.
 _OP_VERSIONS = {"FULLY_CONNECTED": 12, "CONV_2D": 6, "BATCH_MATMUL": 4}
-_OPTIONS = {
+_TITLE_CASED = ("ADD", "SUB", "MUL", "DIV", "CONCATENATION", "GATHER", "GELU", "SHAPE", "SOFTMAX")
+_OPTIONS = {  # The schema's name for the options of each op that has any.
     "BATCH_MATMUL": "BatchMatMul",
     "CONV_2D": "Conv2D",
     "DEPTHWISE_CONV_2D": "DepthwiseConv2D",
     "FULLY_CONNECTED": "FullyConnected",
     **dict.fromkeys(("MEAN", "SUM", "REDUCE_MAX"), "Reducer"),
-    **{
-        x: x.title()
-        for x in ("ADD", "SUB", "MUL", "DIV", "CONCATENATION", "GATHER", "GELU", "SHAPE", "SOFTMAX")
-    },
+    **{op: op.title() for op in _TITLE_CASED},
 }
 
 
 class Constant(NamedTuple):
-    """An array in the file. If it is int8, `scales` has a factor for each place on axis 0."""
+    """An array in the file. If it is int8, `scales` has a scale for each index on axis 0."""
 
     buffer: int
     shape: tuple[int, ...]
@@ -44,17 +42,17 @@ class Value(NamedTuple):
 
 
 class Graph:
-    """One signature."""
+    """One subgraph of the file, which is called through the signature of the same name."""
 
     def __init__(self, file: "ModelFile") -> None:
         self.file = file
         self.inputs: dict[str, Value] = {}
         self.outputs: dict[str, Value] = {}
-        self.tensors: list[Any] = []
-        self.operators: list[Any] = []
+        self.tensors: list[schema.TensorT] = []
+        self.operators: list[schema.OperatorT] = []
 
     def input(self, name: str, *shape: int, dtype: str = "float32", least: int = 1) -> Value:
-        """LiteRT prepares a graph at once, as if each open size were `least`."""
+        """Adds an input. LiteRT prepares the graph on loading, with `least` for each `ANY` size."""
         self.inputs[name] = Value(self._tensor(shape, dtype, least), shape)
         return self.inputs[name]
 
@@ -66,7 +64,7 @@ class Graph:
         dtype: str = "float32",
         **options: Any,
     ) -> Value:
-        """An input may also be a `Constant`, a number, a list of integers, or None."""
+        """Adds an op. An input is a `Value`, a `Constant`, a number, a list of ints, or None."""
         operator = schema.OperatorT(self.file.codes.setdefault(kind, len(self.file.codes)))
         operator.inputs = list(map(self._operand, inputs))
         operator.outputs = [self._tensor(shape, dtype)]
@@ -91,33 +89,34 @@ class Graph:
 
     def _tensor(self, shape: Sequence[int], dtype: str, least: int = 1) -> int:
         sizes = [least if size == ANY else size for size in shape]
-        kind, name = getattr(schema.TensorType, dtype.upper()), str(len(self.tensors))
+        kind = getattr(schema.TensorType, dtype.upper())
+        name = str(len(self.tensors))
         self.tensors.append(schema.TensorT(sizes, kind, name=name, shapeSignature=list(shape)))
         return len(self.tensors) - 1
 
 
 class ModelFile:
-    """Constants wait in `spool`, and end up after the flatbuffer, outside its limit of 2 GB."""
+    """Builds a file. Constants wait in `spool`, then follow the flatbuffer, past its 2 GB cap."""
 
     def __init__(self, spool: IO[bytes]) -> None:
         self.codes: dict[str, int] = {}
         self._spool = spool
         self._graphs: dict[str, Graph] = {}
-        self._places: list[tuple[int, int]] = []
+        self._extents: list[tuple[int, int]] = []
 
     def graph(self, name: str) -> Graph:
         return self._graphs.setdefault(name, Graph(self))
 
     def constant(self, values: Any, dtype: str = "float32", scales: Any = None) -> Constant:
         array = np.asarray(values, dtype, order="C")
-        self._places.append((self._spool.tell(), array.nbytes))
+        self._extents.append((self._spool.tell(), array.nbytes))
         self._spool.write(array.data)
         # Kernels may read a little past an array's end.
         self._spool.write(bytes(_ALIGNMENT + -array.nbytes % _ALIGNMENT))
-        return Constant(len(self._places), array.shape, dtype, scales)
+        return Constant(len(self._extents), array.shape, dtype, scales)
 
     def write(self, path: Path) -> None:
-        size = len(self._header(_ALIGNMENT))  # Offsets have a fixed width, so it will not change.
+        size = len(self._header(_ALIGNMENT))  # The size is the same for any start offset.
         start = size + -size % _ALIGNMENT
         with path.open("wb") as file:
             file.write(self._header(start).ljust(start, b"\0"))
@@ -125,23 +124,23 @@ class ModelFile:
             shutil.copyfileobj(self._spool, file)
 
     def _header(self, start: int) -> bytes:
-        buffers = [schema.BufferT(offset=start + at, size=size) for at, size in self._places]
+        buffers = [schema.BufferT(offset=start + at, size=size) for at, size in self._extents]
         codes = list(map(_operator_code, self.codes))
         model = schema.ModelT(
             _SCHEMA_VERSION, codes, [], buffers=[schema.BufferT(), *buffers], signatureDefs=[]
         )
         for number, (name, graph) in enumerate(self._graphs.items()):
             sides = (graph.inputs, graph.outputs)
-            ends = [[x.number for x in side.values()] for side in sides]
+            indices = [[x.number for x in side.values()] for side in sides]
             maps = [[schema.TensorMapT(key, x.number) for key, x in side.items()] for side in sides]
-            model.subgraphs.append(schema.SubGraphT(graph.tensors, *ends, graph.operators, name))
+            model.subgraphs.append(schema.SubGraphT(graph.tensors, *indices, graph.operators, name))
             model.signatureDefs.append(schema.SignatureDefT(*maps, name, subgraphIndex=number))
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())
 
 
-def _operator_code(kind: str) -> Any:
+def _operator_code(kind: str) -> schema.OperatorCodeT:
     code = getattr(schema.BuiltinOperator, kind)
-    # The first field is a byte, from the days of fewer ops.
+    # The first field is the deprecated one-byte code, and the last is the full code.
     return schema.OperatorCodeT(min(code, 127), None, _OP_VERSIONS.get(kind, 1), code)

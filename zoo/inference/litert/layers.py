@@ -1,6 +1,6 @@
-"""Our layers as LiteRT's ops. Each is named by the path under which its weights are stored.
+"""Our layers as LiteRT ops. A layer's `name` is the path under which its weights are stored.
 
-States are flat, `[rows * length, width]`, since XNNPACK reshapes only with one size open.
+States are flat, `[rows * length, width]`, since XNNPACK reshapes only with one unknown size.
 """
 
 import functools
@@ -14,7 +14,7 @@ from ai_edge_litert import schema_py_generated as schema
 from zoo.config import ModelConfig
 from zoo.inference.litert.flatbuffer import ANY, Constant, Graph, ModelFile, Value
 
-# read(name, shape) -> that weight, in float32
+# `read(name, shape)` returns the named weight in float32.
 Read: TypeAlias = Callable[[str, tuple[int, ...]], np.ndarray]
 
 
@@ -31,7 +31,7 @@ class Weights:
     def _matrix(
         self, name: str, shape: tuple[int, ...], inputs: int, factor: float, exact: bool
     ) -> Constant:
-        """`[outputs, inputs]`, as a table is already. In int8, each output has its own scale."""
+        """Stores a kernel or a table as `[outputs, inputs]`. In int8 each output has a scale."""
         rows = self.read(name, shape)
         rows = rows.reshape(inputs, -1).T if name.endswith("kernel") else rows
         if exact or not self.int8:
@@ -50,11 +50,12 @@ class Layers:
         self.head_dim = config.head_dim or self.width // self.heads
 
     def each(self, kind: str, *inputs: Any, **options: Any) -> Value:
-        """An op on each element, whose result has the shape of its first input."""
+        """Adds an elementwise op, whose result has the shape of its first input."""
         return self.graph.op(kind, inputs, inputs[0].shape, **options)
 
     def reduce(self, kind: str, values: Value, axis: int = -1) -> Value:
-        shape, axis = list(values.shape), axis % len(values.shape)
+        shape = list(values.shape)
+        axis %= len(shape)
         shape[axis] = 1
         return self.graph.op(kind, [values, [axis]], shape, keepDims=True)
 
@@ -77,7 +78,9 @@ class Layers:
     def join(self, parts: Sequence[Value], axis: int) -> Value:
         shape = list(parts[0].shape)
         shape[axis] = max(sum(part.shape[axis] for part in parts), ANY)
-        return self.graph.op("CONCATENATION", parts, shape, axis=axis) if parts[1:] else parts[0]
+        if len(parts) == 1:
+            return parts[0]
+        return self.graph.op("CONCATENATION", parts, shape, axis=axis)
 
     def matmul(self, left: Value, right: Value, transposed: bool = False) -> Value:
         shape = (*left.shape[:-1], right.shape[-2 if transposed else -1])
@@ -85,13 +88,8 @@ class Layers:
 
     def multiply(self, states: Value, matrix: Constant, bias: Constant | None = None) -> Value:
         shape = (*states.shape[:-1], matrix.shape[0])
-        return self.graph.op(
-            "FULLY_CONNECTED",
-            [states, matrix, bias],
-            shape,
-            keepNumDims=True,
-            asymmetricQuantizeInputs=True,
-        )
+        options: dict[str, Any] = {"keepNumDims": True, "asymmetricQuantizeInputs": True}
+        return self.graph.op("FULLY_CONNECTED", [states, matrix, bias], shape, **options)
 
     def dense(
         self,
@@ -103,12 +101,11 @@ class Layers:
         factor: float = 1.0,
         exact: bool = False,
     ) -> Value:
-        """`inputs` and `outputs` are the axes of its kernel. `exact` keeps it in float32."""
+        """Adds a dense layer with a kernel `[*inputs, *outputs]`, kept in float32 if `exact`."""
         shape = (*(inputs or states.shape[-1:]), *outputs)
         matrix = self.weights.matrix(f"{name}.kernel", shape, states.shape[-1], factor, exact)
-        return self.multiply(
-            states, matrix, self.weights.vector(f"{name}.bias", outputs, factor) if bias else None
-        )
+        offsets = self.weights.vector(f"{name}.bias", outputs, factor) if bias else None
+        return self.multiply(states, matrix, offsets)
 
     def lookup(self, table: Constant, ids: Value) -> Value:
         shape = (*ids.shape, table.shape[1])
@@ -127,20 +124,17 @@ class Layers:
         return self.each("MUL", values, self.each("RSQRT", self.each("ADD", variance, epsilon)))
 
     def layer_norm(self, name: str, values: Value, epsilon: float, axis: int = -1) -> Value:
-        gamma, beta = (
-            self.weights.vector(f"{name}.{x}", values.shape[-1:]) for x in ("gamma", "beta")
-        )
-        return self.each(
-            "ADD", self.each("MUL", self.standardise(values, epsilon, axis), gamma), beta
-        )
+        gamma = self.weights.vector(f"{name}.gamma", values.shape[-1:])
+        beta = self.weights.vector(f"{name}.beta", values.shape[-1:])
+        scaled = self.each("MUL", self.standardise(values, epsilon, axis), gamma)
+        return self.each("ADD", scaled, beta)
 
     def norm(self, name: str, states: Value) -> Value:
         if self.config.norm == "layer":
             return self.layer_norm(name, states, self.config.norm_epsilon)
         scale = self.weights.vector(f"{name}.scale", (self.width,))
-        return self.each(
-            "MUL", self.standardise(states, self.config.norm_epsilon, centre=False), scale
-        )
+        normalised = self.standardise(states, self.config.norm_epsilon, centre=False)
+        return self.each("MUL", normalised, scale)
 
     def activate(self, kind: str, values: Value) -> Value:
         if kind == "relu":
@@ -153,39 +147,31 @@ class Layers:
         self,
         values: Value,
         kernel: np.ndarray,
-        bias: Any = None,
+        bias: Constant | np.ndarray | None = None,
         stride: int = 1,
         margins: tuple[int, int] = (0, 0),
     ) -> Value:
-        """Over `[1, 1, time, channels]`. A kernel for fewer channels than those works in groups."""
+        """Convolves `[1, 1, time, channels]`, in groups if the kernel has fewer input channels."""
         if any(margins):
             values = self.each("PAD", values, [[0, 0], [0, 0], list(margins), [0, 0]])
         outputs = kernel.shape[2]
-        inputs = [
-            values,
-            kernel.transpose(2, 0, 1)[:, None],
-            np.zeros(outputs) if bias is None else bias,
-        ]
-        return self.graph.op(
-            "CONV_2D",
-            inputs,
-            (1, 1, ANY, outputs),
-            padding=schema.Padding.VALID,
-            strideW=stride,
-            strideH=1,
-        )
+        bias = np.zeros(outputs) if bias is None else bias
+        inputs = [values, kernel.transpose(2, 0, 1)[:, None], bias]
+        options = {"padding": schema.Padding.VALID, "strideW": stride, "strideH": 1}
+        return self.graph.op("CONV_2D", inputs, (1, 1, ANY, outputs), **options)
 
     def layout(self, like: Value, *heads: int) -> Value:
-        """The shape `[rows, length, heads, head_dim]`, for states `[rows, length, width]`."""
+        """Computes the shape `[rows, length, heads, head_dim]` from `[rows, length, width]`."""
         last = list(heads or (self.heads, self.head_dim))
         shape = self.graph.op("SHAPE", [like], (3,), "int32", outType=schema.TensorType.INT32)
         sizes = self.graph.op("GATHER", [shape, [0, 1]], (2,), "int32")
         return self.graph.op("CONCATENATION", [sizes, last], (2 + len(last),), "int32")
 
     def split_heads(self, name: str, states: Value, layout: Value) -> Value:
-        """A projection, as `[rows, heads, length, head_dim]`."""
+        """Projects `states` to queries, keys or values, as `[rows, heads, length, head_dim]`."""
         scaled = name.endswith("query") and self.config.score == "scaled_dot"
-        sizes, factor = (self.heads, self.head_dim), self.head_dim**-0.5 if scaled else 1.0
+        sizes = (self.heads, self.head_dim)
+        factor = self.head_dim**-0.5 if scaled else 1.0
         flat = self.dense(name, states, *sizes, bias=self.config.use_bias, factor=factor)
         return self.swap(self.graph.op("RESHAPE", [flat, layout], (ANY, ANY, *sizes)))
 
@@ -199,7 +185,8 @@ class Layers:
     def scores(
         self, query: Value, keys: Value, bias: Value | None, keys_first: bool = False
     ) -> Value:
-        """XNNPACK first copies a product's right side, so for few queries many keys go first."""
+        """Returns attention scores. XNNPACK copies a product's right operand, so `keys_first` is
+        faster for few queries and many keys."""
         scores = self.matmul(*((keys, query) if keys_first else (query, keys)), transposed=True)
         scores = self.swap(scores, 2, 3) if keys_first else scores
         return self.each("ADD", scores, bias) if bias else scores
@@ -207,34 +194,36 @@ class Layers:
     def attend(
         self, query: Value, memory: Sequence[Value], bias: Value | None, keys_first: bool = False
     ) -> tuple[Value, Value]:
-        """The context, and the weights, from a `memory` of keys and values."""
+        """Returns the context and the attention weights. `memory` holds the keys and the values."""
         weights = self.each("SOFTMAX", self.scores(query, memory[0], bias, keys_first), beta=1.0)
         return self.matmul(weights, memory[1]), weights
 
     def attend_to_parts(
         self, query: Value, parts: Sequence[Sequence[Value]], identity: Value
     ) -> Value:
-        """One softmax over the keys, values and bias of a cache and of new tokens, with no copy.
+        """Attends over the KV cache and the new tokens in one softmax, without copying the cache.
+        Each of those two `parts` is (keys, values, bias).
 
         Rounding to int8 would magnify a change in the last bit, so the result must not depend on
-        where the cache ends. Else a step and a pass over a draft would choose different tokens.
+        where the cache ends. Otherwise a step and a pass over a draft would pick different tokens.
         """
         scores = [self.scores(query, keys, bias) for keys, _, bias in parts]
         peak = self.each("MAXIMUM", *(self.reduce("REDUCE_MAX", x) for x in scores))
         old, new = (self.each("EXP", self.each("SUB", x, peak)) for x in scores)
-        if self.weights.int8:  # Whole numbers add up alike in any order.
+        if self.weights.int8:  # Whole numbers have the same sum in any order.
             old, new = (self.each("ROUND", self.each("MUL", x, 2.0**14)) for x in (old, new))
-        # A matrix product adds its terms in turn, so a second can go on from the first's sums.
+        # A matrix product adds its terms in order, so the second product continues the first's
+        # sums, which `identity` carries in. The MINIMUM only broadcasts it over rows and heads.
         identity = self.each("MINIMUM", self.each("ADD", new, 1.0), identity)
         last = len(query.shape) - 1
         so_far = self.join([self.matmul(old, parts[0][1]), parts[1][1]], last - 1)
         sums = self.matmul(self.join([identity, new], last), so_far)
-        return self.each(
-            "DIV", sums, self.each("ADD", self.reduce("SUM", old), self.reduce("SUM", new))
-        )
+        total = self.each("ADD", self.reduce("SUM", old), self.reduce("SUM", new))
+        return self.each("DIV", sums, total)
 
     def feed_forward(self, name: str, states: Value) -> Value:
-        config, dense = self.config, functools.partial(self.dense, bias=self.config.use_bias)
+        config = self.config
+        dense = functools.partial(self.dense, bias=config.use_bias)
         hidden = dense(f"{name}.inner", states, config.intermediate_dim)
         if config.gated:
             gate = dense(f"{name}.gate", states, config.intermediate_dim)
@@ -244,17 +233,18 @@ class Layers:
         return dense(f"{name}.outer", hidden, self.width)
 
     def residual(self, name: str, states: Value, layer: Callable[[str, Value], Value]) -> Value:
-        norm, first = functools.partial(self.norm, f"{name}_norm"), self.config.norm_first
-        states = self.each("ADD", states, layer(name, norm(states) if first else states))
-        return states if first else norm(states)
+        if self.config.norm_first:
+            return self.each("ADD", states, layer(name, self.norm(f"{name}_norm", states)))
+        return self.norm(f"{name}_norm", self.each("ADD", states, layer(name, states)))
 
     def stack(
         self, name: str, inputs: Value, depth: int, block: Callable[[str, Value], Value]
     ) -> Value:
-        """`block` does all of each block that comes before its feed-forward network."""
+        """Adds `depth` blocks. `block` adds the sublayers before each feed-forward network."""
         states = self.reshape(inputs, ANY, self.width)
         if self.config.embedding_norm:
             states = self.norm(f"{name}.embedding_norm", states)
-        for own in (f"{name}.blocks.{number}" for number in range(depth)):
-            states = self.residual(f"{own}.feed_forward", block(own, states), self.feed_forward)
+        for number in range(depth):
+            path = f"{name}.blocks.{number}"
+            states = self.residual(f"{path}.feed_forward", block(path, states), self.feed_forward)
         return self.norm(f"{name}.final_norm", states) if self.config.norm_first else states

@@ -15,15 +15,15 @@ from zoo.config import Design
 from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Program, ProgramKey, Row
-from zoo.inference.engine import Engine, RunOptions
+from zoo.inference.engine import Engine, Programs, RunOptions
 from zoo.inference.litert.decoders import DECODERS, Embedding, LiteLanguageModel, Positions, dense
 from zoo.inference.litert.session import LiteSession
 
-_LEAST_BUDGET = 120 * 2**20
+_MIN_CACHE_BYTES = 120 * 2**20
 
 
 class LiteModel:
-    """Its parts take and give NumPy arrays, inside `compute.on_numpy`."""
+    """A `Network` on LiteRT. Its parts take and return NumPy arrays, inside `on_numpy()`."""
 
     variables = ()
 
@@ -41,28 +41,32 @@ class LiteModel:
             self._positions = Positions(session, config, "encoder", causal=False)
 
     def with_config(self, **changes: Any) -> Self:
-        """The graphs stay, so the `changes` must leave every weight's shape as it is."""
+        """Returns a model with the same graphs, so `changes` must not alter any weight's shape."""
         config = dataclasses.replace(self.config, **changes)
         return type(self)(self._session, self.design._replace(config=config))
 
     @property
     def most_rows(self) -> int:
-        """A batch of audio saves reading the weights, until its keys and values outweigh them."""
+        """The largest useful batch size. Batching audio saves reading the weights again, until the
+        batch's cross-attention KV cache outweighs them."""
         config = self.config
         frames = config.frames(config.max_samples) if config.pad_audio else 0
-        row = 8 * config.num_decoder_layers * frames * config.hidden_dim
-        return max(max(self._session.size * 3 // 5, _LEAST_BUDGET) // max(row, 1), 1)
+        row_bytes = 8 * config.num_decoder_layers * frames * config.hidden_dim  # float32 K and V
+        budget = max(self._session.size * 3 // 5, _MIN_CACHE_BYTES)
+        return max(budget // max(row_bytes, 1), 1)
 
     def encoder(self, source: Any) -> Memory:
         if self.config.source == "audio":
             rows = [self._from_audio(x[:length]) for x, length in zip(*source, strict=True)]
         else:
-            states, mask = self._source_embedding(source), source != self.config.pad_id
+            states = self._source_embedding(source)
+            mask = source != self.config.pad_id
             if self.config.is_language_model:
                 return Memory(states, mask)
             if not self.design.convolutional:
                 return Memory(self._encode(states, mask), mask)
             rows = [x[real] for x, real in zip(states, mask, strict=True)]
+        # The graphs for audio and for convolutional blocks take one unpadded row at a time.
         lengths = np.array([len(row) for row in rows])
         mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
         states = np.zeros((*mask.shape, self.config.hidden_dim), "float32")
@@ -73,28 +77,27 @@ class LiteModel:
 
     def _from_audio(self, samples: np.ndarray) -> np.ndarray:
         config = self.config
-        whole = config.max_samples if config.pad_audio else None
-        shape = (config.frames(whole or len(samples)), config.hidden_dim)
+        padded = config.max_samples if config.pad_audio else None
+        shape = (config.frames(padded or len(samples)), config.hidden_dim)
         if not shape[0]:
             return np.zeros(shape, "float32")
         features = samples[None, :, None]
         if not config.convolutions:
-            of = functools.partial(
-                log_mel, filters=mel_filters(config.num_mels), norm=config.audio_norm
-            )
-            features, _ = clip_features(of, samples[None], np.array([len(samples)]), whole)
+            filters = mel_filters(config.num_mels)
+            to_mels = functools.partial(log_mel, filters=filters, norm=config.audio_norm)
+            features, _ = clip_features(to_mels, samples[None], np.array([len(samples)]), padded)
         return self._session.apply("front_end", "states", shape, features=features[None])
 
     def _encode(self, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        places = np.arange(mask.shape[1])
-        inputs = {"states": self._positions.added(states, places[None])}
+        positions = np.arange(mask.shape[1])
+        inputs = {"states": self._positions.add_to(states, positions[None])}
         if self.config.source == "text" or self.config.positions == "relative":
-            inputs["bias"] = self._positions.bias(places[None], places, mask[:, None])
+            inputs["bias"] = self._positions.bias(positions[None], positions, mask[:, None])
         return self._session.apply("encode", "encoded", states.shape, **inputs)
 
 
 class LiteEngine(Engine):
-    def __init__(self, programs: Any) -> None:
+    def __init__(self, programs: Programs) -> None:
         self.programs = programs
         self._lock = threading.Lock()  # A model holds the tensors of one call.
 
@@ -103,7 +106,7 @@ class LiteEngine(Engine):
 
     def choose_engine(self, options: RunOptions, workload: int) -> str:
         if options.engine not in ("auto", "litert"):
-            raise ZooError("a LiteRT model runs only on the engine litert")
+            raise ZooError("a LiteRT model runs only on the engine litert; leave out --engine")
         return options.engine
 
     def compile(self, name: ProgramKey, engine: str) -> Program:
@@ -120,5 +123,5 @@ class LiteEngine(Engine):
         return program._replace(function=run)
 
     def run(self, name: ProgramKey, rows: Sequence[Row], options: RunOptions) -> list[Row]:
-        size = min(options.batch_size, self.programs.model.most_rows)
+        size = min(options.batch_size, self.programs.models[0].most_rows)
         return super().run(name, rows, dataclasses.replace(options, batch_size=size))

@@ -1,7 +1,7 @@
 """Writes a `Seq2Seq`'s network as LiteRT graphs, from its config and weights alone.
 
-The graphs hold all that has weights, and take any batch and length. Positions, masks, caches and
-the search are left to NumPy, so no option is baked in.
+The graphs hold every layer with weights, and take any batch size and length. Positions, masks, KV
+caches and the search are left to NumPy, so no option is baked in.
 """
 
 import functools
@@ -17,13 +17,13 @@ from zoo.decoding.methods import KINDS
 from zoo.decoding.methods.autoregressive import Autoregressive
 from zoo.decoding.methods.non_autoregressive import LengthPredicting
 from zoo.inference.litert import decoders
-from zoo.inference.litert.decoders import position_table
+from zoo.inference.litert.decoders import position_table_shape
 from zoo.inference.litert.flatbuffer import ANY, Constant, ModelFile, Value
 from zoo.inference.litert.layers import Layers, Read, Weights
 
 _HEADS_AT_ONCE = 2  # Over 30 s of audio, each head's scores take 9 MB.
 _DEPTHWISE_SIZE = 9
-_FEW_TOKENS = 1024  # In int8 a table of fewer would save nothing.
+_FEW_TOKENS = 1024  # A smaller embedding table stays in float32, since int8 would save nothing.
 
 
 def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
@@ -46,14 +46,14 @@ def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
     if config.ctc_head:
         graphs["ctc_head"] = functools.partial(_head, "ctc_head", config.vocabulary_size)
     if issubclass(KINDS[config.decoder], LengthPredicting):
-        graphs["length_head"] = functools.partial(
-            _head, "decoder.length_head", 2 * config.length_range
-        )
+        lengths = 2 * config.length_range
+        graphs["length_head"] = functools.partial(_head, "decoder.length_head", lengths)
     for stack in ("decoder",) if config.is_language_model else ("encoder", "decoder"):
         if config.positions in ("learned", "relative"):
             graphs[f"{stack}_positions"] = functools.partial(_positions, stack)
     with tempfile.TemporaryFile(dir=path.parent) as spool:
-        weights = Weights(file := ModelFile(spool), read, int8)
+        file = ModelFile(spool)
+        weights = Weights(file, read, int8)
         for name, add in graphs.items():
             graph = file.graph(name)
             graph.outputs = add(Layers(graph, weights, config))
@@ -65,25 +65,25 @@ def _table(net: Layers, name: str, size: int) -> Constant:
 
 
 def _embed(name: str, size: int, net: Layers) -> dict[str, Value]:
-    states = net.lookup(
-        _table(net, f"{name}.table", size), net.graph.input("ids", ANY, dtype="int32")
-    )
-    return {
-        "states": net.each("MUL", states, net.width**0.5) if net.config.scale_embedding else states
-    }
+    table = _table(net, f"{name}.table", size)
+    states = net.lookup(table, net.graph.input("ids", ANY, dtype="int32"))
+    if net.config.scale_embedding:
+        states = net.each("MUL", states, net.width**0.5)
+    return {"states": states}
 
 
 def _positions(stack: str, net: Layers) -> dict[str, Value]:
-    config, ids = net.config, net.graph.input("ids", ANY, dtype="int32")
+    config = net.config
+    ids = net.graph.input("ids", ANY, dtype="int32")
     name = "positions" if config.positions == "learned" else "relative_bias"
-    table = net.weights.read(f"{stack}.{name}.table", position_table(config, stack))
+    table = net.weights.read(f"{stack}.{name}.table", position_table_shape(config, stack))
     return {"rows": net.lookup(net.graph.file.constant(table), ids)}
 
 
 def _logits(net: Layers) -> dict[str, Value]:
-    config, states = net.config, net.graph.input("states", ANY, net.width)
-    name, size = "table" if config.tie_output else "output_table", config.vocabulary_size
-    table = _table(net, f"embedding.{name}", size)
+    config, size = net.config, net.config.vocabulary_size
+    states = net.graph.input("states", ANY, net.width)
+    table = _table(net, "embedding.table" if config.tie_output else "embedding.output_table", size)
     if config.scale_output:
         states = net.each("MUL", states, net.width**-0.5)
     bias = net.weights.vector("embedding.bias", (size,)) if config.output_bias else None
@@ -105,30 +105,27 @@ def _from_features(net: Layers) -> dict[str, Value]:
 
 
 def _from_waveform(net: Layers) -> dict[str, Value]:
-    config, read, own = net.config, net.weights.read, "encoder.front_end"
+    config, read = net.config, net.weights.read
+    path = "encoder.front_end"
     states = net.graph.input("features", 1, 1, ANY, 1, least=SAMPLE_RATE)
     if config.audio_norm == "clip":
         states = net.standardise(states, 1e-7, axis=2)
     for number, (width, size, stride) in enumerate(config.convolutions):
-        name = f"{own}.convolutions.{number}"
+        name = f"{path}.convolutions.{number}"
         bias = read(f"{name}.bias", (width,)) if config.convolution_bias else None
-        states = net.convolve(
-            states, read(f"{name}.kernel", (size, states.shape[-1], width)), bias, stride
-        )
-        if config.convolution_norm == "layer" or not number:
-            states = net.layer_norm(
-                name, states, 1e-5, 3 if config.convolution_norm == "layer" else 2
-            )
+        kernel = read(f"{name}.kernel", (size, states.shape[-1], width))
+        states = net.convolve(states, kernel, bias, stride)
+        if config.convolution_norm == "layer":
+            states = net.layer_norm(name, states, 1e-5, axis=3)
+        elif number == 0:  # A group norm with one channel in each group normalises over time.
+            states = net.layer_norm(name, states, 1e-5, axis=2)
         states = net.activate("gelu", states)
-    states = net.layer_norm(f"{own}.norm", states, config.norm_epsilon)
-    states, size = (
-        net.dense(f"{own}.projection", states, net.width, exact=True),
-        config.position_kernel,
-    )
-    kernel = read(f"{own}.position_kernel", (size, net.width // config.position_groups, net.width))
-    mixed = net.convolve(
-        states, kernel, read(f"{own}.position_bias", (net.width,)), 1, (size // 2, (size - 1) // 2)
-    )
+    states = net.layer_norm(f"{path}.norm", states, config.norm_epsilon)
+    states = net.dense(f"{path}.projection", states, net.width, exact=True)
+    size = config.position_kernel
+    kernel = read(f"{path}.position_kernel", (size, net.width // config.position_groups, net.width))
+    bias = read(f"{path}.position_bias", (net.width,))
+    mixed = net.convolve(states, kernel, bias, 1, (size // 2, (size - 1) // 2))
     return {"states": net.each("ADD", states, net.activate("gelu", mixed))}
 
 
@@ -137,104 +134,95 @@ def _queries_keys_values(net: Layers, name: str, states: Value, layout: Value) -
 
 
 def _encode(convolutional: bool, net: Layers) -> dict[str, Value]:
-    """Audio comes one clip at a time, so only its relative positions need a bias."""
-    config, inputs = net.config, net.graph.input("states", ANY, ANY, net.width)
-    is_biased, layout = (
-        config.source == "text" or config.positions == "relative",
-        net.layout(inputs),
-    )
+    """Builds the encoder. Audio comes unpadded, so it needs a bias only for relative positions."""
+    config = net.config
+    inputs = net.graph.input("states", ANY, ANY, net.width)
+    layout = net.layout(inputs)
+    is_biased = config.source == "text" or config.positions == "relative"
     bias = net.graph.input("bias", ANY, ANY, ANY, ANY) if is_biased else None
 
     def attend(name: str, states: Value) -> Value:
-        whole = _queries_keys_values(net, name, states, layout)
+        qkv = _queries_keys_values(net, name, states, layout)
         if bias or net.heads % _HEADS_AT_ONCE:
-            return net.merge_heads(name, net.attend(whole[0], whole[1:], bias)[0])
-        starts = range(0, net.heads, _HEADS_AT_ONCE)
-        groups = ([net.part(x, 1, start, _HEADS_AT_ONCE) for x in whole] for start in starts)
-        return net.merge_heads(
-            name, net.join([net.attend(x[0], x[1:], None)[0] for x in groups], 1)
-        )
+            return net.merge_heads(name, net.attend(qkv[0], qkv[1:], bias)[0])
+        contexts = []
+        for start in range(0, net.heads, _HEADS_AT_ONCE):
+            query, keys, values = (net.part(x, 1, start, _HEADS_AT_ONCE) for x in qkv)
+            contexts.append(net.attend(query, (keys, values), None)[0])
+        return net.merge_heads(name, net.join(contexts, 1))
 
     def block(name: str, states: Value) -> Value:
         if convolutional:
-            states = net.residual(f"{name}.convolution", states, lambda _, x: _mix(net, name, x))
+            path = f"{name}.convolution"
+            states = net.residual(path, states, lambda _, x: _convolution_module(net, name, x))
         return net.residual(f"{name}.self_attention", states, attend)
 
     return {"encoded": net.stack("encoder", inputs, config.num_encoder_layers, block)}
 
 
-def _mix(net: Layers, name: str, states: Value) -> Value:
-    """The Conformer's convolution module, over one row."""
-    width, both = net.width, net.dense(f"{name}.gate", states, 2 * net.width)
-    gated = net.each(
-        "MUL", net.part(both, 1, 0, width), net.each("LOGISTIC", net.part(both, 1, width, width))
-    )
+def _convolution_module(net: Layers, name: str, states: Value) -> Value:
+    """Adds the Conformer's convolution module, for a single row."""
+    width = net.width
+    both = net.dense(f"{name}.gate", states, 2 * width)
+    values, gate = net.part(both, 1, 0, width), net.part(both, 1, width, width)
+    gated = net.each("MUL", values, net.each("LOGISTIC", gate))
     kernel = net.weights.read(f"{name}.depthwise", (_DEPTHWISE_SIZE, width))
     inputs = (net.reshape(gated, 1, 1, ANY, width), kernel[None, None], kernel[0] * 0)
-    mixed = net.each(
-        "DEPTHWISE_CONV_2D",
-        *inputs,
-        padding=schema.Padding.SAME,
-        strideW=1,
-        strideH=1,
-        depthMultiplier=1,
-    )
+    options = {"padding": schema.Padding.SAME, "strideW": 1, "strideH": 1, "depthMultiplier": 1}
+    mixed = net.each("DEPTHWISE_CONV_2D", *inputs, **options)
     mixed = net.norm(f"{name}.depthwise_norm", net.reshape(mixed, ANY, width))
     return net.dense(f"{name}.pointwise", net.activate("silu", mixed), width)
 
 
 def _project(net: Layers) -> dict[str, Value]:
+    """Builds the graph that projects the encoder's states into the cross-attention KV cache."""
     inputs = net.graph.input("states", ANY, ANY, net.width)
-    states, layout, depth = (
-        net.reshape(inputs, ANY, net.width),
-        net.layout(inputs),
-        net.config.num_decoder_layers,
-    )
-    names = (
-        f"decoder.blocks.{i}.cross_attention.{x}" for i in range(depth) for x in ("key", "value")
-    )
+    states = net.reshape(inputs, ANY, net.width)
+    layout = net.layout(inputs)
+    blocks = [f"decoder.blocks.{i}" for i in range(net.config.num_decoder_layers)]
+    names = [f"{block}.cross_attention.{part}" for block in blocks for part in ("key", "value")]
     return {f"memory_{i}": net.split_heads(name, states, layout) for i, name in enumerate(names)}
 
 
 def _decode(net: Layers, shows_attention: bool = False) -> dict[str, Value]:
-    """Each block reads two `memory_` inputs and, if it is causal, two `cache_` ones: keys, values.
-
-    The caller adds the `new` ones to its cache. Rows that share a memory fold into its query axis.
-    """
-    graph, causal = net.graph, issubclass(KINDS[net.config.decoder], Autoregressive)
+    """Builds the decoder. Each block reads its cross-attention keys and values from two `memory_`
+    inputs. A causal block also reads two `cache_` inputs, and the caller adds the `new` output to
+    that KV cache. In `folded`, the beams of one source are folded into its query axis."""
+    graph = net.graph
+    causal = issubclass(KINDS[net.config.decoder], Autoregressive)
     outputs: dict[str, Value] = {}
     keys_first = causal and net.config.source == "audio" and not shows_attention
-    inputs, new = graph.input("states", ANY, ANY, net.width), list[Value]()
+    inputs = graph.input("states", ANY, ANY, net.width)
+    new: list[Value] = []
     layouts = net.layout(inputs), net.layout(graph.input("folded", ANY, ANY, net.width))
-    names = ("bias", "memory_bias", *["cache_bias", "identity"] * causal)
+    names = ("bias", "memory_bias", "cache_bias", "identity") if causal else ("bias", "memory_bias")
     biases = {name: graph.input(name, ANY, ANY, ANY, ANY) for name in names}
 
-    def stored(kind: str, name: str) -> list[Value]:
-        first = 2 * int(name.split(".")[2])
-        return [
-            graph.input(f"{kind}_{first + i}", ANY, net.heads, ANY, net.head_dim) for i in (0, 1)
-        ]
+    def cache_inputs(kind: str, name: str) -> list[Value]:
+        first = 2 * int(name.split(".")[2])  # The name starts with "decoder.blocks.<number>".
+        shape = (ANY, net.heads, ANY, net.head_dim)
+        return [graph.input(f"{kind}_{first + i}", *shape) for i in (0, 1)]
 
-    def attend_to_output(name: str, states: Value) -> Value:
+    def self_attention(name: str, states: Value) -> Value:
         query, keys, values = _queries_keys_values(net, name, states, layouts[0])
         if not causal:
             return net.merge_heads(name, net.attend(query, (keys, values), biases["bias"])[0])
         new.extend((keys, values))
-        parts = [(*stored("cache", name), biases["cache_bias"]), (keys, values, biases["bias"])]
+        cached = cache_inputs("cache", name)
+        parts = [(*cached, biases["cache_bias"]), (keys, values, biases["bias"])]
         return net.merge_heads(name, net.attend_to_parts(query, parts, biases["identity"]))
 
-    def attend_to_memory(name: str, states: Value) -> Value:
+    def cross_attention(name: str, states: Value) -> Value:
         query = net.split_heads(f"{name}.query", states, layouts[1])
-        context, weights = net.attend(
-            query, stored("memory", name), biases["memory_bias"], keys_first
-        )
+        memory = cache_inputs("memory", name)
+        context, weights = net.attend(query, memory, biases["memory_bias"], keys_first)
         if shows_attention:
             outputs[f"weights_{len(outputs)}"] = weights
         return net.merge_heads(name, context)
 
     def block(name: str, states: Value) -> Value:
-        states = net.residual(f"{name}.self_attention", states, attend_to_output)
-        return net.residual(f"{name}.cross_attention", states, attend_to_memory)
+        states = net.residual(f"{name}.self_attention", states, self_attention)
+        return net.residual(f"{name}.cross_attention", states, cross_attention)
 
     outputs["decoded"] = net.stack("decoder", inputs, net.config.num_decoder_layers, block)
     return outputs | ({"new": net.join(new, 1)} if causal else {})

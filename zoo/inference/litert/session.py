@@ -14,26 +14,27 @@ from zoo.inference.litert.c_api import Buffer, CompiledModel, library_path
 
 
 class LiteSession:
-    """Not for several threads at once."""
+    """A loaded LiteRT file. It is not thread-safe."""
 
     def __init__(self, path: Path) -> None:
         self.size = path.stat().st_size
         self._model = CompiledModel(path, cpu_threads(), _packed_weights(path))
 
     def run(self, graph: str, inputs: Mapping[str, Any], outputs: dict[str, Buffer]) -> None:
-        """An input is a `Buffer`, or an array to copy into one."""
+        """Runs a graph into `outputs`. An input is a `Buffer`, or an array to copy into one."""
         given = {name: x if isinstance(x, Buffer) else Buffer.of(x) for name, x in inputs.items()}
         self._model.run(graph, given, outputs)
 
     def apply(self, graph: str, output: str, shape: Sequence[int], **inputs: Any) -> np.ndarray:
-        """The one output of a graph."""
-        self.run(graph, inputs, {output: (result := Buffer.empty(*shape))})
+        """Runs a graph that has a single `output` of this `shape`, and returns that output."""
+        result = Buffer.empty(*shape)
+        self.run(graph, inputs, {output: result})
         return result.array
 
 
 def _packed_weights(path: Path) -> Path | None:
-    """A file of the weights in the order that this processor reads them. With it a model starts at
-    once and is in memory once, but it also runs without."""
+    """Returns a cached file of the weights as XNNPACK packs them for this CPU, or None if it cannot
+    be written. With that file a model starts at once, and is in memory only once."""
 
     def pack(folder: Path) -> None:
         CompiledModel(path, cpu_threads(), folder / "packed")

@@ -4,7 +4,7 @@ import importlib
 
 from zoo.pretrained.families.base import Family
 
-# Each is its module's name, and the `model_type` in its checkpoints' config.
+# Each name is both a module here and the `model_type` in that family's `config.json`.
 NAMES = (
     "t5",
     "whisper",

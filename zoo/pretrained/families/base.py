@@ -1,4 +1,4 @@
-"""What a family must say about its checkpoints, and how their weights become ours."""
+"""The description of a family of published checkpoints, and how its weights map to ours."""
 
 import functools
 import re
@@ -34,14 +34,14 @@ _TIED = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.w
 
 
 class Family(NamedTuple):
-    """Raise `UnsupportedError` for a variant that the blocks cannot express.
+    """A family's readers raise `UnsupportedError` for a variant that our blocks cannot express.
 
     Attributes:
-        config: their `config.json` as the fields of a `ModelConfig`.
-        parts: reads all that a `TextModel` or a `SpeechModel` holds besides the model.
-        names: regular substitutions that, in turn, make each of our weights' names into theirs.
-        tidy: changes their arrays in place, where a new name is not enough.
-        restore: `parts` for one of our folders, from what it stores under the family's name.
+        config: turns the checkpoint's `config.json` into the fields of a `ModelConfig`.
+        parts: reads the arguments of the stored model, other than the network.
+        names: regex substitutions that, applied in order, turn our weights' names into theirs.
+        tidy: changes the checkpoint's arrays in place, where renaming is not enough.
+        restore: replaces `parts` for one of our folders, given its section named after the family.
         kind: the key of its models' kind in `zoo.kinds.MODULES`.
     """
 
@@ -53,37 +53,38 @@ class Family(NamedTuple):
     kind: str = "text"
 
     def their_name(self, name: str) -> str:
-        for ours, theirs in self.names:
-            name = re.sub(ours, theirs, name)
+        for pattern, replacement in self.names:
+            name = re.sub(pattern, replacement, name)
         return name
 
     def read_weights(self, folder: Folder, tied: bool, shared: bool) -> tuple[Arrays, bool]:
-        """Their arrays, each once; and whether the output table is indeed tied. Unless `shared`,
-        the encoder has a table of its own."""
-        arrays = {
-            re.sub(r"^(model|transformer)\.", "", name): x for name, x in folder.weights().items()
-        }
+        """Returns the arrays without copies of tied tables, and whether the output table is really
+        tied. Unless `shared`, the encoder has an embedding table of its own."""
+        weights = folder.weights()
+        arrays = {re.sub(r"^(model|transformer)\.", "", name): x for name, x in weights.items()}
         table, output = map(self.their_name, ("embedding.table", "embedding.output_table"))
-        for name in (*(x for x in _TIED if shared or "encoder" not in x), *[output] * tied):
-            is_copy = name in arrays and name != table
-            if is_copy and np.array_equal(arrays.setdefault(table, arrays[name]), arrays[name]):
+        aliases = [name for name in _TIED if shared or "encoder" not in name]
+        if tied:
+            aliases.append(output)
+        for name in aliases:
+            is_alias = name in arrays and name != table
+            if is_alias and np.array_equal(arrays.setdefault(table, arrays[name]), arrays[name]):
                 del arrays[name]
         self.tidy(arrays)
         return arrays, tied and output not in arrays
 
     def renamed(self, arrays: Arrays, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
-        """Each array under our name and in our layout. None may be missing or unused."""
+        """Returns the arrays under our names and in our layout. None may be missing or unused."""
         names = {ours: self.their_name(ours) for ours in shapes}
         wanted = set(names.values())
         for problem, odd in (("missing", wanted - set(arrays)), ("unused", set(arrays) - wanted)):
             if odd:
                 raise UnsupportedError(f"{len(odd)} weights are {problem}, such as {min(odd)}")
-        return {
-            ours: LazyArray(
-                shapes[ours], functools.partial(_in_our_layout, ours, arrays[x], shapes[ours])
-            )
-            for ours, x in names.items()
-        }
+        renamed = {}
+        for ours, shape in shapes.items():
+            read = functools.partial(_in_our_layout, ours, arrays[names[ours]], shape)
+            renamed[ours] = LazyArray(shape, read)
+        return renamed
 
 
 def card(name: str, what: str) -> str:
@@ -91,22 +92,22 @@ def card(name: str, what: str) -> str:
     return f"# {name}\n\n{what}, read from a Hugging Face checkpoint.\n{terms}\n"
 
 
-def activation(theirs: str) -> str:
-    if theirs not in _ACTIVATIONS:
-        raise UnsupportedError(f"its activation is {theirs!r}")
-    return _ACTIVATIONS[theirs]
+def activation(name: str) -> str:
+    if name not in _ACTIVATIONS:
+        raise UnsupportedError(f"its activation is {name!r}")
+    return _ACTIVATIONS[name]
 
 
-def alike(theirs: Fields, name: str) -> int:
-    """A size that their config gives for each stack, and ours for both."""
-    if theirs.need(f"encoder_{name}") != theirs.need(f"decoder_{name}"):
+def shared_size(hf_config: Fields, name: str) -> int:
+    """Reads a size that the encoder and the decoder must share, since our config has only one."""
+    if hf_config.need(f"encoder_{name}") != hf_config.need(f"decoder_{name}"):
         raise UnsupportedError(f"encoder_{name} and decoder_{name} differ")
-    return theirs.need(f"encoder_{name}")
+    return hf_config.need(f"encoder_{name}")
 
 
-def _in_our_layout(name: str, theirs: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """PyTorch's kernels run the other way, and it flattens the heads."""
-    array = np.asarray(theirs)
-    array, sizes = array.T if name.endswith("kernel") else array, np.cumprod(shape)
+def _in_our_layout(name: str, stored: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Transposes a PyTorch kernel, and restores the axis of heads that PyTorch flattens."""
+    array = np.asarray(stored).T if name.endswith("kernel") else np.asarray(stored)
+    sizes = np.cumprod(shape)
     is_flattened = 0 < array.ndim < len(shape) and array.size == sizes[-1] and len(array) in sizes
     return array.reshape(shape) if is_flattened else array

@@ -13,38 +13,35 @@ from zoo.pretrained.folder import Folder
 
 logger = logging.getLogger(__name__)
 
-MOST_TOKENS = 4096  # Reading a prompt in one pass takes memory by the square of its length.
+_MAX_TOKENS = 4096  # The prompt is read in one pass, whose memory is quadratic in its length.
 _NEW_TOKENS = 256
 
 
-def config(theirs: Fields, positions: int) -> dict[str, Any]:
-    """Their padding is the end token, which also stands inside a chat. So ours is no token."""
-    end_id = _end_id(theirs)
+def config(hf_config: Fields, positions: int) -> dict[str, Any]:
+    """Returns the common config fields. These models pad with the end token, which also occurs
+    inside a chat, so we pad with -1."""
+    end_id = _end_id(hf_config)
     return {
         "decoder": "language_model",
         "num_encoder_layers": 0,
-        "vocabulary_size": theirs.need("vocab_size"),
-        "max_length": min(positions, MOST_TOKENS),
+        "vocabulary_size": hf_config.need("vocab_size"),
+        "max_length": min(positions, _MAX_TOKENS),
         "pad_id": -1,
-        "begin_id": theirs.get("bos_token_id", end_id),
+        "begin_id": hf_config.get("bos_token_id", end_id),
         "end_id": end_id,
         "scale_embedding": False,
     }
 
 
-def parts(name: str, folder: Folder, theirs: Fields, positions: int) -> dict[str, Any]:
-    described = described_in(folder, ["<|endoftext|>"])
-    tokenizer = BytePairTokenizer.of(described)
-    tokenizer.source_start = _added_first(described.section("post_processor"), tokenizer)
-    generation = fairseq.generation(folder, theirs)
-    lacking = [
-        x
-        for x in ("do_sample", "repetition_penalty")
-        if generation.values.get(x) not in (None, False, 1)
-    ]
-    for setting in lacking:
-        logger.warning(f"{generation.file} sets {setting}, which is not applied")
-    longest = min(generation.get("max_new_tokens", _NEW_TOKENS), positions - 1, MOST_TOKENS - 1)
+def parts(name: str, folder: Folder, hf_config: Fields, positions: int) -> dict[str, Any]:
+    tokenizer_json = described_in(folder, ["<|endoftext|>"])
+    tokenizer = BytePairTokenizer.of(tokenizer_json)
+    tokenizer.source_start = _added_first(tokenizer_json.section("post_processor"), tokenizer)
+    generation = fairseq.generation(folder, hf_config)
+    for setting in ("do_sample", "repetition_penalty"):
+        if generation.values.get(setting) not in (None, False, 1):
+            logger.warning(f"{generation.file} sets {setting}, which is not applied")
+    longest = min(generation.get("max_new_tokens", _NEW_TOKENS), positions - 1, _MAX_TOKENS - 1)
     return {
         "tokenizer": tokenizer,
         "decoding": DecodingOptions(max_length=longest),
@@ -53,15 +50,16 @@ def parts(name: str, folder: Folder, theirs: Fields, positions: int) -> dict[str
     }
 
 
-def _end_id(theirs: Fields) -> int:
-    """Of several, the last: chat models list the end of a turn after that of a text."""
-    ends = theirs.values.get("eos_token_id")
-    several = isinstance(ends, list) and ends
-    return theirs.need("eos_token_id", list[int])[-1] if several else theirs.need("eos_token_id")
+def _end_id(hf_config: Fields) -> int:
+    """Returns the last end token listed: chat models put the end of a turn after that of a text."""
+    ends = hf_config.values.get("eos_token_id")
+    if isinstance(ends, list) and ends:
+        return hf_config.need("eos_token_id", list[int])[-1]
+    return hf_config.need("eos_token_id")
 
 
 def _added_first(processor: Fields, tokenizer: BytePairTokenizer) -> list[int]:
-    """The special token that their tokenizer puts before every text, if it does."""
+    """Returns the special token, if any, that the post-processor puts before every text."""
     for step in [processor.values, *processor.get("processors", [], list[dict])]:
         first, *_ = Fields(step, processor.file).get("single", [], list[dict]) or [{}]
         if name := Fields(first, processor.file).section("SpecialToken").get("id", ""):
@@ -72,8 +70,8 @@ def _added_first(processor: Fields, tokenizer: BytePairTokenizer) -> list[int]:
 
 
 def _chat_template(folder: Folder) -> str:
-    given = folder.fields("tokenizer_config.json", optional=True).values.get("chat_template")
-    if isinstance(given, str):
-        return given
+    template = folder.fields("tokenizer_config.json", optional=True).values.get("chat_template")
+    if isinstance(template, str):
+        return template
     has_file = folder.has("chat_template.jinja")
     return folder.read("chat_template.jinja").decode(errors="replace") if has_file else ""

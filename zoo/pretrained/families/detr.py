@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.validation import Fields
-from zoo.pretrained.families.base import FAIRSEQ_NAMES, Family, activation, alike, card
+from zoo.pretrained.families.base import FAIRSEQ_NAMES, Family, activation, card, shared_size
 from zoo.pretrained.folder import Arrays, Folder
 
 NAMES = (
@@ -20,7 +20,7 @@ NAMES = (
     ("front_end.projection", "input_projection"),
     *FAIRSEQ_NAMES,
 )
-# From either kind of ResNet to our names, with `.conv` or `.norm` after each.
+# These turn either ResNet's names into ours, with `.conv` or `.norm` after each layer.
 _RESNET = (
     (r"^backbone\.(conv_encoder\.)?model\.", "front_end."),
     (r"embedder\.embedder|(?<=^front_end\.)(?=conv1|bn1)", "stem."),
@@ -37,46 +37,47 @@ _RESNET = (
 _NORM_EPSILON = 1e-5
 
 
-def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    backbone = theirs.section("backbone_config")
-    kind = backbone.get("backbone", backbone.get("model_type", theirs.get("backbone", "resnet50")))
-    if not re.fullmatch("resnet(50|101|152)?", kind) or backbone.get(
-        "downsample_in_bottleneck", False
-    ):
+def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    backbone = hf_config.section("backbone_config")
+    default = hf_config.get("backbone", "resnet50")
+    kind = backbone.get("backbone", backbone.get("model_type", default))
+    is_resnet = re.fullmatch("resnet(50|101|152)?", kind)
+    if not is_resnet or backbone.get("downsample_in_bottleneck", False):
         raise UnsupportedError(f"its backbone is {kind!r}, not a plain ResNet of bottlenecks")
-    if theirs.get("dilation", False) or theirs.get("position_embedding_type", "sine") != "sine":
+    is_dilated = hf_config.get("dilation", False)
+    if is_dilated or hf_config.get("position_embedding_type", "sine") != "sine":
         raise UnsupportedError("it has a dilated backbone, or learned positions")
     processor = folder.fields("preprocessor_config.json", optional=True)
-    size = processor.values.get("size", 800)  # Older ones have a number, and a `max_size`.
+    size = processor.values.get("size", 800)  # Older files have a number, and a `max_size`.
     sizes = Fields(size if isinstance(size, dict) else {"shortest_edge": size}, processor.file)
     if "shortest_edge" not in sizes.values:
-        raise UnsupportedError("it scales pictures otherwise than by their shorter side")
+        raise UnsupportedError("it does not resize pictures by their shorter side")
     fields = {
-        "num_labels": len(theirs.need("id2label", dict[str, str])),
-        "num_slots": theirs.need("num_queries"),
+        "num_labels": len(hf_config.need("id2label", dict[str, str])),
+        "num_slots": hf_config.need("num_queries"),
         "short_side": sizes.need("shortest_edge"),
         "long_side": sizes.get("longest_edge", processor.get("max_size", 1333)),
-        "num_encoder_layers": theirs.need("encoder_layers"),
-        "num_decoder_layers": theirs.need("decoder_layers"),
-        "hidden_dim": theirs.need("d_model"),
-        "intermediate_dim": alike(theirs, "ffn_dim"),
-        "num_heads": alike(theirs, "attention_heads"),
-        "activation": activation(theirs.get("activation_function", "relu")),
+        "num_encoder_layers": hf_config.need("encoder_layers"),
+        "num_decoder_layers": hf_config.need("decoder_layers"),
+        "hidden_dim": hf_config.need("d_model"),
+        "intermediate_dim": shared_size(hf_config, "ffn_dim"),
+        "num_heads": shared_size(hf_config, "attention_heads"),
+        "activation": activation(hf_config.get("activation_function", "relu")),
     }
     for ours, name in (("mean", "image_mean"), ("deviation", "image_std")):
-        fields |= {ours: processor.need(name, list[float])} if name in processor.values else {}
+        if name in processor.values:
+            fields[ours] = processor.need(name, list[float])
     return fields | _resnet_sizes(folder.weights())
 
 
 def _resnet_sizes(arrays: Arrays) -> dict[str, Any]:
-    """A timm backbone's config has only its name."""
+    """Reads the ResNet's sizes from its weights, since a timm backbone's config has only a name."""
     shapes = {_our_name(name.removeprefix("model.")): x.shape for name, x in arrays.items()}
     widths = collections.defaultdict(list)
     for name, shape in shapes.items():
-        if found := re.fullmatch(
-            r"front_end\.stages\.(\d)\.\d+\.convolutions\.2\.conv\.weight", name
-        ):
-            widths[found[1]].append(shape[0])
+        match = re.fullmatch(r"front_end\.stages\.(\d)\.\d+\.convolutions\.2\.conv\.weight", name)
+        if match:
+            widths[match[1]].append(shape[0])
     if not widths or "front_end.stem.conv.weight" not in shapes:
         raise UnsupportedError("its backbone is not a ResNet of bottlenecks")
     stages = [(len(widths[x]), widths[x][0]) for x in sorted(widths)]
@@ -84,15 +85,16 @@ def _resnet_sizes(arrays: Arrays) -> dict[str, Any]:
 
 
 def _our_name(name: str) -> str:
-    for theirs, ours in _RESNET if name.startswith("backbone.") else ():
-        name = re.sub(theirs, ours, name)  # type: ignore[call-overload]
+    if name.startswith("backbone."):
+        for pattern, replacement in _RESNET:
+            name = re.sub(pattern, replacement, name)  # type: ignore[call-overload]
     return name
 
 
-def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    names = theirs.need("id2label", dict[str, str])
+def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    names = hf_config.need("id2label", dict[str, str])
     if names.keys() != set(map(str, range(len(names)))):
-        raise ZooError(f"id2label in {theirs.file} does not count from 0")
+        raise ZooError(f"id2label in {hf_config.file} does not count from 0")
     labels = tuple(names[str(number)] for number in range(len(names)))
     return {"labels": labels, "card": card("DETR", "An object detector by Carion et al. 2020")}
 
@@ -100,16 +102,16 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
 def _tidy(arrays: Arrays) -> None:
     """Folds each batch norm into its convolution, and lays kernels out as `renamed` expects."""
     resnet = {_our_name(x): arrays.pop(x) for x in list(arrays) if x.startswith("backbone.")}
-    for own in [x.removesuffix(".conv.weight") for x in resnet if x.endswith(".conv.weight")]:
-        parts = [f"{own}.norm.{x}" for x in ("weight", "bias", "running_mean", "running_var")]
+    for layer in [x.removesuffix(".conv.weight") for x in resnet if x.endswith(".conv.weight")]:
+        parts = [f"{layer}.norm.{x}" for x in ("weight", "bias", "running_mean", "running_var")]
         if not resnet.keys() >= set(parts):
-            raise UnsupportedError(f"the batch norm of {own} is missing")
+            raise UnsupportedError(f"the batch norm of {layer} is missing")
         gain, shift, mean, variance = (np.asarray(resnet[x], "float32") for x in parts)
         gain = gain / np.sqrt(variance + _NORM_EPSILON)
-        kernel = np.asarray(resnet[f"{own}.conv.weight"], "float32") * gain[:, None, None, None]
-        arrays[f"{own}.weight"], arrays[f"{own}.bias"] = kernel, shift - mean * gain
+        kernel = np.asarray(resnet[f"{layer}.conv.weight"], "float32") * gain[:, None, None, None]
+        arrays[f"{layer}.weight"], arrays[f"{layer}.bias"] = kernel, shift - mean * gain
     for name in [name for name, x in arrays.items() if len(x.shape) == 4]:
-        arrays[name] = np.swapaxes(np.asarray(arrays[name]), 2, 3)  # Reversed, it is then ours.
+        arrays[name] = np.swapaxes(np.asarray(arrays[name]), 2, 3)  # `.T` then gives our layout.
 
 
 FAMILY = Family(_config, _parts, NAMES, _tidy, kind="detector")

@@ -30,31 +30,31 @@ NAMES = (
 )
 
 
-def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
+def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     for name in ("scale_attn_by_inverse_layer_idx", "add_cross_attention"):
-        if theirs.get(name, False):
+        if hf_config.get(name, False):
             raise UnsupportedError(f"it sets {name}")
-    return causal.config(theirs, theirs.need("n_positions")) | {
-        "num_decoder_layers": theirs.need("n_layer"),
-        "hidden_dim": theirs.need("n_embd"),
-        "intermediate_dim": theirs.get("n_inner", 4 * theirs.need("n_embd")),
-        "num_heads": theirs.need("n_head"),
-        "score": "scaled_dot" if theirs.get("scale_attn_weights", True) else "dot",
-        "activation": activation(theirs.get("activation_function", "gelu_new")),
-        "norm_epsilon": theirs.get("layer_norm_epsilon", 1e-5),
-        "dropout": theirs.get("resid_pdrop", 0.1),
-        "attention_dropout": theirs.get("attn_pdrop", 0.1),
+    return causal.config(hf_config, hf_config.need("n_positions")) | {
+        "num_decoder_layers": hf_config.need("n_layer"),
+        "hidden_dim": hf_config.need("n_embd"),
+        "intermediate_dim": hf_config.get("n_inner", 4 * hf_config.need("n_embd")),
+        "num_heads": hf_config.need("n_head"),
+        "score": "scaled_dot" if hf_config.get("scale_attn_weights", True) else "dot",
+        "activation": activation(hf_config.get("activation_function", "gelu_new")),
+        "norm_epsilon": hf_config.get("layer_norm_epsilon", 1e-5),
+        "dropout": hf_config.get("resid_pdrop", 0.1),
+        "attention_dropout": hf_config.get("attn_pdrop", 0.1),
         "positions": "learned",
-        "tie_output": theirs.get("tie_word_embeddings", True),
+        "tie_output": hf_config.get("tie_word_embeddings", True),
     }
 
 
-def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    return causal.parts("GPT-2", folder, theirs, theirs.need("n_positions"))
+def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    return causal.parts("GPT-2", folder, hf_config, hf_config.need("n_positions"))
 
 
 def _tidy(arrays: Arrays) -> None:
-    """Its kernels run as ours do, not as PyTorch's, and one holds queries, keys and values."""
+    """Splits the fused query-key-value kernel, and transposes the kernels to PyTorch's layout."""
 
     def part(array: Any, number: int, count: int) -> LazyArray:
         shape = (array.shape[-1] // count, *array.shape[:-1])
@@ -65,8 +65,8 @@ def _tidy(arrays: Arrays) -> None:
             del arrays[name]  # the causal mask
         elif ".c_attn." in name:
             fused = arrays.pop(name)
-            for number, own in enumerate(("query", "key", "value")):
-                arrays[name.replace("c_attn", own)] = part(fused, number, 3)
+            for number, projection in enumerate(("query", "key", "value")):
+                arrays[name.replace("c_attn", projection)] = part(fused, number, 3)
         elif re.search(r"\.c_(proj|fc)\.weight$", name):
             arrays[name] = part(arrays[name], 0, 1)
 

@@ -23,34 +23,36 @@ NAMES = (
 )
 
 
-def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    rope = Fields(theirs.get("rope_scaling", {}) | theirs.get("rope_parameters", {}), theirs.file)
-    if (kind := rope.get("rope_type", rope.get("type", "default"))) != "default":
+def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    settings = hf_config.get("rope_scaling", {}) | hf_config.get("rope_parameters", {})
+    rope = Fields(settings, hf_config.file)
+    kind = rope.get("rope_type", rope.get("type", "default"))
+    if kind != "default":
         raise UnsupportedError(f"its rotary positions are scaled ({kind})")
-    if theirs.get("attention_bias", False) != theirs.get("mlp_bias", False):
+    if hf_config.get("attention_bias", False) != hf_config.get("mlp_bias", False):
         raise UnsupportedError("attention_bias and mlp_bias differ")
-    return causal.config(theirs, theirs.need("max_position_embeddings")) | {
-        "num_decoder_layers": theirs.need("num_hidden_layers"),
-        "hidden_dim": theirs.need("hidden_size"),
-        "intermediate_dim": theirs.need("intermediate_size"),
-        "num_heads": theirs.need("num_attention_heads"),
-        "num_key_value_heads": theirs.get("num_key_value_heads", None, int),
-        "head_dim": theirs.get("head_dim", None, int),
-        "activation": activation(theirs.get("hidden_act", "silu")),
+    return causal.config(hf_config, hf_config.need("max_position_embeddings")) | {
+        "num_decoder_layers": hf_config.need("num_hidden_layers"),
+        "hidden_dim": hf_config.need("hidden_size"),
+        "intermediate_dim": hf_config.need("intermediate_size"),
+        "num_heads": hf_config.need("num_attention_heads"),
+        "num_key_value_heads": hf_config.get("num_key_value_heads", None, int),
+        "head_dim": hf_config.get("head_dim", None, int),
+        "activation": activation(hf_config.get("hidden_act", "silu")),
         "gated": True,
-        "use_bias": theirs.get("attention_bias", False),
+        "use_bias": hf_config.get("attention_bias", False),
         "norm": "rms",
-        "norm_epsilon": theirs.get("rms_norm_eps", 1e-6),
+        "norm_epsilon": hf_config.get("rms_norm_eps", 1e-6),
         "dropout": 0.0,
-        "attention_dropout": theirs.get("attention_dropout", 0.0),
+        "attention_dropout": hf_config.get("attention_dropout", 0.0),
         "positions": "rotary",
-        "rotary_wavelength": rope.get("rope_theta", theirs.get("rope_theta", 1e4), float),
-        "tie_output": theirs.get("tie_word_embeddings", False),
+        "rotary_wavelength": rope.get("rope_theta", hf_config.get("rope_theta", 1e4), float),
+        "tie_output": hf_config.get("tie_word_embeddings", False),
     }
 
 
-def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    return causal.parts("Llama", folder, theirs, theirs.need("max_position_embeddings"))
+def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    return causal.parts("Llama", folder, hf_config, hf_config.need("max_position_embeddings"))
 
 
 def _tidy(arrays: Arrays) -> None:

@@ -8,11 +8,11 @@ from zoo._core.validation import Fields
 from zoo.pretrained.families import fairseq
 from zoo.pretrained.families.base import Family, card
 from zoo.pretrained.families.vocabularies import fairseq_vocabulary, multilingual
-from zoo.pretrained.folder import Arrays, Folder
+from zoo.pretrained.folder import Folder
 
 _M2M100 = card("M2M100", "A multilingual translator by Fan et al. 2021")
 _NLLB = card("NLLB", "A multilingual translator by the NLLB Team 2022, for non-commercial use")
-# M2M100's, in the order of their tokens, which follow its vocabulary.
+# M2M100's language codes, in the order of their ids, which follow its vocabulary.
 _CODES = """
 af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga gd gl gu ha he hi
 hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml mn mr ms my ne nl no ns
@@ -22,25 +22,28 @@ zu
 _NLLB_CODE = re.compile("[a-z]{3}_[A-Z][a-z]{3}")
 
 
-def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    return fairseq.config(theirs) | {"sinusoids": "halves_inclusive", "first_position": 2}
+def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    return fairseq.config(hf_config) | {"sinusoids": "halves_inclusive", "first_position": 2}
 
 
-def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
+def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     settings = folder.fields("tokenizer_config.json", optional=True)
-    if is_m2m100 := folder.has("vocab.json"):
+    is_m2m100 = folder.has("vocab.json")
+    if is_m2m100:
         if settings.get("language_codes", "m2m100") != "m2m100":
             raise UnsupportedError("its language_codes are not those of M2M100")
-        ids, splitter = folder.fields("vocab.json").values, folder.read("sentencepiece.bpe.model")
+        ids = folder.fields("vocab.json").values
+        splitter = folder.read("sentencepiece.bpe.model")
         codes = {code: f"__{code}__" for code in _CODES.split()}
         ids = ids | {piece: token for token, piece in enumerate(codes.values(), len(ids))}
     else:
         names = folder.fields("special_tokens_map.json", optional=True).values | settings.values
         listed = names.get("additional_special_tokens") or names.get("extra_special_tokens")
         ids, splitter = fairseq_vocabulary(folder, _NLLB_CODE.findall(str(listed)))
-        if not (codes := {piece: piece for piece in ids if _NLLB_CODE.fullmatch(piece)}):
+        codes = {piece: piece for piece in ids if _NLLB_CODE.fullmatch(piece)}
+        if not codes:
             raise ZooError("its tokenizer's files name no languages")
-    generation = fairseq.generation(folder, theirs)
+    generation = fairseq.generation(folder, hf_config)
     return {
         "tokenizer": multilingual(folder, generation, ids, splitter, codes),
         "decoding": fairseq.decoding(generation, forced=1),
@@ -49,8 +52,4 @@ def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
     }
 
 
-def _tidy(arrays: Arrays) -> None:
-    fairseq.tidy(arrays, learned_positions=False)
-
-
-FAMILY = Family(_config, _parts, fairseq.NAMES, _tidy)
+FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy_sinusoidal)

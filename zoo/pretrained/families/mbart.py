@@ -10,7 +10,7 @@ from zoo.pretrained.families.vocabularies import fairseq_vocabulary, multilingua
 from zoo.pretrained.folder import Folder
 
 _CARD = card("mBART-50", "A multilingual translator by Tang et al. 2020")
-# In the order of their tokens, which follow the vocabulary.
+# The language codes, in the order of their ids, which follow the vocabulary.
 _CODES = """
 ar_AR cs_CZ de_DE en_XX es_XX et_EE fi_FI fr_XX gu_IN hi_IN it_IT ja_XX kk_KZ ko_KR lt_LT lv_LV
 my_MM ne_NP nl_XX ro_RO ru_RU si_LK tr_TR vi_VN zh_CN af_ZA az_AZ bn_IN fa_IR he_IL hr_HR id_ID
@@ -19,14 +19,15 @@ ur_PK xh_ZA gl_ES sl_SI
 """
 
 
-def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    return fairseq.config(theirs) | {"positions": "learned", "embedding_norm": True}
+def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    return fairseq.config(hf_config) | {"positions": "learned", "embedding_norm": True}
 
 
-def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    codes, generation = {code: code for code in _CODES.split()}, fairseq.generation(folder, theirs)
+def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    codes = {code: code for code in _CODES.split()}
+    generation = fairseq.generation(folder, hf_config)
     ids, splitter = fairseq_vocabulary(folder, list(codes))
-    if ids.get("sl_SI", theirs.need("vocab_size")) >= theirs.need("vocab_size"):
+    if ids.get("sl_SI", hf_config.need("vocab_size")) >= hf_config.need("vocab_size"):
         raise UnsupportedError("it is the mBART of 25 languages, which puts the language last")
     tokenizer = multilingual(folder, generation, ids, splitter, codes)
     decoding = fairseq.decoding(generation, 1)

@@ -7,9 +7,9 @@ from zoo.pretrained.families import t5
 from zoo.pretrained.folder import Folder
 
 
-def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    settings = {"feed_forward_proj": "gated-gelu"} | theirs.values
-    return t5.FAMILY.config(folder, theirs._replace(values=settings)) | {"scale_output": False}
+def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    settings = {"feed_forward_proj": "gated-gelu"} | hf_config.values
+    return t5.FAMILY.config(folder, hf_config._replace(values=settings)) | {"scale_output": False}
 
 
 FAMILY = t5.FAMILY._replace(config=_config)

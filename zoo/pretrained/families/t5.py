@@ -30,49 +30,49 @@ _NAMES = (
 )
 
 
-def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    feed_forward = theirs.get("feed_forward_proj", "relu")
+def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    feed_forward = hf_config.get("feed_forward_proj", "relu")
     if feed_forward not in _FEED_FORWARDS:
         raise UnsupportedError(f"feed_forward_proj is {feed_forward!r}, not relu or gated-gelu")
     activation, gated = _FEED_FORWARDS[feed_forward]
-    tied = theirs.get("tie_word_embeddings", True)
+    tied = hf_config.get("tie_word_embeddings", True)
     return {
-        "vocabulary_size": theirs.need("vocab_size"),
-        "max_length": theirs.get("n_positions", 512),
-        "pad_id": theirs.get("pad_token_id", 0),
-        "begin_id": theirs.get("decoder_start_token_id", 0),
-        "end_id": theirs.get("eos_token_id", 1),
-        "num_encoder_layers": theirs.need("num_layers"),
-        "num_decoder_layers": theirs.get("num_decoder_layers", theirs.need("num_layers")),
-        "hidden_dim": theirs.need("d_model"),
-        "intermediate_dim": theirs.need("d_ff"),
-        "num_heads": theirs.need("num_heads"),
-        "head_dim": theirs.need("d_kv"),
+        "vocabulary_size": hf_config.need("vocab_size"),
+        "max_length": hf_config.get("n_positions", 512),
+        "pad_id": hf_config.get("pad_token_id", 0),
+        "begin_id": hf_config.get("decoder_start_token_id", 0),
+        "end_id": hf_config.get("eos_token_id", 1),
+        "num_encoder_layers": hf_config.need("num_layers"),
+        "num_decoder_layers": hf_config.get("num_decoder_layers", hf_config.need("num_layers")),
+        "hidden_dim": hf_config.need("d_model"),
+        "intermediate_dim": hf_config.need("d_ff"),
+        "num_heads": hf_config.need("num_heads"),
+        "head_dim": hf_config.need("d_kv"),
         "score": "dot",
         "activation": activation,
         "gated": gated,
         "use_bias": False,
         "norm": "rms",
-        "norm_epsilon": theirs.get("layer_norm_epsilon", 1e-6),
-        "dropout": theirs.get("dropout_rate", 0.1),
+        "norm_epsilon": hf_config.get("layer_norm_epsilon", 1e-6),
+        "dropout": hf_config.get("dropout_rate", 0.1),
         "positions": "relative",
-        "relative_buckets": theirs.get("relative_attention_num_buckets", 32),
-        "relative_max_distance": theirs.get("relative_attention_max_distance", 128),
+        "relative_buckets": hf_config.get("relative_attention_num_buckets", 32),
+        "relative_max_distance": hf_config.get("relative_attention_max_distance", 128),
         "scale_embedding": False,
         "tie_output": tied,
-        "scale_output": theirs.get("scale_decoder_outputs", tied),
+        "scale_output": hf_config.get("scale_decoder_outputs", tied),
     }
 
 
-def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    # Tokens that a fine-tune added are only in tokenizer.json, which the Hub's T5s need not fetch.
-    described = folder._replace(repository=None).fields("tokenizer.json", optional=True)
-    if folder.has("spiece.model") and (folder.repository or not added_words(described)):
+def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    # A fine-tune's added tokens are only in tokenizer.json. It is not downloaded just to check.
+    tokenizer_json = folder._replace(repository=None).fields("tokenizer.json", optional=True)
+    if folder.has("spiece.model") and (folder.repository or not added_words(tokenizer_json)):
         tokenizer = Tokenizer.load(folder.path / "spiece.model")
     elif folder.has("tokenizer.json"):
         tokenizer = Tokenizer(as_sentence_pieces(folder.fields("tokenizer.json")))
     else:
-        raise UnsupportedError("it has no tokenizer; copy that of the T5 that it was made from")
+        raise UnsupportedError("it has no tokenizer; copy spiece.model from its base T5")
     return {"tokenizer": tokenizer, "mode": "by_prefix", "card": CARD}
 
 

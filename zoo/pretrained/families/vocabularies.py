@@ -3,7 +3,6 @@
 import base64
 import importlib
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.validation import Fields
@@ -12,16 +11,16 @@ from zoo.data.tokenizers.mapped_pieces import MappedPieces
 from zoo.pretrained.folder import Folder
 
 SPECIAL = ("<s>", "<pad>", "</s>", "<unk>")
-_MOST_TOKENS = 2**20
+_MAX_TOKENS = 2**20
 
 
 def in_order(ids: dict[str, int], special: Collection[str]) -> list[str]:
-    """The `pieces` of a `MappedPieces`."""
-    if not ids or not all(isinstance(x, int) and 0 <= x < _MOST_TOKENS for x in ids.values()):
+    """Lists the pieces by id, for a `MappedPieces`. A NUL marks special pieces and unused ids."""
+    if not ids or not all(isinstance(x, int) and 0 <= x < _MAX_TOKENS for x in ids.values()):
         raise ZooError("its vocabulary does not give each piece a number")
     pieces = ["\0"] * (max(ids.values()) + 1)
     for piece, token in ids.items():
-        pieces[token] = "\0" * (piece in special) + piece
+        pieces[token] = "\0" + piece if piece in special else piece
     return pieces
 
 
@@ -31,69 +30,75 @@ def token_of(name: str, ids: dict[str, int]) -> int:
     return ids[name]
 
 
-def ids_in(described: Fields) -> tuple[dict[str, int], set[str]]:
-    """Of a `tokenizer.json`: each piece's token, and which pieces are special."""
-    vocabulary, added = described.section("model").values.get("vocab"), _added(described)
+def ids_in(json_file: Fields) -> tuple[dict[str, int], set[str]]:
+    """Returns each piece's id in a `tokenizer.json`, and the set of its special pieces."""
+    vocabulary = json_file.section("model").values.get("vocab")
+    added = _added(json_file)
     if isinstance(vocabulary, list):
-        entries = described.section("model").need("vocab", list[list])
+        entries = json_file.section("model").need("vocab", list[list])
         vocabulary = {entry[0]: token for token, entry in enumerate(entries) if entry}
     else:
-        vocabulary = described.section("model").need("vocab", dict[str, int])
+        vocabulary = json_file.section("model").need("vocab", dict[str, int])
     ids = vocabulary | {x.need("content", str): x.need("id") for x in added}
     return ids, {x.need("content", str) for x in added if x.get("special", False)}
 
 
-def added_words(described: Fields) -> set[str]:
-    return {x.need("content", str) for x in _added(described) if not x.get("special", False)}
+def added_words(json_file: Fields) -> set[str]:
+    return {x.need("content", str) for x in _added(json_file) if not x.get("special", False)}
 
 
-def as_sentence_pieces(described: Fields) -> bytes:
-    """A `tokenizer.json` that was made from a SentencePiece model, as that model, with its ids."""
+def as_sentence_pieces(json_file: Fields) -> bytes:
+    """Rebuilds the SentencePiece model that a `tokenizer.json` came from, with the file's ids."""
     schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2").ModelProto
-    theirs, model, kinds = described.section("model"), schema(), schema.SentencePiece
-    if "Metaspace" not in str(described.values.get("pre_tokenizer")):
-        raise UnsupportedError(f"{described.file} was not made from a SentencePiece model")
-    (ids, special), words = ids_in(described), added_words(described)
-    is_unigram = isinstance(theirs.values["vocab"], list)
-    scores = dict(theirs.values["vocab"]) if is_unigram else {}
+    source = json_file.section("model")
+    model, kinds = schema(), schema.SentencePiece
+    if "Metaspace" not in str(json_file.values.get("pre_tokenizer")):
+        raise UnsupportedError(f"{json_file.file} was not made from a SentencePiece model")
+    ids, special = ids_in(json_file)
+    words = added_words(json_file)
+    is_unigram = isinstance(source.values["vocab"], list)
+    scores = dict(source.values["vocab"]) if is_unigram else {}
     model.trainer_spec.model_type = 1 if is_unigram else 2
     model.trainer_spec.byte_fallback = "<0x00>" in ids
     for token, piece in enumerate(in_order(ids, ())):
-        kind = kinds.CONTROL if piece in special | {"\0"} else kinds.NORMAL
-        kind = kinds.USER_DEFINED if piece in words else kinds.UNKNOWN if piece == "<unk>" else kind
         if model.trainer_spec.byte_fallback and piece.startswith("<0x"):
             kind = kinds.BYTE
+        elif piece in words:
+            kind = kinds.USER_DEFINED
+        elif piece == "<unk>":
+            kind = kinds.UNKNOWN
+        else:
+            kind = kinds.CONTROL if piece in special | {"\0"} else kinds.NORMAL
         name = f"<unused {token}>" if piece == "\0" else piece
-        model.pieces.add(
-            piece=name, score=scores.get(piece, -token), type=kind
-        )  # Early ones merge first.
-    for step in _steps(described.section("normalizer")):
+        score = scores.get(piece, -token)  # In BPE, pieces with lower ids merge first.
+        model.pieces.add(piece=name, score=score, type=kind)
+    for step in _steps(json_file.section("normalizer")):
         if table := step.get("precompiled_charsmap", ""):
             model.normalizer_spec.precompiled_charsmap = base64.b64decode(table)
     return model.SerializeToString()
 
 
 def fairseq_vocabulary(folder: Folder, codes: Sequence[str]) -> tuple[dict[str, int], bytes]:
-    """The ids and the splitter, where `codes` follow SentencePiece's pieces, which start at 4."""
+    """Returns the ids and the SentencePiece model. Its pieces start at id 4, and `codes` follow."""
     name = "sentencepiece.bpe.model"
     if folder.has("tokenizer.json"):
-        described = folder.fields("tokenizer.json")
-        is_original = folder.has(name) and added_words(described) <= {"<mask>", *codes}
-        return ids_in(described)[0], folder.read(name) if is_original else as_sentence_pieces(
-            described
-        )
+        json_file = folder.fields("tokenizer.json")
+        is_original = folder.has(name) and added_words(json_file) <= {"<mask>", *codes}
+        ids, _ = ids_in(json_file)
+        return ids, folder.read(name) if is_original else as_sentence_pieces(json_file)
     from zoo.data.tokenizers.sentence_pieces import Tokenizer
 
-    folder.read(name)
-    own = Tokenizer.load(folder.path / name)
-    pieces = [*SPECIAL, *map(own.piece, range(3, own.size)), *codes, "<mask>"]
-    return {piece: token for token, piece in enumerate(pieces)}, own.proto
+    folder.read(name)  # This downloads the file, or reports that it is missing.
+    model = Tokenizer.load(folder.path / name)
+    pieces = [*SPECIAL, *map(model.piece, range(3, model.size)), *codes, "<mask>"]
+    return {piece: token for token, piece in enumerate(pieces)}, model.proto
 
 
 def multilingual(
     folder: Folder, generation: Fields, ids: dict[str, int], splitter: bytes, codes: dict[str, str]
 ) -> MappedPieces:
-    """One whose sources and targets each start with their language. `codes` gives their pieces."""
+    """Returns a tokenizer that starts each source and target with a language token. `codes` maps
+    each language's code to its piece."""
     settings = folder.fields("tokenizer_config.json", optional=True)
     if settings.get("legacy_behaviour", False):
         raise UnsupportedError("its tokenizer puts the language last (legacy_behaviour)")
@@ -110,11 +115,11 @@ def multilingual(
     return with_languages(tokenizer, *(x if x in languages else None for x in (source, target)))
 
 
-def _added(described: Fields) -> list[Fields]:
-    return [Fields(x, described.file) for x in described.get("added_tokens", [], list[dict])]
+def _added(json_file: Fields) -> list[Fields]:
+    return [Fields(x, json_file.file) for x in json_file.get("added_tokens", [], list[dict])]
 
 
-def _steps(normalizer: Fields) -> Iterator[Any]:
+def _steps(normalizer: Fields) -> Iterator[Fields]:
     yield normalizer
     for step in normalizer.get("normalizers", [], list[dict]):
         yield from _steps(Fields(step, normalizer.file))

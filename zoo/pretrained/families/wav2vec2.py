@@ -38,52 +38,51 @@ _NAMES = (
 )
 
 
-def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
+def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     names = ("preprocessor_config.json", "processor_config.json")
     features = folder.fields(next(filter(folder.has, names), names[0]), optional=True)
     features = Fields(features.values | features.section("feature_extractor").values, features.file)
     if features.get("sampling_rate", 16_000) != 16_000:
         raise UnsupportedError("it is not for audio at 16 kHz")
-    if theirs.get("feat_extract_activation", "gelu") != "gelu":
+    if hf_config.get("feat_extract_activation", "gelu") != "gelu":
         raise UnsupportedError("its feat_extract_activation is not gelu")
-    layers = (theirs.need(f"conv_{x}", list[int]) for x in ("dim", "kernel", "stride"))
-    norm_first, tokenizer = theirs.get("do_stable_layer_norm", False), _tokenizer(folder, theirs)
+    layers = (hf_config.need(f"conv_{x}", list[int]) for x in ("dim", "kernel", "stride"))
+    norm_first = hf_config.get("do_stable_layer_norm", False)
+    tokenizer = _tokenizer(folder, hf_config)
     return {
         "source": "audio",
         "decoder": "none",
-        "vocabulary_size": theirs.need("vocab_size"),
+        "vocabulary_size": hf_config.need("vocab_size"),
         "max_length": 2048,
-        "pad_id": theirs.get("pad_token_id", 0),
-        "begin_id": theirs.get("pad_token_id", 0),
+        "pad_id": hf_config.get("pad_token_id", 0),
+        "begin_id": hf_config.get("pad_token_id", 0),
         "end_id": tokenizer.end_id,
-        "num_encoder_layers": theirs.need("num_hidden_layers"),
+        "num_encoder_layers": hf_config.need("num_hidden_layers"),
         "num_decoder_layers": 0,
-        "hidden_dim": theirs.need("hidden_size"),
-        "intermediate_dim": theirs.need("intermediate_size"),
-        "num_heads": theirs.need("num_attention_heads"),
-        "activation": activation(theirs.get("hidden_act", "gelu")),
-        "dropout": theirs.get("hidden_dropout", 0.1),
-        "norm_epsilon": theirs.get("layer_norm_eps", 1e-5),
+        "hidden_dim": hf_config.need("hidden_size"),
+        "intermediate_dim": hf_config.need("intermediate_size"),
+        "num_heads": hf_config.need("num_attention_heads"),
+        "activation": activation(hf_config.get("hidden_act", "gelu")),
+        "dropout": hf_config.get("hidden_dropout", 0.1),
+        "norm_epsilon": hf_config.get("layer_norm_eps", 1e-5),
         "norm_first": norm_first,
         "embedding_norm": not norm_first,
         "output_bias": True,
         "audio_norm": "clip" if features.get("do_normalize", True) else "fixed",
         "convolutions": list(zip(*layers, strict=False)),
-        "convolution_norm": theirs.get("feat_extract_norm", "group"),
-        "convolution_bias": theirs.get("conv_bias", False),
+        "convolution_norm": hf_config.get("feat_extract_norm", "group"),
+        "convolution_bias": hf_config.get("conv_bias", False),
         "positions": "convolution",
-        "position_kernel": theirs.need("num_conv_pos_embeddings"),
-        "position_groups": theirs.need("num_conv_pos_embedding_groups"),
+        "position_kernel": hf_config.need("num_conv_pos_embeddings"),
+        "position_groups": hf_config.need("num_conv_pos_embedding_groups"),
     }
 
 
-def _tokenizer(folder: Folder, theirs: Fields) -> MappedPieces:
+def _tokenizer(folder: Folder, hf_config: Fields) -> MappedPieces:
     if not folder.has("vocab.json"):
         raise UnsupportedError("it has no vocab.json; only one that was fine-tuned can transcribe")
-    settings, ids = (
-        folder.fields("tokenizer_config.json", optional=True),
-        folder.fields("vocab.json").values,
-    )
+    settings = folder.fields("tokenizer_config.json", optional=True)
+    ids = folder.fields("vocab.json").values
     if any(isinstance(x, dict) for x in ids.values()):
         raise UnsupportedError("it has an adapter for each language")
     special = {*SPECIAL, "[PAD]", "[UNK]"}
@@ -91,27 +90,24 @@ def _tokenizer(folder: Folder, theirs: Fields) -> MappedPieces:
     space = settings.values.get("word_delimiter_token", "|")
     pieces = ["▁" if x in (space, " ") else fold(x) for x in in_order(ids, special)]
     unknown = ids["[UNK]"] if "[UNK]" in ids else token_of("<unk>", ids)
-    # CTC writes no end, but our targets have one. No target that is learnt has the unknown token.
+    # Our targets need an end token. The unknown token can serve, as no training target holds it.
     return MappedPieces.of(pieces, b"", unknown, ids.get("</s>", unknown))
 
 
-def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    return {"tokenizer": _tokenizer(folder, theirs), "card": _CARD}
+def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    return {"tokenizer": _tokenizer(folder, hf_config), "card": _CARD}
 
 
 def _tidy(arrays: Arrays) -> None:
     for name in list(arrays):
         arrays[name.removeprefix("wav2vec2.")] = arrays.pop(name)
     arrays.pop("masked_spec_embed", None)
-    # The kernel is stored as a length for each tap, and a direction.
-    for pair in (
-        ("weight_g", "weight_v"),
-        [f"parametrizations.weight.original{i}" for i in (0, 1)],
-    ):
-        if all(f"{_POSITIONS}.{x}" in arrays for x in pair):
-            length, direction = (
-                np.asarray(arrays.pop(f"{_POSITIONS}.{x}"), "float32") for x in pair
-            )
+    # Weight normalisation stores the kernel as a length for each tap, and a direction.
+    parametrized = ("parametrizations.weight.original0", "parametrizations.weight.original1")
+    for pair in (("weight_g", "weight_v"), parametrized):
+        names = [f"{_POSITIONS}.{suffix}" for suffix in pair]
+        if all(name in arrays for name in names):
+            length, direction = (np.asarray(arrays.pop(name), "float32") for name in names)
             norm = np.sqrt(np.square(direction, dtype="float64").sum(axis=(0, 1)))
             arrays[f"{_POSITIONS}.weight"] = direction * (length / norm).astype("float32")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
-from zoo.pretrained.families.base import FAIRSEQ_NAMES, Family, alike, card
+from zoo.pretrained.families.base import FAIRSEQ_NAMES, Family, card, shared_size
 from zoo.pretrained.families.whisper.settings import special_tokens, tokenizer_json
 from zoo.pretrained.families.whisper.tokens import WhisperTokenizer, WhisperTokens
 from zoo.pretrained.folder import Arrays, Folder
@@ -22,36 +22,36 @@ _NAMES = (
 )
 
 
-def _config(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    tokens = special_tokens(folder, theirs)
+def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    tokens = special_tokens(folder, hf_config)
     return {
         "source": "audio",
-        "vocabulary_size": theirs.need("vocab_size"),
-        "max_length": theirs.need("max_target_positions"),
-        # Whisper pads with its end token. We need one that no target holds: "previous text".
+        "vocabulary_size": hf_config.need("vocab_size"),
+        "max_length": hf_config.need("max_target_positions"),
+        # Whisper pads with its end token. We need a token that no target holds.
         "pad_id": tokens.previous_text,
         "begin_id": tokens.start,
-        "end_id": theirs.need("eos_token_id"),
-        "num_encoder_layers": theirs.need("encoder_layers"),
-        "num_decoder_layers": theirs.need("decoder_layers"),
-        "hidden_dim": theirs.need("d_model"),
-        "intermediate_dim": alike(theirs, "ffn_dim"),
-        "num_heads": alike(theirs, "attention_heads"),
+        "end_id": hf_config.need("eos_token_id"),
+        "num_encoder_layers": hf_config.need("encoder_layers"),
+        "num_decoder_layers": hf_config.need("decoder_layers"),
+        "hidden_dim": hf_config.need("d_model"),
+        "intermediate_dim": shared_size(hf_config, "ffn_dim"),
+        "num_heads": shared_size(hf_config, "attention_heads"),
         "activation": "gelu",
-        "dropout": theirs.get("dropout", 0.0),
+        "dropout": hf_config.get("dropout", 0.0),
         "positions": "learned",
         "scale_embedding": False,
-        "num_mels": theirs.need("num_mel_bins"),
-        "max_seconds": theirs.need("max_source_positions") // 50,
+        "num_mels": hf_config.need("num_mel_bins"),
+        "max_seconds": hf_config.need("max_source_positions") // 50,
         "audio_norm": "fixed",
         "first_stride": 1,
         "pad_audio": True,
     }
 
 
-def _parts(folder: Folder, theirs: Fields) -> dict[str, Any]:
-    tokens = special_tokens(folder, theirs)
-    decoding = DecodingOptions(max_length=theirs.need("max_target_positions") // 2)
+def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
+    tokens = special_tokens(folder, hf_config)
+    decoding = DecodingOptions(max_length=hf_config.need("max_target_positions") // 2)
     return _with_tokenizer(folder, tokens) | {"decoding": decoding, "card": CARD}
 
 

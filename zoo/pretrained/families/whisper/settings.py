@@ -12,7 +12,7 @@ from zoo.pretrained.folder import Folder
 tokenizers = lazy_import("tokenizers")
 
 _ENGLISH_ONLY_SIZE = 51_864
-# In the order of their tokens. A fine-tune may name its language in either way.
+# The languages' names, in the order of their ids. A fine-tune may give a name or a code.
 _NAMES = """
 english chinese german spanish russian korean french japanese portuguese turkish polish catalan
 dutch arabic swedish italian indonesian hindi finnish vietnamese hebrew ukrainian greek malay czech
@@ -28,7 +28,7 @@ _OTHER_NAMES = {"mandarin": "zh", "burmese": "my", "castilian": "es", "flemish":
 
 
 def tokenizer_json(folder: Folder) -> bytes:
-    """Most fine-tunes have only the files that came before it."""
+    """Reads `tokenizer.json`, or builds it from the older files, which most fine-tunes have."""
     older = ("vocab.json", "merges.txt", "added_tokens.json")
     if folder.has("tokenizer.json"):
         return folder.read("tokenizer.json")
@@ -45,24 +45,23 @@ def tokenizer_json(folder: Folder) -> bytes:
     return made.to_str().encode()
 
 
-def special_tokens(folder: Folder, theirs: Fields) -> WhisperTokens:
-    """What the generation config leaves out is in the tokenizer, or in the model's config."""
-    own = folder.fields("generation_config.json", optional=True)
-    known = {x: theirs.values.get(x) for x in ("suppress_tokens", "begin_suppress_tokens")}
-    if "no_timestamps_token_id" not in own.values:
+def special_tokens(folder: Folder, hf_config: Fields) -> WhisperTokens:
+    """Reads the generation config, and fills its gaps from the tokenizer and the model's config."""
+    generation = folder.fields("generation_config.json", optional=True)
+    known = {x: hf_config.values.get(x) for x in ("suppress_tokens", "begin_suppress_tokens")}
+    if "no_timestamps_token_id" not in generation.values:
         ids, _ = ids_in(Fields.parse(tokenizer_json(folder), "tokenizer.json"))
         known["no_timestamps_token_id"] = token_of("<|notimestamps|>", ids)
-        if own.get("is_multilingual", theirs.need("vocab_size") != _ENGLISH_ONLY_SIZE):
+        if generation.get("is_multilingual", hf_config.need("vocab_size") != _ENGLISH_ONLY_SIZE):
             known["lang_to_id"] = {x: ids[x] for x in ids if re.fullmatch(r"<\|[a-z]{2,3}\|>", x)}
             known["task_to_id"] = {
                 x: token_of(f"<|{x}|>", ids) for x in ("transcribe", "translate")
             }
-    known["decoder_start_token_id"] = theirs.values.get("decoder_start_token_id")
-    settings = Fields(known | own.values, own.file)
-    languages = {
-        x.strip("<|>"): y for x, y in settings.get("lang_to_id", {}, dict[str, int]).items()
-    }
-    shape = [theirs.need(x) for x in ("encoder_layers", "decoder_layers", "num_mel_bins")]
+    known["decoder_start_token_id"] = hf_config.values.get("decoder_start_token_id")
+    settings = Fields(known | generation.values, generation.file)
+    language_ids = settings.get("lang_to_id", {}, dict[str, int])
+    languages = {piece.strip("<|>"): token for piece, token in language_ids.items()}
+    shape = [hf_config.need(x) for x in ("encoder_layers", "decoder_layers", "num_mel_bins")]
     return WhisperTokens(
         start=settings.need("decoder_start_token_id"),
         no_timestamps=settings.need("no_timestamps_token_id"),
@@ -71,19 +70,16 @@ def special_tokens(folder: Folder, theirs: Fields) -> WhisperTokens:
         suppress=settings.get("suppress_tokens", [], list[int]),
         suppress_first=settings.get("begin_suppress_tokens", [], list[int]),
         alignment_heads=settings.get("alignment_heads", [], list[list[int]]),
-        # Not from config.json, whose ids force English for some of the original checkpoints.
-        language=_language(own, languages) if languages else None,
+        # config.json is ignored here, since it forces English in some original checkpoints.
+        language=_language(generation, languages) if languages else None,
         translates=shape != [32, 4, 128],  # large-v3-turbo
     )
 
 
 def _language(generation: Fields, languages: dict[str, int]) -> str | None:
     if named := generation.get("language", "").strip("<|>").lower():
-        by_name = dict(
-            zip(_NAMES.split(), sorted(languages, key=languages.__getitem__), strict=False)
-        )
-        return (
-            named if named in languages else (by_name | _OTHER_NAMES).get(named.split()[0], named)
-        )
+        codes = sorted(languages, key=languages.__getitem__)
+        by_name = dict(zip(_NAMES.split(), codes, strict=False)) | _OTHER_NAMES
+        return named if named in languages else by_name.get(named.split()[0], named)
     forced = [pair[-1:] for pair in generation.get("forced_decoder_ids", [], list[list])]
     return next((code for code, token in languages.items() if [token] in forced), None)

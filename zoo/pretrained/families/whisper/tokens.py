@@ -1,16 +1,17 @@
-"""The special tokens through which Whisper is told what to do."""
+"""Whisper's prompter and tokenizer: the special tokens that select its language and task."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from zoo._core.errors import ZooError
+from zoo.config import ModelConfig
 from zoo.data.processors.prompter import Output, Prompter
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.decoding.program import Row
 
-DETECT = -1  # in a prompt, in place of a language's id
-DOUBTFUL = -1.0  # a mean log-probability, from Whisper's paper
+DETECT = -1  # In a prompt, this placeholder is replaced by the detected language's id.
+DOUBTFUL = -1.0  # Whisper's paper treats a lower mean log-probability as a failure.
 _RETRY_TEMPERATURES = (0.3, 0.6, 1.0)
 
 
@@ -19,9 +20,9 @@ class WhisperTokens(Prompter):
     """Ids from the checkpoint's generation config. An English-only model has no `languages`.
 
     Attributes:
-        suppress, suppress_first: never written; not written as the first token.
-        language: what to assume instead of detecting it.
-        translates: it was trained for that task.
+        suppress, suppress_first: tokens that are banned everywhere, and as the first token.
+        language: the language to assume instead of detecting one.
+        translates: whether the model was trained to translate.
     """
 
     family = "whisper"
@@ -38,7 +39,7 @@ class WhisperTokens(Prompter):
     translates: bool = True
 
     def __post_init__(self) -> None:
-        self.prompt()
+        self.prompt()  # This rejects an unknown language.
 
     @property
     def no_speech(self) -> int:
@@ -52,10 +53,11 @@ class WhisperTokens(Prompter):
     def codes(self) -> Sequence[str]:
         return list(self.languages)
 
-    def heads(self, config: Any) -> Sequence[Sequence[int]]:
-        """The later layers' serve where none are listed, or only those of a distilled model's
-        teacher."""
-        layers, heads, listed = config.num_decoder_layers, config.num_heads, self.alignment_heads
+    def heads(self, config: ModelConfig) -> Sequence[Sequence[int]]:
+        """Returns the alignment heads. If none are listed, or the list is that of a distilled
+        model's teacher, every head in the later half of the layers is used."""
+        layers, heads = config.num_decoder_layers, config.num_heads
+        listed = self.alignment_heads
         if listed and all(len(x) == 2 and 0 <= x[0] < layers and 0 <= x[1] < heads for x in listed):
             return listed
         return [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
@@ -63,22 +65,22 @@ class WhisperTokens(Prompter):
     def prompt(
         self, language: str | None = None, task: str = "transcribe", hints: Sequence[int] = ()
     ) -> list[int]:
-        code, known = (language or self.language or "").lower(), sorted(self.languages) or ["en"]
+        code = (language or self.language or "").lower()
+        known = sorted(self.languages) or ["en"]
         if code and code not in known:
             raise ZooError(f"unknown language code {code!r}; this model knows: {' '.join(known)}")
         if self.languages and task not in self.tasks:
             raise ZooError(f"this model has no token for the task {task}")
-        middle = (
-            [self.languages.get(code, DETECT), self.tasks[task]]
-            if self.languages
-            else super().prompt(task=task)
-        )
+        if self.languages:
+            middle = [self.languages.get(code, DETECT), self.tasks[task]]
+        else:
+            middle = super().prompt(task=task)
         earlier = [self.previous_text, *hints] if hints else []
         return [*earlier, self.start, *middle, self.no_timestamps]
 
     def caveats(self, task: str) -> list[str]:
         untrained = "large-v3-turbo was not trained to translate, and keeps the spoken language"
-        return [untrained] * (task == "translate" and not self.translates)
+        return [untrained] if task == "translate" and not self.translates else []
 
     def language_in(self, prompt: list[int]) -> str | None:
         codes = (code for code, token in self.languages.items() if token in prompt)
@@ -91,14 +93,14 @@ class WhisperTokens(Prompter):
         return dataclasses.replace(self, language=language)
 
     def search(self, *arguments: Any) -> Row:
-        from zoo.pretrained.families.whisper.search import search  # needs Keras
+        from zoo.pretrained.families.whisper.search import search  # It imports this module.
 
         return search(self, *arguments)
 
     def retried(
         self, outputs: list[Output], sample: Callable[[list[int], float], list[Output]]
     ) -> list[Output]:
-        """The cure for a loop or a doubtful result is to sample, ever more freely."""
+        """Temperature fallback: resamples looping or doubtful outputs at rising temperatures."""
         best = list(outputs)
         for temperature in _RETRY_TEMPERATURES:
             if rows := [row for row, x in enumerate(best) if _quality(x) < (True, DOUBTFUL)]:
@@ -109,7 +111,7 @@ class WhisperTokens(Prompter):
 
 
 class WhisperTokenizer(BytePairTokenizer):
-    """Text starts with a space, as every word does, and no added token is text."""
+    """Whisper's BPE. Every word gets a leading space, and added tokens never count as text."""
 
     def __init__(self, proto: bytes, tokens: WhisperTokens) -> None:
         super().__init__(proto, added_words=False)
