@@ -1,4 +1,4 @@
-"""The public names of the pipelines and the stored models."""
+"""The pipelines that `zoo.load` returns, their results, and the stored models that they run."""
 
 from zoo.inference.describer import Describer
 from zoo.inference.detector import Detection, Detector

@@ -1,4 +1,4 @@
-"""A loaded model from series of vectors to text, to call on arrays."""
+"""The pipeline from series of feature vectors to text."""
 
 import logging
 from collections.abc import Iterable
@@ -9,13 +9,13 @@ from zoo.decoding.program import Search
 from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.programs import SequencePrograms
-from zoo.inference.search import best_outputs
+from zoo.inference.search import AT_LIMIT, best_outputs
 from zoo.pretrained.stored import FeatureModel
 
 logger = logging.getLogger(__name__)
 
 
-class Describer(Pipeline):
+class Describer(Pipeline[FeatureModel, RunOptions]):
     """Turns series into texts.
 
     Args:
@@ -30,16 +30,17 @@ class Describer(Pipeline):
         super().__init__(feature_model, RunOptions(), options)
 
     def __call__(self, series: Iterable[Any], **options: Any) -> list[str]:
-        """The best output for each of the `series`, which are arrays `[steps, num_features]`, with
-        any `options` changed.
-        """
-        (stored, run), rows = self._settle(options), []
+        """Returns the best text for each of the `series`, which are arrays `[steps, num_features]`.
+        `options` apply to this call only."""
+        stored, run = self._resolve_options(options)
+        rows = []
         for number, values in enumerate(series, start=1):
             try:
                 rows.append(stored.processor.encode(values))
             except ZooError as error:
                 raise ZooError(f"series {number}: {error}") from None
         outputs = best_outputs(self, Search(stored.decoding), rows, run)
-        for number in (i for i, output in enumerate(outputs, start=1) if output.at_limit):
-            logger.warning(f"series {number}: the output stops at the length limit; see max_length")
+        for number, output in enumerate(outputs, start=1):
+            if output.at_limit:
+                logger.warning(f"series {number}: {AT_LIMIT}")
         return [output.text for output in outputs]

@@ -1,4 +1,4 @@
-"""A loaded object detector, to call on pictures, and its program."""
+"""The pipeline and the program of an object detector."""
 
 import dataclasses
 from pathlib import Path
@@ -16,7 +16,8 @@ from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import Pipeline
 from zoo.pretrained.stored import DetectorModel
 
-pictures, drawing = lazy_import("zoo.data.images"), lazy_import("zoo.inference.drawing")
+pictures = lazy_import("zoo.data.images")
+drawing = lazy_import("zoo.inference.drawing")
 
 
 class DetectionPrograms:
@@ -24,23 +25,23 @@ class DetectionPrograms:
         self.stored, self.models = stored, [stored.model]
 
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
-        for name in changes:
-            raise ZooError(f"{name} does not apply to a detector")
+        if changes:
+            raise ZooError(f"{next(iter(changes))} does not apply to a detector")
         return defaults
 
-    def build(self, name: ProgramKey) -> Program:
+    def build(self, key: ProgramKey) -> Program:
         return Program(self._detect, self.stored.processor.inputs, self.stored.model.variables)
 
     def _detect(self, inputs: Row) -> Row:
-        found = self.stored.model(inputs["source"])
-        chances = ops.softmax(found["logits"])[..., :-1]
-        scores, slots = ops.top_k(ops.max(chances, axis=-1), chances.shape[1])
-        boxes = backend.gather_rows(found["boxes"], slots)
+        outputs = self.stored.model(inputs["source"])
+        probabilities = ops.softmax(outputs["logits"])[..., :-1]  # The last class is "no object".
+        scores, slots = ops.top_k(ops.max(probabilities, axis=-1), probabilities.shape[1])
+        boxes = backend.gather_rows(outputs["boxes"], slots)
         centres, halves = boxes[..., :2], boxes[..., 2:] / 2
         return {
             "scores": scores,
             "slots": slots,
-            "labels": backend.gather_rows(backend.argmax(chances), slots),
+            "labels": backend.gather_rows(backend.argmax(probabilities), slots),
             "boxes": ops.clip(ops.concatenate([centres - halves, centres + halves], -1), 0, 1),
         }
 
@@ -59,15 +60,15 @@ class Detection(NamedTuple):
     box: tuple[float, float, float, float]
 
 
-class Detector(Pipeline):
-    """Finds the objects in pictures, each at its own size, so that none depends on another.
+class Detector(Pipeline[DetectorModel, DetectionOptions]):
+    """Finds objects in pictures. Pictures are not batched, so no result depends on padding.
 
     A picture is the path, the bytes or the open file of a JPEG, PNG or WebP; Pillow's image; or an
     array of uint8.
 
     Args:
         detector_model: the model and its labels.
-        **options: `threshold`, the least score that counts, and `engine`.
+        **options: `threshold`, the lowest score to report, and `engine`.
     """
 
     verb = "detect"
@@ -77,17 +78,17 @@ class Detector(Pipeline):
         super().__init__(detector_model, DetectionOptions(), options)
 
     def __call__(self, picture: Any, output: str | Path | None = None, **options: Any) -> Any:
-        """The `Detection`s in a `picture`, surest first; or for several in a list, a list for each.
+        """Returns the `Detection`s in a `picture`, best score first, or a list for each in a list.
 
         Args:
             output: a `.png`, `.jpg` or `.webp` file in which to draw one picture with its boxes.
-            **options: hold for this call.
+            **options: apply to this call only.
         """
         if isinstance(picture, list | tuple):
             if output:
                 raise ZooError("output takes one picture, not a list")
             return [self(one, **options) for one in picture]
-        _, run = self._settle(options)
+        _, run = self._resolve_options(options)
         if output:
             drawing.check_output(Path(output), picture)
         seen = look(self, picture, run)
@@ -97,11 +98,11 @@ class Detector(Pipeline):
 
 
 class Seen(NamedTuple):
-    image: Any  # upright, and perhaps smaller than its whole `size`
+    image: Any  # Pillow's image: upright, and perhaps scaled down from the original `size`
     size: tuple[int, int]
-    pixels: np.ndarray  # what the model got
+    pixels: np.ndarray  # the model's input
     objects: list[Detection]
-    slots: np.ndarray  # each object's
+    slots: np.ndarray  # the index of the object query that found each object
 
 
 def look(detector: Detector, picture: Any, run: DetectionOptions) -> Seen:
@@ -109,8 +110,9 @@ def look(detector: Detector, picture: Any, run: DetectionOptions) -> Seen:
     image, size = pictures.read_picture(picture, 2 * stored.model.config.long_side)
     program = engine.compile(Detect(), engine.choose_engine(run, workload=1))
     pixels = stored.processor.encode(image, size)
-    found = {name: x[0] for name, x in program.function({"source": pixels[None]}).items()}
-    boxes = (found["boxes"] * np.tile(size, 2)).tolist()
-    rows = zip(found["labels"], found["scores"].tolist(), boxes, strict=True)
-    objects = [Detection(stored.labels[x], y, tuple(z)) for x, y, z in rows if y >= run.threshold]
-    return Seen(image, size, pixels, objects, found["slots"][: len(objects)])
+    result = {name: x[0] for name, x in program.function({"source": pixels[None]}).items()}
+    boxes = (result["boxes"] * np.tile(size, 2)).tolist()
+    rows = zip(result["labels"], result["scores"].tolist(), boxes, strict=True)
+    objects = [Detection(stored.labels[label], score, tuple(box)) for label, score, box in rows]
+    objects = [detection for detection in objects if detection.score >= run.threshold]
+    return Seen(image, size, pixels, objects, result["slots"][: len(objects)])

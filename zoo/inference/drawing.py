@@ -1,9 +1,8 @@
-"""Draws objects' boxes on their picture."""
+"""Draws the boxes of detected objects on their picture."""
 
 import colorsys
 import io
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from zoo._core.errors import ZooError
 from zoo._core.files import check_outputs, write_atomically
+from zoo.inference.detector import Detection
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
@@ -21,12 +21,14 @@ def check_output(output: Path, picture: Any) -> None:
     check_outputs({str(output): output}, [("the picture itself", picture)])
 
 
-def with_boxes(image: Image.Image, size: tuple[int, int], objects: Sequence[Any]) -> Image.Image:
-    """Boxes are in the pixels of a picture of this `size`, which `image` may be a fraction of."""
-    image, scale = image.copy(), image.width / size[0]
-    pen, height = ImageDraw.Draw(image), max(max(image.size) // 50, 11)
+def with_boxes(image: Image.Image, size: tuple[int, int], objects: list[Detection]) -> Image.Image:
+    """Draws on a copy of `image`. Boxes are in pixels of the original `size`, before scaling."""
+    image = image.copy()
+    scale = image.width / size[0]
+    pen = ImageDraw.Draw(image)
+    height = max(max(image.size) // 50, 11)  # of the font
     font = ImageFont.load_default(height)
-    for label, score, box in reversed(objects):  # The surest go on top.
+    for label, score, box in reversed(objects):  # The best scores are drawn on top.
         left, top, right, bottom = (x * scale for x in box)
         hue = zlib.crc32(label.encode()) % 360 / 360
         colour = tuple(round(255 * x) for x in colorsys.hsv_to_rgb(hue, 0.9, 0.7))

@@ -1,5 +1,6 @@
-"""What every engine offers: it compiles a model's programs, and runs them over batches of rows."""
+"""The `Engine` interface, which compiles a model's programs and runs them on batches of rows."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,33 +14,33 @@ from zoo.data.batches import pad
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Input, Program, ProgramKey, Row
 
-_USUAL_PATHS = 5  # A cache grows with the beams, so past this many the batches get smaller.
-
-_MOST_THREADS = 8  # A step's ops are small, so more would only wait for one another.
+_USUAL_PATHS = 5  # The KV cache grows with the beam, so wider beams get smaller batches.
+_MOST_THREADS = 8  # A step's ops are small, so more threads would only wait for one another.
 
 
 def batches(
     program: Program, rows: Sequence[Row], size: int, few_shapes: bool
 ) -> Iterator[tuple[list[int], Row]]:
-    """Rows of like length, longest first: their numbers, and their batch.
+    """Yields the row indices and the padded batch of rows of similar length, longest first.
 
-    With `few_shapes`, heights and widths go by powers of two, since XLA compiles each shape.
+    With `few_shapes`, batch sizes and widths go by powers of two, since XLA compiles each shape.
     """
     padded = [name for name, spec in program.inputs.items() if spec.shape[:1] == (None,)]
     lengths = [max(len(row[name]) for name in padded) for row in rows]
-    order = sorted(range(len(rows)), key=lambda number: -lengths[number])
+    order = sorted(range(len(rows)), key=lambda i: -lengths[i])
     size = min(size * _USUAL_PATHS // max(program.paths, _USUAL_PATHS), _power_of_two(len(rows)))
-    usual, start = program.inputs["source"].usual, 0
+    usual_width = program.inputs["source"].usual
+    start = 0
     while start < len(order):
-        height = max(size // _power_of_two(-(-lengths[order[start]] // usual)), 1)
-        numbers = order[start : start + height]
-        # Spare rows copy a real one, so that they keep no search running.
-        filled = numbers + numbers[:1] * (height - len(numbers)) if few_shapes else numbers
+        height = max(size // _power_of_two(math.ceil(lengths[order[start]] / usual_width)), 1)
+        indices = order[start : start + height]
+        # Filler rows repeat a real row, so that they do not prolong the search.
+        filled = indices + indices[:1] * (height - len(indices)) if few_shapes else indices
         batch = {
-            name: stack([rows[number][name] for number in filled], spec, few_shapes)
+            name: stack([rows[i][name] for i in filled], spec, few_shapes)
             for name, spec in program.inputs.items()
         }
-        yield numbers, batch
+        yield indices, batch
         start += height
 
 
@@ -48,7 +49,7 @@ def stack(values: Sequence[Any], spec: Input, few_shapes: bool = False) -> np.nd
         return np.array(values, spec.dtype)
     width = max(spec.shortest, *map(len, values))
     if few_shapes:
-        width = min(spec.unit * _power_of_two(-(-width // spec.unit)), spec.longest)
+        width = min(spec.unit * _power_of_two(math.ceil(width / spec.unit)), spec.longest)
     return pad(values, (len(values), width), spec.padding, spec.dtype)
 
 
@@ -58,10 +59,10 @@ def _power_of_two(at_least: int) -> int:
 
 @dataclass(frozen=True)
 class RunOptions:
-    """How a job runs. None of this changes a result.
+    """Options that say how a job runs. None of them changes a result.
 
     Attributes:
-        engine: `"auto"`, `"litert"`, `"xla"` or `"graph"`: see docs/decoding.md.
+        engine: the engine's name: `"auto"`, `"litert"`, `"xla"` or `"graph"`. See docs/decoding.md.
         progress: show a progress bar on a terminal.
     """
 
@@ -74,26 +75,31 @@ class RunOptions:
 
 
 class Programs(Protocol):
-    """The tensor programs of one stored model, which any engine or export can run.
+    """Builds the tensor functions of one stored model, which any engine or export can run.
 
     Attributes:
-        models: its network, then those of any drafter or reranker.
+        models: the main network, followed by any draft model and reranker.
     """
 
     models: list[Any]
 
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
-        """The defaults with `changes`. Raises `ZooError` if the model cannot honour them."""
+        """Returns `defaults` with `changes`. Raises `ZooError` if the model cannot honour them."""
 
-    def build(self, name: ProgramKey) -> Program:
-        """The program that the key identifies, as a function of tensors."""
+    def build(self, key: ProgramKey) -> Program:
+        """Returns the program that `key` identifies, as a function of tensors."""
 
 
 class Engine:
-    """Runs the programs of one model.
+    """Compiles and runs the programs of one model: see `KerasEngine` and `LiteEngine`.
+
+    A subclass provides `programs`, `options`, `choose_engine` and `compile`, and inherits batching
+    from `run`. It may offer several ways to execute, each with an engine name such as `"xla"`.
 
     Attributes:
-        programs: builds each of them from its name, for an export.
+        programs: the model's `Programs`, from which exports build too.
+        has_keras_model: whether the model can be saved, explained and exported.
+        shows_attention: whether it can run `Attend`, which returns cross-attention weights.
     """
 
     programs: Any
@@ -101,29 +107,30 @@ class Engine:
     shows_attention = True
 
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
-        """The defaults with `changes`. Raises `ZooError` if the model cannot honour them."""
+        """Returns `defaults` with `changes`. Raises `ZooError` if the model cannot honour them."""
         raise NotImplementedError
 
     def choose_engine(self, options: RunOptions, workload: int) -> str:
-        """For a job of about that many sentences' work."""
+        """Returns the engine name for a job of about `workload` sentences, or raises `ZooError`."""
         raise NotImplementedError
 
-    def compile(self, name: ProgramKey, engine: str) -> Program:
-        """The program, as a function of NumPy arrays."""
+    def compile(self, key: ProgramKey, engine_name: str) -> Program:
+        """Returns the program that `key` identifies, as a function of NumPy arrays."""
         raise NotImplementedError
 
-    def run(self, name: ProgramKey, rows: Sequence[Row], options: RunOptions) -> list[Row]:
-        """Each row's results, which keep the padding of the batch that it went in."""
-        engine, found = self.choose_engine(options, len(rows)), {}
-        program = self.compile(name, engine)
+    def run(self, key: ProgramKey, rows: Sequence[Row], options: RunOptions) -> list[Row]:
+        """Returns each row's results, in order. They keep the padding of the row's batch."""
+        engine_name = self.choose_engine(options, len(rows))
+        by_row = {}
+        program = self.compile(key, engine_name)
         with progress_bar(options.progress) as bar:
             task = bar.add_task("Decoding", total=len(rows))
-            for numbers, batch in batches(program, rows, options.batch_size, engine == "xla"):
+            for indices, batch in batches(program, rows, options.batch_size, engine_name == "xla"):
                 results = program.function(batch)
-                for place, number in enumerate(numbers):
-                    found[number] = {key: values[place] for key, values in results.items()}
-                bar.advance(task, len(numbers))
-        return [found[number] for number in range(len(rows))]
+                for place, i in enumerate(indices):
+                    by_row[i] = {field: values[place] for field, values in results.items()}
+                bar.advance(task, len(indices))
+        return [by_row[i] for i in range(len(rows))]
 
 
 def cpu_threads() -> int:

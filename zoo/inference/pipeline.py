@@ -1,10 +1,10 @@
-"""What `zoo.load` returns: a model, its engine, and defaults that each call may change."""
+"""The base class of what `zoo.load` returns: a stored model, its engine and default options."""
 
 import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from zoo._core.errors import ZooError
 from zoo.inference.engine import Engine, RunOptions
@@ -13,33 +13,42 @@ from zoo.pretrained.stored import StoredModel
 
 logger = logging.getLogger(__name__)
 
+Stored = TypeVar("Stored", bound=StoredModel)
+Options = TypeVar("Options", bound=RunOptions)
 
-class Pipeline:
-    """`stored` is all that belongs to the model, with these defaults.
+
+class Pipeline(Generic[Stored, Options]):
+    """Turns a user's inputs into rows for an `Engine`, and the engine's results into outputs.
+
+    A subclass provides `verb`, `programs_class` and a `__call__`, which starts by passing its
+    keywords to `_resolve_options`. Its `__init__` passes on the stored model, its default
+    `RunOptions`, the user's options and any helper models. `Describer` is the shortest example.
 
     Attributes:
-        original: if its model is a converted stand-in, makes the same pipeline with the Keras one.
+        verb: what the pipeline does, such as `"translate"`.
+        programs_class: its `Programs`, which is called with the stored model and the helpers.
+        stored: the model and its tokenizer, with this pipeline's options as their defaults.
+        original: if the model was converted to LiteRT on loading, loads the Keras pipeline.
     """
 
     verb: ClassVar[str]
-    programs_class: ClassVar[type]  # what its engine runs: see `Programs`
-    _stored_options: ClassVar[Sequence[str]] = ()  # the run options that `_settle` puts in `stored`
-    name = ""  # what it was loaded by; of a path, only the last part
-    unexported: Sequence[str] = ()  # options that are set, and that no export could honour
+    programs_class: ClassVar[type]
+    _stored_options: ClassVar[Sequence[str]] = ()  # the run options that a model folder records
+    name = ""  # the name given to `zoo.load`, or the last part of the path
+    unexported: Sequence[str] = ()  # options that are set, but that no export can honour
 
-    def __init__(self, stored: Any, run: RunOptions, options: dict, **helpers: Any) -> None:
-        self.stored, self.engine = stored, self._make_engine(stored, helpers)
-        self.helped = any(helpers.values())  # by a drafter or a reranker inside its programs
+    def __init__(self, stored: Stored, run: Options, options: dict, **helpers: Any) -> None:
+        self.stored, self._run = stored, run
+        self.engine = self._make_engine(stored, helpers)
+        self.helped = any(helpers.values())  # Its programs include a draft model or a reranker.
         self.original: Callable[[], Pipeline] | None = None
-        self._run: Any = run
-        self.stored, self._run = self._settle(options)
-        self.tokenizer, self.run_options = self.stored.tokenizer, self._run
-        self.prompt = self.stored.processor.prompt()  # for an input that is taken in one piece
-        plain, harmless = vars(type(run)()), (*vars(RunOptions()), *self._stored_options)
-        changed = [
-            x for x, value in vars(self._run).items() if (value or None) != (plain[x] or None)
-        ]
-        self.unstored = [x for x in changed if x not in harmless]  # no folder has a place for them
+        self.stored, self._run = self._resolve_options(options)
+        self.run_options = self._run
+        self.tokenizer = self.stored.tokenizer
+        self.prompt = self.stored.processor.prompt()  # for an input that is not split
+        defaults, exempt = vars(type(run)()), (*vars(RunOptions()), *self._stored_options)
+        changed = [k for k, v in vars(self._run).items() if (v or None) != (defaults[k] or None)]
+        self.unstored = [name for name in changed if name not in exempt]  # no folder records these
 
     @property
     def model(self) -> Any:
@@ -47,9 +56,8 @@ class Pipeline:
         return on_keras(self).model
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        """Writes a model `folder`, with this pipeline's options as its defaults, and warns of those
-        that a folder cannot hold. It replaces a model that is there only with `overwrite`.
-        """
+        """Writes a model `folder` with this pipeline's options as its defaults, and warns of any
+        option that a folder cannot record. An existing model is replaced only with `overwrite`."""
         need_keras(self, "save")
         self.stored.save(folder, overwrite)
         for name in self.unstored:
@@ -65,32 +73,31 @@ class Pipeline:
 
         return KerasEngine(programs)
 
-    def _settle(self, changes: dict[str, Any]) -> tuple[Any, Any]:
-        """Hands each keyword to the options that it belongs to. None changes nothing."""
+    def _resolve_options(self, changes: dict[str, Any]) -> tuple[Stored, Options]:
+        """Returns the stored model and the run options for one call, with the keywords `changes`
+        applied. None means no change. A subclass extends this to check its own options."""
         given = {name: value for name, value in changes.items() if value is not None}
-        for name in given.keys() - vars(self._run) - vars(self.stored.decoding).keys():
-            raise ZooError(
-                f"this model has no option {name!r}; see docs/decoding.md for those it has"
-            )
-        own = {name: given.pop(name) for name in vars(self._run) if name in given}
-        run = dataclasses.replace(self._run, **own)
+        if unknown := given.keys() - vars(self._run) - vars(self.stored.decoding).keys():
+            raise ZooError(f"this model has no option {min(unknown)!r}; see docs/decoding.md")
+        run_changes = {name: given.pop(name) for name in vars(self._run) if name in given}
+        run = dataclasses.replace(self._run, **run_changes)
         if run.engine != "auto":
             on_keras(self)
-        self.engine.choose_engine(run, workload=0)  # It refuses an engine that it lacks.
+        self.engine.choose_engine(run, workload=0)  # Raises if that engine is unavailable.
         decoding = self.engine.options(self.stored.decoding, given)
         return dataclasses.replace(self.stored, decoding=decoding), run
 
 
-def on_keras(pipeline: Pipeline) -> Any:
-    """Puts the Keras model in the place of any stand-in, and returns the stored model."""
+def on_keras(pipeline: Pipeline[Stored, Any]) -> Stored:
+    """Replaces a model converted on loading by its Keras original, and returns the stored model."""
     if pipeline.original:
-        twin, pipeline.original = pipeline.original(), None
-        pipeline.stored = dataclasses.replace(pipeline.stored, model=twin.stored.model)
-        pipeline.engine = twin.engine
+        original, pipeline.original = pipeline.original(), None
+        pipeline.stored = dataclasses.replace(pipeline.stored, model=original.stored.model)
+        pipeline.engine = original.engine
     return pipeline.stored
 
 
 def need_keras(pipeline: Pipeline, verb: str) -> None:
     on_keras(pipeline)
     if not pipeline.engine.has_keras_model:
-        raise ZooError(f"cannot {verb} a LiteRT model; use its original")
+        raise ZooError(f"cannot {verb} a LiteRT model; load the model that it was exported from")

@@ -1,4 +1,4 @@
-"""A loaded classifier or tagger, to call on strings, and its programs."""
+"""The pipeline and the programs of a text classifier or a word tagger."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,26 +18,25 @@ from zoo.inference.pipeline import Pipeline
 from zoo.inference.text.translator import CHUNK_LINES
 from zoo.pretrained.stored import LabelModel
 
-# A text, whose words are what spaces part; or its words.
-Text = str | Sequence[str]
+Text = str | Sequence[str]  # a string, which is split at white space, or its words
 
 
 class LabelPrograms:
-    """Its search takes the likeliest label for the text, or for each word."""
+    """Implements `Programs`. Its search takes the likeliest label for the text or each word."""
 
     def __init__(self, stored: LabelModel) -> None:
         self.stored, self.models = stored, [stored.model]
 
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
-        for name in changes:
-            raise ZooError(f"{name} does not apply to a classifier or a tagger")
+        if changes:
+            raise ZooError(f"{next(iter(changes))} does not apply to a classifier or a tagger")
         return defaults
 
     def presets(self, options: DecodingOptions) -> dict[str, DecodingOptions]:
         return {}
 
-    def build(self, name: ProgramKey) -> Program:
-        function = self._search if isinstance(name, Search) else self._log_probs
+    def build(self, key: ProgramKey) -> Program:
+        function = self._search if isinstance(key, Search) else self._log_probs
         return Program(function, self.stored.processor.inputs, self.stored.model.variables)
 
     def _log_probs(self, inputs: Row) -> Row:
@@ -45,6 +44,7 @@ class LabelPrograms:
 
     def _search(self, inputs: Row) -> Row:
         labels, log_probs = likeliest(self.stored.model(inputs["source"])[:, None])
+        # The source's last column marks each word's first piece, which carries its tag.
         wanted = inputs["source"][:, None, :, -1] > 0 if self.stored.tags_words else labels >= 0
         labels, lengths = compact(labels, wanted)
         return Hypotheses(labels, lengths, mean_where(log_probs, wanted), lengths < 0)._asdict()
@@ -54,8 +54,8 @@ class Prediction(NamedTuple):
     """A classifier gives one label, and a tagger one for each word. An empty text gets none.
 
     Attributes:
-        words, labels: the text's words, and what it was given.
-        probabilities: `[labels, num_labels]`: for each, those of all the model's labels.
+        words, labels: the text's words, and the predicted labels.
+        probabilities: `[labels, num_labels]`: the distribution behind each predicted label.
     """
 
     words: list[str]
@@ -63,14 +63,14 @@ class Prediction(NamedTuple):
     probabilities: np.ndarray
 
 
-class Predictor(Pipeline):
+class Predictor(Pipeline[LabelModel, RunOptions]):
     """Labels texts, or their words, with a `label_model`. The options are those of `RunOptions`.
 
     A text that is longer than the model takes is cut into equal windows. A classifier then gives
     the label that is likeliest over them all.
 
     Attributes:
-        labels: the names of its outputs.
+        labels: the names of the model's classes.
     """
 
     verb = "predict"
@@ -81,9 +81,8 @@ class Predictor(Pipeline):
         self.labels = list(label_model.labels)
 
     def __call__(self, texts: str | Iterable[Text], **options: Any) -> Any:
-        """For one text or each of several `texts`: its label, or from a tagger its `(word, tag)`
-        pairs. `options` hold for this call.
-        """
+        """Returns the label of one text, or a list for several `texts`. In place of a label, a
+        tagger gives `(word, tag)` pairs. `options` apply to this call only."""
         outputs = [
             list(zip(words, labels, strict=True)) if self.stored.tags_words else "".join(labels)
             for words, labels, _ in self.stream(texts, **options)
@@ -93,22 +92,23 @@ class Predictor(Pipeline):
     def stream(
         self, texts: str | Iterable[Text], chunk_size: int | None = None, **options: Any
     ) -> Iterator[Prediction]:
-        """The `Prediction` of each of the `texts`, `chunk_size` at a time, with any `options`."""
-        _, run = self._settle(options)
-        each = [texts] if isinstance(texts, str) else texts
-        lines = itertools.starmap(_words, enumerate(each, start=1))
+        """Yields a `Prediction` for each of the `texts`, `chunk_size` at a time, with `options`."""
+        _, run = self._resolve_options(options)
+        inputs = [texts] if isinstance(texts, str) else texts
+        lines = itertools.starmap(_words, enumerate(inputs, start=1))
         while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
             yield from self._predict(chunk, run)
 
     def _predict(self, texts: list[list[str]], run: RunOptions) -> Iterator[Prediction]:
-        windows = [
-            self.tokenizer.windows(words, self.stored.model.config.max_length) for words in texts
-        ]
-        found = iter(self.engine.run(Labels(), [{"source": x} for y in windows for x in y], run))
-        for words, own in zip(texts, windows, strict=True):
-            parts = [next(found)["log_probs"] for _ in own]
+        max_length = self.stored.model.config.max_length
+        windows = [self.tokenizer.windows(words, max_length) for words in texts]
+        sources = [{"source": window} for of_text in windows for window in of_text]
+        results = iter(self.engine.run(Labels(), sources, run))
+        for words, of_text in zip(texts, windows, strict=True):
+            parts = [next(results)["log_probs"] for _ in of_text]
             if self.stored.tags_words:
-                parts = [x[np.flatnonzero(y[:, -1])] for x, y in zip(parts, own, strict=True)]
+                pairs = zip(parts, of_text, strict=True)
+                parts = [part[np.flatnonzero(window[:, -1])] for part, window in pairs]
             elif parts:
                 mean = np.mean(parts, axis=0)
                 parts = [mean - np.logaddexp.reduce(mean, axis=1)]

@@ -1,4 +1,4 @@
-"""The programs of any `Seq2Seq`: searching and scoring."""
+"""The programs of any `Seq2Seq`: search, teacher-forced scoring and cross-attention."""
 
 import functools
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from zoo.pretrained.stored import StoredModel
 
 
 class SequencePrograms:
-    """A subclass adds its own parts to the request, in `_decode`."""
+    """Implements `Programs`. A subclass overrides `_decode` to add to the `DecodeRequest`."""
 
     def __init__(self, stored: StoredModel) -> None:
         self.stored, self.model, self.processor = stored, stored.model, stored.processor
@@ -41,62 +41,62 @@ class SequencePrograms:
     def presets(self, options: DecodingOptions) -> dict[str, DecodingOptions]:
         return self.model.decoder.presets(options)
 
-    def build(self, name: ProgramKey) -> Program:
-        inputs, variables = self.processor.inputs, [x for y in self.models for x in y.variables]
-        if isinstance(name, Score | Attend):
+    def build(self, key: ProgramKey) -> Program:
+        inputs = self.processor.inputs
+        variables = [variable for model in self.models for variable in model.variables]
+        if isinstance(key, Score | Attend):
             inputs = inputs | {"target": self.processor.token_input}
-            read = functools.partial(self._score, name) if isinstance(name, Score) else self._attend
-            return Program(read, inputs, variables)
-        assert isinstance(name, Search)
-        options, decoder = name.options, self.model.decoder
-        if length := name.prompt_length or len(self.processor.prompt()):
+            if isinstance(key, Score):
+                return Program(functools.partial(self._score, key), inputs, variables)
+            return Program(self._attend, inputs, variables)
+        assert isinstance(key, Search)
+        options, decoder = key.options, self.model.decoder
+        if length := key.prompt_length or len(self.processor.prompt()):
             inputs = inputs | {"prompt": Input((length,))}
-        if name.prefixed:
+        if key.prefixed:
             if "prefix" not in decoder.takes:
                 raise ZooError(f"target_prefix does not apply to {decoder.description}")
             inputs = inputs | {"prefix": Input((None,), padding=-1)}
-        if name.drafted:
+        if key.drafted:
             self.check_drafting(options)
             inputs = inputs | {"draft": Input((None,), padding=self.model.config.end_id, unit=64)}
-        if name.banning:
+        if key.banning:
             inputs = inputs | {"banned": Input((None,), padding=-1)}
         if options.samples:
             shape = (options.n_best, self.model.config.max_length)
             inputs = inputs | {"noise": Input(shape, "float32")}
-        return Program(functools.partial(self._search, name), inputs, variables, options.paths)
+        return Program(functools.partial(self._search, key), inputs, variables, options.paths)
 
-    def _search(self, name: Search, inputs: Row) -> Row:
-        request = DecodeRequest(
-            inputs.get("prompt"), inputs.get("prefix"), noise=inputs.get("noise")
-        )
-        if name.banning:
-            request = request.plus(
-                bias=bias_against(inputs["banned"], self.model.config.vocabulary_size)
-            )
-        if name.drafted:
+    def _search(self, key: Search, inputs: Row) -> Row:
+        prompt, prefix, noise = map(inputs.get, ("prompt", "prefix", "noise"))
+        request = DecodeRequest(prompt, prefix, noise=noise)
+        if key.banning:
+            bias = bias_against(inputs["banned"], self.model.config.vocabulary_size)
+            request = request.plus(bias=bias)
+        if key.drafted:
             request = request.plus(drafter=follow(inputs["draft"]))
-        if name.watched:
+        if key.watched:
             request = request.plus(rules=[self._watch])
-        return self._decode(name, inputs, self._memory(inputs), request)
+        return self._decode(key, inputs, self._memory(inputs), request)
 
     def _watch(self, log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-        """A rule that changes nothing."""
+        """A logit rule that only reports the first row's tokens so far to `watcher`."""
 
-        def tell(tokens: Any, count: Any) -> None:
+        def report(tokens: Any, count: Any) -> None:
             if self.watcher:
                 self.watcher(tokens[: int(count)].tolist())
 
-        backend.call_python(tell, tokens[0, 0], ops.min(index))
+        backend.call_python(report, tokens[0, 0], ops.min(index))
         return log_probs
 
-    def _decode(self, name: Search, inputs: Row, memory: Memory, request: DecodeRequest) -> Row:
-        return generate(self.model, memory, name.options, request)._asdict()
+    def _decode(self, key: Search, inputs: Row, memory: Memory, request: DecodeRequest) -> Row:
+        return generate(self.model, memory, key.options, request)._asdict()
 
-    def _score(self, name: Score, inputs: Row) -> Row:
+    def _score(self, key: Score, inputs: Row) -> Row:
         target, decoder = inputs["target"], self.model.decoder
-        given = len(self.processor.prompt()[1:])
-        scores = decoder.score(self._memory(inputs), target, name.length_penalty, given)
-        return {"scores": scores, "lengths": count(decoder.scored(target)) - given}
+        prompt_length = len(self.processor.prompt()[1:])
+        scores = decoder.score(self._memory(inputs), target, key.length_penalty, prompt_length)
+        return {"scores": scores, "lengths": count(decoder.scored(target)) - prompt_length}
 
     def _attend(self, inputs: Row) -> Row:
         memory, target, decoder = self._memory(inputs), inputs["target"], self.model.decoder

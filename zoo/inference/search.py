@@ -12,6 +12,8 @@ from zoo.decoding.program import Row, Search
 from zoo.inference.engine import Engine, RunOptions
 from zoo.inference.pipeline import Pipeline
 
+AT_LIMIT = "the output stops at the length limit; see max_length"
+
 
 def search_rows(
     engine: Engine,
@@ -21,18 +23,16 @@ def search_rows(
     run: RunOptions,
     places: Sequence[Sequence[int]] | None = None,
 ) -> list[list[Output]]:
-    """Each row's hypotheses, best first.
+    """Returns each row's hypotheses, best first.
 
-    With a seed, a row's samples depend only on that and on the row's place, such as its line
-    number, and never on its batch. Rows with no `places` all get the same random numbers.
+    With a seed, a row's samples depend only on the seed and on the row's entry in `places`, such as
+    its line number, never on its batch. Without `places`, all rows get the same random numbers.
     """
     options = search.options
     if options.samples:
         shape = (options.n_best, processor.config.max_length)
-        seeds = [
-            None if options.seed is None else [options.seed, *place]
-            for place in places or [()] * len(rows)
-        ]
+        places = places or [()] * len(rows)
+        seeds = [None if options.seed is None else [options.seed, *place] for place in places]
         rows = [
             row | {"noise": np.random.default_rng(seed).random(shape, "float32")}
             for row, seed in zip(rows, seeds, strict=True)
@@ -46,7 +46,7 @@ def search_rows(
 def best_outputs(
     pipeline: Pipeline, search: Search, rows: Sequence[Row], run: RunOptions, retry: bool = True
 ) -> list[Output]:
-    """The best hypothesis for each row, after any retries that the model's family makes."""
+    """Returns the best hypothesis for each row, after any temperature fallback if `retry`."""
     found = search_rows(pipeline.engine, pipeline.stored.processor, search, rows, run)
     outputs = [hypotheses[0] for hypotheses in found]
     return retried(pipeline, search, rows, run, outputs) if retry else outputs
@@ -55,12 +55,12 @@ def best_outputs(
 def retried(
     pipeline: Pipeline, search: Search, rows: Sequence[Row], run: RunOptions, outputs: list[Output]
 ) -> list[Output]:
-    """Lets the model's prompter replace poor `outputs` by sampled ones."""
+    """Temperature fallback: lets the model's prompter replace poor `outputs` by sampled ones."""
 
-    def sample(numbers: list[int], temperature: float) -> list[Output]:
+    def sample(indices: list[int], temperature: float) -> list[Output]:
         sampling = search.options.override(temperature=temperature, seed=0)
-        freer = dataclasses.replace(search, options=sampling, drafted=False)
-        return best_outputs(pipeline, freer, [rows[number] for number in numbers], run)
+        sampled_search = dataclasses.replace(search, options=sampling, drafted=False)
+        return best_outputs(pipeline, sampled_search, [rows[i] for i in indices], run)
 
     prompter = pipeline.stored.processor.prompter
     return outputs if search.options.samples else prompter.retried(outputs, sample)
@@ -74,6 +74,7 @@ def _read_hypotheses(result: Row, processor: Processor, length_penalty: float) -
             continue
         tokens = result["tokens"][rank, : result["lengths"][rank]].tolist()
         log_prob = score * (len(tokens) + 1) ** (length_penalty - 1)
-        text, at_limit = processor.decode(tokens), bool(result["at_limit"][rank])
+        text = processor.decode(tokens)
+        at_limit = bool(result["at_limit"][rank])
         outputs.append(Output(tokens, text, score, log_prob, at_limit, prompt, result))
     return outputs

@@ -1,4 +1,4 @@
-"""Lays timed words out as cues that are fit to read, and writes those as SRT or WebVTT."""
+"""Groups timed words into readable subtitle cues, and writes the cues as SRT or WebVTT."""
 
 import heapq
 import html
@@ -6,11 +6,13 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from zoo._core.validation import bounded, check_fields
 from zoo._core.words import CLAUSE_END, SENTENCE_END, WORD, one_line
 
+if TYPE_CHECKING:
+    from zoo.inference.speech.transcript import Segment
 # SRT has no escapes, so what a player would read as markup or as timing gets a look-alike.
 _SRT_LOOK_ALIKES = str.maketrans("<>{}", "\u2039\u203a\uff5b\uff5d")
 _LONGEST_PAUSE = 1.0  # seconds inside a cue
@@ -18,7 +20,7 @@ _LONGEST_PAUSE = 1.0  # seconds inside a cue
 
 @dataclass(frozen=True)
 class Layout:
-    """The most that one cue may hold. The defaults are those of broadcasters' guidelines."""
+    """The size limits of one cue. The defaults follow broadcasters' guidelines."""
 
     max_line_width: int = bounded(42, 8, 10_000)
     max_lines: int = bounded(2, 1, 100)
@@ -29,7 +31,7 @@ class Layout:
 
 
 class _Unit(NamedTuple):
-    """A word, or as much of one as fits a line: its place in the text, and in time."""
+    """A word, or a piece of one that fits a line: its character offsets and its times."""
 
     first: int
     last: int
@@ -47,12 +49,13 @@ def label(channel: int | None) -> str:
     return "" if channel is None else f"[{channel}] "
 
 
-def pieces(segments: Iterable[Any], form: str, layout: Layout) -> Iterator[str]:
-    """An `srt` or `vtt` file, as its segments come."""
+def pieces(segments: Iterable["Segment"], form: str, layout: Layout) -> Iterator[str]:
+    """Yields the text of an `srt` or `vtt` file piece by piece, as the segments arrive."""
     if form == "vtt":
         yield "WEBVTT\n\n"
     for number, cue in enumerate(_in_order(segments, layout), start=1):
-        start, text = round(cue.start * 1000), "\n".join(cue.lines)
+        start = round(cue.start * 1000)
+        text = "\n".join(cue.lines)
         span = f"{_clock(start)} --> {_clock(max(round(cue.end * 1000), start + 10))}"
         if form == "vtt":
             yield f"{span}\n{html.escape(text, quote=False)}\n\n"
@@ -61,17 +64,17 @@ def pieces(segments: Iterable[Any], form: str, layout: Layout) -> Iterator[str]:
 
 
 def wrap(text: str, width: int) -> list[str]:
-    """The fewest lines, of like length, that end at punctuation where they can."""
+    """Breaks `text` into the fewest lines, of similar length, preferably at punctuation."""
     spans = list(_spans(text, width))
-    # The cheapest way to set the first n words: its cost, and where its last line starts.
+    # Dynamic programming: best[n] is the least cost of n words, and the start of their last line.
     best = [(0.0, 0)]
     for count, (_, last) in enumerate(spans, start=1):
-        ways, stop = [], _break_cost(text, last)
+        candidates, break_cost = [], _break_cost(text, last)
         for first in reversed(range(count)):
             if (size := last - spans[first][0]) > width:
                 break
-            ways.append((best[first][0] + 10 + stop / 3 + (size / width) ** 2, first))
-        best.append(min(ways))
+            candidates.append((best[first][0] + 10 + break_cost / 3 + (size / width) ** 2, first))
+        best.append(min(candidates))
     lines, count = [], len(spans)
     while count:
         lines.append(text[spans[best[count][1]][0] : spans[count - 1][1]])
@@ -79,8 +82,8 @@ def wrap(text: str, width: int) -> list[str]:
     return lines[::-1]
 
 
-def _in_order(segments: Iterable[Any], layout: Layout) -> Iterator[_Cue]:
-    """Segments of different channels overlap, so their cues may wait for the next segment."""
+def _in_order(segments: Iterable["Segment"], layout: Layout) -> Iterator[_Cue]:
+    """Yields cues by start time. Channels overlap, so a cue may wait for the next segment."""
     waiting: list[_Cue] = []
     for segment in segments:
         for cue in _cues(segment, layout):
@@ -90,29 +93,31 @@ def _in_order(segments: Iterable[Any], layout: Layout) -> Iterator[_Cue]:
     yield from sorted(waiting)
 
 
-def _cues(segment: Any, layout: Layout) -> list[_Cue]:
-    text, lead, width = one_line(segment.text), label(segment.channel), layout.max_line_width
+def _cues(segment: "Segment", layout: Layout) -> list[_Cue]:
+    text = one_line(segment.text)
+    lead = label(segment.channel)
+    width = layout.max_line_width
     if not segment.words and 0 < len(lines := wrap(lead + text, width)) <= layout.max_lines:
         return [_Cue(segment.start, segment.end, lines)] if text else []
     units = _units(segment, text, width - len(lead))
-    # The cheapest way to show the first n units: its cost, and where its last cue starts.
+    # Dynamic programming: best[n] is the least cost of n units, and the start of their last cue.
     best = [(0.0, 0)]
     for count, last in enumerate(units, start=1):
         pause = units[count].start - last.end if count < len(units) else 0
-        ways, stop = [], _break_cost(text, last.last) * max(1 - 2 * pause, 0)
+        candidates, break_cost = [], _break_cost(text, last.last) * max(1 - 2 * pause, 0)
         for first in reversed(range(count)):
-            own = units[first:count]
-            if len(own) > 1 and not _fits(own, len(lead), layout):
+            shown = units[first:count]
+            if len(shown) > 1 and not _fits(shown, len(lead), layout):
                 break
-            fill = (last.last - own[0].first) / width / layout.max_lines
-            hurried = max(1 - (last.end - own[0].start), 0)  # Under a second is hard to read.
-            ways.append((best[first][0] + 1 + stop + fill**2 + hurried, first))
-        best.append(min(ways))
+            fill = (last.last - shown[0].first) / width / layout.max_lines
+            hurried = max(1 - (last.end - shown[0].start), 0)  # Under a second is hard to read.
+            candidates.append((best[first][0] + 1 + break_cost + fill**2 + hurried, first))
+        best.append(min(candidates))
     cues, count = [], len(units)
     while count:
-        own = units[best[count][1] : count]
-        start, lines = own[0].start, wrap(lead + text[own[0].first : own[-1].last], width)
-        cues.append(_Cue(start, min(own[-1].end, start + layout.max_cue_seconds), lines))
+        shown = units[best[count][1] : count]
+        start, lines = shown[0].start, wrap(lead + text[shown[0].first : shown[-1].last], width)
+        cues.append(_Cue(start, min(shown[-1].end, start + layout.max_cue_seconds), lines))
         count = best[count][1]
     return cues
 
@@ -125,21 +130,20 @@ def _fits(units: Sequence[_Unit], lead: int, layout: Layout) -> bool:
     return (
         lines <= layout.max_lines
         and units[-1].end - units[0].start <= layout.max_cue_seconds
-        and units[1].start - units[0].end <= _LONGEST_PAUSE  # Later ones were checked before.
+        and units[1].start - units[0].end <= _LONGEST_PAUSE  # The caller checked later pauses.
     )
 
 
-def _units(segment: Any, text: str, width: int) -> list[_Unit]:
-    """Times come from the words, if they spell the text; else it is spread over the segment."""
+def _units(segment: "Segment", text: str, width: int) -> list[_Unit]:
+    """Times each unit by the segment's words if they match `text`, or else by interpolation."""
     timed = [(word.text, word.start, word.end) for word in segment.words]
     if "".join(x[0] for x in timed).replace(" ", "") != text.replace(" ", ""):
         timed = [(text, segment.start, segment.end)]
     times: list[tuple[float, float]] = []  # of each character but spaces
     for word, start, end in timed:
         size = len(word.replace(" ", ""))
-        times += itertools.pairwise(
-            start + (end - start) * i / max(size, 1) for i in range(size + 1)
-        )
+        edges = (start + (end - start) * i / max(size, 1) for i in range(size + 1))
+        times += itertools.pairwise(edges)
     before = list(itertools.accumulate((x != " " for x in text), initial=0))
     spans = _spans(text, width)
     return [_Unit(a, b, times[before[a]][0], times[before[b] - 1][1]) for a, b in spans]
@@ -148,16 +152,17 @@ def _units(segment: Any, text: str, width: int) -> list[_Unit]:
 def _spans(text: str, width: int) -> Iterator[tuple[int, int]]:
     for word in WORD.finditer(text):
         size = math.ceil(len(word[0]) / math.ceil(len(word[0]) / width))
-        yield from (
-            (at, min(at + size, word.end())) for at in range(word.start(), word.end(), size)
-        )
+        for at in range(word.start(), word.end(), size):
+            yield at, min(at + size, word.end())
 
 
 def _break_cost(text: str, at: int) -> float:
     before = text[max(at - 4, 0) : at]
     if at == len(text) or SENTENCE_END.search(before):
         return 0.0
-    return 0.2 if CLAUSE_END.search(before) else 1.0 if text[at] == " " else 1.5
+    if CLAUSE_END.search(before):
+        return 0.2
+    return 1.0 if text[at] == " " else 1.5
 
 
 def _clock(milliseconds: int) -> str:

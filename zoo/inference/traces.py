@@ -8,7 +8,7 @@ from zoo.decoding.program import Program
 
 
 def specs(program: Program) -> dict[str, tf.TensorSpec]:
-    """Heights and widths are left unknown, so that Python traces only once."""
+    """Returns the input signature. Batch size and length are unknown, so one trace serves all."""
     return {name: tf.TensorSpec([None, *x.shape], x.dtype) for name, x in program.inputs.items()}
 
 
