@@ -11,34 +11,37 @@ from zoo.data.processors.text import TextProcessor, framed
 from zoo.inference.text.search import TextRequest, Translation
 from zoo.inference.text.translator import Translator, searcher
 from zoo.pretrained.catalogue import DEFAULT_CHAT
+from zoo.pretrained.stored import TextModel
 
 logger = logging.getLogger(__name__)
 
 
 class Chat:
-    """Holds a conversation, through the model's own template.
+    """Holds a conversation, formatted by the model's chat template.
 
     Args:
-        loaded: a language model from `zoo.load`, whose options hold for each reply.
-        system: the system message, in place of any that the template has.
+        loaded: a language model from `zoo.load`, whose options apply to each reply.
+        system: the system message, which replaces the template's default.
 
     Attributes:
-        messages: each `{"role", "content"}` that the model still reads.
+        messages: the `{"role", "content"}` dicts that still fit the model's context.
     """
 
     def __init__(self, loaded: Translator, system: str | None = None) -> None:
-        if not getattr(loaded.stored, "chat_template", ""):
+        if not (isinstance(loaded.stored, TextModel) and loaded.stored.chat_template):
             raise ZooError(f"this model has no chat template; try {DEFAULT_CHAT}")
         if loaded.stored.prefix and not loaded.task:
             raise ZooError("a prefix does not apply to a chat; give a system message")
         check_text(system or "", "the system message")
-        self._loaded, self._turns = loaded, 0
+        self._loaded = loaded
+        self._turns = 0
         self.messages = [] if system is None else [{"role": "system", "content": system}]
 
     def __call__(self, text: str, on_text: Callable[[str], Any] | None = None) -> Translation:
-        """The reply to `text`. `on_text` gets each new piece of it, as it comes."""
+        """Returns the reply to `text`. `on_text` is called with each new piece of the reply."""
         check_text(text, "the message")
-        stored, shown = self._loaded.stored, ""
+        stored = self._loaded.stored
+        shown = ""
         messages, ids, warnings = self._fitting([*self.messages, {"role": "user", "content": text}])
         for warning in warnings:
             logger.warning(warning)
@@ -50,23 +53,26 @@ class Chat:
                 shown = reply
 
         def watch(tokens: list[int]) -> None:
-            show(stored.tokenizer.decode(tokens).rstrip("\ufffd \n"))  # That is half a character.
+            show(stored.tokenizer.decode(tokens).rstrip("\ufffd \n"))  # U+FFFD is half a character.
 
         self._turns += 1
         bare = TextProcessor(framed(stored.tokenizer, (), ()), stored.model.config, "", None)
         search = searcher(self._loaded, watch)
-        ((found, *_),) = search([TextRequest(bare, ids, [], (self._turns, 0))])
-        show(reply := stored.tokenizer.decode(found.tokens))
+        ((output, *_),) = search([TextRequest(bare, ids, [], (self._turns, 0))])
+        reply = stored.tokenizer.decode(output.tokens)
+        show(reply)
         self.messages = [*messages, {"role": "assistant", "content": reply}]
-        translation = Translation(reply, found.score, found.complete)
-        translation.warnings = (*warnings, *search.faults(reply, found.complete))
+        translation = Translation(reply, output.score, output.complete)
+        translation.warnings = (*warnings, *search.faults(reply, output.complete))
         return translation
 
     def _fitting(self, messages: list[dict[str, str]]) -> tuple[list[Any], list[int], list[str]]:
-        """The latest turns that leave room for a reply, their tokens, and what was dropped."""
-        stored, warnings = self._loaded.stored, list[str]()
-        config, first = stored.model.config, int(messages[0]["role"] == "system")
+        """Drops the oldest turns until a reply fits. Returns the messages, ids and warnings."""
+        stored = self._loaded.stored
+        config = stored.model.config
+        first = int(messages[0]["role"] == "system")  # The system message is never dropped.
         most = config.max_length - min(stored.decoding.max_length or 2**31, config.max_length // 2)
+        warnings: list[str] = []
         while True:
             ids = conversation_ids(stored.chat_template, messages, stored.tokenizer, config)
             if len(ids) <= most:

@@ -1,4 +1,7 @@
-"""Translates texts a sentence at a time, and keeps all that is not prose."""
+"""Translates prose a sentence at a time, and keeps its markup and spacing.
+
+`Document._sentences` splits unless `--split none` is given. With `--raw`, no line comes here.
+"""
 
 import functools
 import re
@@ -17,13 +20,13 @@ from zoo.inference.text.search import Searcher, TextRequest, Translation, joined
 from zoo.inference.text.sentences import fitting, sentence_spans
 from zoo.inference.text.tag_placement import align
 
-_MOST_ROUNDS = 8
-_MOST_MARKS = 120  # in a sentence; placing them recurses
+_MOST_ROUNDS = 8  # of translating a sentence again with other placeholders
+_MOST_MARKS = 120  # in a sentence; more could overflow the stack, since placing them recurses
 _LINE_BREAK = re.compile(r"\r?\n")
 
 
 class Line(NamedTuple):
-    """One input. `forced` is how its output must start."""
+    """One input, with the token ids of its target prefix (`forced`) and of its draft."""
 
     number: int
     text: str
@@ -41,7 +44,9 @@ class Document:
     """A line as its `sentences`, and the `gaps` before, between and after them."""
 
     def __init__(self, line: Line, glossary: Glossary | None) -> None:
-        self.line, self.gaps, self.warnings = line, list[str](), list[str]()
+        self.line = line
+        self.gaps: list[str] = []
+        self.warnings: list[str] = []
         processor, text = line.processor, line.text.rstrip()
         self.sentences: list[Sentence] = []
         self._wrapped: list[str] = []  # each sentence as it stood, with any line breaks
@@ -49,9 +54,10 @@ class Document:
         hidden = marks.hide(text)
         hidden = glossary.hide(hidden, marks) if glossary else hidden
         letters = sum(map(str.isalpha, hidden))
-        hidden, done = marks.hide_unspellable(hidden), 0
+        hidden = marks.hide_unspellable(hidden)
         if sum(map(str.isalpha, hidden)) < letters / 2:
             self.warnings.append("the model cannot read most of it, and left that as it was")
+        done = 0
         for start, end, sentence in self._sentences(hidden):
             if sentence.has_prose:
                 self.sentences.append(sentence)
@@ -71,8 +77,8 @@ class Document:
         return TextRequest(processor, ids, [] if part else forced, (number, part), draft)
 
     def check(self, part: int, written: Output) -> None:
-        """Warns of losses. `written` still has its stand-ins, like the source that it is held
-        against: restored markup would add to its length and its digits."""
+        """Warns if the output seems to have lost text. `written` must still have its placeholders,
+        as its source does, since restored markup would add to its length and its digits."""
         if not written.complete:
             return
         source = self.sentences[part].source
@@ -82,18 +88,17 @@ class Document:
             self.warnings.append(f"the model seems to have lost or cut the number {number}")
 
     def joined(self, translations: list[list[Output]]) -> Answer:
-        """The n-th best output is its sentences' n-th best, with their mean score."""
+        """Joins the sentences' n-th best outputs into the n-th best, with their mean score."""
         outputs = []
         for parts in zip(*translations, strict=False) if translations else [()]:
             texts = [self.gaps[0]]
             for i, part in enumerate(parts):
                 # Chinese has no space between sentences, but its translation may need one.
-                is_joint = i and not (texts[-1] or space_between(self.sentences[i - 1].source, "a"))
-                texts += [
-                    space_between(parts[i - 1].text, part.text) if is_joint else "",
-                    _rewrapped(part.text, self._wrapped[i]),
-                ]
-                texts.append(self.gaps[i + 1])
+                may_need_space = i and not (
+                    texts[-1] or space_between(self.sentences[i - 1].source, "a")
+                )
+                space = space_between(parts[i - 1].text, part.text) if may_need_space else ""
+                texts += [space, _rewrapped(part.text, self._wrapped[i]), self.gaps[i + 1]]
             outputs.append(joined_translation("".join(texts), parts))
         for sentence, (best, *_) in zip(self.sentences, translations, strict=True):
             if sentence.reorders(best.text):
@@ -120,26 +125,26 @@ class Document:
                 self.warnings.append("it is too long for the model, so it was split after all")
         for span in spans:
             for start, end in fitting(hidden, span, fits):
+                # Bypass the cache: retries change a `Sentence`, so equal texts must not share one.
                 yield start, end, sentence.__wrapped__(hidden[start:end])
 
 
 def _rewrapped(translation: str, source: str) -> str:
-    """The translation on as many lines as its source had."""
     if line_break := _LINE_BREAK.search(source):
         return line_break[0].join(wrapped_like(translation, _LINE_BREAK.split(source)))
     return translation
 
 
-def _is_cut(source: str, found: Output) -> bool:
-    """A Chinese or Japanese character says about as much as three letters."""
-    wanted, written = (len(x) + 2 * len(CJK.findall(x)) for x in (source, found.text))
-    is_wordless = any(map(str.isalpha, source)) and not any(map(str.isalnum, found.text))
-    return not found.tokens or is_wordless or (wanted > 60 and written < wanted / 2)
+def _is_cut(source: str, output: Output) -> bool:
+    """Whether the output looks truncated. A CJK character counts as three letters."""
+    wanted, written = (len(x) + 2 * len(CJK.findall(x)) for x in (source, output.text))
+    is_wordless = any(map(str.isalpha, source)) and not any(map(str.isalnum, output.text))
+    return not output.tokens or is_wordless or (wanted > 60 and written < wanted / 2)
 
 
 def lost_numbers(source: str, output: str) -> list[str]:
-    """The source's numbers that the output lacks, if it has fewer digits: 11 pm may become 23.
-    Those up to twelve, and round tens, are often spelt out."""
+    """Returns the source's numbers that the output lacks, but only if it has fewer digits, since 11
+    pm may become 23. Numbers up to twelve and round tens are often spelt out, so are ignored."""
     written = "".join(str(int(digit)) for digit in re.findall(r"\d", output))
     if len(written) >= len(re.findall(r"\d", source)):
         return []
@@ -148,36 +153,37 @@ def lost_numbers(source: str, output: str) -> list[str]:
 
 
 def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
+    """Translates all sentences, retries those that lost a placeholder, and restores markup."""
     parts = [(x, part) for x in documents for part in range(len(x.sentences))]
     sentences = [document.sentences[part] for document, part in parts]
     results: dict[int, tuple[TextRequest, list[Output]]] = {}
-    waiting, rounds = list(range(len(parts))), 0
+    waiting = list(range(len(parts)))
+    rounds = 0
     while waiting:
-        requests, rounds = [parts[i][0].request(parts[i][1]) for i in waiting], rounds + 1
-        results.update(zip(waiting, zip(requests, search(requests), strict=True), strict=True))
-        waiting = [
-            i
-            for i in waiting
-            if rounds < _MOST_ROUNDS and sentences[i].retry(results[i][1][0].text)
-        ]
+        rounds += 1
+        requests = [parts[i][0].request(parts[i][1]) for i in waiting]
+        for i, request, outputs in zip(waiting, requests, search(requests), strict=True):
+            results[i] = request, outputs
+        can_retry = rounds < _MOST_ROUNDS
+        waiting = [i for i in waiting if can_retry and sentences[i].retry(results[i][1][0].text)]
     for i, (document, part) in enumerate(parts):
         document.check(part, results[i][1][0])
     unplaced = {
-        (i, rank): (request, found)
+        (i, rank): (request, output)
         for i, (request, outputs) in results.items()
-        for rank, found in enumerate(outputs)
-        if found.tokens and sentences[i].needs_alignment(found.text)
+        for rank, output in enumerate(outputs)
+        if output.tokens and sentences[i].needs_alignment(output.text)
     }
     attention = dict(zip(unplaced, search.attention(list(unplaced.values())), strict=True))
 
     def restored(i: int) -> Iterator[Output]:
         request, outputs = results[i]
-        for rank, found in enumerate(outputs):
+        for rank, output in enumerate(outputs):
             aligner = functools.partial(align, attention=attention.get((i, rank)))
             if (i, rank) in attention:
-                pieces = request.processor.pieces(request.ids, found.tokens)
+                pieces = request.processor.pieces(request.ids, output.tokens)
                 aligner = functools.partial(aligner, pieces=pieces)
-            yield found._replace(text=sentences[i].restored(found.text, aligner))
+            yield output._replace(text=sentences[i].restored(output.text, aligner))
 
-    each = (list(restored(i)) for i in range(len(parts)))
-    return [x.joined([next(each) for _ in x.sentences]) for x in documents]
+    finished = (list(restored(i)) for i in range(len(parts)))
+    return [x.joined([next(finished) for _ in x.sentences]) for x in documents]

@@ -1,10 +1,9 @@
-"""Terms that must be translated in one way."""
+"""A glossary: source terms whose translations are forced."""
 
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
@@ -19,10 +18,10 @@ _COLUMNS = (
 
 
 class Glossary:
-    """From a table's path, or a mapping. A term matches whole words: in any letter case, unless it
-    is all capitals. The longest match wins, and then the one that is spelt exactly."""
+    """Reads `terms` from a table's path or a mapping. A term matches whole words in any letter
+    case, unless it is all capitals. The longest match wins, and then the exact spelling."""
 
-    def __init__(self, terms: Any) -> None:
+    def __init__(self, terms: str | Path | Mapping[str, str]) -> None:
         self._entries: dict[tuple[str, ...], dict[str, str]] = {}
         for place, source, target in _entries(terms):
             source, target = (unicodedata.normalize("NFC", one_line(x)) for x in (source, target))
@@ -34,18 +33,21 @@ class Glossary:
         self._sizes = sorted(set(map(len, self._entries)), reverse=True)
 
     def hide(self, text: str, marks: Marks) -> str:
+        """Replaces each term in `text` by a mark that holds its translation."""
+
         def forced(hidden: re.Match) -> str:  # A term may look like code, as node_js does.
             source, kind, _ = marks[hidden[0]]
             target = kind == "word" and self._target(tuple(map(_key, UNIT.findall(source))), source)
             return marks.add(target, "word") if target else hidden[0]
 
         text = re.sub(HIDDEN, forced, text)
-        units, parts, done = list(UNIT.finditer(text)), [], 0
+        units = list(UNIT.finditer(text))
+        parts, done = [], 0
         keys = tuple(_key(unit[0]) for unit in units)
         for first, unit in enumerate(units):
-            for size in (
-                x for x in self._sizes if first + x <= len(units) and unit.start() >= done
-            ):
+            for size in self._sizes:
+                if first + size > len(units) or unit.start() < done:
+                    continue
                 source = text[unit.start() : units[first + size - 1].end()]
                 if target := self._target(keys[first : first + size], source):
                     parts += [text[done : unit.start()], marks.add(target, "term", source)]
@@ -62,11 +64,11 @@ def _key(unit: str) -> str:
     return unicodedata.normalize("NFC", unit).casefold().replace("\u2019", "'")
 
 
-def _entries(terms: Any) -> Iterator[tuple[str, str, str]]:
+def _entries(terms: str | Path | Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
     if isinstance(terms, str | Path):
         try:
             for line, cells in read_table(Path(terms).expanduser(), _COLUMNS):
-                # A corpus keeps the quotes of a TSV with no header; terms have none of their own.
+                # `read_table` keeps the quotes in a TSV with no header, but terms never have any.
                 source, target = (re.sub(r'^"([^"]*)"$', r"\1", cell) for cell in cells)
                 yield f"{terms}:{line}", source, target
         except ZooError as error:

@@ -1,4 +1,4 @@
-"""Markdown's lines: the blocks that are not prose, and sentences that wrap over several lines."""
+"""Finds Markdown's blocks that are not prose, and joins and rewraps hard-wrapped sentences."""
 
 import bisect
 import itertools
@@ -9,21 +9,21 @@ from zoo._core.words import SENTENCE_END, space_between
 
 _MARKER = r"(?:[-*+]|\d{1,3}[.)]) "
 _FENCE = re.compile(rf"[\s>]*(?:{_MARKER})?\s*(`{{3,}}|~{{3,}})[^`~]*$")
-# A code span opens nothing. The last choice is a tag that goes on in the next line.
+_FRONT_MATTER = re.compile(r"(---|\+\+\+)\s*")
+# A code span opens nothing. The last alternative is a tag that continues on the next line.
 _OPENING = re.compile(
     r"`[^`]*`|<(!--|(?:pre|script|style)\b)"
     r"|<(?:(?:a|div|img|input|p|span)\s*|[a-z]\w*\s+[\w:-]+=[^<>]*)$",
     re.IGNORECASE,
 )
-
 _MARGIN = re.compile(r"[\s>]*")
-# What opens a block of Markdown, and so cannot go on with the line before.
+# The start of a Markdown block, which cannot continue the previous line.
 _BLOCK = re.compile(
     r"(?:[-*+]|\d+[.)]|#{1,6}|:)(?:\s|$)|[-=*_ ]+$|[|>]|```|~~~|:::|\$\$|\[[^]]*\]:|<[/!]"
     r"|<(?!(?:a|b|code|em|i|span|strong)\b)\w+[\s>/]"
 )
-# A line that nothing goes on from: a heading, a rule, a table's row, a link's definition, a
-# directive, a tag, or one that ends in a colon or a line break.
+# A line that no line continues: a heading, a rule, a table's row, a link's definition, a
+# directive, a tag, or a line that ends in a colon or a line break.
 _WHOLE = re.compile(
     r"^(?:#|[-=*_ ]+$|\[[^]]*\]:|:::|!!!|\$\$|import |<(?:h\d|li|t[dh]))|\||(?:  |[:>\\])$"
 )
@@ -31,41 +31,40 @@ _PLACE_TO_BREAK = re.compile(r"`[^`]*`|<[^<>]*>|\]\([^()]*\)|( +)")
 
 
 class CodeBlocks:
-    """Front matter, fenced code, and HTML's scripts, comments and tags of several lines. Indented
-    lines count only in `markdown`: other text indents its prose.
+    """Tracks, line by line, front matter, fenced code, and multi-line HTML scripts, comments and
+    tags. Indented lines are code only if `markdown`, since other text indents its prose.
 
     Attributes:
         opened: the number of the line that began the block that is still open, or 0.
     """
 
     def __init__(self, markdown: bool = False) -> None:
-        self.opened, self._end, self._markdown = 0, re.compile(""), markdown
+        self.opened = 0
+        self._end = re.compile("")  # matches the end of the open block
+        self._markdown = markdown
         self._in_list, self._may_indent = False, True
 
     def split(self, line: str, number: int) -> tuple[str, str, str]:
-        """What to keep at the line's start, its prose, and what to keep at its end."""
+        """Splits a line into a head to keep as it is, the prose, and a tail to keep as it is."""
         start = 0
         if self.opened:
             if not (end := self._end.search(line)):
                 return line, "", ""
             self.opened, start = 0, len(line) - len(line[end.end() :].lstrip())
-        elif fence := _FENCE.match(line) or (
-            number == 1 and re.fullmatch(r"(---|\+\+\+)\s*", line)
-        ):
+        elif fence := _FENCE.match(line) or (number == 1 and _FRONT_MATTER.fullmatch(line)):
             self.opened = number
             self._end = re.compile(rf"^[\s>]*{re.escape(fence[1])}+\s*$")
             return line, "", ""
         elif self._is_indented_code(line):
             return line, "", ""
         at = start
-        while found := _OPENING.search(line, at):
-            at, name = found.end(), found[1]
-            if not found[0].startswith("`"):
-                self._end = re.compile(
-                    "-->" if name == "!--" else f"(?i)</{name}>" if name else ">"
-                )
+        while match := _OPENING.search(line, at):
+            at, name = match.end(), match[1]
+            if not match[0].startswith("`"):
+                closing = "-->" if name == "!--" else f"(?i)</{name}>" if name else ">"
+                self._end = re.compile(closing)
                 if not (end := self._end.search(line, at)):
-                    self.opened, stop = number, max(len(line[: found.start()].rstrip()), start)
+                    self.opened, stop = number, max(len(line[: match.start()].rstrip()), start)
                     return line[:start], line[start:stop], line[stop:]
                 at = end.end()
         return line[:start], line[start:], ""
@@ -74,16 +73,15 @@ class CodeBlocks:
         is_indented, is_blank = line.startswith(("    ", "\t")), not line.strip()
         is_code = self._markdown and is_indented and self._may_indent and not self._in_list
         if not (is_blank or is_indented):
-            self._in_list = bool(re.match(rf" *{_MARKER}", line)) or (
-                self._in_list and line[0] == " "
-            )
+            is_item = bool(re.match(rf" *{_MARKER}", line))
+            self._in_list = is_item or (self._in_list and line[0] == " ")
         self._may_indent = is_blank or is_code
         return is_code
 
 
 def sentence_runs(lines: Sequence[str]) -> Iterator[range]:
-    """The places of each run of Markdown's lines that end inside a sentence, but for the last."""
-    starts = [i for i in range(len(lines)) if not (i and _goes_on(lines[i - 1], lines[i]))]
+    """Groups line indices into runs, in which every line but the last ends inside a sentence."""
+    starts = [i for i in range(len(lines)) if not (i and _continues(lines[i - 1], lines[i]))]
     return itertools.starmap(range, itertools.pairwise([*starts, len(lines)]))
 
 
@@ -96,16 +94,13 @@ def joined(lines: Sequence[str]) -> str:
 
 
 def wrapped_like(text: str, lines: Sequence[str]) -> list[str]:
-    """`text` on as many lines, with their margins and in their proportions."""
+    """Wraps `text` onto as many lines as `lines`, with their margins and in their proportions."""
     if len(lines) == 1:
         return [text]
     margins, rests = zip(*map(_split_margin, lines), strict=True)
     words_from = next((i for i, x in enumerate(text) if x.isalpha()), 0)  # past a list's marker
-    spaces = [
-        x.span()
-        for x in _PLACE_TO_BREAK.finditer(text.rstrip())
-        if x[1] and x.start() > words_from and not _BLOCK.match(text, x.end())
-    ]
+    gaps = [x.span() for x in _PLACE_TO_BREAK.finditer(text.rstrip()) if x[1]]
+    spaces = [(at, end) for at, end in gaps if at > words_from and not _BLOCK.match(text, end)]
     pieces, start, total = [], 0, sum(map(len, rests))
     for done in itertools.accumulate(map(len, rests[:-1])):
         aim = len(text) * done / total
@@ -119,12 +114,12 @@ def wrapped_like(text: str, lines: Sequence[str]) -> list[str]:
 
 
 def seems_wrapped(before: str, line: str) -> bool:
-    """For other text, whose lines may well be apart."""
+    """Whether `line` seems to continue `before` in plain text, whose lines are often unrelated."""
     is_long_prose = len(before) > 50 and not before.islower()
     return is_long_prose and bool(re.search(r"[\w,]$", before)) and line.lstrip()[:1].islower()
 
 
-def _goes_on(before: str, line: str) -> bool:
+def _continues(before: str, line: str) -> bool:
     (outer, first), (inner, second) = _split_margin(before), _split_margin(line)
     if not (first and second) or inner.count(">") > outer.count(">") or "|" in second:
         return False

@@ -1,4 +1,4 @@
-"""Finds what in a text is not prose, and hides each such thing behind one private character."""
+"""Finds markup in a text, and hides each piece, a `Mark`, behind one private-use character."""
 
 import html
 import re
@@ -70,12 +70,13 @@ _ANY = regex.compile(
 _EMPHASIS = regex.compile(
     r"(?<![*\\])(\*{1,3}|~~|(?<!\w)_{1,3})(?![\s*_])(.{1,500}?)(?<![\s\\])\1(?!(?<=_)\w)"
 )
-# A tokenizer would make 102 of 10², without a word.
+# A tokenizer would silently normalise 10² to 102.
 _RAISED = regex.compile(r"[\p{dt=Super}\p{dt=Sub}\p{dt=Fraction}]")
+# A quick test: a text with no match has no markup.
 _SUSPECT = re.compile(
     rf"[^\w\s.,!?'\"();]|[_\t\n\x80-{chr(_LAST)}]|\w\.\w\w|^\s*\d+[.)]", re.MULTILINE
 )
-# Elements that touch, as in a menu, are no one sentence.
+# Adjacent elements, as in a menu, are separate sentences.
 _NEXT_ELEMENT = regex.compile(r"<a\b|(?:<\w[^<>]*+>)++[\p{Lu}\d]")
 _LOOK_ALIKES = {
     **dict.fromkeys("\u2018\u2019\u201a\u02bc\u00b4", "'"),
@@ -89,22 +90,23 @@ Kind: TypeAlias = Literal["word", "term", "point", "open", "close", "wall"]
 
 
 class Mark(NamedTuple):
-    """Something that must come through as `text`.
+    """A piece of the source that must appear in the translation as `text`.
 
-    A `word` has a part in its sentence, and so has a glossary's `term`. A `point` has none. An
-    `open` and a `close` of one `name` enclose words. No sentence runs over a `wall`.
+    A `word` (such as a URL) and a glossary's `term` are part of the sentence's grammar; a `point`
+    (such as an emoji) is not. `open` and `close` enclose words. No sentence crosses a `wall`.
     """
 
     text: str
     kind: Kind
-    name: str = ""  # of a term, its source
+    name: str = ""  # what pairs an `open` with its `close`, or a term's source text
 
 
 class Marks(dict[str, Mark]):
-    """The marks of one text, by the characters that hide them."""
+    """One text's marks, by hiding character. `spells` says whether the model can encode a text."""
 
     def __init__(self, spells: Callable[[str], bool] = bool) -> None:
-        self._spells, self._hidden = spells, dict[Mark, str]()
+        self._spells = spells
+        self._hidden: dict[Mark, str] = {}
 
     def add(self, text: str, kind: Kind, name: str = "") -> str:
         if (mark := Mark(self.show(text), kind, name)) not in self._hidden:
@@ -118,27 +120,27 @@ class Marks(dict[str, Mark]):
         return re.sub(HIDDEN, lambda x: self[x[0]].text, hidden) if self else hidden
 
     def hide(self, text: str) -> str:
-        """Placeholders, HTML, Markdown, code, addresses and emoji."""
+        """Hides format placeholders, HTML, Markdown, code, addresses and emoji."""
         if not _SUSPECT.search(text):
             return text
         # The text's own private characters are hidden too, or they would pass for marks.
-        own = {x: self.add("", "point", x) for x in dict.fromkeys(re.findall(HIDDEN, text))}
-        self.update({hidden: Mark(x, "point") for x, hidden in own.items()})
+        private = {x: self.add("", "point", x) for x in dict.fromkeys(re.findall(HIDDEN, text))}
+        self.update({hidden: Mark(x, "point") for x, hidden in private.items()})
         text = re.sub(r"&#?\w{2,10};", _letter_for_entity, text)
         closed = {name.lower() for name in re.findall(r"</([\w:-]+)", text)}
-        hidden = self._markup(self._blocks(text.translate(str.maketrans(own))), closed)
+        hidden = self._markup(self._blocks(text.translate(str.maketrans(private))), closed)
         if "|" in hidden:  # a table's row
             row = r"(?m)^ *\|.*"
             hidden = re.sub(row, lambda x: x[0].replace("|", self.add("|", "wall")), hidden)
         return self._emphasis(hidden)
 
     def hide_unspellable(self, hidden: str) -> str:
-        """Also joins each word's mark to what it touches, or what only spaces part it from."""
+        """Hides what the model cannot encode. Also merges each word mark with the letters that it
+        touches, and with word marks that only spaces separate from it."""
         if _RAISED.search(hidden) or not self._spells(re.sub(rf"{HIDDEN}|\r?\n", " ", hidden)):
-            # Line breaks stay: they part sentences, and never reach the model.
-            hidden = re.sub(
-                r"(?!\r?\n)[^\S ]", lambda x: x[0] if self._spells(x[0]) else " ", hidden
-            )
+            # Line breaks stay: they separate sentences, and never reach the model.
+            odd_space = r"(?!\r?\n)[^\S ]"
+            hidden = re.sub(odd_space, lambda x: x[0] if self._spells(x[0]) else " ", hidden)
             hidden = re.sub(rf"(?:(?!{HIDDEN})\S)+", lambda x: self._spelt(x[0]), hidden)
         if words := "".join(x for x, mark in self.items() if mark.kind == "word"):
             run = rf"(?<!{LETTER})(?:{LETTER}*+[{words}]{LETTER}*+)(?: *+[{words}]{LETTER}*+)*"
@@ -146,81 +148,79 @@ class Marks(dict[str, Mark]):
         return hidden
 
     def _blocks(self, text: str) -> str:
-        """A text of several lines may have whole blocks that are no prose."""
+        """Hides whole blocks that are not prose, such as fenced code, in a multi-line text."""
         if "\n" not in text:
             return text
         blocks, lines = CodeBlocks(), []
         for number, line in enumerate(text.split("\n"), start=1):
             head, prose, tail = blocks.split(line, number)
-            lines.append(
-                (head and self.add(head, "wall")) + prose + (tail and self.add(tail, "wall"))
-            )
+            head, tail = (self.add(kept, "wall") if kept else "" for kept in (head, tail))
+            lines.append(head + prose + tail)
         return "\n".join(lines)
 
     def _choices(self, message: str, closed: set[str]) -> str:
-        """Only the text of each choice is prose, in which # is the number."""
+        """Hides all of an ICU message but the text of its choices, in which # is the number."""
         parts = regex.split(r"(?<!^)\{((?:[^{}]|\{[^{}]*+\})*+)\}", message)
         number = self.add("#", "word")
         parts[1::2] = (self._markup(x.replace("#", number), closed) for x in parts[1::2])
         for i in range(0, len(parts), 2):
-            parts[i] = self.add("}" * bool(i) + parts[i] + "{" * (i + 1 < len(parts)), "wall")
+            closing, opening = "}" if i else "", "{" if i + 1 < len(parts) else ""
+            parts[i] = self.add(closing + parts[i] + opening, "wall")
         return "".join(parts)
 
     def _markup(self, text: str, closed: set[str]) -> str:
-        def hide(found: regex.Match) -> str:
-            if found["link"]:
-                opening, rest = found["opening"], text[found.end("label") : found.end()]
-                label = self._markup(found["label"], closed)
+        def hide(match: regex.Match) -> str:
+            if match["link"]:
+                opening, rest = match["opening"], text[match.end("label") : match.end()]
+                label = self._markup(match["label"], closed)
                 return self.add(opening, "open", "[") + label + self.add(rest, "close", "[")
-            if found["choices"]:
-                return self._choices(found[0], closed)
-            if found["tag"]:
-                name = found["name"].lower()
-                if name in closed or re.fullmatch(_INLINE, name) or "=" in found[0]:
-                    is_apart = found["slash"] and _NEXT_ELEMENT.match(text, found.end())
+            if match["choices"]:
+                return self._choices(match[0], closed)
+            if match["tag"]:
+                name = match["name"].lower()
+                if name in closed or re.fullmatch(_INLINE, name) or "=" in match[0]:
+                    is_apart = match["slash"] and _NEXT_ELEMENT.match(text, match.end())
                     wall = self.add("", "wall") if is_apart else ""
-                    return self.add(found[0], "close" if found["slash"] else "open", name) + wall
+                    return self.add(match[0], "close" if match["slash"] else "open", name) + wall
                 # A model that can spell the likes of <sep> may have been trained on them.
-                return found[0] if self._spells(found[0]) else self.add(found[0], "word")
+                return match[0] if self._spells(match[0]) else self.add(match[0], "word")
             kinds: tuple[Kind, ...] = ("wall", "point", "word")
-            return self.add(found[0], next(kind for kind in kinds if found[kind]))
+            return self.add(match[0], next(kind for kind in kinds if match[kind]))
 
         return _ANY.sub(hide, text)
 
     def _emphasis(self, text: str) -> str:
-        def hide(found: regex.Match) -> str:
-            sign, inner = found[1], self._emphasis(found[2])
+        def hide(match: regex.Match) -> str:
+            sign, inner = match[1], self._emphasis(match[2])
             return self.add(sign, "open", sign) + inner + self.add(sign, "close", sign)
 
         return _EMPHASIS.sub(hide, text)
 
     def _spelt(self, chunk: str) -> str:
-        """What spaces part, with as little of it hidden as may be."""
+        """Returns a chunk between spaces, with only what the model cannot encode hidden."""
         if self._spells(chunk) and not _RAISED.search(chunk):
             return chunk
         chunk = chunk if self._spells(chunk) else unicodedata.normalize("NFC", chunk)
-        plain = (_LOOK_ALIKES.get(x, x) for x in chunk)
-        chunk = "".join(
-            y if x != y and self._spells(y) and not self._spells(x) else x
-            for x, y in zip(chunk, plain, strict=True)
-        )
+        chunk = "".join(map(self._look_alike, chunk))
 
         def hide(unit: regex.Match) -> str:
             if self._spells(text := unit[0]) and not _RAISED.search(text):
                 return text
-            for pair in (pair for pair in _PAIRS if text in pair):
+            if pair := next((pair for pair in _PAIRS if text in pair), None):
                 return self.add(text, "open" if text == pair[0] else "close", pair)
             return self.add(text, "word" if regex.match(r"[\w\p{No}]", text) else "point")
 
         return UNIT.sub(hide, chunk)
 
+    def _look_alike(self, sign: str) -> str:
+        plain = _LOOK_ALIKES.get(sign, sign)
+        return plain if plain != sign and self._spells(plain) and not self._spells(sign) else sign
+
 
 def _letter_for_entity(entity: re.Match) -> str:
-    """A letter or an apostrophe is part of a word, which the model must see whole."""
-    meant, before = html.unescape(entity[0]), entity.string[entity.start() - 1 : entity.start()]
-    is_apostrophe = (
-        meant in "'\u2019"
-        and before.isalpha()
-        and entity.string[entity.end() : entity.end() + 1].isalpha()
-    )
+    """Unescapes an entity for a letter or an apostrophe, since the model must see words whole."""
+    meant = html.unescape(entity[0])
+    start, end = entity.span()
+    before, after = entity.string[start - 1 : start], entity.string[end : end + 1]
+    is_apostrophe = meant in "'\u2019" and before.isalpha() and after.isalpha()
     return meant if meant.isalpha() or is_apostrophe else entity[0]

@@ -1,4 +1,4 @@
-"""One sentence on its way through a translator, with all that must come through it unchanged."""
+"""Replaces a sentence's marks (see markup.py) by placeholders, and restores them afterwards."""
 
 import collections
 import itertools
@@ -12,40 +12,39 @@ from zoo._core.words import LETTER, UNIT
 from zoo.inference.text.markup import HIDDEN, Mark, Marks
 from zoo.inference.text.tag_placement import Node, Placer, at_the_ends, nested
 
-# What the model reads in a mark's place, tried in this order until the mark comes through. Without
-# a stand-in a word is left out, and a term is left as it was; each is then placed by alignment.
-_WAYS = {"word": ("name", "number", "aligned"), "term": ("own", "target", "name", "aligned")}
+# What the model reads in place of a mark, tried in order until the mark survives translation: a
+# placeholder "name" (ZX7) or "number" (771), or a term's "own" source text or its "target" text.
+# "aligned" omits a word and leaves a term as it was; word alignment then places the mark.
+_FORMS = {"word": ("name", "number", "aligned"), "term": ("own", "target", "name", "aligned")}
 _COUNT = re.compile(r"%[\d$.l]*[diuf]$|(?i:\b(n|num\w*|\w*count|total|amount)\b)")
 _UNNUMBERED = re.compile(r"%[-+#\d.l]*[a-z@]")
 
 
 class Sentence:
-    """`source` is what the model is to read. After each output, `retry` says whether it changed."""
+    """One sentence with its marks. `source` is the text for the model, which `retry` may change."""
 
     def __init__(self, hidden: str, marks: Marks, spells: Callable[[str], bool]) -> None:
-        self._parts = re.split(f"({HIDDEN})", hidden)  # Marks are at the odd places.
+        self._parts = re.split(f"({HIDDEN})", hidden)  # Marks are at the odd indices.
         self._marks = {i: marks[self._parts[i]] for i in range(1, len(self._parts), 2)}
-        self._ways = {
-            i: _ways(mark, spells) for i, mark in self._marks.items() if mark.kind in _WAYS
-        }
+        self._forms = {i: _forms(x, spells) for i, x in self._marks.items() if x.kind in _FORMS}
         self._render()
 
     @property
     def has_prose(self) -> bool:
-        own = (mark.kind == "term" for mark in self._marks.values())
-        return any(own) or any(x.isalnum() for part in self._parts[::2] for x in part)
+        has_term = any(mark.kind == "term" for mark in self._marks.values())
+        return has_term or any(x.isalnum() for part in self._parts[::2] for x in part)
 
     @property
     def reserve(self) -> str:
-        """The most that later sources may add."""
-        return " ".join(
-            f"ZX77 {self._marks[i].text * ('target' in x)}" for i, x in self._ways.items()
-        )
+        """The longest text that retries may add to `source`, for which room must be left."""
+        texts = (self._marks[i].text if "target" in x else "" for i, x in self._forms.items())
+        return " ".join(f"ZX77 {text}" for text in texts)
 
     def retry(self, output: str) -> bool:
-        failed = [i for i in self._missing(output, exactly=True) if len(self._ways[i]) > 1]
+        """Moves each mark that `output` lost to its next form. Returns whether any moved."""
+        failed = [i for i in self._missing(output, exactly=True) if len(self._forms[i]) > 1]
         for i in failed:
-            del self._ways[i][0]
+            del self._forms[i][0]
         if failed:
             self._render()
         return bool(failed)
@@ -57,56 +56,64 @@ class Sentence:
     def restored(self, output: str, align: Callable[[str, str], np.ndarray]) -> str:
         if not self._marks:
             return output
-        waiting = {self._spelt[i]: self._marks[i].text for i in self._ways if self._stands_in(i)}
-        stand_ins, missing = set(waiting), self._missing(output)
+        waiting = {
+            self._spelt[i]: self._marks[i].text for i in self._forms if self._has_placeholder(i)
+        }
+        placeholders = set(waiting)
 
         def restore(unit: str) -> str:
-            return waiting.pop(unit, "") if unit in stand_ins else unit
+            return waiting.pop(unit, "") if unit in placeholders else unit
 
-        for i in (i for i in missing if self._stands_in(i)):
+        for i in filter(self._has_placeholder, self._missing(output)):
             del waiting[self._spelt[i]]
         weights = align(self.source, output)
         return Placer(self.source, output, weights, restore)(self._nodes(output))
 
     def reorders(self, restored: str) -> bool:
-        """Whether placeholders that are filled in order have changed theirs."""
-        own = [x for i in self._ways for x in _UNNUMBERED.findall(self._marks[i].text)]
-        return len(set(own)) > 1 and [x for x in _UNNUMBERED.findall(restored) if x in own] != own
+        """Whether positional format specifiers, such as %s and %d, have changed their order."""
+        before = [x for i in self._forms for x in _UNNUMBERED.findall(self._marks[i].text)]
+        after = [x for x in _UNNUMBERED.findall(restored) if x in before]
+        return len(set(before)) > 1 and after != before
 
     def _render(self) -> None:
+        """Builds `source`, and records how each mark is spelt in it and where."""
         prose = "".join(self._parts[::2]) + "".join(x.text for x in self._marks.values())
         names = (x for n in itertools.count(7) if (x := f"ZX{n}") not in prose)
         numbers = (x for n in itertools.count(771, 13) if (x := str(n)) not in prose)
-        self._spelt, self._spans, source = dict[int, str](), dict[int, tuple[int, int]](), ""
+        self._spelt: dict[int, str] = {}
+        self._spans: dict[int, tuple[int, int]] = {}
+        source = ""
         for i, part in enumerate(self._parts):
             if mark := self._marks.get(i):
-                way = self._ways.get(i, ["aligned"])[0]
-                fixed = {"target": mark.text, "own": mark.name}.get(
-                    way, mark.name * (mark.kind == "term")
-                )
-                part = next(names) if way == "name" else next(numbers) if way == "number" else fixed
-                is_parting = mark.kind == "point" and regex.match(rf"{LETTER}|\.", source[-1:])
+                form = self._forms.get(i, ["aligned"])[0]
+                if form in ("name", "number"):
+                    part = next(names if form == "name" else numbers)
+                elif form == "target":
+                    part = mark.text
+                else:
+                    part = mark.name if mark.kind == "term" else ""
                 self._spelt[i], self._spans[i] = part, (len(source), len(source) + len(part))
-                part += " " * bool(is_parting and regex.match(LETTER, self._parts[i + 1]))
+                after_word = mark.kind == "point" and regex.match(rf"{LETTER}|\.", source[-1:])
+                if after_word and regex.match(LETTER, self._parts[i + 1]):
+                    part += " "  # The omitted mark was all that separated two words.
             elif i and not self._spelt[i - 1] and source[-1:].isspace():
                 part = part.lstrip()
                 if regex.match(r"[.,;:!?]+(\s|$)", part):
-                    size = len(source := source.rstrip())
-                    self._spans = {
-                        k: (min(a, size), min(b, size)) for k, (a, b) in self._spans.items()
-                    }
+                    source = source.rstrip()
+                    for k, (start, end) in self._spans.items():
+                        self._spans[k] = min(start, len(source)), min(end, len(source))
             source += part
         self.source = source
 
-    def _stands_in(self, i: int) -> bool:
-        return self._ways[i][0] in ("name", "number")
+    def _has_placeholder(self, i: int) -> bool:
+        return self._forms[i][0] in ("name", "number")
 
     def _missing(self, output: str, exactly: bool = False) -> list[int]:
-        """The words and terms that `output` lacks; or, if `exactly`, has too often."""
-        units = collections.Counter(UNIT.findall(output)) if self._ways else {}
+        """Returns the word and term marks that `output` lacks or, if `exactly`, repeats."""
+        units = collections.Counter(UNIT.findall(output)) if self._forms else {}
         missing, used = [], collections.Counter[str]()
-        for i in self._ways:
-            if self._stands_in(i):
+        for i in self._forms:
+            if self._has_placeholder(i):
                 count = units.get(self._spelt[i], 0)
                 stray = exactly and output.count(self._spelt[i]) != count  # inside another word
                 is_there = (count == 1 or (count > 1 and not exactly)) and not stray
@@ -114,7 +121,8 @@ class Sentence:
                 text = self._marks[i].text
                 used[text] += 1
                 is_there = self._marks[i].kind == "term" and _count(text, output) >= used[text]
-            missing += [] if is_there else [i]
+            if not is_there:
+                missing.append(i)
         return missing
 
     def _nodes(self, output: str) -> list[Node]:
@@ -125,26 +133,26 @@ class Sentence:
 
     def _lone_nodes(self, starts: list[int], missing: list[int]) -> Iterator[tuple[Mark, Node]]:
         for i, mark in self._marks.items():
-            if i in self._ways and i not in missing:
+            if i in self._forms and i not in missing:
                 continue
             start, end = map(int, np.searchsorted(starts, self._spans[i]))
             before, after = self._parts[i - 1][-1:], self._parts[i + 1][:1]
             if mark.kind == "open" and regex.fullmatch(f"{LETTER}{{2}}", before + after):
                 start = end = start - 1  # A tag inside a word takes in all of it.
-            spaces = " " * before.isspace(), " " * after.isspace()
+            spaces = (" " if before.isspace() else "", " " if after.isspace() else "")
             replaces = mark.kind == "term"
             yield mark, Node(start, end if replaces else start, mark.text, "", spaces, [], replaces)
 
 
-def _ways(mark: Mark, spells: Callable[[str], bool]) -> list[str]:
-    ways = list(_WAYS[mark.kind])
+def _forms(mark: Mark, spells: Callable[[str], bool]) -> list[str]:
+    forms = list(_FORMS[mark.kind])
     if mark.kind == "word" and _COUNT.search(mark.text):
-        ways[:2] = ways[1::-1]  # A number makes what it counts plural.
+        forms[0], forms[1] = forms[1], forms[0]  # A number goes first: it makes its noun plural.
     samples = {"name": "ZX0123456789", "number": "0123456789", "target": mark.text}
-    return [way for way in ways if way not in samples or spells(samples[way])]
+    return [form for form in forms if form not in samples or spells(samples[form])]
 
 
 def _count(term: str, text: str) -> int:
-    """As whole words. At the text's start it may have a capital."""
+    """Counts `term` as whole words in `text`, at whose start it may be capitalised."""
     either = f"{regex.escape(term)}|^{regex.escape(term[0].upper() + term[1:])}"
     return len(regex.findall(rf"(?<!{LETTER})(?:{either})(?!{LETTER})", text))

@@ -1,4 +1,7 @@
-"""Finds sentences, and breaks up those that are too long for a model. Nothing is left out."""
+"""Splits text into sentences, and breaks up any that is too long. No text is dropped.
+
+`--split none` and `--raw` turn sentence splitting off: see translator.py and `TextModel.mode`.
+"""
 
 import itertools
 import re
@@ -13,9 +16,9 @@ from zoo.inference.text.markup import Mark
 
 Span = tuple[int, int]
 
-# The splitter would take all that lies between a pair of these for one sentence.
+# `sentencex` never splits between a pair of quotes or brackets, so it is not shown them.
 _QUOTES = regex.compile(r"""["\p{Ps}\p{Pe}\p{Pi}\p{Pf}]|(?<!\w)'|'(?!\w)""")
-_GOES_ON = regex.compile(
+_ABBREVIATED = regex.compile(
     rf"\b(?:{ABBREVIATIONS}|(?i:am|das|de[mnrs]|die|im|vom|zum) \d\d?)\.$"  # and German ordinals
 )
 _PLAIN_END = regex.compile(rf"(?<![^ -])(?!{SHORT_FORMS}\.){LAST_WORD}[.!?](?= +\p{{Lu}})")
@@ -27,12 +30,14 @@ _BREAK = regex.compile(r"(?<![,\s]) *+\r?\n(?! *\p{Ll})|\n\s*\n")
 def sentence_spans(
     text: str, marks: Mapping[str, Mark] | None = None, language: str = "en"
 ) -> list[Span]:
-    """Between the spans lie only spaces and walls. `marks` are those hidden in `text`."""
-    marks, spans, start = marks or {}, list[Span](), 0
+    """Returns each sentence's span. `marks` are those hidden in `text`; only spaces and wall marks
+    lie between the spans."""
+    marks = marks or {}
     walls = [(i, i + 1) for i, x in enumerate(text) if x in marks and marks[x].kind == "wall"]
-    for end, after in sorted(
-        [*walls, *(x.span() for x in _BREAK.finditer(text)), (len(text),) * 2]
-    ):
+    breaks = [match.span() for match in _BREAK.finditer(text)]
+    spans: list[Span] = []
+    start = 0
+    for end, after in sorted([*walls, *breaks, (len(text), len(text))]):
         cuts = (start + cut for cut in _cuts(text[start:end], marks, language))
         spans += itertools.pairwise([start, *cuts, end])
         start = after
@@ -40,7 +45,7 @@ def sentence_spans(
 
 
 def fitting(text: str, span: Span, fits: Callable[[str], bool]) -> Iterator[Span]:
-    """The span in pieces that fit: broken after a clause, or between words, or else anywhere."""
+    """Yields `span` in pieces that fit, cut after a clause, between words, or else anywhere."""
     start, end = span
     if end - start < 2 or fits(text[start:end]):
         yield span
@@ -53,26 +58,29 @@ def fitting(text: str, span: Span, fits: Callable[[str], bool]) -> Iterator[Span
     middle, reach = (start + end) // 2, min((end - start) // 4, 200)
     cut = max(range(middle - reach, middle + reach + 1), key=merit)
     for half in (_stripped(text, start, cut), _stripped(text, cut, end)):
-        yield from fitting(text, half, fits) if half[0] < half[1] else ()
+        if half[0] < half[1]:
+            yield from fitting(text, half, fits)
 
 
 def _cuts(text: str, marks: Mapping[str, Mark], language: str) -> Iterator[int]:
     if not _TERMINAL.search(text):
         return
     quotes = {found.start() for found in _QUOTES.finditer(text)}
+    # The splitter sees no quotes and no tags, and a dummy word in place of a word or term mark.
     seen = [
         (i, "Xx" if x in marks else " " if x.isspace() else x)
         for i, x in enumerate(text)
         if i not in quotes and (x not in marks or marks[x].kind in ("word", "term"))
     ]
-    view, places = "".join(x for _, x in seen), [i for i, x in seen for _ in x]
+    view = "".join(shown for _, shown in seen)
+    places = [i for i, shown in seen for _ in shown]  # the offset in `text` of each character
     found = sentencex.get_sentence_boundaries(language, view)[:-1]
     ends = {sentence["start_index"] + len(sentence["text"].rstrip()) - 1 for sentence in found}
-    if language == "en":  # An export cuts at these too, and vouches for the result.
+    if language == "en":  # An exported graph splits here too, and the two must agree.
         ends.update(end.end() - 1 for end in _PLAIN_END.finditer(view))
     for last in sorted(ends):
         following = re.compile(r"\S").search(view, last + 1)
-        if not following or _GOES_ON.search(view, max(last - 12, 0), last + 1):
+        if not following or _ABBREVIATED.search(view, max(last - 12, 0), last + 1):
             continue
         start, end = places[last] + 1, places[following.start()]
         if following[0].islower() and start in quotes:  # "Why?" he asked.
@@ -83,7 +91,7 @@ def _cuts(text: str, marks: Mapping[str, Mark], language: str) -> Iterator[int]:
 
 
 def _closes(text: str, at: int, marks: Mapping[str, Mark]) -> bool:
-    """Whether this, which follows a sentence's full stop, still belongs to that sentence."""
+    """Whether the character `at`, after a sentence's full stop, still belongs to that sentence."""
     if text[at].isspace():
         after = text[at + 1]
         return marks[after].kind in ("close", "point") if after in marks else after == "\u00bb"
@@ -93,5 +101,5 @@ def _closes(text: str, at: int, marks: Mapping[str, Mark]) -> bool:
 
 
 def _stripped(text: str, start: int, end: int) -> Span:
-    own = text[start:end]
-    return end - len(own.lstrip()), start + len(own.rstrip())
+    piece = text[start:end]
+    return end - len(piece.lstrip()), start + len(piece.rstrip())

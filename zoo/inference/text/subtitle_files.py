@@ -1,4 +1,4 @@
-"""Translates an SRT or WebVTT file by whole sentences. All but the cues' text stays as it is."""
+"""Translates an SRT or WebVTT file by whole sentences, changing only the text of its cues."""
 
 import dataclasses
 import itertools
@@ -20,7 +20,7 @@ _TIMING = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}(?!\S)")
 _TAG = r"</?[A-Za-z][^<>]*>|<[\d:.]+>|\{\\[^{}]*\}"
 _SPEAKER = r"[-\u2010-\u2015](?!\d)\s*|[A-Z][A-Z\d .'-]{1,24}:\s+|\[\d+\]\s*|(?:>>|&gt;&gt;)\s*"
 _LEAD = re.compile(rf"(?:{_TAG}|{_SPEAKER}|[\s\u266a\u266b])*")
-_LONGEST_PAUSE = 5.0  # seconds that a sentence may run over
+_LONGEST_PAUSE = 5.0  # seconds between two cues that one sentence may span
 _LONGEST_SENTENCE = 300  # characters; captions without punctuation are cut at a cue's end
 
 
@@ -28,7 +28,7 @@ _LONGEST_SENTENCE = 300  # characters; captions without punctuation are cut at a
 class _Part:
     """What one speaker says in one cue. Its `lead` and `tail` are styling, and never move."""
 
-    cue: "_Cue"
+    cue: "_FileCue"
     lead: str
     text: str
     tail: str
@@ -36,7 +36,7 @@ class _Part:
 
 
 @dataclasses.dataclass
-class _Cue:
+class _FileCue:
     line: int  # the number of its timing line
     start: float
     end: float
@@ -51,12 +51,12 @@ class SubtitleFile:
     def __init__(self, path: str) -> None:
         self._is_vtt = Path(path).suffix.lower() == ".vtt"
         self._items = list(_read(path, self._is_vtt))
-        cues = [item for item in self._items if isinstance(item, _Cue)]
+        cues = [item for item in self._items if isinstance(item, _FileCue)]
         self._parts = [part for cue in cues for part in _parts(cue)]
         self._shares: list[tuple[str, list[tuple[_Part, int]]]] = []
 
     def sentences(self, language: str) -> list[tuple[int, str]]:
-        """What is to be translated, each with the number of its first cue's line."""
+        """Returns the sentences to translate, each with the line number of its first cue."""
         self._shares = [x for run in _runs(self._parts) for x in _sentences(run, language)]
         return [(shares[0][0].cue.line, text) for text, shares in self._shares]
 
@@ -64,7 +64,7 @@ class SubtitleFile:
         self, translations: Sequence[str], layout: Layout, warn: Callable[[int, str], None]
     ) -> str:
         for translation, (_, shares) in zip(translations, self._shares, strict=True):
-            pieces = _shared_out(self._escaped(translation), [size for _, size in shares])
+            pieces = _distributed(self._escaped(translation), [size for _, size in shares])
             for (part, _), piece in zip(shares, pieces, strict=True):
                 part.translation += space_between(part.translation, piece) + piece
         by_cue = {k: list(x) for k, x in itertools.groupby(self._parts, lambda x: x.cue.line)}
@@ -74,27 +74,29 @@ class SubtitleFile:
                 lines.append(item)
                 continue
             texts = (x.lead + x.translation + x.tail for x in by_cue.get(item.line, []))
-            lines += (own := [x for text in texts for x in _wrapped(text, layout.max_line_width)])
-            if len(own) > layout.max_lines:
-                warn(item.line, f"this cue now needs {len(own)} lines")
+            wrapped = [x for text in texts for x in _wrapped(text, layout.max_line_width)]
+            lines += wrapped
+            if len(wrapped) > layout.max_lines:
+                warn(item.line, f"this cue now needs {len(wrapped)} lines")
         return "".join(line + "\n" for line in lines)
 
     def _escaped(self, text: str) -> str:
-        """What the model wrote must not pass for a timing or a tag."""
+        """Escapes whatever a player would mistake for a timing or a tag."""
         text = re.sub(r"\s+", " ", text, flags=re.ASCII).strip(" ").replace("-->", "->")
         if not self._is_vtt:
             return text
         return re.sub(r"<(?!/?[A-Za-z\d][^<>]*>)", "&lt;", re.sub(r"&(?!#?\w+;)", "&amp;", text))
 
 
-def _read(path: str, is_vtt: bool) -> Iterator[str | _Cue]:
-    """Each line that is no cue's text, and each cue in the place of its text."""
-    lines, cue, has_cues = list(read_lines(path)), None, False
+def _read(path: str, is_vtt: bool) -> Iterator[str | _FileCue]:
+    """Yields the file's lines, with one `_FileCue` in place of the lines of each cue's text."""
+    lines = list(read_lines(path))
+    cue, has_cues = None, False
     for number, (line, following) in enumerate(itertools.pairwise([*lines, ""]), start=1):
         is_number = line.strip().isdigit() and "-->" in following
         if timing := _TIMING.match(line):
             start, end = _seconds(timing.groups()[:4]), _seconds(timing.groups()[4:])
-            cue, has_cues = _Cue(number, start, end), True
+            cue, has_cues = _FileCue(number, start, end), True
             yield from (line, cue)
         elif re.match(r"\s*\d+:[\d:.,]+\s*-+>|\s*-->", line):
             raise ZooError(f"{path}:{number}: cannot read this cue's times")
@@ -103,13 +105,13 @@ def _read(path: str, is_vtt: bool) -> Iterator[str | _Cue]:
         elif line.strip() and not (is_vtt or is_number):
             raise ZooError(f"{path}:{number}: this text is in no cue; is a blank line in the way?")
         else:
-            # A cue's text may go on after a stray blank line; in WebVTT, only after one of spaces.
-            starts_cue = not following.strip() or any(
-                "-->" in x for x in lines[number : number + 2]
-            )
-            goes_on = cue and not (is_number or starts_cue) and (line or not is_vtt)
-            cue = cue if goes_on else None
-            yield from [] if goes_on else [line]
+            # A cue's text may continue after a stray blank line; in WebVTT, only if it has spaces.
+            has_timing = any("-->" in x for x in lines[number : number + 2])
+            starts_cue = not following.strip() or has_timing
+            continues = cue and not (is_number or starts_cue) and (line or not is_vtt)
+            if not continues:
+                cue = None
+                yield line
     if not has_cues and any(x.strip() and not x.startswith("WEBVTT") for x in lines):
         raise ZooError(f"{path}: holds no cues")
 
@@ -119,7 +121,7 @@ def _seconds(fields: Sequence[str | None]) -> float:
     return 3600 * int(hours) + 60 * int(minutes) + float(f"{seconds}.{fraction}")
 
 
-def _parts(cue: _Cue) -> Iterator[_Part]:
+def _parts(cue: _FileCue) -> Iterator[_Part]:
     texts: list[str] = []
     for line in cue.lines:
         if not texts or _starts_a_turn(line):
@@ -128,7 +130,7 @@ def _parts(cue: _Cue) -> Iterator[_Part]:
     for text in texts:
         lead = _LEAD.match(text)[0]  # type: ignore[index]
         text, tail = re.sub(r"</([biu])> <\1>", " ", text[len(lead) :]), ""
-        # Only a pair of tags around all of it is styling. Any other goes with its words.
+        # Only a pair of tags around the whole text is styling. Other tags move with their words.
         for name in re.findall(r"<([A-Za-z]\w*)", lead):
             closed = re.search(f"</{name}>", text, re.IGNORECASE)
             if closed and closed.end() < len(text.rstrip(" \u266a\u266b")):
@@ -145,7 +147,7 @@ def _starts_a_turn(text: str) -> bool:
 
 
 def _runs(parts: list[_Part]) -> Iterator[list[_Part]]:
-    """Those that a sentence may run over."""
+    """Groups the parts into runs that one sentence may span."""
     run: list[_Part] = []
     for part in (part for part in parts if part.text):
         if run:
@@ -156,20 +158,21 @@ def _runs(parts: list[_Part]) -> Iterator[list[_Part]]:
                 yield run
                 run = []
         run.append(part)
-    yield from [run] if run else []
+    if run:
+        yield run
 
 
 def _sentences(run: list[_Part], language: str) -> Iterator[tuple[str, list[tuple[_Part, int]]]]:
-    """Each sentence, and how many of its characters lie in each part."""
+    """Yields each sentence, and how many of its characters lie in each part."""
     marks, text, spans = Marks(), "", []
     for part in run:
-        own = marks.hide(part.text)
-        text += space_between(text, own) + own
-        spans.append((len(text) - len(own), len(text)))
+        hidden = marks.hide(part.text)
+        text += space_between(text, hidden) + hidden
+        spans.append((len(text) - len(hidden), len(text)))
     ends = [end for _, end in spans]
     starts = [0]
     for (_, end), (start, _) in itertools.pairwise(sentence_spans(text, marks, language)):
-        starts.append(min(start, ends[np.searchsorted(ends, end)]))  # A list's number goes along.
+        starts.append(min(start, ends[np.searchsorted(ends, end)]))  # Keep a list item's number.
     starts.append(len(text))
     for start, end in itertools.pairwise(starts):
         shares: list[tuple[_Part, int]] = []
@@ -184,20 +187,17 @@ def _sentences(run: list[_Part], language: str) -> Iterator[tuple[str, list[tupl
                 break
 
 
-def _shared_out(text: str, sizes: list[int]) -> list[str]:
-    """In pieces of about those shares, cut at punctuation where that is near."""
+def _distributed(text: str, sizes: list[int]) -> list[str]:
+    """Cuts `text` into pieces in proportion to `sizes`, at punctuation where there is some near."""
     if len(sizes) == 1:
         return [text]
     plain, restore = _untagged(text)
     words, cuts = list(WORD.finditer(plain)), [0]
     for done, share in enumerate(np.cumsum(sizes[:-1]) / sum(sizes), start=1):
         choices = range(cuts[-1] + 1, len(words) - (len(sizes) - done) + 1)
-        costs = [
-            abs(words[i].start() - share * len(plain))
-            - 12 * bool(CLAUSE_END.search(words[i - 1][0]))
-            for i in choices
-        ]
-        if not costs:  # With fewer words than cues, all of it stays up for all of them.
+        distances = {i: abs(words[i].start() - share * len(plain)) for i in choices}
+        costs = [distances[i] - (12 if CLAUSE_END.search(words[i - 1][0]) else 0) for i in choices]
+        if not costs:  # With fewer words than cues, every cue shows the whole text.
             return [text] * len(sizes)
         cuts.append(choices[int(np.argmin(costs))])
     ends = itertools.pairwise([*(words[i].start() for i in cuts), len(plain)])
@@ -205,7 +205,7 @@ def _shared_out(text: str, sizes: list[int]) -> list[str]:
 
 
 def _balanced(pieces: list[str]) -> list[str]:
-    """Each piece closes the tags that are open at its end, and the next opens them again."""
+    """Closes the tags that are open at the end of each piece, and reopens them in the next."""
     opened: list[tuple[str, str]] = []
     for i, piece in enumerate(pieces):
         lead = "".join(tag for tag, _ in opened)
@@ -218,27 +218,29 @@ def _balanced(pieces: list[str]) -> list[str]:
 
 def _wrapped(text: str, width: int) -> list[str]:
     plain, restore = _untagged(text)
-    return restore(wrap(plain, width)) if plain else [text] * bool(text)
+    if not plain:
+        return [text] if text else []
+    return restore(wrap(plain, width))
 
 
 def _untagged(text: str) -> tuple[str, Callable[[list[str]], list[str]]]:
-    """The text as it is seen, and a function that gives any pieces of that their tags back."""
-    seen, written, waiting = "", list[str](), ""
+    """Returns the visible text, and a function that puts the tags back into its pieces."""
+    visible, written, pending_tags = "", list[str](), ""
     for tag, sign in re.findall(rf"({_TAG})|(&#?\w+;|.)", text):
-        if tag.startswith("</") and written and not waiting:
+        if tag.startswith("</") and written and not pending_tags:
             written[-1] += tag
         elif tag:
-            waiting += tag
+            pending_tags += tag
         elif sign in " \t":
-            seen += " "
+            visible += " "
         else:
-            seen += "&" if len(sign) > 1 or sign.isspace() else sign
-            written.append(waiting + sign)
-            waiting = ""
-    written[-1:] = [last + waiting for last in written[-1:]]
+            visible += "&" if len(sign) > 1 or sign.isspace() else sign
+            written.append(pending_tags + sign)
+            pending_tags = ""
+    written[-1:] = [last + pending_tags for last in written[-1:]]
 
     def restore(pieces: list[str]) -> list[str]:
-        each = iter(written)
-        return [re.sub(r"\S", lambda _: next(each), piece) for piece in pieces]
+        signs = iter(written)
+        return [re.sub(r"\S", lambda _: next(signs), piece) for piece in pieces]
 
-    return " ".join(seen.split()), restore
+    return " ".join(visible.split()), restore

@@ -1,4 +1,4 @@
-"""Aligns a translation's words with its source's, and puts markup back around or beside them."""
+"""Aligns a translation's words with its source's, and projects the markup onto the translation."""
 
 import dataclasses
 import html
@@ -11,7 +11,7 @@ from zoo._core.words import SENTENCE_END, UNIT, space_between
 from zoo.inference.text.markup import Mark
 
 _SURE = 0.5  # A word with more of its weight than this inside a pair of tags goes inside them.
-_SURPLUS = 0.3  # the cost of each word more than the pair held in the source
+_SURPLUS = 0.3  # the cost of each word by which a pair of tags encloses more than in the source
 
 
 def align(
@@ -20,10 +20,10 @@ def align(
     attention: np.ndarray | None = None,
     pieces: Sequence[Sequence[str]] = (),
 ) -> np.ndarray:
-    """`[target units, source units]`, where each row sums to 1.
+    """Returns a soft alignment `[target units, source units]`, in which each row sums to 1.
 
-    Without `attention` `[readings, target tokens, source tokens]`, and each side's `pieces`, it
-    goes by place and spelling alone.
+    It uses `attention` `[layers, target tokens, source tokens]` and each side's subword `pieces` if
+    they are given, and otherwise only position and spelling. A unit is a word or a single sign.
     """
     columns, rows = UNIT.findall(source), UNIT.findall(target)
     if not (rows and columns):
@@ -37,14 +37,14 @@ def align(
     weights /= weights.sum(axis=1, keepdims=True)
     stems = [np.array([x[:5].lower() for x in side]) for side in (rows, columns)]
     weights *= 1 + (4 if attention is not None else 20) * np.equal.outer(*stems)
-    for _ in range(3):  # Each word has about one partner, so no word draws them all.
+    for _ in range(3):  # Sinkhorn normalisation, since each word has about one partner.
         weights /= weights.sum(axis=0)
         weights /= weights.sum(axis=1, keepdims=True)
     return weights
 
 
 def _edges(parts: Sequence[str]) -> np.ndarray:
-    """Where each part starts, and the last ends, as shares of the whole."""
+    """Returns the boundaries of the parts, as fractions of their total length."""
     sizes = np.cumsum([0, *map(len, parts)])
     return sizes / max(sizes[-1], 1)
 
@@ -54,21 +54,22 @@ def _places(units: Sequence[str]) -> np.ndarray:
 
 
 def _overlap(units: Sequence[str], pieces: Sequence[str]) -> np.ndarray:
-    """`[units, tokens]`: the share of each token that lies in each unit."""
-    own, theirs = _edges(units), _edges([x.replace("▁", "").replace("<unk>", "?") for x in pieces])
-    shared = np.minimum.outer(own[1:], theirs[1:]) - np.maximum.outer(own[:-1], theirs[:-1])
+    """Returns `[units, tokens]`: the fraction of each token that lies in each unit."""
+    ours = _edges(units)
+    theirs = _edges([x.replace("▁", "").replace("<unk>", "?") for x in pieces])
+    shared = np.minimum.outer(ours[1:], theirs[1:]) - np.maximum.outer(ours[:-1], theirs[:-1])
     return shared.clip(0) / np.diff(theirs).clip(1e-9)
 
 
 @dataclasses.dataclass
 class Node:
-    """A pair of marks around the source's units `[start, end)`; or, if that is empty, one mark.
+    """A pair of marks around the source's units `[start, end)`, or one mark if that is empty.
 
-    A pair that another sentence opens or closes lacks that mark.
+    If another sentence opens or closes the pair, `opening` or `closing` is empty.
 
     Attributes:
-        spaces: what was before it and after it.
-        replaces: it takes the place of its words.
+        spaces: the space, if any, before the node and after it in the source.
+        replaces: the node's text replaces the words that it spans, as a glossary term's does.
     """
 
     start: int
@@ -85,12 +86,13 @@ class Node:
 
 
 def nested(items: Iterable[tuple[Mark, Node]], size: int) -> list[Node]:
-    """The tree of a sentence's marks, each given as a lone node. It has `size` units."""
+    """Builds the tree of the marks of a sentence of `size` units, from one node for each mark."""
     stack = [("", Node(0, size, ""))]
     for mark, node in items:
         if mark.kind != "close":
             stack[-1][1].children.append(node)
-            stack += [(mark.name, node)] if mark.kind == "open" else []
+            if mark.kind == "open":
+                stack.append((mark.name, node))
             continue
         while len(stack) > 1 and stack[-1][0] != mark.name:
             stack.pop()[1].end = node.end
@@ -106,12 +108,12 @@ def nested(items: Iterable[tuple[Mark, Node]], size: int) -> list[Node]:
 
 
 def at_the_ends(nodes: list[Node], size: int) -> bool:
-    """Whether all can be placed with no alignment."""
+    """Whether every mark is at an end of the sentence, so that no alignment is needed."""
     return all({x.start, x.end} <= {0, size} and at_the_ends(x.children, size) for x in nodes)
 
 
 class Placer:
-    """`weights` aligns `target` with `source`, and `restore` rewrites each of its own words."""
+    """Inserts marks into `target` by the alignment `weights`. `restore` rewrites each unit."""
 
     def __init__(
         self, source: str, target: str, weights: np.ndarray, restore: Callable[[str], str]
@@ -128,8 +130,9 @@ class Placer:
         return "".join(map("".join, parts)).strip(" ")
 
     def _place(self, nodes: list[Node], whole: tuple[int, int], low: int, high: int) -> None:
-        """Among the target's units `[low, high)`, which go with the source's `whole`."""
-        free, spans = np.isin(range(len(self._units)), range(low, high)), {}
+        """Places `nodes` in the target's units `[low, high)`, which translate the span `whole`."""
+        free = np.isin(range(len(self._units)), range(low, high))
+        spans = {}
         pairs = [i for i, node in enumerate(nodes) if node.start < node.end]
         for i in sorted(pairs, key=lambda i: bool(nodes[i].opening and nodes[i].closing)):
             if span := self._span(nodes[i], whole, low, high, free):
@@ -150,13 +153,14 @@ class Placer:
     def _span(
         self, node: Node, whole: tuple[int, int], low: int, high: int, free: np.ndarray
     ) -> tuple[int, int] | None:
+        """Returns the span of `free` target units that best aligns with the node's, if any."""
         if (node.start, node.end) == whole and low < high and free[low:high].all():
             return low, high
         gains = self._weights[:, node.start : node.end].sum(axis=1) - _SURE
         totals = np.cumsum([0, *np.where(free, gains, -1e6)])
         scores = totals - totals[:, None]  # [start, end]
         for edge, first, axis in ((node.start, True, scores), (node.end - 1, False, scores.T)):
-            if _is_word(self._source[edge]):  # Then it takes in no punctuation at that end.
+            if _is_word(self._source[edge]):  # Then the span should not end on punctuation there.
                 axis[1 - first :][np.flatnonzero([not _is_word(x) for x in self._units])] -= 10
         glued = [i for i in range(1, len(self._units)) if self._is_inside_a_word(i)]
         scores[glued] -= 1
@@ -170,7 +174,7 @@ class Placer:
         return (int(start), int(end)) if scores.max() > -1e5 else None
 
     def _gap(self, node: Node, whole: tuple[int, int], low: int, high: int) -> tuple[int, int]:
-        """The unit that it goes before; and 0 to lean on the one before that, or else 1."""
+        """Returns the unit that a mark precedes, and 1 to attach to it or 0 to the one before."""
         if node.start < node.end and not node.closing:
             return high, 0
         if node.start <= whole[0] or low == high:
@@ -178,7 +182,7 @@ class Placer:
         if node.start >= whole[1]:
             return high, 0
         left, right = (self._weights[low:high, node.start + i] for i in (-1, 0))
-        # It stays with a word that it touches, or else with the one whose partner is the surer.
+        # The mark stays with a word that it touches, or else with the better aligned neighbour.
         leads = right.max() + (not node.spaces[1]) > left.max() + (not node.spaces[0])
         gap = low + int(right.argmax() if leads else left.argmax() + 1)
         while low < gap < high and self._is_inside_a_word(gap):
@@ -196,7 +200,7 @@ class Placer:
 
     def _insert(self, node: Node, gap: int, side: int) -> None:
         text, (before, after) = node.text, node.spaces
-        if not (before or after) and html.unescape(text).isspace():  # It is the space there.
+        if not (before or after) and html.unescape(text).isspace():  # such as &nbsp;
             self._gaps[gap] = self._gaps[gap].strip() + text
             return
         if side:
@@ -204,14 +208,14 @@ class Placer:
             self._before[gap] += ("" if follows else before) + text + after
             return
         if not before and SENTENCE_END.match(text) and self._texts[gap - 1] == ".":
-            self._texts[gap - 1] = ""  # The model has no question mark, and made do.
+            self._texts[gap - 1] = ""  # The model wrote "." for a sign that it lacks, such as "?".
         touches = gap < len(self._units) and not self._gaps[gap] and _is_word(self._units[gap])
         if touches and after and space_between(text, self._units[gap]):
             self._gaps[gap] = after
         self._after[gap] += before + text
 
     def _is_inside_a_word(self, gap: int) -> bool:
-        """As in "E-Mail", "3.5" or "don't"."""
+        """Whether the gap lies inside a word such as "E-Mail", "3.5" or "don't"."""
         near = range(max(gap - 2, 0), min(gap + 2, len(self._units)))
         parts = [self._gaps[i] + self._units[i] for i in near]
         at, text = len("".join(parts[: gap - near[0]])), "".join(parts)

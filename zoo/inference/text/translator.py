@@ -1,4 +1,10 @@
-"""A loaded text model, to call on strings."""
+"""The pipeline from text to text.
+
+`_plan` sends each line one of two ways, by `TextModel.mode`. Prose is split into sentences and has
+its markup protected (documents.py); raw text reaches the model whole (summaries.py). To turn
+sentence splitting off, give `--split none`, or `--raw` to turn off markup protection too. In Python
+these are `split="none"` and `raw=True`; `_with_mode` reads them.
+"""
 
 import dataclasses
 import functools
@@ -19,7 +25,7 @@ from zoo.inference.pipeline import Pipeline
 from zoo.inference.text import documents, summaries
 from zoo.inference.text.documents import Answer, Document, Line
 from zoo.inference.text.glossary import Glossary
-from zoo.inference.text.program import TextPrograms, reads_alike
+from zoo.inference.text.program import TextPrograms, shares_vocabulary
 from zoo.inference.text.search import Searcher, Translation, banning
 from zoo.pretrained.stored import MODES, TextModel
 
@@ -31,14 +37,17 @@ CHUNK_LINES = 4096
 
 @dataclasses.dataclass(frozen=True)
 class TextOptions(RunOptions):
-    """
+    """The run options of a `Translator`.
+
     Attributes:
         prefix: goes before each source, such as T5's `"summarize: "`.
-        mode: see `TextModel`. The keywords `raw=True` and `prose=True` set it.
-        split: `"none"` gives a prose model whole lines. `"sentences"` makes any model prose.
+        mode: `"raw"` turns off sentence splitting and markup protection, and `"prose"` turns them
+            on; see `TextModel`. The keywords `raw=True` and `prose=True` set it.
+        split: `"none"` turns off sentence splitting only. `"sentences"` is the same as
+            `prose=True`.
         glossary: a table's path, or a dict, of source terms and the target terms to force.
-        ban: words or phrases that no output may hold.
-        source_language, target_language: a multilingual model's codes for them.
+        ban: words or phrases that no output may contain.
+        source_language, target_language: language codes, for a multilingual model.
     """
 
     prefix: str = ""
@@ -50,12 +59,12 @@ class TextOptions(RunOptions):
     target_language: str | None = None
 
 
-class Translator(Pipeline):
+class Translator(Pipeline[TextModel, TextOptions]):
     """Turns texts into texts. The options are the fields of `TextOptions` and `DecodingOptions`.
 
     Args:
-        draft: `"source"`, or a cheaper model, whose tokens the model checks, many at a step.
-        rerank: an autoregressive model that chooses among the lengths that the model tried.
+        draft: for speculative decoding, a cheaper model that proposes tokens, or `"source"`.
+        rerank: an autoregressive model that picks among a non-autoregressive model's candidates.
         text_model: the model, its tokenizer and its defaults.
     """
 
@@ -70,14 +79,16 @@ class Translator(Pipeline):
         rerank: TextModel | None = None,
         **options: Any,
     ) -> None:
-        self.task, self.helper = text_model.task, None
+        self.task = text_model.task
+        self.helper: Translator | None = None  # a draft model with another vocabulary
         self._is_beam_asked = (options.get("beam_size") or 1) > 1
         if draft:
             text_model = greedy(text_model)
-        if isinstance(draft, TextModel) and not reads_alike(text_model, draft):
-            # One that must be told what to do is told the same.
+        if isinstance(draft, TextModel) and not shares_vocabulary(text_model, draft):
+            # A draft model with no task of its own, such as T5, gets the main model's prefix.
             prefix = None if draft.role else options.get("prefix") or text_model.prefix
-            self.helper, draft = Translator(greedy(draft), prefix=prefix), None
+            self.helper = Translator(greedy(draft), prefix=prefix)
+            draft = None
             check_chosen(self.helper.tokenizer)
         run = TextOptions(prefix=text_model.prefix, mode=text_model.mode, split=text_model.split)
         drafter = greedy(draft) if isinstance(draft, TextModel) else draft
@@ -92,7 +103,7 @@ class Translator(Pipeline):
     @overload
     def __call__(self, texts: Iterable[str], **options: Any) -> list[str]: ...
     def __call__(self, texts: str | Iterable[str], **options: Any) -> str | list[str]:
-        """The best output for each of the `texts`. `options` are the arguments of `search`."""
+        """Returns the best output for each of the `texts`. `options` are as for `search`."""
         if (options.get("n_best") or 1) != 1:
             raise ZooError("a call returns one output for each text; use .search() for n_best")
         outputs = []
@@ -108,10 +119,10 @@ class Translator(Pipeline):
         target_prefix: str | Sequence[str] | None = None,
         **options: Any,
     ) -> list[list[Translation]]:
-        """The `n_best` outputs for each text, best first.
+        """Returns the `n_best` outputs for each of the `texts`, best first.
 
         Each output starts with `target_prefix`: one string for all texts, or one for each.
-        `options` hold for this call.
+        `options` apply to this call only.
         """
         return list(self.stream(texts, target_prefix, **options))
 
@@ -126,11 +137,11 @@ class Translator(Pipeline):
         draft_file: Any = None,
         **options: Any,
     ) -> Iterator[Any]:
-        """As `search`, for input of any size: it holds only `chunk_size` texts at a time.
+        """Yields what `search` returns, holding only `chunk_size` of the `texts` at a time.
 
         Args:
-            first_line: the first text's number, which names it and seeds its samples.
-            keep_going: give the `ZooError` in place of a text that the model cannot take.
+            first_line: the first text's number, which appears in errors and seeds its samples.
+            keep_going: yield a `ZooError` for a text that the model cannot take, and do not raise.
             draft_file: a draft for each text, or a file with one a line. The search is greedy.
             target_prefix, **options: as for `search`.
         """
@@ -138,7 +149,7 @@ class Translator(Pipeline):
             raise ZooError("give either a draft or a draft_file, not both")
         if draft_file is not None and not self._is_beam_asked:
             options = {"beam_size": 1} | options
-        stored, run = self._settle(options)
+        stored, run = self._resolve_options(options)
         texts = [texts] if isinstance(texts, str) else texts
         if target_prefix is None or isinstance(target_prefix, str):
             prefixes: Iterable[str] = itertools.repeat(target_prefix or "")
@@ -146,39 +157,38 @@ class Translator(Pipeline):
             texts, prefixes = list(texts), target_prefix
             if len(texts) != len(target_prefix):
                 raise ZooError(f"got {len(texts)} texts but {len(target_prefix)} target prefixes")
-        each: Iterable[str | None] = itertools.repeat(None)
+        drafts: Iterable[str | None] = itertools.repeat(None)
         if draft_file is not None:
             texts = list(texts)
-            each = read_drafts(draft_file, len(texts))
-        lines = zip(itertools.count(first_line), texts, prefixes, each)
+            drafts = read_drafts(draft_file, len(texts))
+        lines = zip(itertools.count(first_line), texts, prefixes, drafts)
         search = Searcher(self.engine, stored.decoding, run, banning(run.ban), self.helper)
         while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
             yield from _answers(chunk, stored, search, keep_going)
 
     def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
-        """What a search with these `options` would score each of the `targets`, given its one of
-        the `sources`. With `length_penalty=0`, that is its log-probability.
-        """
-        stored, run = self._settle(options)
+        """Returns the score that a search with these `options` would give each of the `targets`,
+        paired with `sources`. With `length_penalty=0`, that is the target's log-probability."""
+        stored, run = self._resolve_options(options)
         check_chosen(stored.tokenizer)
         sources, targets = list(_checked(sources, "pair")), list(_checked(targets, "pair"))
         if len(sources) != len(targets):
             raise ZooError(f"got {len(sources)} sources but {len(targets)} targets")
-        rows, most = [], self.stored.model.config.max_length
+        model, max_length = stored.model, stored.model.config.max_length
+        rows = []
         for number, (source, target) in enumerate(zip(sources, targets, strict=True), start=1):
-            rows.append({"source": stored.source_ids(source), "target": stored.target_ids(target)})
-            if not rows[-1]["source"]:
-                raise ZooError(f"pair {number} has no source for the model to go on from")
-            is_over = stored.model.config.is_language_model and not stored.model.decoder.fits(
-                **rows[-1]
-            )
-            if is_over or max(map(len, rows[-1].values())) > most:
-                raise ZooError(f"pair {number} has more than the model's {most} tokens")
-        found = self.engine.run(Score(stored.decoding.length_penalty), rows, run)
-        return [float(row["scores"]) for row in found]
+            row = {"source": stored.source_ids(source), "target": stored.target_ids(target)}
+            if not row["source"]:
+                raise ZooError(f"pair {number} has no source for the model to continue")
+            overflows = model.config.is_language_model and not model.decoder.fits(**row)
+            if overflows or max(map(len, row.values())) > max_length:
+                raise ZooError(f"pair {number} has more than the model's {max_length} tokens")
+            rows.append(row)
+        results = self.engine.run(Score(stored.decoding.length_penalty), rows, run)
+        return [float(row["scores"]) for row in results]
 
-    def _settle(self, changes: dict[str, Any]) -> tuple[TextModel, TextOptions]:
-        stored, run = super()._settle(_with_mode(changes, self.task))
+    def _resolve_options(self, changes: dict[str, Any]) -> tuple[TextModel, TextOptions]:
+        stored, run = super()._resolve_options(_with_mode(changes, self.task))
         if run.mode == "raw" and stored.model.config.merges_repeats:
             if changes.get("keep_repeats") is False:
                 raise ZooError("a raw model's output is never changed; only --prose merges repeats")
@@ -196,9 +206,8 @@ class Translator(Pipeline):
         if run.prefix and self.task == "parsing":
             raise ZooError("a parser takes no prefix: its whole input goes into the tree")
         if stored.processor.room < 1:
-            raise ZooError(
-                f"the prefix fills all of the model's {self.stored.model.config.max_length} tokens"
-            )
+            max_length = stored.model.config.max_length
+            raise ZooError(f"the prefix fills all of the model's {max_length} tokens; shorten it")
         return stored, run
 
 
@@ -212,10 +221,8 @@ def _with_mode(options: dict[str, Any], task: str | None) -> dict[str, Any]:
     if raw:  # A summariser would otherwise take a long input in parts.
         return options | {"mode": "raw", "split": "none" if task == "summarisation" else split}
     if prose:
-        return options | {
-            "mode": "prose",
-            "split": "auto" if split in (None, "sentences") else split,
-        }
+        split = "auto" if split in (None, "sentences") else split
+        return options | {"mode": "prose", "split": split}
     return options
 
 
@@ -225,30 +232,33 @@ def _answers(
     search: Searcher,
     keep_going: bool,
 ) -> Iterator[list[Translation] | ZooError]:
-    @functools.cache
-    def told(order: str) -> TextModel:
-        """An order at the start of a text holds for each of its sentences or parts."""
-        own = dataclasses.replace(stored, prefix=order) if order else stored
-        if order.endswith("<<"):
-            tokenizer = with_languages(stored.tokenizer, target=order)
-            own = dataclasses.replace(stored, tokenizer=tokenizer)
-        check_chosen(own.tokenizer)
-        return own
+    """Yields the outputs for each of the `lines`: (number, text, target prefix, draft)."""
 
-    instruction = stored.processor.instruction
+    @functools.cache
+    def instructed(instruction: str) -> TextModel:
+        """Applies a line's leading T5 task or `>>language<<` tag to all of its sentences."""
+        model = dataclasses.replace(stored, prefix=instruction) if instruction else stored
+        if instruction.endswith("<<"):
+            tokenizer = with_languages(stored.tokenizer, target=instruction)
+            model = dataclasses.replace(stored, tokenizer=tokenizer)
+        check_chosen(model.tokenizer)
+        return model
+
+    pattern = stored.processor.instruction
     plans: list[Document | Line | ZooError] = []
     for number, text, target_prefix, draft in lines:
         forced = _forced_ids(stored, target_prefix)
-        order = re.match(instruction, str(text)) if instruction else None
-        own = told(order[0].strip() if order else "") if str(text).strip() else stored
+        match = re.match(pattern, str(text)) if pattern else None
+        line_model = instructed(match[0].strip() if match else "") if str(text).strip() else stored
         try:
             check_text(text, "it")
-            text = text[order.end() :].lstrip() if order else text
-            ids = None if draft is None else as_draft(own.processor, draft)
-            line = Line(number, text, own.processor, forced, ids)
-            plans.append(_plan(line, own, search.run.glossary))
+            text = text[match.end() :].lstrip() if match else text
+            ids = None if draft is None else as_draft(line_model.processor, draft)
+            line = Line(number, text, line_model.processor, forced, ids)
+            plans.append(_plan(line, line_model, search.run.glossary))
         except ZooError as error:
-            plans.append(failure := ZooError(f"line {number} {str(error).removeprefix('it ')}"))
+            failure = ZooError(f"line {number} {str(error).removeprefix('it ')}")
+            plans.append(failure)
             if not keep_going:
                 raise failure from None
     translated = iter(documents.translate([x for x in plans if isinstance(x, Document)], search))
@@ -262,6 +272,7 @@ def _answers(
 
 
 def _plan(line: Line, stored: TextModel, glossary: Glossary | None) -> Document | Line:
+    """Returns a `Document` for prose, or the `Line` itself if the model is to read it whole."""
     if stored.role == "translator":
         return Document(line, glossary)
     if glossary and line.text.strip():
@@ -284,7 +295,7 @@ def _translations(answer: Answer, source: str, search: Searcher) -> Iterator[Tra
 
 
 def _checked(texts: str | Iterable[str], unit: str) -> Iterator[str]:
-    """One string is one text, not a text for each of its characters."""
+    """Yields the texts after checking each. A single string counts as one text."""
     for number, text in enumerate([texts] if isinstance(texts, str) else texts, start=1):
         check_text(text, f"{unit} {number}")
         yield text
@@ -303,8 +314,6 @@ def _forced_ids(stored: TextModel, target_prefix: str) -> list[int]:
 
 
 def searcher(translator: Translator, watcher: Callable[[list[int]], None]) -> Searcher:
-    """For one request at a time, with the translator's own options."""
-    run, helper = translator.run_options, translator.helper
-    return Searcher(
-        translator.engine, translator.stored.decoding, run, banning(run.ban), helper, watcher
-    )
+    """Returns a `Searcher` with the translator's options, which streams one request's tokens."""
+    run, decoding = translator.run_options, translator.stored.decoding
+    return Searcher(translator.engine, decoding, run, banning(run.ban), translator.helper, watcher)
