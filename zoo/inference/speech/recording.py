@@ -1,4 +1,4 @@
-"""A recording of any length on its way through a transcriber."""
+"""The state of one recording, of any length, while it is being transcribed."""
 
 import collections
 import logging
@@ -17,33 +17,35 @@ from zoo.inference.speech.windows import Window, WindowCutter
 
 logger = logging.getLogger(__name__)
 
-_WORTH_A_WARNING = 5  # seconds of loud sound that was taken for no speech
+_WORTH_A_WARNING = 5  # seconds of loud sound that was skipped as non-speech
 
 
 class Recording:
-    """Reads only as far as its next window, and keeps the text so far.
+    """Reads its audio only as far as the next window, and collects the segments so far.
 
     Attributes:
-        seconds: how much has been read.
-        languages: those of each channel.
+        seconds: how much audio has been read.
+        languages: the language history of each channel.
     """
 
     def __init__(
         self, audio: Audio, separate: bool, new_cutter: Callable[[], WindowCutter]
     ) -> None:
-        self.name, self.seconds = name_of(audio), 0.0
+        self.name = name_of(audio)
+        self.seconds = 0.0
         self.languages: dict[int | None, Languages] = collections.defaultdict(Languages)
         self.error: ZooError | None = None
-        self.done, self.draft_stats = False, DraftStats()
+        self.done = False
+        self.draft_stats = DraftStats()
         self._audio, self._separate, self._new_cutter = audio, separate, new_cutter
         self._cutters: list[WindowCutter] = []
         self._segments: list[Segment] = []
         self._unsettled: list[Segment] = []
         self._warnings: list[str] = []
-        self._ungiven: collections.deque[tuple[Window, int]] = collections.deque()
+        self._pending: collections.deque[tuple[Window, int]] = collections.deque()
 
     def windows(self) -> Iterator[tuple[Window, int | None]]:
-        """Each with its channel. Once they end, it is `done` or has an `error`."""
+        """Yields each window with its channel. Then sets `done`, and `error` if reading failed."""
         try:
             for block in stream_channels(self._audio, self.warn, mix=not self._separate):
                 yield from self._push(block, last=False)
@@ -68,8 +70,9 @@ class Recording:
         self._unsettled += segments
 
     def settle(self) -> list[Segment]:
-        """The segments that none to come can precede, once every window given has been added."""
-        waiting = (window.times(0, 1)[0] for window, _ in self._ungiven)
+        """Returns the new segments that no later one can precede. Call it only after adding the
+        segments of every window yielded so far."""
+        waiting = (window.times(0, 1)[0] for window, _ in self._pending)
         until = min([*waiting, *(x.settled_until for x in self._cutters)], default=np.inf)
         in_order = sorted(self._unsettled, key=lambda segment: segment.start)
         settled = [x for x in in_order if x.start < until or not self._separate]
@@ -81,24 +84,22 @@ class Recording:
         for segment in self._segments:
             spoken[segment.language] += segment.end - segment.start
         language = max(spoken, key=spoken.__getitem__, default=None)
-        own = [x for x in self._segments if x.language == language and x.language_confidence]
-        sureness = sum((x.language_confidence or 0) * (x.end - x.start) for x in own)
-        confidence = round(sureness / spoken[language], 3) if own else None
-        return Transcript(
-            self._segments, language, confidence, self._warnings, self.draft_stats.tokens_per_pass
-        )
+        scored = [x for x in self._segments if x.language == language and x.language_confidence]
+        weighted = sum((x.language_confidence or 0) * (x.end - x.start) for x in scored)
+        confidence = round(weighted / spoken[language], 3) if scored else None
+        per_pass = self.draft_stats.tokens_per_pass
+        return Transcript(self._segments, language, confidence, self._warnings, per_pass)
 
     def _push(self, block: np.ndarray, last: bool) -> Iterator[tuple[Window, int | None]]:
         if not self._cutters:
             self._cutters = [self._new_cutter() for _ in block.T]
         if block.shape[1] != len(self._cutters) and not last:
-            raise ZooError(
-                f"{self.name}: its channels change at {clock(self.seconds)}; use --channels mix"
-            )
+            time = clock(self.seconds)
+            raise ZooError(f"{self.name}: its channels change at {time}; use --channels mix")
         self.seconds += len(block) / SAMPLE_RATE
         for number, cutter in enumerate(self._cutters):
             samples = block[:, min(number, block.shape[1] - 1)]
-            self._ungiven += ((window, number + 1) for window in cutter.push(samples, last))
-        while self._ungiven:
-            window, channel = self._ungiven.popleft()
+            self._pending += ((window, number + 1) for window in cutter.push(samples, last))
+        while self._pending:
+            window, channel = self._pending.popleft()
             yield window, channel if self._separate else None

@@ -1,9 +1,10 @@
-"""Decodes windows, checks each text against the speech in its window, and mends what it can."""
+"""Decodes windows, checks each text against the detected speech, and retries what went wrong."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,19 +19,21 @@ from zoo.inference.speech.windows import Window
 from zoo.inference.speech.word_times import even_starts, token_starts
 from zoo.pretrained.stored import SpeechModel
 
+if TYPE_CHECKING:
+    from zoo.inference.speech.transcriber import SpeechOptions
 _WORDLESS = frames_in(1.5)  # No token takes this much speech to say.
 _SHORTEST_HALVED = frames_in(6)
 _MOST_SPLITS = 3
-_SURE = 0.85  # a language's probability
+_SURE = 0.85  # the probability at which a language counts as certain
 
 
 class Attempt(NamedTuple):
-    """A window's text.
+    """The result of decoding one window.
 
     Attributes:
-        starts: the frame of each token, and of the end.
+        starts: the frame at which each token starts, followed by the frame at which the last ends.
         gaps: the stretches of speech, in frames, that got no words.
-        languages: the probability of each, if the language was detected.
+        languages: the probability of each language, if the language was detected.
     """
 
     window: Window
@@ -42,62 +45,61 @@ class Attempt(NamedTuple):
 
 
 class Languages:
-    """Those that a channel has had. A few words or a noise can sound like any language, so a
-    change must be clearly heard."""
+    """Tracks the languages of one channel. A few words or a noise can sound like any language, so a
+    change of language needs a high probability."""
 
     def __init__(self) -> None:
-        self.heard: set[str] = set()  # beyond doubt
+        self.heard: set[str] = set()  # the languages detected with certainty
         self._last: str | None = None
 
     def choose(self, attempt: Attempt) -> str | None:
-        chances, found, last = attempt.languages, attempt.language, self._last
-        if chances and found and last:
-            needed = 0.5 if found in self.heard else max(0.4, 10 * chances[last])
-            found = found if chances[found] > needed else last
-        self._last = found if found in self.heard else last
-        return found
+        probabilities, language, last = attempt.languages, attempt.language, self._last
+        if probabilities and language and last:
+            needed = 0.5 if language in self.heard else max(0.4, 10 * probabilities[last])
+            language = language if probabilities[language] > needed else last
+        self._last = language if language in self.heard else last
+        return language
 
 
 class WindowDecoder:
-    """Models skip speech, loop, and write all of a window in one language. Each such window is
-    cut at its pauses and decoded again in pieces, so that no word is heard twice."""
+    """Decodes windows. Where a model skips speech, loops, or misses a change of language, the
+    window is cut at pauses and decoded again in pieces that do not overlap, so no word repeats."""
 
     def __init__(
-        self, pipeline: Pipeline, stored: SpeechModel, run: Any, helper: Pipeline | None = None
+        self,
+        pipeline: Pipeline,
+        stored: SpeechModel,
+        run: "SpeechOptions",
+        helper: Pipeline | None = None,
     ) -> None:
         self._helper = helper
         self._pipeline, self._processor, self._run = pipeline, stored.processor, run
         self._prompter, self._config = self._processor.prompter, self._processor.config
         prompt = self._prompt(None)
         detecting = bool(self._prompter.codes) and self._prompter.language_in(prompt) is None
-        self._search = Search(
-            stored.decoding,
-            detailed=True,
-            prompt_length=len(prompt),
-            detecting=detecting,
-            drafted=bool(helper),
-        )
+        search = Search(stored.decoding, detailed=True, prompt_length=len(prompt))
+        self._search = dataclasses.replace(search, detecting=detecting, drafted=bool(helper))
 
     def decode(self, windows: Sequence[Window], language: str | None = None) -> list[Attempt]:
         rows = [self._row(window, language) for window in windows]
         if self._helper:
-            theirs = [self._helpers_row(self._helper, row) for row in rows]
-            for row, draft in zip(
-                rows, drafted(self._helper, theirs, self._run, self._processor), strict=True
-            ):
+            draft_rows = [self._draft_row(self._helper, row) for row in rows]
+            drafts = drafted(self._helper, draft_rows, self._run, self._processor)
+            for row, draft in zip(rows, drafts, strict=True):
                 row["draft"] = draft
         outputs = best_outputs(self._pipeline, self._search, rows, self._run, retry=False)
         return list(map(self._attempt, windows, outputs))
 
-    def mended(self, attempt: Attempt, known: Languages, splits: int = 0) -> Iterator[Attempt]:
-        """What takes the place of `attempt`. `known` is that of its channel, and is kept up."""
-        stretches = self._sure_stretches(attempt)
+    def repaired(self, attempt: Attempt, known: Languages, splits: int = 0) -> Iterator[Attempt]:
+        """Yields `attempt` or its replacements, and updates its channel's `known` languages."""
+        stretches = self._confident_stretches(attempt)
         known.heard.update(language for language, _ in stretches)
         if splits < _MOST_SPLITS:
             cuts = self._language_cuts(attempt.window, stretches) or self._cuts(attempt)
-            if len(pieces := attempt.window.split(cuts) if cuts else []) > 1:
+            pieces = attempt.window.split(cuts) if cuts else []
+            if len(pieces) > 1:
                 for piece in self.decode(pieces):
-                    yield from self.mended(piece, known, splits + 1)
+                    yield from self.repaired(piece, known, splits + 1)
                 return
         if (language := known.choose(attempt)) != attempt.language:
             (attempt,) = self.decode([attempt.window], language)
@@ -111,15 +113,15 @@ class WindowDecoder:
     def _row(self, window: Window, language: str | None) -> Row:
         return self._processor.encode(window.samples) | {"prompt": self._prompt(language)}
 
-    def _helpers_row(self, helper: Pipeline, row: Row) -> Row:
-        """It is told the same, if it can be. A draft of the start alone costs only time."""
-        own, language = helper.stored.processor, self._prompter.language_in(row["prompt"])
-        theirs = own.encode(row["source"][: own.config.max_samples])
+    def _draft_row(self, helper: Pipeline, row: Row) -> Row:
+        """Returns the draft model's input, with the same prompt if that model accepts it."""
+        processor, run = helper.stored.processor, self._run
+        language = self._prompter.language_in(row["prompt"])
+        # Truncating audio that is too long for the draft model costs only speed.
+        inputs = processor.encode(row["source"][: processor.config.max_samples])
         with contextlib.suppress(ZooError):
-            theirs["prompt"] = own.prompt(
-                language=language, task=self._run.task, text=self._run.prompt
-            )
-        return theirs
+            inputs["prompt"] = processor.prompt(language=language, task=run.task, text=run.prompt)
+        return inputs
 
     def _attempt(self, window: Window, output: Output) -> Attempt:
         details, gaps = output.details, []
@@ -133,7 +135,8 @@ class WindowDecoder:
             starts = np.round(starts * self._processor.frame_samples / FRAME).astype(int)
             starts = np.minimum(starts, len(window))
             # A translation follows the speech less closely.
-            gaps = _gaps(window, starts, _WORDLESS * (1 + (self._run.task == "translate")))
+            longest = 2 * _WORDLESS if self._run.task == "translate" else _WORDLESS
+            gaps = _gaps(window, starts, longest)
         languages = {}
         if "stretch_languages" in details:
             languages = dict(zip(self._prompter.codes, details["languages"].tolist(), strict=True))
@@ -141,24 +144,24 @@ class WindowDecoder:
         return Attempt(window, output, starts, gaps, language, languages)
 
     def _frames(self, details: Row, count: int, window: Window) -> np.ndarray:
-        """The encoder's state at which each token starts, and the end."""
+        """Returns the encoder frame at which each token starts, and at which the last one ends."""
         if "frames" in details:
             return np.append(details["frames"][:count], details["frames"][count - 1] + 3)
         columns = self._config.frames(min(len(window) * FRAME, self._config.max_samples))
         return token_starts(details["match"][: count + 1, :columns])
 
-    def _sure_stretches(self, attempt: Attempt) -> list[tuple[str, int]]:
-        """The language and middle frame of each stretch of the window that leaves no doubt."""
-        found = []
+    def _confident_stretches(self, attempt: Attempt) -> list[tuple[str, int]]:
+        """Returns the language and middle frame of each stretch whose language is certain."""
+        confident = []
         if attempt.languages:
             stretches = attempt.output.details["stretch_languages"]
             size = self._config.max_samples // FRAME // len(stretches)
-            for number, chances in enumerate(stretches):
+            for number, probabilities in enumerate(stretches):
                 spoken = np.flatnonzero(attempt.window.speech[number * size :][:size])
-                if chances.max() >= _SURE and len(spoken) >= _WORDLESS:
+                if probabilities.max() >= _SURE and len(spoken) >= _WORDLESS:
                     middle = number * size + int(np.median(spoken))
-                    found.append((self._prompter.codes[chances.argmax()], middle))
-        return found
+                    confident.append((self._prompter.codes[probabilities.argmax()], middle))
+        return confident
 
     def _language_cuts(self, window: Window, stretches: list[tuple[str, int]]) -> list[int]:
         cuts = []
@@ -167,11 +170,11 @@ class WindowDecoder:
                 continue
             pauses = ((a, b) for (_, a), (b, _) in itertools.pairwise(window.runs))
             choices = [window.pause_in(a, b) for a, b in pauses if start < b and a < end]
-            # The change is at the pause that best parts the phrases of one from those of the other.
+            # Cut at the pause that best separates the phrases of the two languages.
             phrases = [window.part(*ends) for ends in itertools.pairwise(choices)]
             leads = [
-                (x.languages[one] - x.languages[other]) * x.window.speech.sum()
-                for x in self.decode(phrases)
+                (phrase.languages[one] - phrase.languages[other]) * phrase.window.speech.sum()
+                for phrase in self.decode(phrases)
             ]
             best = np.cumsum([0, *leads]).argmax()
             cuts.append(choices[best] if choices else window.pause_in(start, end))
@@ -180,7 +183,7 @@ class WindowDecoder:
     def _cuts(self, attempt: Attempt) -> list[int]:
         window, output, cuts = attempt.window, attempt.output, []
         if output.at_limit and len(output.tokens) < self._config.max_length // 3:
-            return []  # The user asked for so little.
+            return []  # The user set a low max_length, so this is no failure.
         if not (output.at_limit or output.looping):
             near = frames_in(0.5)  # Times are rough, and a gap includes the word next to it.
             for start, end in attempt.gaps:

@@ -1,12 +1,12 @@
-"""Turns a window's text into timed segments, and says what is wrong with it."""
+"""Turns a window's text into timed segments, and into warnings."""
 
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from zoo._core.words import SENTENCE_END
 from zoo.data.audio.containers import clock
+from zoo.data.processors.audio import AudioProcessor
 from zoo.inference.speech.retries import Attempt
 from zoo.inference.speech.transcript import Segment, Word
 from zoo.inference.speech.word_times import place_words
@@ -16,7 +16,7 @@ _ABBREVIATION = 4  # characters; "Mr." and "J." end a sentence only at a pause
 
 
 def segments(
-    attempt: Attempt, processor: Any, by_sentence: bool, channel: int | None
+    attempt: Attempt, processor: AudioProcessor, by_sentence: bool, channel: int | None
 ) -> list[Segment]:
     window, output = attempt.window, attempt.output
     places = list(place_words(output.tokens, processor.decode, attempt.starts, window))
@@ -30,25 +30,27 @@ def segments(
         for x in places
     ]
     cuts = [i for i in range(1, len(words)) if _ends_segment(words[i - 1], words[i], by_sentence)]
-    chance, found = attempt.languages.get(attempt.language or ""), []
+    probability = attempt.languages.get(attempt.language or "")
+    result = []
     for start, end in itertools.pairwise([0, *cuts, len(words)] if words else []):
         first, last = places[start], places[end - 1]
-        own = confidence(slice(first.tokens.start, last.tokens.stop))
-        found.append(
-            Segment(
-                output.text[first.characters.start : last.characters.stop],
-                words[start].start,
-                words[end - 1].end,
-                words[start:end],
-                complete=not output.at_limit or end < len(words),
-                confidence=round(math.exp(min(output.log_prob, 0)), 3) if own is None else own,
-                language=attempt.language,
-                language_confidence=chance and round(chance, 3),
-                channel=channel,
-                looping=output.looping,
-            )
+        score = confidence(slice(first.tokens.start, last.tokens.stop))
+        if score is None:
+            score = round(math.exp(min(output.log_prob, 0)), 3)
+        segment = Segment(
+            output.text[first.characters.start : last.characters.stop],
+            words[start].start,
+            words[end - 1].end,
+            words[start:end],
+            complete=not output.at_limit or end < len(words),
+            confidence=score,
+            language=attempt.language,
+            language_confidence=probability and round(probability, 3),
+            channel=channel,
+            looping=output.looping,
         )
-    return found
+        result.append(segment)
+    return result
 
 
 def warnings(attempt: Attempt) -> Iterator[str]:

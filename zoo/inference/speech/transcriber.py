@@ -1,4 +1,4 @@
-"""A loaded speech model, to call on recordings."""
+"""The speech recognition pipeline: cuts recordings into windows, and decodes them in batches."""
 
 import collections
 import contextlib
@@ -29,21 +29,22 @@ from zoo.inference.speech.vad import FRAME, frames_in
 from zoo.inference.speech.windows import LONG_PAUSE, Window, WindowCutter
 from zoo.pretrained.stored import SpeechModel, with_language
 
-_PATIENCE = frames_in(10)  # of silence, before speech that waits for a fuller window is decoded
+_PATIENCE = frames_in(10)  # of silence, after which a partly filled window is decoded
+_Queued = tuple[Recording, Window, int | None]  # a window, with its recording and its channel
 
 
 @dataclasses.dataclass(frozen=True)
 class SpeechOptions(RunOptions):
-    """A model refuses those that it cannot honour.
+    """The run options of a `Transcriber`. A model refuses any that it cannot honour.
 
     Attributes:
         language: a code such as `"fr"`; by default it is detected.
         task: `"translate"` writes English, whatever is spoken.
         prompt: names and terms to expect, spelt as they should be.
-        channels: `"separate"` transcribes each on its own.
-        no_vad: decode all the sound, not only what the detector takes for speech.
+        channels: `"separate"` transcribes each channel on its own.
+        no_vad: turn voice activity detection off, and decode all of the audio.
         timestamps: split even a short clip into sentences.
-        word_timestamps: the same; and refuse a model that can only estimate its words' times.
+        word_timestamps: as `timestamps`, but refuse a model that can only estimate word times.
     """
 
     batch_size: int = bounded(8, 1, 256)
@@ -56,14 +57,14 @@ class SpeechOptions(RunOptions):
     word_timestamps: bool = False
 
 
-class Transcriber(Pipeline):
+class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
     """Turns recordings into text. A recording is a path, a file's bytes, a binary file object, or
     `(samples, sample_rate)`.
 
     The options are the fields of `SpeechOptions` and `DecodingOptions`.
 
     Args:
-        draft: a cheaper model, whose text the model checks, many tokens at a step.
+        draft: for speculative decoding, a cheaper model that proposes the text.
         speech_model: the model, its tokenizer and its defaults.
     """
 
@@ -75,7 +76,7 @@ class Transcriber(Pipeline):
         self, speech_model: SpeechModel, draft: SpeechModel | None = None, **options: Any
     ) -> None:
         self._helper = Transcriber(greedy(draft)) if draft else None
-        self.unexported = ["draft"] * bool(draft)
+        self.unexported = ["draft"] if draft else []
         super().__init__(greedy(speech_model) if draft else speech_model, SpeechOptions(), options)
         run = self._run
         self.prompt = self.stored.processor.prompt(task=run.task, text=run.prompt)
@@ -83,9 +84,8 @@ class Transcriber(Pipeline):
     def __call__(
         self, audio: Audio | Iterable[Audio], sample_rate: int | None = None, **options: Any
     ) -> Any:
-        """The text of `audio`, or a list for several recordings. Bare arrays need `sample_rate`.
-        `options` hold for this call.
-        """
+        """Returns the text of `audio`, or a list for several recordings. Bare arrays need
+        `sample_rate`. `options` apply to this call only."""
         recordings, single = _recordings(audio, sample_rate)
         texts = [transcript.text for transcript in self.transcribe(recordings, **options)]
         return texts[0] if single else texts
@@ -99,29 +99,31 @@ class Transcriber(Pipeline):
         voice: str | Path | None = None,
         **options: Any,
     ) -> list[Transcript]:
-        """A `Transcript` for each recording. Raises `ZooError` at one that cannot be read.
+        """Returns a `Transcript` for each recording. Raises `ZooError` if one cannot be read.
 
         Args:
             audio, sample_rate, **options: as for a call.
             speak: a `.wav` file in which to speak one recording's text, each segment at its time.
-            voice: the name of a Piper voice for that, or its `.onnx` file.
+            voice: the name of a Piper voice for `speak`, or its `.onnx` file.
         """
-        recordings, speaker = _recordings(audio, sample_rate)[0], None
+        recordings, _ = _recordings(audio, sample_rate)
+        speaker = None
         if speak or voice:
-            speaker, options = speaker_for(recordings, speak, voice), {"timestamps": True} | options
+            speaker = speaker_for(recordings, speak, voice)
+            options = {"timestamps": True} | options
         transcripts = []
         for result in self.stream(recordings, **options):
             if isinstance(result, ZooError):
                 raise result
             transcripts.append(result)
         if speaker:
-            speaker.speak(transcripts[0], self._settle(options)[1].task == "translate")
+            speaker.speak(transcripts[0], self._resolve_options(options)[1].task == "translate")
         return transcripts
 
     def segments(
         self, audio: Audio, sample_rate: int | None = None, **options: Any
     ) -> Iterator[Segment]:
-        """One recording's segments, each as soon as it is known.
+        """Yields one recording's segments, each as soon as it is decoded.
 
         `audio`, `sample_rate` and `options` are as for a call.
         """
@@ -134,40 +136,43 @@ class Transcriber(Pipeline):
     def stream(
         self, recordings: Iterable[Audio], with_segments: bool = False, **options: Any
     ) -> Iterator[Any]:
-        """Each recording's `Transcript`, or the `ZooError` that says why it could not be read: in
-        order, as soon as known. `with_segments` gives each `Segment` before that, as it comes.
+        """Yields each recording's `Transcript` in order, or a `ZooError` if it cannot be read. With
+        `with_segments`, a recording's `Segment`s come first, each as soon as it is decoded.
 
         `recordings` and `options` are as for a call.
         """
-        stored, run = self._settle(options)
+        stored, run = self._resolve_options(options)
         recordings = _recordings(recordings, None)[0]
         seconds = _total_seconds(recordings)
-        engine = self.engine.choose_engine(run, seconds)  # A second is about a sentence's work.
-        each = dataclasses.replace(run, engine=engine, progress=False)
-        recogniser = WindowDecoder(self, stored, each, self._helper)
+        engine_name = self.engine.choose_engine(run, seconds)  # A second costs about a sentence.
+        window_run = dataclasses.replace(run, engine=engine_name, progress=False)
+        decoder = WindowDecoder(self, stored, window_run, self._helper)
         queue: collections.deque[Recording] = collections.deque()
-        windows, done = self._windows(recordings, queue, run), 0.0
-        # Somebody who reads along should not wait for a whole batch, nor a pipe for its speaker.
-        is_live = with_segments and not all(map(_is_stored, recordings))
+        windows = self._windows(recordings, queue, run)
+        seconds_done = 0.0
+        # When streaming segments, the first batch is one window, and from a pipe every batch is.
+        is_live = with_segments and not all(map(_is_rereadable, recordings))
         later_sizes = itertools.repeat(1 if is_live else run.batch_size)
-        sizes = itertools.chain([1] * with_segments, later_sizes)
+        sizes = itertools.chain([1] if with_segments else [], later_sizes)
         with progress_bar(run.progress) as bar:
             task = bar.add_task("Seconds of audio", total=seconds or None)
             while (batch := list(itertools.islice(windows, next(sizes)))) or queue:
-                self._add_segments(batch, recogniser, run)
+                self._add_segments(batch, decoder, run)
                 while queue:
                     settled = queue[0].settle()
-                    yield from settled if with_segments else ()
+                    if with_segments:
+                        yield from settled
                     if not queue[0].done:
                         break
-                    done += queue[0].seconds
-                    yield (finished := queue.popleft()).error or finished.transcript()
-                bar.update(task, completed=done + sum(x.seconds for x in queue))
+                    finished = queue.popleft()
+                    seconds_done += finished.seconds
+                    yield finished.error or finished.transcript()
+                bar.update(task, completed=seconds_done + sum(x.seconds for x in queue))
 
-    def _settle(self, changes: dict[str, Any]) -> tuple[SpeechModel, SpeechOptions]:
-        stored, run = super()._settle(changes)
+    def _resolve_options(self, changes: dict[str, Any]) -> tuple[SpeechModel, SpeechOptions]:
+        stored, run = super()._resolve_options(changes)
         processor = stored.processor
-        # It refuses what the model cannot do.
+        # Building the prompt raises if the model cannot honour the language, task or text.
         processor.prompt(language=run.language, task=run.task, text=run.prompt)
         if self._helper:
             self.engine.programs.check_drafting(stored.decoding)
@@ -180,43 +185,39 @@ class Transcriber(Pipeline):
 
     def _windows(
         self, recordings: list[Audio], queue: collections.deque[Recording], run: SpeechOptions
-    ) -> Iterator[tuple[Recording, Window, int | None]]:
-        """Those of one recording after another, each of which joins `queue` as it is opened."""
+    ) -> Iterator[_Queued]:
+        """Yields the windows of each recording in turn, and adds the recording to `queue` first."""
         config = self.stored.model.config
         # A model that pads its audio takes as long over a short window as over a full one.
         patience = _PATIENCE if config.pad_audio else LONG_PAUSE
-        size, lenient = config.max_samples // FRAME, not self.stored.processor.prompter.invents
+        size = config.max_samples // FRAME
+        lenient = not self.stored.processor.prompter.invents
         cutter = functools.partial(WindowCutter, size, patience, not run.no_vad, lenient)
         for audio in recordings:
             queue.append(recording := Recording(audio, run.channels == "separate", cutter))
             for caveat in self.stored.processor.prompter.caveats(run.task):
                 recording.warn(caveat)
-            yield from ((recording, *found) for found in recording.windows())
+            yield from ((recording, window, channel) for window, channel in recording.windows())
 
     def _add_segments(
-        self, batch: list[Any], recogniser: WindowDecoder, run: SpeechOptions
+        self, batch: list[_Queued], decoder: WindowDecoder, run: SpeechOptions
     ) -> None:
-        attempts = recogniser.decode([window for _, window, _ in batch])
+        processor = self.stored.processor
+        attempts = decoder.decode([window for _, window, _ in batch])
         for (recording, window, channel), first in zip(batch, attempts, strict=True):
             by_sentence = run.timestamps or run.word_timestamps or not window.whole
-            for attempt in recogniser.mended(first, recording.languages[channel]):
-                recording.add(
-                    segmenting.segments(attempt, self.stored.processor, by_sentence, channel)
-                )
-                recording.draft_stats = recording.draft_stats.plus(
-                    DraftStats.of(attempt.output.details)
-                )
+            for attempt in decoder.repaired(first, recording.languages[channel]):
+                recording.add(segmenting.segments(attempt, processor, by_sentence, channel))
+                stats = DraftStats.of(attempt.output.details)
+                recording.draft_stats = recording.draft_stats.plus(stats)
                 for message in segmenting.warnings(attempt):
                     recording.warn(message, channel)
 
 
 def _recordings(audio: Any, sample_rate: int | None) -> tuple[list[Audio], bool]:
-    """The recordings in `audio`, and whether it is itself one."""
-    with_rate = (
-        isinstance(audio, tuple)
-        and len(audio) == 2
-        and isinstance(audio[1], int | float | np.number)
-    )
+    """Returns the recordings in `audio`, and whether `audio` is a single recording."""
+    is_pair = isinstance(audio, tuple) and len(audio) == 2
+    with_rate = is_pair and isinstance(audio[1], int | float | np.number)
     single = with_rate or is_file(audio) or isinstance(audio, np.ndarray)
     recordings = [audio] if single else list(audio)
     if sample_rate is None and any(isinstance(x, np.ndarray) for x in recordings):
@@ -224,8 +225,8 @@ def _recordings(audio: Any, sample_rate: int | None) -> tuple[list[Audio], bool]
     return [(x, sample_rate) if isinstance(x, np.ndarray) else x for x in recordings], single  # type: ignore[misc]
 
 
-def _is_stored(audio: Audio) -> bool:
-    """Whether it can be read twice, and without waiting."""
+def _is_rereadable(audio: Audio) -> bool:
+    """Whether the audio can be read twice and without blocking, unlike a pipe."""
     if isinstance(audio, str | Path):
         return str(audio) != "-" and os.path.isfile(audio)  # noqa: PTH113  It never raises.
     return not hasattr(audio, "read")
@@ -233,7 +234,7 @@ def _is_stored(audio: Audio) -> bool:
 
 def _total_seconds(recordings: list[Audio]) -> int:
     total = 0.0
-    for audio in filter(_is_stored, recordings):
-        with contextlib.suppress(ZooError):  # It is reported when its turn comes.
+    for audio in filter(_is_rereadable, recordings):
+        with contextlib.suppress(ZooError):  # The error is reported when it is transcribed.
             total += duration(audio, exact=False)
     return round(total)

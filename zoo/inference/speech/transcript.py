@@ -1,4 +1,4 @@
-"""What a transcriber returns."""
+"""The results of a `Transcriber`: a `Transcript` of `Segment`s, which consist of `Word`s."""
 
 import dataclasses
 import itertools
@@ -13,9 +13,8 @@ from zoo.inference.subtitles import Layout
 
 @dataclass(frozen=True)
 class Word:
-    """A word's `text`, its `start` and `end` in seconds, and as `confidence` the geometric mean of
-    its tokens' probabilities.
-    """
+    """A word's `text`, and its `start` and `end` in seconds. `confidence` is the geometric mean of
+    its tokens' probabilities."""
 
     text: str
     start: float
@@ -32,8 +31,8 @@ class Segment:
         complete: False if the length limit ended the text.
         confidence: the geometric mean of its tokens' probabilities.
         language_confidence: the probability of `language`, if that was detected.
-        channel: counts from 1, if channels were transcribed apart.
-        looping: the text repeats itself, as a model's does when it has lost its way.
+        channel: counts from 1, if channels were transcribed separately.
+        looping: the text repeats itself, which is a sign of hallucination.
     """
 
     text: str
@@ -53,10 +52,10 @@ class Transcript:
     """The segments of one recording, in order of their starts.
 
     Attributes:
-        language: the code, such as `"en"`, of the one most spoken; if the model tells them apart.
+        language: the code, such as `"en"`, of the most spoken language, if the model knows it.
         language_confidence: its probability, if it was detected.
         warnings: what may be missing or wrong, and where.
-        tokens_per_pass: with a draft, how many tokens each of the model's passes gained.
+        tokens_per_pass: with a draft, the mean number of tokens accepted in a decoder pass.
     """
 
     segments: list[Segment]
@@ -67,11 +66,11 @@ class Transcript:
 
     @property
     def text(self) -> str:
-        """On one line; or, if channels are apart, a labelled line for each turn."""
+        """The text on one line or, with separate channels, on a labelled line for each turn."""
         return "".join(text_pieces(self.segments))
 
     def to_json(self, **more: str) -> str:
-        """One line, with any `more` fields first."""
+        """Returns one line of JSON, which starts with any `more` fields."""
         fields = dataclasses.asdict(self)
         if self.tokens_per_pass is None:
             del fields["tokens_per_pass"]
@@ -83,7 +82,7 @@ class Transcript:
         max_lines: int = Layout.max_lines,
         max_cue_seconds: float = Layout.max_cue_seconds,
     ) -> str:
-        """SubRip cues of up to `max_lines` lines of `max_line_width`, and `max_cue_seconds`."""
+        """Returns SRT, with cues within `max_lines`, `max_line_width` and `max_cue_seconds`."""
         return self._subtitles("srt", Layout(max_line_width, max_lines, max_cue_seconds))
 
     def to_vtt(
@@ -92,7 +91,7 @@ class Transcript:
         max_lines: int = Layout.max_lines,
         max_cue_seconds: float = Layout.max_cue_seconds,
     ) -> str:
-        """WebVTT cues of up to `max_lines` lines of `max_line_width`, and `max_cue_seconds`."""
+        """Returns WebVTT, with cues within `max_lines`, `max_line_width` and `max_cue_seconds`."""
         return self._subtitles("vtt", Layout(max_line_width, max_lines, max_cue_seconds))
 
     def _subtitles(self, form: str, layout: Layout) -> str:
@@ -100,10 +99,11 @@ class Transcript:
 
 
 def text_pieces(segments: Iterable[Segment]) -> Iterator[str]:
-    """A transcript's text, as its segments come."""
+    """Yields a transcript's text piece by piece, as its segments arrive."""
     spoken = (segment for segment in segments if one_line(segment.text))
-    for turn, (channel, own) in enumerate(itertools.groupby(spoken, lambda x: x.channel)):
-        lead, before = "\n" * bool(turn) + subtitles.label(channel), ""
-        for text in (one_line(segment.text) for segment in own):
+    for turn, (channel, group) in enumerate(itertools.groupby(spoken, lambda x: x.channel)):
+        lead = ("\n" if turn else "") + subtitles.label(channel)
+        before = ""
+        for text in (one_line(segment.text) for segment in group):
             yield lead + space_between(before, text) + text
             lead, before = "", text

@@ -1,4 +1,4 @@
-"""When each word is spoken, from where a model's alignment heads look (Radford et al. 2022)."""
+"""Word timestamps, from the cross-attention of a model's alignment heads (Radford et al. 2022)."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -21,13 +21,13 @@ class Place(NamedTuple):
 
 
 def token_starts(match: np.ndarray) -> np.ndarray:
-    """The column in which each token starts, from how well each suits each `[tokens, columns]`."""
+    """Returns the frame at which each token starts, from the attention `[tokens, frames]`."""
     padded = np.pad(match, [(0, 0), (_MEDIAN_WIDTH // 2,) * 2], mode="reflect")
     return warp(-np.median(np.lib.stride_tricks.sliding_window_view(padded, _MEDIAN_WIDTH, -1), -1))
 
 
 def even_starts(count: int, window: Window) -> np.ndarray:
-    """The frames at which `count` tokens and the end would start, if all took equally long."""
+    """Returns the start frames of `count` tokens spread evenly over the speech, then its end."""
     spoken = np.flatnonzero(window.speech)
     return np.append(spoken[np.arange(count) * len(spoken) // max(count, 1)], spoken[-1:] + 1)
 
@@ -57,15 +57,17 @@ def place_words(
     starts: np.ndarray,
     window: Window,
 ) -> Iterator[Place]:
-    """`starts` has the frame of each token, and of the end. Each word lies in one run of speech."""
+    """Yields each word's `Place`, within one run of speech. `starts` is as in `Attempt`."""
     text = decode(tokens)
     # How much of the text is written after each token. Part of a character does not count.
     sizes = [len(decode(tokens[: i + 1]).rstrip("\ufffd")) for i in range(len(tokens) - 1)]
     written = np.maximum.accumulate([*sizes, len(text)])
-    free, opens, first = 0, True, 0
+    free, first = 0, 0  # the first frame and the first token that no word has taken
+    opens = True  # whether the word opens a clause
     for word in WORD.finditer(text):
         last = int(np.searchsorted(written, word.end()))
-        first, closes = min(first, last), bool(CLAUSE_END.search(word[0]))
+        first = min(first, last)
+        closes = bool(CLAUSE_END.search(word[0]))
         while first < last and not decode(tokens[first : first + 1]):  # a token for the space
             first += 1
         start, end = _spoken(int(starts[first]), int(starts[last + 1]), window, opens - closes)
@@ -76,9 +78,9 @@ def place_words(
 
 
 def _spoken(start: int, end: int, window: Window, lean: int) -> tuple[int, int]:
-    """The part of a stretch in which its word is said, since time warping gives pauses to words.
+    """Trims a word's frames to speech, since time warping assigns pauses to words.
 
-    A word that opens a clause has a `lean` of 1, to the speech after a pause; one that closes, -1.
+    `lean` is 1 to prefer later speech, for a word that opens a clause, and -1 if it closes one.
     """
     pieces = [(max(a, start), min(b, end)) for a, b in window.runs if a < end and b > start]
     if pieces:
