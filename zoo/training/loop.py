@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 from rich.progress import TextColumn
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from zoo._core import backend, distribution
 from zoo._core.errors import ZooError
@@ -30,7 +31,7 @@ from zoo.training.optimizer import (
     describe,
 )
 from zoo.training.pace import TimeEstimate, warn_if_long
-from zoo.training.reporting import FLAGFILE, report, report_gain, report_start
+from zoo.training.reporting import FLAGFILE, event_writer, report, report_gain, report_start
 from zoo.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
@@ -84,9 +85,11 @@ def train(
             held.enter_context(claimed(run.output_dir))
         held.enter_context(each_minute(run.pace.__str__))
         run.begin()
-        # Not sooner: a command that is refused must leave the folder's own flags alone.
-        if flags is not None and distribution.is_first_worker():
-            write_atomically(run.output_dir / FLAGFILE, flags.encode(errors="surrogateescape"))
+        # Write only after `begin`, since a refused command must leave the folder as it is.
+        if distribution.is_first_worker():
+            run.events = held.enter_context(event_writer(run.output_dir, history.step))
+            if flags is not None:
+                write_atomically(run.output_dir / FLAGFILE, flags.encode(errors="surrogateescape"))
         run.callbacks.on_train_begin()
         while not (run.finished or run.paused):
             run.advance()
@@ -97,6 +100,8 @@ def train(
 
 
 class _Run:
+    events: EventFileWriter  # `train` opens it, on the first worker only.
+
     def __init__(
         self,
         stored: StoredModel,
@@ -240,7 +245,7 @@ class _Run:
             # Those of earlier data no longer compete, so none of the new can be said to beat them.
             earlier = [step for step in self.checkpoints.steps() if step <= history.since]
             self.checkpoints.keep_only([*earlier, history.step, *(record.step for record in best)])
-            report(history, found, settings.steps, self.output_dir)
+            report(history, found, settings.steps, self.output_dir, self.events)
         distribution.from_every_worker(0)  # The others wait for that writing.
         self._check_workers_agree(max(self.checkpoints.steps(), default=0))
 

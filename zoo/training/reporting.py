@@ -1,21 +1,23 @@
 """Reports on a run: in the log, in TensorBoard, as a learning curve and in the model card."""
 
+import contextlib
 import io
 import logging
 import shlex
 import sys
 import textwrap
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import keras
 from matplotlib.figure import Figure
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
+from zoo._core.errors import ZooError, first_line, silenced
 from zoo._core.files import write_atomically
 from zoo.training.history import History
 from zoo.training.metrics import Metric, Validation
@@ -24,19 +26,59 @@ logger = logging.getLogger(__name__)
 
 # What a run writes in its folder, besides the model and the checkpoints.
 CURVE = "learning_curve.png"
-EVENTS = "logs/events.out.tfevents.zoo"
+LOGS = "logs"
 FLAGFILE = "flags.txt"
 
 
-def report(history: History, validation: Validation, steps: int, output_dir: Path) -> None:
-    """Of the last record."""
+def event_files(output_dir: Path) -> list[Path]:
+    """Lists the TensorBoard files that runs wrote, leaving out any from a user's own writer."""
+    return sorted((output_dir / LOGS).glob("events.out.tfevents*.zoo"))
+
+
+@contextlib.contextmanager
+def event_writer(output_dir: Path, step: int) -> Iterator[EventFileWriter]:
+    """Opens a TensorBoard file for the steps after `step`. At step 0, deletes the earlier files."""
+    folder = output_dir / LOGS
+    folder.mkdir(exist_ok=True)
+    for path in event_files(output_dir):
+        if step == 0:
+            path.unlink()
+        elif path.name == "events.out.tfevents.zoo":
+            # TensorBoard reads files in name order, and this name from older releases sorts last.
+            path.rename(folder / "events.out.tfevents.0.zoo")
+    with _writing_events(folder), silenced():  # The writer imports TensorFlow if it is installed.
+        writer = EventFileWriter(str(folder), filename_suffix=".zoo")
+        # START makes TensorBoard drop later steps, which remain if their checkpoint was deleted.
+        start = SessionLog(status=SessionLog.START)
+        writer.add_event(Event(wall_time=time.time(), step=step + 1, session_log=start))
+    try:
+        yield writer
+    finally:
+        with _writing_events(folder):
+            writer.close()
+
+
+@contextlib.contextmanager
+def _writing_events(folder: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # If TensorFlow is installed, a full disk raises no OSError.
+        raise ZooError(
+            f"cannot write TensorBoard's events in {folder}: {first_line(error)}; "
+            "fix that, then run the same command again"
+        ) from None
+
+
+def report(
+    history: History, validation: Validation, steps: int, output_dir: Path, events: EventFileWriter
+) -> None:
+    """Reports the latest validation in the log, in TensorBoard and in the learning curve."""
     last = history.records[-1]
     logger.info(
         f"step {last.step}/{steps}  loss {last.loss:.3f}  {_scores(history, validation)}  "
         f"{last.tokens_per_second:,.0f} target tokens/s  {last.minutes:.1f} min"
     )
-    samples = _logged_samples(validation)
-    _write_events(history, samples, output_dir / EVENTS)
+    _write_events(history, _logged_samples(validation), events)
     write_atomically(output_dir / CURVE, _curve(history))
 
 
@@ -67,7 +109,7 @@ def _logged_samples(validation: Validation) -> list[str]:
     return samples
 
 
-def _write_events(history: History, samples: list[str], path: Path) -> None:
+def _write_events(history: History, samples: list[str], events: EventFileWriter) -> None:
     last = history.records[-1]
     scalars = {
         "training/loss": last.loss,
@@ -78,12 +120,10 @@ def _write_events(history: History, samples: list[str], path: Path) -> None:
     values = [{"tag": tag, "simple_value": x} for tag, x in scalars.items() if x is not None]
     # Indented, so that TensorBoard's Markdown shows the text as it is.
     text = text_pb("samples", textwrap.indent("\n".join(samples), "    "))
-    path.parent.mkdir(exist_ok=True)
-    # One file for all sittings. A run that starts afresh starts it afresh.
-    with path.open("ab" if history.records[1:] else "wb") as file:
-        for summary in (Summary(value=values), Summary.FromString(text.SerializeToString())):
-            event = Event(wall_time=time.time(), step=last.step, summary=summary)
-            RecordWriter(file).write(event.SerializeToString())
+    with _writing_events(events.get_logdir()):
+        for summary in (Summary(value=values), text):
+            events.add_event(Event(wall_time=time.time(), step=last.step, summary=summary))
+        events.flush()
 
 
 def _curve(history: History) -> bytes:

@@ -14,9 +14,9 @@ from zoo.pretrained.folder import CARD, CONFIG, WEIGHTS
 from zoo.pretrained.tokenizer_file import TOKENIZERS
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.recipe.flags import NOT_REPEATED
-from zoo.training.reporting import CURVE, EVENTS, FLAGFILE
+from zoo.training.reporting import CURVE, FLAGFILE, event_files
 
-_WRITTEN = (CONFIG, WEIGHTS, CARD, *TOKENIZERS, CURVE, EVENTS, FLAGFILE)
+_WRITTEN = (CONFIG, WEIGHTS, CARD, *TOKENIZERS, CURVE, FLAGFILE)
 _MODEL_FLAGS = ("init_from", "teacher", "backbone")  # Each may name a model folder.
 
 
@@ -75,7 +75,7 @@ def check_inputs_survive(
         if known[name].present and name != "output_dir":
             inputs += [(known[name].name, path) for path in _paths_in(known[name].value)]
     checkpoints = Checkpoints(output_dir)
-    outputs = [output_dir / name for name in _WRITTEN]
+    outputs = [output_dir / name for name in _WRITTEN] + event_files(output_dir)
     for folder in map(checkpoints.path, checkpoints.steps()):
         outputs += folder.rglob("*")
     named = [
