@@ -84,7 +84,7 @@ def test_a_pause_and_a_full_disk_change_nothing(tmp_path, monkeypatch, quick_ste
 
     monkeypatch.setattr(files, "flush_folder", fill_disk_at_last)
     model = text_model(dropout=0.3)
-    with pytest.raises(zoo.ZooError, match=r"No space left on device; .* goes on"):
+    with pytest.raises(zoo.ZooError, match=r"No space left on device; .* to resume"):
         run(model, tmp_path, **settings)
     assert same(model.model.get_weights(), unbroken[-1])
     assert sorted(x.name for x in (tmp_path / "checkpoints").iterdir()) == [

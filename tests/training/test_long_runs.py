@@ -66,7 +66,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(flags, tmp_path):
             time.sleep(0.01)
         time.sleep(random.Random(0).random() / 2)
         run.kill()
-    assert "Going on from" in succeed(*command).stderr
+    assert "Resuming from" in succeed(*command).stderr
 
     again = [*RECIPE, f"--flagfile={killed / 'flags.txt'}", "--output_dir", unbroken]
     log = succeed(*again, JAX_LOG_COMPILES="1").stderr

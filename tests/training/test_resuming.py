@@ -1,9 +1,10 @@
-"""A run that goes on, or that meets another in its folder, must lose and confuse nothing."""
+"""A run that resumes, or that meets another in its folder, must lose and confuse nothing."""
 
 import dataclasses
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import zoo
 from tests.support import FORMATS, ROOT, python, recipe
@@ -25,6 +27,31 @@ from zoo.training.checkpoints import Checkpoints
 
 SHORT = {"steps": 4, "checkpoint_every": 1}
 pytestmark = pytest.mark.usefixtures("quick_steps")
+
+
+def test_tensorboard_continues_a_resumed_run_and_forgets_a_replaced_one(tmp_path):
+    logs = tmp_path / "logs"
+
+    def curve():
+        events = EventAccumulator(str(logs)).Reload()
+        return [(event.step, event.value) for event in events.Scalars("validation/BLEU")]
+
+    run(text_model(), tmp_path, [1.0], max_minutes=0, **SHORT)
+    (first,) = logs.iterdir()
+    first.rename(logs / "events.out.tfevents.zoo")  # the name that earlier releases gave it
+    run(text_model(), tmp_path, [1.0, 2.0], max_minutes=0, **SHORT)
+    assert curve() == [(1, 1.0), (2, 2.0)]
+
+    shutil.rmtree(Checkpoints(tmp_path).latest())
+    run(text_model(), tmp_path, [1.0, 3.0], max_minutes=0, **SHORT)
+    assert curve() == [(1, 1.0), (2, 3.0)]
+
+    Checkpoints(tmp_path).mark_finished()
+    (users_own := logs / "events.out.tfevents.1.host").touch()
+    run(text_model(), tmp_path, [5.0], max_minutes=0, **SHORT)
+    assert curve() == [(1, 5.0)]
+    assert users_own.exists()
+    assert len(list(logs.iterdir())) == 2
 
 
 def test_changed_labels_are_refused(tmp_path):
@@ -143,7 +170,7 @@ def test_compiling_and_validating_do_not_count_in_the_time_left(monkeypatch):
     assert str(measured).endswith("compiling the first steps")
     for step, shape in enumerate("bea", start=6):
         now += 500  # a validation
-        measured.resume()
+        measured.restart_clock()
         now += 2
         measured.stepped(step, 1.0, {shape})
     assert str(measured).endswith("about 5 hours of training left")

@@ -1,4 +1,4 @@
-"""What a recipe needs around `keras.Model.fit`."""
+"""Training: the steps that a recipe needs around `keras.Model.fit`."""
 
 from zoo._core import import_keras  # noqa: F401
 from zoo.pretrained.keras_model import load_text_model

@@ -1,4 +1,4 @@
-"""What a run has measured so far."""
+"""The validation history of a training run."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,14 +7,14 @@ from zoo.training.metrics import Metric
 
 
 class Record(NamedTuple):
-    """One validation, and the stretch of training before it."""
+    """One validation, with the loss and speed of the training steps since the previous one."""
 
     step: int
     loss: float
     score: float
     perplexity: float | None
     tokens_per_second: float
-    minutes: float  # since the run began, over all its sittings
+    minutes: float  # the run's total so far, including the time before it was resumed
 
 
 @dataclass
@@ -22,7 +22,7 @@ class History:
     """A run's validations.
 
     Attributes:
-        since: the step from which scores compete. Those before it were of other data.
+        since: the first step that can count as best. Earlier scores came from different data.
         start: the score of the weights that fine-tuning began with.
     """
 
@@ -32,7 +32,7 @@ class History:
     start: float | None = None
 
     @property
-    def competing(self) -> list[Record]:
+    def comparable(self) -> list[Record]:
         return [record for record in self.records if record.step >= self.since]
 
     @property
@@ -40,11 +40,11 @@ class History:
         return self.records[-1].step if self.records else 0
 
     def best(self, count: int) -> list[Record]:
-        """Best first. On a tie the later wins: early in a run every score may be zero."""
-        ranked = sorted(self.competing, key=lambda x: (self.metric.merit(x.score), x.step))
+        """Returns the best records, best first. Later ones win ties, as early scores may be 0."""
+        ranked = sorted(self.comparable, key=lambda x: (self.metric.merit(x.score), x.step))
         return ranked[::-1][:count]
 
     def since_improvement(self) -> int:
-        """How many validations have passed since the best score was first reached."""
-        merits = [self.metric.merit(record.score) for record in self.competing]
+        """Counts the validations since the best score was first reached."""
+        merits = [self.metric.merit(record.score) for record in self.comparable]
         return len(merits) - 1 - merits.index(max(merits)) if merits else 0

@@ -1,4 +1,4 @@
-"""The steps of training that are particular to classifiers and taggers."""
+"""Builds, encodes data for and evaluates classifiers and taggers."""
 
 import dataclasses
 import itertools
@@ -25,7 +25,7 @@ def new_label_model(
     config: LabellerConfig,
     **blocks: Any,
 ) -> LabelModel:
-    """An untrained model.
+    """Returns an untrained classifier or tagger.
 
     Args:
         kind: `Classifier` or `Tagger`.
@@ -44,44 +44,44 @@ def new_label_model(
 def pretrained_label_model(
     kind: type[Labeller], preset: str, labels: Sequence[str], dropout: float = 0.1, **fields: Any
 ) -> LabelModel:
-    """An untrained head on a KerasHub encoder.
+    """Returns a classifier or tagger with an untrained head on a pretrained KerasHub encoder.
 
     Args:
         kind: `Classifier` or `Tagger`.
-        preset: the encoder's.
+        preset: the encoder's KerasHub preset.
         labels: the names of its outputs.
-        dropout, **fields: `LabellerConfig`'s.
+        dropout, **fields: fields of its `LabellerConfig`.
     """
     backbone, tokenizer = load_backbone(preset, dropout=dropout)
-    most = backbone.max_sequence_length
+    limit = backbone.max_sequence_length
     config = LabellerConfig(
         num_labels=len(labels),
         vocabulary_size=backbone.vocabulary_size,
         dropout=dropout,
-        **(fields | {"max_length": min(fields.get("max_length", most), most)}),
+        **(fields | {"max_length": min(fields.get("max_length", limit), limit)}),
     )
-    card = (
-        f"The encoder is the KerasHub preset below. Its own page gives its terms.\n\n    {preset}"
-    )
+    card = "The encoder is the KerasHub preset below. Its own page gives its terms."
+    card += f"\n\n    {preset}"
     return LabelModel(kind(config, backbone=backbone), tokenizer, card=card, labels=labels)
 
 
 def encode_labelled(label_model: LabelModel, examples: Sequence[Labelled]) -> list[Example]:
-    """What `label_model` learns for each window of the `examples`. A tagger's target has each
-    word's tag at its first position.
+    """Encodes the `examples` for `label_model`, giving one training example per window.
+
+    A tagger's target has each word's tag at the word's first position, and 0 elsewhere.
     """
-    number = {name: i for i, name in enumerate(label_model.labels, start=1)}
+    label_ids = {name: i for i, name in enumerate(label_model.labels, start=1)}
     encoded = []
     for _, words, labels in examples:
-        ids = itertools.cycle(number[label.name] for label in labels)
+        ids = itertools.cycle(label_ids[label.name] for label in labels)
         for window in label_model.tokenizer.windows(words, label_model.model.config.max_length):
-            slots = window[:, -1] if label_model.tags_words else [True]
-            encoded.append(Example(window, [next(ids) if labelled else 0 for labelled in slots]))
+            has_label = window[:, -1] if label_model.tags_words else [True]
+            encoded.append(Example(window, [next(ids) if x else 0 for x in has_label]))
     return encoded
 
 
 def evaluate_labels(predictor: Predictor, examples: Sequence[Labelled]) -> dict[str, Any]:
-    """The accuracy and F1 of `predictor` on `examples`, as percentages.
+    """Returns the accuracy and F1 of `predictor` on `examples`, as percentages.
 
     `confusion[truth][prediction]` is a count. `macro_f1` is the mean over the labels that occur
     in the data or in the predictions.
@@ -90,26 +90,26 @@ def evaluate_labels(predictor: Predictor, examples: Sequence[Labelled]) -> dict[
 
 
 def label_evaluator(predictor: Predictor, examples: Sequence[Labelled]) -> Evaluator:
-    """An output is an example's labels, with tabs between them."""
+    """Returns an evaluator whose outputs are each example's labels, separated by tabs."""
     names = predictor.labels
     known = known_as(examples[0].file, every_label(examples), names)
 
-    def answer() -> tuple[list[str], Scores]:
+    def predict() -> tuple[list[str], Scores]:
         return ["\t".join(x.labels) for x in predictor.stream(x.words for x in examples)], {}
 
     def score(outputs: Sequence[str]) -> Scores:
-        found: list[Label] = []
+        predicted: list[Label] = []
         for line, (output, example) in enumerate(zip(outputs, examples, strict=True), start=1):
             wanted = len(example.labels)
-            own = output.strip().split("\t" if "\t" in output or wanted == 1 else None)
-            if len(own) != wanted:
-                raise ZooError(f"--hypotheses:{line}: has {len(own)} labels, not {wanted}")
-            found += [Label(name, line) for name in own]
-        meant = known_as("--hypotheses", found, names)
+            labels = output.strip().split("\t" if "\t" in output or wanted == 1 else None)
+            if len(labels) != wanted:
+                raise ZooError(f"--hypotheses:{line}: has {len(labels)} labels, not {wanted}")
+            predicted += [Label(name, line) for name in labels]
+        canonical = known_as("--hypotheses", predicted, names)
         truths = (known[label.name] for label in every_label(examples))
-        return _scores(names, zip(truths, (meant[x.name] for x in found), strict=True))
+        return _scores(names, zip(truths, (canonical[x.name] for x in predicted), strict=True))
 
-    return Evaluator(answer, score, in_order(examples), confusion_table)
+    return Evaluator(predict, score, in_order(examples), confusion_table)
 
 
 def _scores(names: Sequence[str], pairs: Iterable[tuple[str, str]]) -> Scores:
@@ -117,10 +117,11 @@ def _scores(names: Sequence[str], pairs: Iterable[tuple[str, str]]) -> Scores:
     for truth, prediction in pairs:
         confusion[truth][prediction] += 1
     counts = np.array([list(row.values()) for row in confusion.values()])
-    right, involved = np.diag(counts), counts.sum(axis=0) + counts.sum(axis=1)
-    f1 = {name: float(200 * x / n) for name, x, n in zip(names, right, involved, strict=True) if n}
+    correct = np.diag(counts)
+    totals = counts.sum(axis=0) + counts.sum(axis=1)  # each label's predictions plus references
+    f1 = {name: float(200 * x / n) for name, x, n in zip(names, correct, totals, strict=True) if n}
     return {
-        "accuracy": float(100 * right.sum() / counts.sum()),
+        "accuracy": float(100 * correct.sum() / counts.sum()),
         "macro_f1": sum(f1.values()) / len(f1),
         "predictions": int(counts.sum()),
         "f1": f1,
@@ -129,11 +130,11 @@ def _scores(names: Sequence[str], pairs: Iterable[tuple[str, str]]) -> Scores:
 
 
 def confusion_table(scores: dict[str, Any]) -> str:
-    """`evaluate_labels`'s matrix as text: a row for each true label, ending in its F1."""
+    """Formats the confusion matrix in `scores`: a row for each true label, ending in its F1."""
     names = list(scores["f1"])
-    rows = [["true \\ predicted", *names, "F1"]] + [
-        [name, *(str(scores["confusion"][name][x]) for x in names), f"{scores['f1'][name]:.1f}"]
-        for name in names
-    ]
+    rows = [["true \\ predicted", *names, "F1"]]
+    for name in names:
+        counts = [str(scores["confusion"][name][prediction]) for prediction in names]
+        rows.append([name, *counts, f"{scores['f1'][name]:.1f}"])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(" ".join(map(str.rjust, row, widths)) for row in rows)

@@ -1,4 +1,4 @@
-"""A training run: stretches of `fit` under XLA, each ending in a validation and a checkpoint."""
+"""The training loop: intervals of `fit` under XLA, each ending in a validation and a checkpoint."""
 
 import contextlib
 import ctypes
@@ -7,6 +7,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,7 +39,7 @@ logger = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
-    """The chosen weights' `score` by the `metric`. `finished` is False if the run was paused."""
+    """The final weights' validation `score` and its `metric`. `finished` is False if paused."""
 
     score: float
     finished: bool
@@ -58,23 +59,23 @@ def train(
     callbacks: Sequence[keras.callbacks.Callback] = (),
     jit_compile: bool | None = None,
 ) -> Outcome:
-    """Trains, or goes on with the run in `output_dir`. Leaves the model with its best weights.
+    """Trains a model, or resumes the run in `output_dir`. Leaves the model with its best weights.
 
     If the model has been compiled, the run keeps what was passed to `compile`.
 
     Args:
         stored: the model, with its tokenizer.
-        batches: anything with their `batches[n]`, `num_examples` and `per_epoch`.
-        settings: how to optimise.
-        validate: scores the model as it stands.
+        batches: a `Batches`, or any object with `batches[n]`, `num_examples` and `per_epoch`.
+        settings: the hyperparameters.
+        validate: scores the model with its current weights.
         output_dir: for the checkpoints, the logs and the learning curve.
         metric: what `validate` measures, unless it is a `Validator`, which says so itself. A
             well-known name, such as `"BLEU"` or `"WER"`, is enough.
-        flags: a text to keep there as `flags.txt`.
-        optimizer: in place of AdamW. An instance keeps its own learning rate; a class or a
+        flags: the text to write to `flags.txt` in `output_dir`.
+        optimizer: replaces AdamW. An instance keeps its own learning rate; a class or a
             function is called with the schedule that `settings` describe.
-        callbacks: Keras's. To them the run is one `fit`, with an epoch for each validation, whose
-            score is `val_NAME` in the logs. One that stops the training finishes the run.
+        callbacks: Keras callbacks. They see the run as one `fit`, with an epoch per validation and
+            its score as `val_NAME` in the logs. A callback that stops training finishes the run.
         jit_compile: False trains without XLA.
     """
     history = History(metric_for(validate, metric))
@@ -83,7 +84,7 @@ def train(
     with contextlib.ExitStack() as held:
         if distribution.is_first_worker():
             held.enter_context(claimed(run.output_dir))
-        held.enter_context(each_minute(run.pace.__str__))
+        held.enter_context(each_minute(run.time_estimate.__str__))
         run.begin()
         # Write only after `begin`, since a refused command must leave the folder as it is.
         if distribution.is_first_worker():
@@ -99,41 +100,39 @@ def train(
         return Outcome(score, run.finished, history.metric)
 
 
+@dataclass(eq=False)
 class _Run:
-    events: EventFileWriter  # `train` opens it, on the first worker only.
+    stored: StoredModel
+    batches: Batches | AudioBatches
+    settings: TrainingSettings
+    validator: Callable[[], Validation]
+    output_dir: Path
+    history: History
+    user_callbacks: Sequence[keras.callbacks.Callback]
 
-    def __init__(
-        self,
-        stored: StoredModel,
-        batches: Batches | AudioBatches,
-        settings: TrainingSettings,
-        validate: Callable[[], Validation],
-        output_dir: Path,
-        history: History,
-        callbacks: Sequence[keras.callbacks.Callback],
-    ) -> None:
-        self.stored, self.model = stored, stored.model
-        self.batches, self.settings, self._validate = batches, settings, validate
-        self.pace = TimeEstimate(0, settings.steps)
-        self.output_dir, self.checkpoints = output_dir, Checkpoints(output_dir)
-        self.history = history
-        self._own_share = distribution.sharer(self.model.config.pad_id)
-        self._tokens: dict[int, int] = {}  # in the targets of this stretch's batches, by number
-        self.shapes: dict[int, Hashable] = {}  # of this stretch's batches, by number
+    def __post_init__(self) -> None:
+        settings = self.settings
+        self.model = self.stored.model
+        self.time_estimate = TimeEstimate(0, settings.steps)
+        self.checkpoints = Checkpoints(self.output_dir)
+        self.events: EventFileWriter  # `train` opens it, on the first worker only.
+        self._worker_shard = distribution.sharer(self.model.config.pad_id)
+        self._tokens: dict[int, int] = {}  # this interval's target tokens, by batch number
+        self.shapes: dict[int, Hashable] = {}  # this interval's batch shapes, by batch number
         self._inputs = backend.fit_inputs(self._batch)
         self._optimizer_at_start = describe(self.model.optimizer)
-        self.every = settings.checkpoint_every or min(math.ceil(settings.steps / 10), 2000)
-        # Not `fit`'s own list: that would begin and end the training anew for each stretch.
+        self.interval = settings.checkpoint_every or min(math.ceil(settings.steps / 10), 2000)
+        # If `fit` had the callbacks, they would see training begin and end at every interval.
         self.callbacks = keras.callbacks.CallbackList(
-            list(callbacks),
+            list(self.user_callbacks),
             model=self.model,
             verbose=0,
-            epochs=math.ceil(settings.steps / self.every),
-            steps=self.every * settings.accumulate,
+            epochs=math.ceil(settings.steps / self.interval),
+            steps=self.interval * settings.accumulate,
         )
-        self.logs: dict[str, float] = {}  # of the last stretch, for the callbacks
+        self.logs: dict[str, float] = {}  # the last interval's logs, for the callbacks
         self.stopped = False  # by a callback
-        self.paused = False
+        self.paused = False  # by `max_minutes`
         self.deadline = None
         if settings.max_minutes is not None:
             self.deadline = time.monotonic() + 60 * settings.max_minutes
@@ -145,18 +144,19 @@ class _Run:
 
     def validate(self) -> Validation:
         _release_memory()
-        self.pace.validating = True
-        found = self._validate()
-        self.pace.validating = False
-        return found
+        self.time_estimate.validating = True
+        validation = self.validator()
+        self.time_estimate.validating = False
+        return validation
 
     def begin(self) -> None:
+        """Resumes from the latest checkpoint, or starts afresh and deletes the old checkpoints."""
         model, settings, history = self.model, self.settings, self.history
         epochs = settings.steps * settings.accumulate / self.batches.per_epoch
-        learning = sum(math.prod(weight.shape) for weight in model.trainable_weights)
-        frozen = f", of which {learning:,} learn" * (learning < model.count_params())
+        trainable = sum(math.prod(weight.shape) for weight in model.trainable_weights)
+        share = f", of which {trainable:,} learn" if trainable < model.count_params() else ""
         logger.info(
-            f"{model.count_params():,} parameters{frozen}; {self.batches.num_examples:,} examples; "
+            f"{model.count_params():,} parameters{share}; {self.batches.num_examples:,} examples; "
             f"{settings.steps:,} steps, which is {epochs:.1f} epochs"
         )
         logger.info(f"Validating by {history.metric.name} ({history.metric.direction})")
@@ -171,38 +171,42 @@ class _Run:
             self.checkpoints.restore(self.stored, history, settings)
         else:
             check_schedule_is_unused(model.optimizer)
-        self._check_workers_agree(history.step)  # They all read before the first deletes.
+        self._check_workers_agree(history.step)  # All workers read before any deletion.
         if not resumes and distribution.is_first_worker():
-            self.checkpoints.keep_only(())  # Those of the run that this one replaces.
-        self.pace.step = history.step
+            self.checkpoints.keep_only(())
+        self.time_estimate.step = history.step
         if backend.gpu_capability() is None:
             warn_if_long(model, self.batches[0], settings, settings.steps - history.step)
         if resumes:
             self._rescore(is_same_data=not has_other_data)
         elif settings.validate_first:
-            history.start = (found := self.validate()).score
-            report_start(history, found, settings.steps)
+            validation = self.validate()
+            history.start = validation.score
+            report_start(history, validation, settings.steps)
 
     def _rescore(self, is_same_data: bool) -> None:
-        """A score that comes out otherwise shows that the validation has changed in some way."""
-        history, found = self.history, self.validate()
+        """Validates the restored weights. New data or a new score rules out earlier checkpoints."""
+        history = self.history
+        validation = self.validate()
+        score = validation.score
         last = history.records[-1]
-        if is_same_data and math.isclose(found.score, last.score, rel_tol=1e-3, abs_tol=1e-3):
+        if is_same_data and math.isclose(score, last.score, rel_tol=1e-3, abs_tol=1e-3):
             return
         what = "validation" if is_same_data else "training data"
         logger.warning(
-            f"the {what} has changed: step {last.step} "
-            f"had {history.metric.name} {last.score:.2f} and now has {found.score:.2f}; "
-            "earlier checkpoints no longer compete"
+            f"the {what} has changed: step {last.step} had {history.metric.name} {last.score:.2f} "
+            f"and now has {score:.2f}; earlier checkpoints can no longer count as best"
         )
-        history.records[-1] = last._replace(score=found.score, perplexity=found.perplexity)
-        history.since, history.start = last.step, None
+        history.records[-1] = last._replace(score=score, perplexity=validation.perplexity)
+        history.since = last.step
+        history.start = None
 
     def advance(self) -> None:
         """Trains up to the next checkpoint, or until the time is up."""
-        settings, history, first = self.settings, self.history, self.history.step
-        epoch = first // self.every
-        last = min((epoch + 1) * self.every, settings.steps)
+        settings, history = self.settings, self.history
+        first = history.step
+        epoch = first // self.interval
+        last = min((epoch + 1) * self.interval, settings.steps)
         numbers = range(first * settings.accumulate, last * settings.accumulate)
         self._tokens.clear()
         self.shapes.clear()
@@ -210,30 +214,31 @@ class _Run:
         self.callbacks.on_epoch_begin(epoch)
         started = time.monotonic()
         bar = progress_bar(distribution.is_first_worker())
-        # In place of the bar's own estimate, which would count compiling.
+        # Replace the bar's own time estimate, which would count compilation.
         bar.columns = (*bar.columns[:-1], TextColumn("{task.fields[left]}"))
         with bar:
             task = bar.add_task("Training", total=settings.steps, completed=first, left="")
-            watch = _Watch(self, lambda step: bar.update(task, completed=step, left=self.pace.left))
+            estimate = self.time_estimate
+            monitor = _Monitor(self, lambda n: bar.update(task, completed=n, left=estimate.left))
             self.model.fit(
                 self._inputs(numbers),
                 steps_per_epoch=len(numbers),
                 shuffle=False,
-                callbacks=[watch],
+                callbacks=[monitor],
                 verbose=0,
             )
-        tokens = sum(self._tokens[number] for number in numbers[: watch.batches])
+        tokens = sum(self._tokens[number] for number in numbers[: monitor.batches])
         speed = tokens / (time.monotonic() - started)
         if not all(np.isfinite(x.numpy()).all() for x in self.model.trainable_weights):
-            raise self.diverged("a weight is not finite", watch.step)
+            raise self.diverged("a weight is not finite", monitor.step)
 
-        found = self.validate()
+        validation = self.validate()
         minutes = (history.records[-1].minutes if first else 0) + (time.monotonic() - started) / 60
-        history.records.append(
-            Record(watch.step, watch.loss, found.score, found.perplexity, speed, minutes)
-        )
-        # Before the checkpoint, which must hold any learning rate that a callback sets here.
-        self.logs = watch.logs | {f"val_{history.metric.name}": found.score}
+        score, perplexity = validation.score, validation.perplexity
+        record = Record(monitor.step, monitor.loss, score, perplexity, speed, minutes)
+        history.records.append(record)
+        # Callbacks run before the checkpoint, which must hold any learning rate that they set.
+        self.logs = monitor.logs | {f"val_{history.metric.name}": validation.score}
         self.model.stop_training = False
         self.callbacks.on_epoch_end(epoch, self.logs)
         self.stopped |= any(distribution.from_every_worker(self.model.stop_training))
@@ -242,22 +247,23 @@ class _Run:
                 self.stored, history, settings, self.batches, self._optimizer_at_start
             )
             best = history.best(max(settings.keep_best, settings.average))
-            # Those of earlier data no longer compete, so none of the new can be said to beat them.
+            # Checkpoints from earlier data are kept, since new scores cannot be compared to theirs.
             earlier = [step for step in self.checkpoints.steps() if step <= history.since]
             self.checkpoints.keep_only([*earlier, history.step, *(record.step for record in best)])
-            report(history, found, settings.steps, self.output_dir, self.events)
-        distribution.from_every_worker(0)  # The others wait for that writing.
+            report(history, validation, settings.steps, self.output_dir, self.events)
+        distribution.from_every_worker(0)  # The other workers wait here for the checkpoint.
         self._check_workers_agree(max(self.checkpoints.steps(), default=0))
 
     def choose_weights(self) -> float:
-        history, kept = self.history, self.checkpoints.steps()
+        """Loads the best checkpoint, or the mean of the best if no worse. Returns its score."""
+        history = self.history
         if self.stopped:
             logger.info(f"A callback stopped the run at step {history.step}")
         elif self.finished and history.step < self.settings.steps:
-            logger.info(
-                f"Stopped early: {history.since_improvement()} validations with no new best"
-            )
-        best = [x for x in history.best(len(history.records)) if x.step in kept]
+            stalled = history.since_improvement()
+            logger.info(f"Stopped early: {stalled} validations with no new best")
+        kept = self.checkpoints.steps()
+        best = [record for record in history.best(len(history.records)) if record.step in kept]
         steps = [record.step for record in best[: self.settings.average]]
         if len(steps) > 1:
             self.checkpoints.load_mean(self.model, steps)
@@ -272,17 +278,17 @@ class _Run:
 
     def diverged(self, what: str, step: int) -> ZooError:
         last = self.checkpoints.path(self.history.step)
-        kept = f", and the run goes on from {last}" if self.history.records else ""
+        kept = f", and the run resumes from {last}" if self.history.records else ""
         return ZooError(f"{what} at step {step}; lower --learning_rate{kept}")
 
     def _batch(self, number: int) -> dict[str, Any]:
         whole = self.batches[number]
         self._tokens[number] = int(np.sum(whole["target"] != self.model.config.pad_id))
         self.shapes[number] = tuple(np.shape(part) for part in keras.tree.flatten(whole))
-        own = self._own_share(whole)
-        # As an input, how far the run is needs no state, and no new compilation.
+        shard = self._worker_shard(whole)
+        # Passing the run's progress as an input needs no state and no recompilation.
         progress = number // self.settings.accumulate / self.settings.steps
-        return own | {"progress": np.full(len(own["target"]), progress, "float32")}
+        return shard | {"progress": np.full(len(shard["target"]), progress, "float32")}
 
     def _check_workers_agree(self, step: int) -> None:
         if len(set(distribution.from_every_worker(step))) > 1:
@@ -290,25 +296,28 @@ class _Run:
 
 
 def _release_memory() -> None:
-    """glibc keeps the heap that preparing data and compiling have freed, unless asked."""
+    """Has glibc return the heap freed by data preparation and compilation, which it would keep."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
 
-class _Watch(keras.callbacks.Callback):
-    """Counts a stretch's steps, and passes each batch's events on to the user's callbacks.
+class _Monitor(keras.callbacks.Callback):
+    """Counts an interval's steps, and forwards each batch's events to the user's callbacks.
 
-    It ends the stretch at a loss that is not finite, when time is up, or when a callback asks.
+    It ends the interval if the loss is not finite, if time is up, or if a callback asks.
     """
 
     def __init__(self, run: _Run, show: Callable[[int], None]) -> None:
         super().__init__()
-        self.run, self.show = run, show
-        self.batches, self.step, self.loss = 0, run.history.step, math.nan
+        self.run = run
+        self.show = show
+        self.batches = 0
+        self.step = run.history.step
+        self.loss = math.nan
         self.logs: dict[str, float] = {}
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.run.pace.resume()
+        self.run.time_estimate.restart_clock()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.logs = dict(logs)
@@ -318,7 +327,8 @@ class _Watch(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         run, accumulate = self.run, self.run.settings.accumulate
-        self.batches, self.loss = self.batches + 1, float(logs["loss"])
+        self.batches += 1
+        self.loss = float(logs["loss"])
         if not math.isfinite(self.loss):
             raise run.diverged(f"the loss is {self.loss}", self.step + 1)
         if run.callbacks.callbacks:
@@ -330,7 +340,7 @@ class _Watch(keras.callbacks.Callback):
             return
         numbers = range(self.step * accumulate, (self.step + 1) * accumulate)
         self.step += 1
-        run.pace.stepped(self.step, self.loss, {run.shapes[number] for number in numbers})
+        run.time_estimate.stepped(self.step, self.loss, {run.shapes[number] for number in numbers})
         self.show(self.step)
         if run.deadline and any(distribution.from_every_worker(time.monotonic() > run.deadline)):
             run.paused = True

@@ -1,4 +1,4 @@
-"""What a run is validated by: a score's name, and whether it should rise or fall."""
+"""The metric that a run is validated by: its name, and whether higher or lower is better."""
 
 import logging
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from zoo._core.errors import ZooError
 
 logger = logging.getLogger(__name__)
 
-# The names whose direction is beyond doubt, in lower case.
+# Well-known metrics, in lower case.
 _LOWER_IS_BETTER = ("wer", "cer", "ter", "perplexity")
 _HIGHER_IS_BETTER = (
     *("bleu", "chrf", "accuracy", "exact_match", "rouge_1", "rouge_2", "rouge_l"),
@@ -18,11 +18,11 @@ _HIGHER_IS_BETTER = (
 
 
 class Validation(NamedTuple):
-    """What a function that validates returns.
+    """The result of one validation.
 
     Attributes:
         score: chooses among checkpoints, in the direction of the run's `Metric`.
-        perplexity: for each target token, if the model has one.
+        perplexity: the perplexity per target token, if the model has one.
         samples: a few (input, output) pairs to show.
     """
 
@@ -44,7 +44,7 @@ class Metric:
 
     @classmethod
     def named(cls, name: str) -> "Metric":
-        """The metric of a well-known `name`, such as BLEU or WER. Any other name is refused."""
+        """Returns the metric with a well-known `name`, such as BLEU or WER, or raises an error."""
         if name.lower() not in (*_HIGHER_IS_BETTER, *_LOWER_IS_BETTER):
             raise ZooError(
                 f"the direction of the metric {name!r} is not known; "
@@ -57,13 +57,13 @@ class Metric:
         return "higher is better" if self.higher_is_better else "lower is better"
 
     def merit(self, score: float) -> float:
-        """The `score`, with its sign set so that more is better."""
+        """Returns `score`, negated if necessary so that higher is better."""
         return score if self.higher_is_better else -score
 
 
 @dataclass(frozen=True)
 class Validator:
-    """A function, `validate`, that scores a model as it stands, with the `metric` of its score."""
+    """A function, `validate`, that scores a model's current weights, and the score's `metric`."""
 
     validate: Callable[[], Validation]
     metric: Metric
@@ -74,12 +74,12 @@ class Validator:
 
 
 def metric_for(validate: Callable[[], Validation], given: Metric | str | None) -> Metric:
-    """The metric of a run. A `Validator` knows what it measures, so its own comes first."""
+    """Returns a run's metric: a `Validator`'s own metric, or else the `given` one."""
     if isinstance(validate, Validator):
-        own = validate.metric
-        if given not in (None, own, own.name):
-            logger.warning(f"the validator measures {own.name}, so metric={given!r} is not used")
-        return own
+        metric = validate.metric
+        if given not in (None, metric, metric.name):
+            logger.warning(f"the validator measures {metric.name}, so metric={given!r} is not used")
+        return metric
     if given is None:
         raise ZooError(
             "say what your validator measures: pass metric=training.Metric(NAME, "

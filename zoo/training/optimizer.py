@@ -27,7 +27,7 @@ _NOT_DECAYED = ("bias", "gamma", "beta", "scale")
 
 @register
 class InverseSquareRoot(keras.optimizers.schedules.LearningRateSchedule):
-    """Rises in a line to `peak`, then falls as 1 / √step (Vaswani et al. 2017, section 5.3)."""
+    """Warms up linearly to `peak`, then decays as 1 / √step (Vaswani et al. 2017, section 5.3)."""
 
     def __init__(self, peak: float, warmup_steps: int) -> None:
         self.peak = peak
@@ -47,14 +47,14 @@ def compile_for_run(
     optimizer: OptimizerChoice | None = None,
     jit_compile: bool | None = None,
 ) -> None:
-    """Compiles `model` with what the user has passed to its `compile`, and `settings` for the rest.
+    """Compiles `model` with the user's own `compile` arguments, and `settings` for the rest.
 
-    `optimizer` and `jit_compile` overrule those of `compile`.
+    `optimizer` and `jit_compile` override the `compile` arguments of the same names.
     """
-    users_own = model.compile_arguments
-    arguments = dict(users_own) | _loss_settings(model, settings)
+    user_args = model.compile_arguments
+    arguments = dict(user_args) | _loss_settings(model, settings)
     if arguments.get("steps_per_execution", 1) != 1:
-        raise ZooError("train watches every step; compile the model without steps_per_execution")
+        raise ZooError("train must see every step; compile the model without steps_per_execution")
     if settings.accumulate > 1 and distribution.is_mirrored():
         raise ZooError(
             "Keras cannot accumulate gradients under MirroredStrategy; "
@@ -62,25 +62,25 @@ def compile_for_run(
         )
 
     if optimizer is None:
-        optimizer = users_own.get("optimizer")
+        optimizer = user_args.get("optimizer")
     if optimizer is None:
         arguments["optimizer"] = make_optimizer(settings, model)
     else:
         arguments["optimizer"] = _users_optimizer(optimizer, settings)
 
     if jit_compile is None:
-        jit_compile = users_own.get("jit_compile") is not False and not users_own.get("run_eagerly")
-    # A mirrored step cannot compile whole. With "auto" the model compiles its own passes.
+        jit_compile = user_args.get("jit_compile") is not False and not user_args.get("run_eagerly")
+    # XLA cannot compile a whole mirrored step. With "auto" the model compiles each replica's pass.
     arguments["jit_compile"] = "auto" if jit_compile and distribution.is_mirrored() else jit_compile
 
     model.compile(**arguments)
-    model.compile_arguments = users_own  # A later run must not take our choices for the user's.
+    model.compile_arguments = user_args  # A later run must not take our choices for the user's.
     if not model.optimizer.built:
         model.optimizer.build(model.trainable_variables)
 
 
 def describe(optimizer: Optimizer) -> dict[str, Any]:
-    """What a checkpoint records of an optimiser, as it is before the run's first step."""
+    """Returns what a checkpoint records of an optimiser. Call it before the run's first step."""
     inner = _unwrapped(optimizer)
     rate = inner.get_config()["learning_rate"]
     # A schedule is not part of the optimiser's state, so a change to it needs no record.
@@ -88,7 +88,7 @@ def describe(optimizer: Optimizer) -> dict[str, Any]:
 
 
 def check_schedule_is_unused(optimizer: Optimizer) -> None:
-    """For a new run. A schedule that has run its course would train at a rate of 0."""
+    """Refuses a used schedule for a new run, since a finished schedule trains at a rate of 0."""
     steps = int(ops.convert_to_numpy(_unwrapped(optimizer).iterations))
     if steps and describe(optimizer)["rate"] is None:
         raise ZooError(
@@ -103,14 +103,16 @@ def _unwrapped(optimizer: Optimizer) -> Optimizer:
 
 
 def _loss_settings(model: Model, settings: TrainingSettings) -> dict[str, float]:
-    """Each setting of the loss, from `compile` or from `settings`, whichever has set it."""
-    users_own, defaults, chosen = dict(model.compile_arguments), TrainingSettings(), {}
-    if users_own.get("loss") is not None:
+    """Returns each loss setting from `compile` or `settings`, and refuses a conflict."""
+    user_args = dict(model.compile_arguments)
+    defaults = TrainingSettings()
+    chosen = {}
+    if user_args.get("loss") is not None:
         logger.info("Training with the loss that the model was compiled with, and no smoothing")
-        users_own["label_smoothing"] = 0.0
+        user_args["label_smoothing"] = 0.0
     for name in LOSS_SETTINGS:
         value = getattr(settings, name)
-        chosen[name] = users_own.get(name, value)
+        chosen[name] = user_args.get(name, value)
         if value not in (chosen[name], getattr(defaults, name)):
             raise ZooError(
                 f"{name} is {chosen[name]} as the model was compiled, but {value} in the "
@@ -157,8 +159,9 @@ def make_schedule(settings: TrainingSettings) -> Schedule:
 
 
 def make_optimizer(settings: TrainingSettings, model: keras.Model) -> Optimizer:
-    """The default optimiser."""
-    optimizer = (distribution.AdamW if distribution.is_mirrored() else keras.optimizers.AdamW)(
+    """Returns the default optimiser: AdamW with gradient clipping."""
+    adamw = distribution.AdamW if distribution.is_mirrored() else keras.optimizers.AdamW
+    optimizer = adamw(
         make_schedule(settings),
         weight_decay=settings.weight_decay,
         beta_2=0.98,

@@ -1,4 +1,4 @@
-"""Says how long a run will take: roughly before it starts, and then by its own steps."""
+"""Estimates a run's duration: from its FLOPs before it starts, then from its step times."""
 
 import collections
 import logging
@@ -11,26 +11,30 @@ from typing import Any
 from keras import tree
 
 from zoo._core.progress import spelt
+from zoo.config import ModelConfig
 from zoo.inference.engine import cpu_threads
+from zoo.models.base import Model
 from zoo.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
 
-_FLOPS_A_CORE = 2e10  # what XLA gets from one, within a factor of three
-_LONG = 3600  # seconds
+_FLOPS_PER_CORE = 2e10  # what XLA achieves, to within a factor of three
+_LONG_RUN_SECONDS = 3600
 
 
-def warn_if_long(model: Any, batch: dict[str, Any], settings: TrainingSettings, steps: int) -> None:
-    """For a CPU. The first steps cannot tell so soon, since compiling them takes minutes."""
+def warn_if_long(
+    model: Model, batch: dict[str, Any], settings: TrainingSettings, steps: int
+) -> None:
+    """Warns of a long CPU run at once. Timing steps must wait minutes for them to compile."""
     config, source = model.config, batch["source"]
-    read = math.prod(tree.flatten(source)[0].shape[:2])
-    if getattr(config, "source", None) == "audio":
+    source_length = math.prod(tree.flatten(source)[0].shape[:2])  # summed over the batch
+    if isinstance(config, ModelConfig) and config.source == "audio":
         rows, samples = source[0].shape
-        read = rows * config.frames(config.max_samples if config.pad_audio else samples)
-    slots = (read + batch["target"].size) / 2  # Each half of the model sees one side.
+        source_length = rows * config.frames(config.max_samples if config.pad_audio else samples)
+    tokens = (source_length + batch["target"].size) / 2  # Each half of the model sees one side.
     passes = steps * settings.accumulate * (2 if settings.r_drop else 1)
-    seconds = 6 * model.count_params() * slots * passes / (_FLOPS_A_CORE * cpu_threads())
-    if seconds > _LONG:
+    seconds = 6 * model.count_params() * tokens * passes / (_FLOPS_PER_CORE * cpu_threads())
+    if seconds > _LONG_RUN_SECONDS:
         logger.warning(
             f"with no GPU this run may take around {spelt(seconds)}; "
             "--steps shortens it, and --max_minutes pauses it"
@@ -38,25 +42,29 @@ def warn_if_long(model: Any, batch: dict[str, Any], settings: TrainingSettings, 
 
 
 class TimeEstimate:
-    """Where a run stands. The estimate counts only updates in which nothing was compiled."""
+    """A run's progress and remaining time, estimated from the steps that compiled nothing."""
 
     def __init__(self, step: int, steps: int) -> None:
-        self.step, self.steps, self.loss, self.validating = step, steps, math.nan, False
+        self.step = step
+        self.steps = steps
+        self.loss = math.nan
+        self.validating = False
         self._started = time.monotonic()
         self._seconds = collections.deque[float](maxlen=101)
         self._compiled: set[Hashable] = set()
 
-    def resume(self) -> None:
+    def restart_clock(self) -> None:
         """Starts the next update's clock, so that validating and saving do not count."""
         self._started = time.monotonic()
 
     def stepped(self, step: int, loss: float, shapes: Set[Hashable]) -> None:
-        """`shapes` are those of the update's batches. XLA compiles again for each new one."""
+        """Records an update. `shapes` are its batch shapes; XLA compiles for each new shape."""
         now = time.monotonic()
         if shapes <= self._compiled:
             self._seconds.append(now - self._started)
         self._compiled.update(shapes)
-        self.step, self.loss, self._started = step, loss, now
+        self.step, self.loss = step, loss
+        self._started = now
 
     @property
     def left(self) -> str:

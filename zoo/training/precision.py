@@ -1,4 +1,4 @@
-"""The precision that a run trains in."""
+"""Chooses the floating-point precision of a run."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ def choose_precision(precision: str = "auto", pretrained: bool = False) -> None:
     """Sets Keras's dtype policy for the models built next.
 
     Args:
-        precision: a policy's name, or `"auto"`, which is mixed on a GPU.
+        precision: a policy's name, or `"auto"`, which means mixed precision on a GPU.
         pretrained: whether the model has weights that may overflow in float16.
     """
     capability = backend.gpu_capability()
@@ -29,13 +29,11 @@ def choose_precision(precision: str = "auto", pretrained: bool = False) -> None:
     logger.info(f"Training with {keras.backend.backend()} on {devices}, in {precision}")
     if capability is None and _has_gpu():
         extra = "gpu" if backend.ON_TENSORFLOW else "jax-gpu"
-        logger.warning(
-            f"this machine's GPU goes unused; install seq2seq-zoo with the extra [{extra}]"
-        )
+        logger.warning(f"this machine's GPU goes unused; install seq2seq-zoo[{extra}]")
 
 
 def _has_gpu() -> bool:
-    """By NVIDIA's own tool, unless the user has hidden the GPUs."""
+    """Whether `nvidia-smi` lists a GPU. It is False if the user has hidden the GPUs."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if is_hidden or os.environ.get("JAX_PLATFORMS") == "cpu":
         return False

@@ -78,16 +78,17 @@ def report(
         f"step {last.step}/{steps}  loss {last.loss:.3f}  {_scores(history, validation)}  "
         f"{last.tokens_per_second:,.0f} target tokens/s  {last.minutes:.1f} min"
     )
-    _write_events(history, _logged_samples(validation), events)
+    _write_events(history, _log_samples(validation), events)
     write_atomically(output_dir / CURVE, _curve(history))
 
 
 def report_start(history: History, validation: Validation, steps: int) -> None:
     logger.info(f"step 0/{steps}  {_scores(history, validation)}")
-    _logged_samples(validation)
+    _log_samples(validation)
 
 
 def report_gain(history: History, score: float) -> None:
+    """Logs how fine-tuning changed the validation score, and warns if it got worse."""
     if (start := history.start) is None:
         return
     change = f"took the validation {history.metric.name} from {start:.2f} to {score:.2f}"
@@ -102,7 +103,7 @@ def _scores(history: History, validation: Validation) -> str:
     return f"validation {history.metric.name} {validation.score:.2f}{perplexity}"
 
 
-def _logged_samples(validation: Validation) -> list[str]:
+def _log_samples(validation: Validation) -> list[str]:
     samples = [f"{source!r:.200} -> {output!r:.200}" for source, output in validation.samples]
     for sample in samples:
         logger.info(f"    {sample}")
@@ -127,7 +128,7 @@ def _write_events(history: History, samples: list[str], events: EventFileWriter)
 
 
 def _curve(history: History) -> bytes:
-    figure, picture = Figure(figsize=(8, 3), layout="constrained"), io.BytesIO()
+    figure = Figure(figsize=(8, 3), layout="constrained")
     steps, losses, scores, *_ = zip(*history.records, strict=True)
     metric = history.metric
     curves = {"training loss": losses, f"validation {metric.name}\n({metric.direction})": scores}
@@ -138,6 +139,7 @@ def _curve(history: History) -> bytes:
     if history.start is not None:
         axes.axhline(history.start, color="grey", linestyle="--", label="before training")
         axes.legend()
+    picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=100)
     return picture.getvalue()
 
@@ -149,10 +151,10 @@ def model_card(
     parent: str = "",
     metric: Metric | None = None,
 ) -> str:
-    """Markdown that names the data, the running command and the scores.
+    """Returns a model card in Markdown, with the `data`, the running command and the `scores`.
 
-    `parent` is the card of the model that this one was made from, whose terms still apply. `metric`
-    is the one that chose the weights.
+    `parent` is the card of the model that `model` was made from, whose terms still apply. `metric`
+    is the metric that chose the weights.
     """
     command = shlex.join(["zoo", "train", Path(sys.argv[0]).stem, *sys.argv[1:]])
     rows = "\n".join(f"| {name} | {score:.2f} |" for name, score in scores.items())
@@ -167,7 +169,7 @@ def model_card(
         choice = f"The weights were chosen by validation {metric.name} ({metric.direction})."
         sections.insert(-1, choice)
     if parent:
-        parent = parent.replace(sections[-1], "")  # That name now means this model's picture.
+        parent = parent.replace(sections[-1], "")  # Its link would show this model's curve.
         sections.append(f"## Made from\n\n{textwrap.indent(parent.strip(), '> ', lambda _: True)}")
     return "\n\n".join(sections) + "\n"
 

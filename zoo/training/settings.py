@@ -5,9 +5,9 @@ from typing import Any
 
 from zoo._core.validation import bounded, check_fields, one_of
 
-LORA_RATE = 1e-3  # Adapters start at zero, and are few, so they bear larger steps.
+LORA_RATE = 1e-3  # Adapters are few and start at zero, so they tolerate a higher rate.
 _TUNING: dict[str, Any] = {"validate_first": True}
-# Those for tiny and small were tuned on Multi30k; base and big follow the 2017 paper's schedule.
+# The tiny and small defaults were tuned on Multi30k; base and big follow Vaswani et al. 2017.
 DEFAULTS: dict[str, dict[str, Any]] = {
     "tiny": {"steps": 16_000, "learning_rate": 5e-3, "r_drop": 0.75},
     "small": {"steps": 14_000, "learning_rate": 2e-3, "r_drop": 1.25},
@@ -28,24 +28,24 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings:
-    """How to optimise.
+    """The hyperparameters of a training run, and how it is checkpointed.
 
     Attributes:
         steps: how many updates to make.
         learning_rate: AdamW's peak rate. `weight_decay` is its decay.
         label_smoothing, r_drop, ctc_weight: see `Seq2Seq.compile`.
-        validate_first: also validate before the first step, and say in the end what was gained.
+        validate_first: also validate before the first step, and report the gain at the end.
         seed: for the weights, dropout, the held-out data and the order of batches.
-        batch_tokens: the slots on either side of a batch, padding included.
+        batch_tokens: the most source or target tokens in a batch, padding included.
         accumulate: batches for each update. `steps` counts updates.
-        warmup_steps: by default an eighth of the run, at most 2000. `schedule` follows.
+        warmup_steps: by default an eighth of the run, at most 2000. `schedule` is the decay.
         checkpoint_every: steps between validations; by default a tenth of the run, at most 2000.
         patience: stop after this many validations with no new best.
         keep_best: how many checkpoints to keep, besides the last.
         average: end with the mean of this many best checkpoints, unless it validates worse.
-        max_minutes: pause after this long. Training again in the same folder goes on.
+        max_minutes: pause after this long. Training again in the same folder resumes the run.
         changed_data: what to do if the folder's unfinished run was trained on other examples:
-            `"resume"` it on the new ones, `"restart"` and delete its checkpoints, or `"refuse"`.
+            `"resume"` it on the new data, `"restart"` and delete its checkpoints, or `"refuse"`.
     """
 
     steps: int = bounded(1000, 1)

@@ -1,4 +1,4 @@
-"""The steps of training that are particular to speech."""
+"""Builds speech models for training, and encodes their clips."""
 
 import dataclasses
 import logging
@@ -31,14 +31,14 @@ def new_speech_model(
     vocabulary: str | Path | None = None,
     **blocks: Any,
 ) -> SpeechModel:
-    """An untrained recogniser with a CTC head.
+    """Returns an untrained speech recogniser with a CTC head.
 
     Args:
         clips: the training clips, from whose texts it learns a vocabulary.
         config: its architecture.
         units: `"character"`, `"word"` or `"sentencepiece"`.
-        seed: chooses the sample of many texts that the vocabulary is learnt from.
-        vocabulary: a SentencePiece model's file, to take instead.
+        seed: seeds the sampling of texts for the vocabulary, if there are many.
+        vocabulary: a SentencePiece model's file, to use instead of learning a vocabulary.
         **blocks: `Seq2Seq`'s `encoder_block` and `decoder_block`.
     """
     texts = [clip.text for clip in clips]
@@ -48,7 +48,7 @@ def new_speech_model(
     else:
         tokenizer = Tokenizer.learn(texts, config.vocabulary_size, seed, UNITS[units])
     lengths = [len(tokenizer.encode(text)) for text in texts]
-    # Longer recordings are cut into pieces of a length that the model has met.
+    # Longer recordings are cut into segments of a length that the model was trained on.
     longest = math.ceil(1.5 * max(clip.seconds for clip in clips))
     config = dataclasses.replace(
         config,
@@ -77,24 +77,25 @@ def pretrained_speech_model(name: str, language: str | None, **changes: Any) -> 
 def encode_clips(
     speech_model: SpeechModel, clips: Sequence[Clip], fastest: float = 1.0
 ) -> list[tuple[Clip, list[int]]]:
-    """Each of the `clips` with its target for `speech_model`. Reports those that it must skip.
+    """Pairs each of the `clips` with its target ids for `speech_model`. Warns of skipped clips.
 
-    `fastest` is the highest speed that a clip will be played at.
+    `fastest` is the highest speed that speed perturbation will play a clip at.
     """
     config, tokenizer = speech_model.model.config, speech_model.tokenizer
     examples, skipped = [], defaultdict(list)
     for clip in clips:
-        text, target = tokenizer.encode(clip.text), speech_model.processor.target(clip.text)
+        text_ids = tokenizer.encode(clip.text)
+        target = speech_model.processor.target(clip.text)
         frames = config.frames(int(clip.seconds * SAMPLE_RATE / fastest))
-        if not text or not clip.seconds:
+        if not text_ids or not clip.seconds:
             skipped["having no text or no audio"].append(clip.place)
         elif clip.seconds > config.max_seconds:
             skipped[f"lasting over {config.max_seconds} s"].append(clip.place)
         elif len(target) > config.max_length:
             skipped[f"having over {config.max_length} tokens"].append(clip.place)
-        elif tokenizer.unknown_id in text:
+        elif tokenizer.unknown_id in text_ids:
             skipped["text outside the vocabulary (see --units)"].append(clip.place)
-        elif (config.ctc_head or config.writes_frames) and ctc.slots_needed(text) > frames:
+        elif (config.ctc_head or config.writes_frames) and ctc.slots_needed(text_ids) > frames:
             skipped["more tokens than CTC has frames (see --units)"].append(clip.place)
         else:
             examples.append((clip, target))

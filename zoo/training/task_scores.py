@@ -1,4 +1,4 @@
-"""The usual score of each text-to-text task. All but perplexity and counts are percentages."""
+"""The standard metrics of text-to-text tasks. All but perplexity and counts are percentages."""
 
 import itertools
 import re
@@ -18,12 +18,12 @@ from zoo.inference import TextModel, Translator
 from zoo.training import units
 from zoo.training.evaluation import Evaluator, Scores, evaluate_perplexity, in_order
 
-# An output, and its right answers.
+# For each example, the model's output and the references.
 Answers = Sequence[tuple[str, Sequence[str]]]
 
 
 def evaluate_task(translator: Translator, corpus: Corpus) -> dict[str, float]:
-    """The scores of `translator`'s task, on a `corpus` from `read_task`."""
+    """Returns the scores of `translator` at its task, on a `corpus` from `read_task`."""
     return task_evaluator(translator, corpus).run()
 
 
@@ -34,9 +34,9 @@ def task_evaluator(translator: Translator, corpus: Corpus) -> Evaluator:
         for (_, source), pairs in itertools.groupby(corpus.pairs, lambda pair: pair[:2])
     ]
 
-    def answer() -> tuple[list[str], Scores]:
+    def predict() -> tuple[list[str], Scores]:
         check_lengths(text_model, corpus)
-        best = [found[0] for found in translator.search(source for source, _ in groups)]
+        best = [results[0] for results in translator.search(source for source, _ in groups)]
         return [x.text for x in best], {"unfinished": sum(not x.complete for x in best)}
 
     def score(outputs: Sequence[str]) -> Scores:
@@ -45,24 +45,26 @@ def task_evaluator(translator: Translator, corpus: Corpus) -> Evaluator:
 
     def perplexity(_: Sequence[str]) -> Scores:
         check_lengths(text_model, corpus)
-        found = evaluate_perplexity(translator, corpus)
-        return {"perplexity": found["perplexity"], "examples": len(corpus.pairs)}
+        scores = evaluate_perplexity(translator, corpus)
+        return {"perplexity": scores["perplexity"], "examples": len(corpus.pairs)}
 
     if TASKS[text_model.task].metric == "perplexity":
         return Evaluator(lambda: ([], {}), perplexity, ())
-    return Evaluator(answer, score, in_order(groups))
+    return Evaluator(predict, score, in_order(groups))
 
 
 def check_lengths(text_model: TextModel, corpus: Corpus) -> None:
     """Refuses a `corpus` with a source that is too long for `text_model` to be scored on."""
-    most = text_model.model.config.max_length
-    for line, source, _ in () if text_model.role == "summariser" else corpus.pairs:
-        if len(text_model.source_ids(source)) > most:
-            raise ZooError(f"{corpus.name}:{line}: over the model's {most} tokens; shorten it")
+    if text_model.role == "summariser":  # A summariser accepts sources of any length.
+        return
+    limit = text_model.model.config.max_length
+    for line, source, _ in corpus.pairs:
+        if len(text_model.source_ids(source)) > limit:
+            raise ZooError(f"{corpus.name}:{line}: over the model's {limit} tokens; shorten it")
 
 
 def rouge(answers: Answers) -> dict[str, float]:
-    """F-measures with stemming, as means over references and then over examples."""
+    """Returns ROUGE F-measures with stemming, averaged over references and then over examples."""
     from rouge_score.rouge_scorer import RougeScorer  # slow to import
     from rouge_score.tokenizers import DefaultTokenizer
 
@@ -71,20 +73,19 @@ def rouge(answers: Answers) -> dict[str, float]:
 
     def tokenize(text: str) -> list[str]:
         plain = regex.sub(r"[^\p{L}\p{M}\p{N}]", " ", unicodedata.normalize("NFC", text).lower())
-        return [
-            x for word in units.words(plain) for x in (stemmed(word) if word.isascii() else [word])
-        ]
+        tokens = [stemmed(word) if word.isascii() else [word] for word in units.words(plain)]
+        return list(itertools.chain.from_iterable(tokens))
 
     scorer = RougeScorer(list(names.values()), tokenizer=SimpleNamespace(tokenize=tokenize))
-    found = [[scorer.score(x, output) for x in references] for output, references in answers]
+    scores = [[scorer.score(x, output) for x in references] for output, references in answers]
     return {
-        ours: 100 * fmean(fmean(x[theirs].fmeasure for x in own) for own in found)
+        ours: 100 * fmean(fmean(x[theirs].fmeasure for x in example) for example in scores)
         for ours, theirs in names.items()
     }
 
 
 def answer_match(answers: Answers) -> dict[str, float]:
-    """SQuAD's exact match and word F1, each against the best reference."""
+    """Returns SQuAD's exact match and word F1, each against the best reference."""
 
     def words(text: str) -> list[str]:
         plain = regex.sub(r"[\p{P}$+<=>^`|~]", "", unicodedata.normalize("NFC", text).lower())
@@ -98,13 +99,13 @@ def answer_match(answers: Answers) -> dict[str, float]:
 
 
 def bracket_f1(answers: Answers) -> dict[str, float]:
-    """Labelled brackets over the whole set, with punctuation counted as words."""
+    """Returns the corpus F1 of labelled brackets, with punctuation counted as words."""
     compared, valid = [], 0
     for output, (reference, *_) in answers:
         ((_, gold),) = read_trees([reference], "the reference")
         try:
-            ((_, found),) = read_trees([output], "the output")
-            brackets = found.brackets if len(found.words) == len(gold.words) else []
+            ((_, tree),) = read_trees([output], "the output")
+            brackets = tree.brackets if len(tree.words) == len(gold.words) else []
         except ValueError:
             brackets = []
         valid += bool(brackets)
@@ -117,19 +118,17 @@ def bracket_f1(answers: Answers) -> dict[str, float]:
 def label_f1(answers: Answers) -> dict[str, float]:
     sets = [[set(x.split()) - {NO_LABEL} for x in (output, gold)] for output, (gold, *_) in answers]
     labels = set[str]().union(*itertools.chain(*sets)) or {NO_LABEL}
-    return {
-        "micro_f1": _f1(sets),
-        "macro_f1": fmean(
-            _f1((x & {name}, y & {name}) for x, y in sets) for name in sorted(labels)
-        ),
-    }
+    per_label = [_f1((x & {name}, y & {name}) for x, y in sets) for name in sorted(labels)]
+    return {"micro_f1": _f1(sets), "macro_f1": fmean(per_label)}
 
 
 def _f1(compared: Iterable[Sequence[Iterable]]) -> float:
-    """Over all the items of each `(found, wanted)`, counting repeats."""
+    """Returns the micro F1 over pairs of predicted and reference items, counting repeats."""
     shared = total = 0
-    for found, wanted in ((Counter(x), Counter(y)) for x, y in compared):
-        shared, total = shared + (found & wanted).total(), total + found.total() + wanted.total()
+    for predicted, reference in compared:
+        predicted_counts, reference_counts = Counter(predicted), Counter(reference)
+        shared += (predicted_counts & reference_counts).total()
+        total += predicted_counts.total() + reference_counts.total()
     return 200 * shared / total if total else 100.0
 
 

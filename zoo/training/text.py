@@ -1,4 +1,4 @@
-"""The steps of training that are particular to text."""
+"""Builds text models for training, and encodes their pairs."""
 
 import collections
 import copy
@@ -28,7 +28,7 @@ from zoo.training.vocabularies import read_vocabulary
 
 logger = logging.getLogger(__name__)
 
-# A token that follows itself more rarely than this does so by a typing error, as in "the the".
+# If a token repeats in less than this share of its uses, the repeats are typos, as in "the the".
 _REAL_REPEAT_SHARE = 1 / 1000
 
 
@@ -42,40 +42,42 @@ def new_text_model(
     units: str | None = None,
     **blocks: Any,
 ) -> TextModel:
-    """An untrained model. It is raw, unless `corpus.mode` is `"prose"`.
+    """Returns an untrained text model, in raw mode unless `corpus.mode` is `"prose"`.
 
     Args:
         corpus: the training pairs, from which it learns at most `config.vocabulary_size` pieces.
         config: its architecture.
         seed: chooses the sample of a large corpus that the pieces are learnt from.
-        teacher: a model whose vocabulary and prefix it takes instead.
-        vocabulary: a SentencePiece model's file, to take instead.
+        teacher: a model whose vocabulary and prefix to use instead.
+        vocabulary: a SentencePiece model's file, to use instead of learning a vocabulary.
         units: what a learnt token is: `"sentencepiece"` (the default), `"character"` or `"word"`.
         **blocks: `Seq2Seq`'s `encoder_block` and `decoder_block`.
     """
     fields: dict[str, Any]
     if vocabulary and teacher:
-        raise ZooError("a teacher settles the vocabulary; leave --vocabulary out")
+        raise ZooError("a teacher determines the vocabulary; leave --vocabulary out")
+    prefix = teacher.prefix if teacher else ""
     if vocabulary:
-        prefix, (tokenizer, fields) = "", read_vocabulary(vocabulary)
+        tokenizer, fields = read_vocabulary(vocabulary)
     elif teacher is None:
         kind = UNITS[units or "sentencepiece"]
         tokenizer = learn_vocabulary(corpus, config.vocabulary_size, seed, kind)
-        prefix, fields = "", {"vocabulary_size": tokenizer.size}
+        fields = {"vocabulary_size": tokenizer.size}
     else:
-        tokenizer, prefix = copy.copy(teacher.tokenizer), teacher.prefix
+        tokenizer = copy.copy(teacher.tokenizer)
         tokenizer.target_start = ()  # Not every decoder takes a prompt, and none needs one.
         tokenizer = without_choice(teacher.tokenizer) if starts(tokenizer) else tokenizer
         shared = ("vocabulary_size", "source_vocabulary_size", "pad_id", "begin_id", "end_id")
         fields = {name: getattr(teacher.model.config, name) for name in shared}
 
-    lengths, _ = _sample(corpus, tokenizer)
+    lengths, _ = _sample_lengths(corpus, tokenizer)
+    # The largest difference between a source's and its target's length, plus the added tokens.
     gap = np.abs(np.diff(np.minimum(lengths, config.max_length))).max()
     gap += 1 + len(tokenizer.source_start) + len(tokenizer.encode(prefix))
     config = DECODERS[config.decoder].suited(dataclasses.replace(config, **fields), int(gap))
     model = Seq2Seq(config, **blocks)
     decoding = model.decoder.default_options()
-    return _suited(answering(TextModel(model, tokenizer, decoding, prefix=prefix)), corpus)
+    return _adapt_to_corpus(answering(TextModel(model, tokenizer, decoding, prefix=prefix)), corpus)
 
 
 def pretrained_text_model(
@@ -91,13 +93,13 @@ def pretrained_text_model(
         name: a bundled name, a folder or a Hugging Face id.
         corpus: the training pairs. A decoding default that their targets break is dropped.
         source_language, target_language: a multilingual model's codes for them.
-        **changes: to its config, such as `dropout`.
+        **changes: changes to its config, such as `dropout`.
     """
     loaded = load_text_model(name)
     tokenizer = with_languages(loaded.tokenizer, source_language, target_language)
     model = loaded.model.with_config(**changes)
     loaded = dataclasses.replace(loaded, model=model, tokenizer=tokenizer)
-    return _suited(answering(loaded), corpus)
+    return _adapt_to_corpus(answering(loaded), corpus)
 
 
 def for_task(
@@ -107,27 +109,27 @@ def for_task(
     symbols: Sequence[str] = (),
     max_length: int | None = None,
 ) -> TextModel:
-    """Readies a model to learn a text-to-text task.
+    """Returns the model, prepared to learn a text-to-text task.
 
     Args:
-        text_model: a new or a pretrained one.
+        text_model: a new or a pretrained model.
         task: one of `data.TASKS`.
         corpus: the training pairs.
         symbols: the task's labels, each of which gets a token.
         max_length: the most tokens in a source; by default at least 2048.
     """
-    return _suited(with_task(text_model, task, symbols, max_length), corpus)
+    return _adapt_to_corpus(with_task(text_model, task, symbols, max_length), corpus)
 
 
 def encode_text(text_model: TextModel, corpus: Corpus) -> Examples:
-    """The pairs of `corpus` as `text_model` learns them. Reports those that it must skip."""
+    """Encodes the pairs of `corpus` for `text_model`. Warns of the pairs that it must skip."""
     config, decoder = text_model.model.config, text_model.model.decoder
-    usual = (corpus, text_model.tokenizer, config.end_id, config.max_length, text_model.prefix)
-    return encode_pairs(*usual, decoder.fits, misfit=decoder.misfit)
+    arguments = (corpus, text_model.tokenizer, config.end_id, config.max_length, text_model.prefix)
+    return encode_pairs(*arguments, decoder.fits, misfit=decoder.misfit)
 
 
-def _sample(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, list[list[int]]]:
-    """Some pairs' lengths `[pairs, 2]`, the source's with its end token; and their targets."""
+def _sample_lengths(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, list[list[int]]]:
+    """Returns sampled lengths `[pairs, 2]`, with the source's end token, and the target ids."""
     pairs = list(corpus.sample(50_000))
     sources = tokenizer.encode_all([pair.source for pair in pairs])
     targets = target_side(tokenizer).encode_all([pair.target for pair in pairs])
@@ -135,7 +137,7 @@ def _sample(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, list[list
 
 
 def _repeatable_tokens(corpus: Corpus, tokenizer: Tokenizer) -> list[int]:
-    """The tokens that really follow themselves in the targets, as the digits of 1996 do."""
+    """Returns the tokens that legitimately repeat in the targets, as the 9 in 1996 does."""
     uses, repeats = collections.Counter[int](), collections.Counter[int]()
     for chunk in corpus.chunks(4096):
         for ids in target_side(tokenizer).encode_all([pair.target for pair in chunk]):
@@ -144,7 +146,7 @@ def _repeatable_tokens(corpus: Corpus, tokenizer: Tokenizer) -> list[int]:
     return sorted(x for x, count in repeats.items() if count >= _REAL_REPEAT_SHARE * uses[x])
 
 
-def _suited(text_model: TextModel, corpus: Corpus) -> TextModel:
+def _adapt_to_corpus(text_model: TextModel, corpus: Corpus) -> TextModel:
     """Changes the defaults that would keep the model from writing the corpus's targets."""
     if corpus.mode:
         text_model = dataclasses.replace(text_model, mode=corpus.mode, split="auto")
@@ -152,20 +154,23 @@ def _suited(text_model: TextModel, corpus: Corpus) -> TextModel:
         repeatable = _repeatable_tokens(corpus, text_model.tokenizer)
         decoding = text_model.decoding.override(repeatable=repeatable)
         text_model = dataclasses.replace(text_model, decoding=decoding)
-    options, size = text_model.decoding, text_model.decoding.no_repeat_ngram
     if "max_length_ratio" not in text_model.model.decoder.options:
         return text_model
-    lengths, targets = _sample(corpus, text_model.tokenizer)
+    lengths, targets = _sample_lengths(corpus, text_model.tokenizer)
     ratios = (lengths[:, 1] - LENGTH_MARGIN / 2) / lengths[:, 0]
     needed = min(float(np.ceil(np.quantile(ratios, 0.999))), 1000.0)
-    runs = ([tuple(x[i : i + size]) for i in range(len(x) - size + 1)] for x in targets)
-    broken: dict[str, Any] = {
+    options = text_model.decoding
+    size = options.no_repeat_ngram
+    ngrams = ([tuple(ids[i : i + size]) for i in range(len(ids) - size + 1)] for ids in targets)
+    violations: dict[str, Any] = {  # For each option, which targets it would forbid.
         "min_length": lengths[:, 1] < options.min_length,
         "max_length": lengths[:, 1] > (options.max_length or np.inf),
-        "no_repeat_ngram": [len(set(x)) < len(x) for x in runs] if size else False,
+        "no_repeat_ngram": [len(set(x)) < len(x) for x in ngrams] if size else False,
     }
-    changes = {x: getattr(DecodingOptions, x) for x, y in broken.items() if np.mean(y) > 0.01}
-    for name in changes:
-        logger.info(f"Dropping {name}={getattr(options, name)}, which the targets do not keep to")
+    changes = {}
+    for name, forbidden in violations.items():
+        if np.mean(forbidden) > 0.01:
+            logger.info(f"Dropping {name}={getattr(options, name)}, which the targets violate")
+            changes[name] = getattr(DecodingOptions, name)  # the option's default
     changes["max_length_ratio"] = max(options.max_length_ratio, needed)
     return dataclasses.replace(text_model, decoding=dataclasses.replace(options, **changes))

@@ -1,4 +1,4 @@
-"""The words that scores count, in any script."""
+"""Splits text into the words and characters that metrics count, in any script."""
 
 from collections.abc import Sequence
 
@@ -15,11 +15,12 @@ def words(text: str) -> list[str]:
 
 
 def characters(text: str) -> str:
+    """Returns `text` without the spaces next to characters of scripts that use none."""
     return _NEEDLESS_SPACE.sub("", text)
 
 
 def bleu_tokenizer(references: Sequence[str]) -> str:
-    """sacreBLEU's usual one would take a whole Chinese or Japanese clause for a word."""
+    """Picks sacreBLEU's tokenizer. The usual 13a takes a Chinese or Japanese clause as a word."""
     text = "".join(references[:1000])
     unspaced = len(regex.findall(f"[{_UNSPACED}]", text))
     if 3 * unspaced <= len(text):

@@ -1,4 +1,4 @@
-"""A vocabulary that was not learnt from the data at hand, and the characters that it lacks."""
+"""Reads an existing vocabulary, and finds the characters that it lacks."""
 
 import dataclasses
 import logging
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from zoo._core.errors import ZooError
+from zoo.data.tokenizers.base import TextTokenizer
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
 from zoo.pretrained.stored import StoredModel, TextModel
@@ -20,25 +21,26 @@ _MOST_SHOWN = 60
 
 
 def read_vocabulary(path: str | Path) -> tuple[Tokenizer, dict[str, Any]]:
-    """A user's SentencePiece model, and the fields of a `ModelConfig` that follow from it."""
+    """Returns a user's SentencePiece tokenizer, and the `ModelConfig` fields that it implies."""
     file = Path(path).expanduser()
     try:
-        own = Tokenizer.load(file / Tokenizer.file_name if file.is_dir() else file)
+        loaded = Tokenizer.load(file / Tokenizer.file_name if file.is_dir() else file)
     except ZooError as error:
         raise ZooError(f"{error}; give the .model file that spm_train wrote") from None
-    tokenizer, ids = own.with_special_tokens()
+    tokenizer, ids = loaded.with_special_tokens()
     return tokenizer, ids | {"vocabulary_size": tokenizer.size}
 
 
 def check_characters(stored: Stored, targets: Iterable[str], add: bool = False) -> Stored:
-    """Names the characters that a model cannot write, or would write as others.
+    """Warns of the characters that a model cannot write or would change, or else adds them.
 
     Args:
         stored: a text or a speech model.
         targets: the texts that it is to learn.
-        add: return a model with a new token for each, in place of `stored`.
+        add: return a copy of `stored` with a new token for each such character.
     """
-    writer, seen = target_side(stored.tokenizer), set[str]()
+    writer = target_side(stored.tokenizer)
+    seen = set[str]()
     for text in targets:
         seen.update(unicodedata.normalize("NFC", text))
     # A recogniser may drop case and punctuation on purpose.
@@ -47,7 +49,8 @@ def check_characters(stored: Stored, targets: Iterable[str], add: bool = False) 
     if not lacking or writer.has_whole_words:
         return stored
     shown = " ".join(x if x.isprintable() else f"U+{ord(x):04X}" for x in lacking[:_MOST_SHOWN])
-    shown += f" and {len(lacking) - _MOST_SHOWN:,} more" * (len(lacking) > _MOST_SHOWN)
+    if len(lacking) > _MOST_SHOWN:
+        shown += f" and {len(lacking) - _MOST_SHOWN:,} more"
     if not add:
         logger.warning(f"the model cannot write {shown}; --add_characters adds them")
         return stored
@@ -58,6 +61,6 @@ def check_characters(stored: Stored, targets: Iterable[str], add: bool = False) 
     return dataclasses.replace(stored, model=model, tokenizer=tokenizer)
 
 
-def _writes(writer: Any, character: str, exactly: bool) -> bool:
+def _writes(writer: TextTokenizer, character: str, exactly: bool) -> bool:
     ids = writer.encode(character)
     return writer.unknown_id not in ids and (not exactly or character in writer.decode(ids))

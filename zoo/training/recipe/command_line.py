@@ -1,4 +1,4 @@
-"""Guards a recipe's command line: no flag is dropped, and no input is written over."""
+"""Checks a recipe's command line, so that no flag is ignored and no input is overwritten."""
 
 import re
 import sys
@@ -21,10 +21,10 @@ _MODEL_FLAGS = ("init_from", "teacher", "backbone")  # Each may name a model fol
 
 
 class CommandLine(NamedTuple):
-    """A recipe's arguments, with the flagfiles read.
+    """A recipe's arguments, with the flagfiles expanded.
 
     Attributes:
-        arguments: what absl should parse. Where a flag comes again, the later one overrules.
+        arguments: what absl should parse. If a flag is repeated, the last value wins.
         flagfiles: every flagfile that was read.
         origins: for each flag that takes one value, where it was given.
     """
@@ -40,12 +40,12 @@ def read_command_line(
     origin: str = "the command line",
     parents: tuple[Path, ...] = (),
 ) -> CommandLine:
-    """Refuses a flag that is given twice in one place, or by two flagfiles of equal standing.
+    """Expands flagfiles. Refuses a flag given twice in one place, or by two sibling flagfiles.
 
-    A flag overrules the flagfiles that are named beside it, whichever comes first. `origin` names
-    the place of the `arguments`, and `parents` are the flagfiles that led there.
+    A flag overrides the flagfiles that are named beside it, in either order. `origin` says where
+    the `arguments` came from, and `parents` are the flagfiles that included that place.
     """
-    own: list[str] = []
+    direct: list[str] = []
     origins: dict[str, str] = {}
     included = CommandLine([], [], {})
     for name, words in _split(arguments, known):
@@ -62,8 +62,8 @@ def read_command_line(
             raise ZooError(f"--{name} is given twice in {origin}, but takes one value; keep one")
         if name in known and not isinstance(known[name], flags.MultiFlag):
             origins[name] = origin
-        own += words
-    return CommandLine(included.arguments + own, included.flagfiles, included.origins | origins)
+        direct += words
+    return CommandLine(included.arguments + direct, included.flagfiles, included.origins | origins)
 
 
 def check_inputs_survive(
@@ -88,7 +88,7 @@ def check_inputs_survive(
 
 
 def _split(arguments: Sequence[str], known: flags.FlagValues) -> Iterator[tuple[str, list[str]]]:
-    """Each flag's own name with its one or two words, as absl reads them. Other words have none."""
+    """Yields each flag's full name and its one or two words, as absl parses them; "" if no flag."""
     rest = list(arguments)
     while rest:
         word = rest.pop(0)
@@ -115,13 +115,12 @@ def _read_flagfile(
         raise ZooError(f"{path} includes itself; remove that --flagfile")
     lines = [line.strip() for line in path.read_text("utf-8", "surrogateescape").split("\n")]
     lines = [line for line in lines if line and not line.startswith(("#", "//"))]
-    found = read_command_line(lines, known, str(path), (*parents, path.resolve()))
-    return found._replace(flagfiles=[path, *found.flagfiles])
+    parsed = read_command_line(lines, known, str(path), (*parents, path.resolve()))
+    return parsed._replace(flagfiles=[path, *parsed.flagfiles])
 
 
 def _is_written_by_a_run(path: Path) -> bool:
-    """A run may repeat its own `flags.txt`, and bring it up to date. One that a person wrote, or
-    added comments to, is an input like any other."""
+    """Whether `path` is an unedited `flags.txt`, which a run may both read and update."""
     if not path.is_file():
         return False
     lines = path.read_text("utf-8", "surrogateescape").removesuffix("\n").split("\n")
@@ -132,7 +131,7 @@ def _is_written_by_a_run(path: Path) -> bool:
 
 
 def _paths_in(value: object) -> list[str]:
-    """Whatever in a flag's value could be a path: all of it, or a side of `SOURCE,TARGET`."""
+    """Returns the possible paths in a flag's value: all of it, and each side of a comma."""
     if isinstance(value, list):
         return [path for item in value for path in _paths_in(item)]
     if not isinstance(value, str):

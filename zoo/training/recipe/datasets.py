@@ -36,7 +36,7 @@ class Splits(NamedTuple):
 
 
 def read_parallel_text(clean: bool = False) -> Splits:
-    """The pairs of `--train` or `--dataset`. With `clean`, without those that `screen` finds."""
+    """Reads the pairs of `--train` or `--dataset`. `clean` drops the pairs that `screen` flags."""
     if bool(FLAGS.train) == bool(FLAGS.dataset):
         raise ZooError("give either --train or --dataset")
 
@@ -45,9 +45,8 @@ def read_parallel_text(clean: bool = False) -> Splits:
 
     if FLAGS.train:
         train = data.screen(read(FLAGS.train), clean)
-        return _with_mode(
-            _splits("pairs", read, lambda train: train.hold_out(FLAGS.seed, _by_row()), train)
-        )
+        splits = _splits("pairs", read, lambda pairs: pairs.hold_out(FLAGS.seed, _by_row()), train)
+        return _with_mode(splits)
     train, valid, test = data.download_multi30k(FLAGS.languages, FLAGS.dataset_url)
     train = data.screen(train, clean)
     splits = _splits("pairs", read, lambda _: (train, valid), train, test)
@@ -55,51 +54,50 @@ def read_parallel_text(clean: bool = False) -> Splits:
 
 
 def read_clips() -> Splits:
-    """The clips of `--train`. What is held out is whole speakers, if there are many."""
+    """Reads the clips of `--train`. If there are many speakers, whole speakers are held out."""
 
     def read(source: str) -> list[data.Clip]:
         clips = data.read_clips(source, FLAGS.columns)
         return [x._replace(text=x.text.lower()) for x in clips] if FLAGS.lowercase else clips
 
-    return _splits(
-        "clips", read, lambda x: manifests.hold_out(x, FLAGS.seed, _by_row()), read(FLAGS.train)
-    )
+    train = read(FLAGS.train)
+    return _splits("clips", read, lambda x: manifests.hold_out(x, FLAGS.seed, _by_row()), train)
 
 
 def read_labelled(
     reader: Callable[[str], list[labelled.Labelled]], clean: bool = False
 ) -> tuple[Splits, list[str]]:
-    """The splits, and the labels of the training data. The others may have no further ones.
+    """Returns the splits and the training data's labels. The other splits may add no labels.
 
     Args:
         reader: reads one file, as `data.read_classified` does.
         clean: drop the examples that repeat an earlier one.
     """
-    every = reader(FLAGS.train)
-    names = labelled.label_names(FLAGS.train, labelled.every_label(every))
+    train = reader(FLAGS.train)
+    names = labelled.label_names(FLAGS.train, labelled.every_label(train))
     if len(names) < 2:
         raise ZooError(f"{FLAGS.train}: every label is {names[0]!r}, so there is nothing to learn")
-    answers = splitting.content_keys("|".join(x.name for x in y.labels) for y in every)
-    faults = {screening.REPEAT: screening.repeats(_input_keys(every), answers)}
-    kept = screening.reported(faults, lambda i: f"{FLAGS.train}:{every[i].labels[0].line}", clean)
+    answers = splitting.content_keys("|".join(x.name for x in example.labels) for example in train)
+    faults = {screening.REPEAT: screening.repeats(_input_keys(train), answers)}
+    kept = screening.reported(faults, lambda i: f"{FLAGS.train}:{train[i].labels[0].line}", clean)
 
     def read(path: str) -> list[labelled.Labelled]:
         examples = reader(path)
         labelled.known_as(path, labelled.every_label(examples), names)
         return examples
 
-    def hold_out(examples: Sequence[Any]) -> Any:
+    def hold_out(examples: Sequence[labelled.Labelled]) -> Any:
         by_row = _by_row()
         groups = np.arange(len(examples)) if by_row else _input_keys(examples)
         return splitting.hold_out(examples, groups, FLAGS.seed, FLAGS.train, by_row)
 
-    return _splits("examples", read, hold_out, list(itertools.compress(every, kept))), names
+    return _splits("examples", read, hold_out, list(itertools.compress(train, kept))), names
 
 
 def read_task(
     task: str, label_file: str | None = None, clean: bool = False
 ) -> tuple[Splits, list[str]]:
-    """The splits, and the task's symbols: those in `label_file`, then the training data's.
+    """Returns the splits and the task's symbols: first from `label_file`, then from the data.
 
     Args:
         task: one of `data.TASKS`.
@@ -116,13 +114,12 @@ def read_task(
     def hold_out(corpus: data.Corpus) -> Any:
         # Questions on one paragraph stay together, as do the pairs made of one row.
         by_row = _by_row()
-        first: dict[int, str] = {}
-        rows = (
-            str(line) if by_row else first.setdefault(line, source)
-            for line, source, _ in corpus.pairs
-        )
-        contexts = (pair.source.partition(" context: ")[2] for pair in corpus.pairs)
-        texts = [context or row for context, row in zip(contexts, rows, strict=True)]
+        first_sources: dict[int, str] = {}  # by line number
+        texts = []
+        for line, source, _ in corpus.pairs:
+            row = str(line) if by_row else first_sources.setdefault(line, source)
+            context = source.partition(" context: ")[2]
+            texts.append(context or row)
         groups = np.array(texts, object) if by_row else splitting.content_keys(texts)
         parts = splitting.hold_out(corpus.pairs, groups, FLAGS.seed, corpus.name, by_row)
         return [data.Corpus(corpus.name, part) for part in parts]
@@ -134,33 +131,35 @@ def read_task(
 
 
 def vocabulary() -> str | Path | None:
-    """The SentencePiece model that a new model should take: that of `--vocabulary`, or that of the
-    unfinished run which this command resumes. With None, the model learns one from its data.
+    """Returns the SentencePiece file for a new model, or None if it should learn a vocabulary.
+
+    The file is that of `--vocabulary`, or that of the unfinished run which this command resumes.
     """
     if FLAGS.vocabulary:
         if "units" in FLAGS and FLAGS.units:
-            raise ZooError("--vocabulary settles what a token is; leave --units out")
+            raise ZooError("--vocabulary determines what a token is; leave --units out")
         return FLAGS.vocabulary
     checkpoints = Checkpoints(output_dir())
     if not checkpoints.resumable() or FLAGS.changed_data == "restart":
         return None
-    # If the user now asks for another vocabulary, it is learnt, and resuming names the clash.
+    # If the vocabulary flags changed, learn a new vocabulary; resuming then reports the mismatch.
     flagfile = output_dir() / FLAGFILE
     earlier = flagfile.read_text("utf-8", "replace").split("\n") if flagfile.is_file() else []
-    shaping = [name for name in ("units", "vocabulary", "vocabulary_size") if name in FLAGS]
-    before = {line for line in earlier if line.partition("=")[0].removeprefix("--") in shaping}
-    if before != {f"--{name}={value}" for name, value in given(*shaping).items()}:
+    names = [name for name in ("units", "vocabulary", "vocabulary_size") if name in FLAGS]
+    before = {line for line in earlier if line.partition("=")[0].removeprefix("--") in names}
+    if before != {f"--{name}={value}" for name, value in given(*names).items()}:
         return None
-    path = checkpoints.path(checkpoints.steps()[-1]) / data.Tokenizer.file_name
+    path = checkpoints.latest() / data.Tokenizer.file_name
     return path if path.is_file() else None
 
 
 def _by_row() -> bool:
+    """Whether this command resumes a run of format version 1, which held out data by row."""
     return Checkpoints(output_dir()).holds_out_by_row() and FLAGS.changed_data != "restart"
 
 
 def _with_mode(splits: Splits, task: str | None = None) -> Splits:
-    """Marks the training pairs as raw or as prose, and so the model that learns from them."""
+    """Marks the training pairs as raw or prose. A model trained on them inherits the mode."""
     train = dataclasses.replace(splits.train, mode=choose_mode(splits.train, task))
     return splits._replace(train=train)
 
@@ -168,10 +167,10 @@ def _with_mode(splits: Splits, task: str | None = None) -> Splits:
 def _splits(
     what: str, read: Callable[[str], Any], split: Callable[[Any], Any], train: Any, test: Any = None
 ) -> Splits:
-    """Without `--valid`, `split` makes the training and the validation data of `train`."""
+    """Reads `--valid` and `--test`. Without `--valid`, `split` holds out part of `train`."""
     train, valid = (train, read(FLAGS.valid)) if FLAGS.valid else split(train)
     test = read(FLAGS.test) if FLAGS.test else test
-    sizes = [len(getattr(part, "pairs", part) or ()) for part in (train, valid, test)]
+    sizes = [len(x.pairs if isinstance(x, data.Corpus) else x or ()) for x in (train, valid, test)]
     held = "" if FLAGS.valid or not FLAGS.train else " (held out)"
     logger.info(
         f"Read {sizes[0]:,} {what} for training from {FLAGS.train or FLAGS.dataset}, "
@@ -184,7 +183,8 @@ def _splits(
     return Splits(train, valid, test, credit)
 
 
-def _input_keys(part: Any) -> np.ndarray:
+def _input_keys(part: data.Corpus | Sequence[data.Clip | labelled.Labelled]) -> np.ndarray:
+    """Returns a hash of each example's input, for finding duplicates."""
     if isinstance(part, data.Corpus):
         return part.source_keys
     texts = (

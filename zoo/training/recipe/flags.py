@@ -17,13 +17,13 @@ from zoo.training.settings import DEFAULTS, LORA_RATE, TrainingSettings
 FLAGS = flags.FLAGS
 flags.disclaim_key_flags()  # so that `--help` lists these flags as the recipe's own
 
-# These belong to one sitting or one machine, not to the run.
+# These flags apply to one invocation or one machine, so `flags.txt` leaves them out.
 NOT_REPEATED = ("overwrite", "changed_data", "max_minutes", "coordinator", "num_workers", "worker")
 
 
 def define_training_flags() -> None:
-    """Defines the flags of every recipe. Those left unset take the defaults that `begin` names."""
-    flags.DEFINE_string("output_dir", None, "Where to leave the model folder.", required=True)
+    """Defines the flags of every recipe. Unset flags take the defaults chosen in `begin`."""
+    flags.DEFINE_string("output_dir", None, "Where to write the model folder.", required=True)
     flags.DEFINE_bool("overwrite", False, "Replace a model that is already there.")
     flags.DEFINE_enum(
         "changed_data",
@@ -35,37 +35,29 @@ def define_training_flags() -> None:
     flags.DEFINE_enum("size", None, list(SIZES), "The architecture (default: tiny).")
     flags.DEFINE_float("dropout", None, "The dropout rate.")
     flags.DEFINE_integer("steps", None, "How many updates to make.")
-    flags.DEFINE_float("learning_rate", None, "The peak rate.")
-    flags.DEFINE_integer(
-        "warmup_steps",
-        None,
-        "Steps to reach the peak rate; unless set, an eighth of the run, at most 2000.",
-    )
-    flags.DEFINE_enum("schedule", None, ["cosine", "inverse_sqrt"], "The decay.")
+    flags.DEFINE_float("learning_rate", None, "The peak learning rate.")
+    about = "Steps to reach the peak rate; unless set, an eighth of the run, at most 2000."
+    flags.DEFINE_integer("warmup_steps", None, about)
+    flags.DEFINE_enum("schedule", None, ["cosine", "inverse_sqrt"], "The learning rate's decay.")
     flags.DEFINE_integer("accumulate", None, "Batches for each update.")
     flags.DEFINE_float("weight_decay", None, "AdamW's weight decay.")
-    flags.DEFINE_float("label_smoothing", None, "The share of a label spread over all tokens.")
+    flags.DEFINE_float("label_smoothing", None, "The probability spread over all tokens.")
     flags.DEFINE_float("r_drop", None, "R-Drop's weight; 0 turns it off and halves the work.")
-    flags.DEFINE_integer(
-        "checkpoint_every",
-        None,
-        "Steps between validations (default: a tenth of the run, at most 2000).",
-    )
+    about = "Steps between validations (default: a tenth of the run, at most 2000)."
+    flags.DEFINE_integer("checkpoint_every", None, about)
     flags.DEFINE_integer("keep_best", None, "Checkpoints to keep, besides the last.")
     flags.DEFINE_integer("average", None, "End with the mean of this many best checkpoints.")
-    flags.DEFINE_integer(
-        "patience", None, "Stop after this many validations with no new best (default: never)."
-    )
-    flags.DEFINE_float(
-        "max_minutes", None, "Pause after this long; the same command goes on (default: never)."
-    )
+    about = "Stop after this many validations with no new best (default: never)."
+    flags.DEFINE_integer("patience", None, about)
+    about = "Pause after this long; the same command resumes the run (default: never)."
+    flags.DEFINE_float("max_minutes", None, about)
     flags.DEFINE_integer("seed", 0, "Seeds the weights, dropout and the order of the data.")
     precisions = ["auto", "float32", "mixed_bfloat16", "mixed_float16"]
-    flags.DEFINE_enum("precision", "auto", precisions, "auto is mixed on a GPU.")
+    flags.DEFINE_enum("precision", "auto", precisions, "auto means mixed precision on a GPU.")
     flags.DEFINE_bool("distribute", False, "Split each batch over all of this machine's GPUs.")
     flags.DEFINE_string("coordinator", None, "For several machines: the first one's HOST:PORT.")
-    flags.DEFINE_integer("num_workers", 1, "How many machines.", 1)
-    flags.DEFINE_integer("worker", 0, "Which of them this is, from 0.", 0)
+    flags.DEFINE_integer("num_workers", 1, "How many machines train together.", 1)
+    flags.DEFINE_integer("worker", 0, "This machine's index, counting from 0.", 0)
 
 
 def define_parallel_text_flags() -> None:
@@ -76,9 +68,8 @@ def define_parallel_text_flags() -> None:
     flags.DEFINE_list("languages", "en,de", "The source and target language of --dataset.")
     flags.DEFINE_string("dataset_url", None, "A mirror to download --dataset from.")
     tokenizers = ["13a", "none", "intl", "char", "zh"]
-    about = (
-        "sacreBLEU's; none suits tokenised text (default: 13a; zh or char if there are no spaces)."
-    )
+    about = "sacreBLEU's tokenizer; none suits tokenised text"
+    about += " (default: 13a; zh or char for scripts without spaces)."
     flags.DEFINE_enum("tokenize", None, tokenizers, about)
 
 
@@ -104,9 +95,7 @@ def define_label_flags(form: str) -> None:
 
 def define_lora_flag() -> None:
     """Defines `--lora_rank`."""
-    about = (
-        f"Fine-tune only adapters of this rank, at a rate of {LORA_RATE} (default: all weights)."
-    )
+    about = f"Train only LoRA adapters of this rank, at a rate of {LORA_RATE} (default: no LoRA)."
     flags.DEFINE_integer("lora_rank", None, about, 1, 1024)
 
 
@@ -118,9 +107,7 @@ def define_clean_flag() -> None:
 def define_vocabulary_flags() -> None:
     """Defines `--vocabulary` and `--add_characters`."""
     flags.DEFINE_string("vocabulary", None, "A SentencePiece .model file (default: learn one).")
-    flags.DEFINE_bool(
-        "add_characters", False, "Add those of the targets that the vocabulary lacks."
-    )
+    flags.DEFINE_bool("add_characters", False, "Add target characters that the vocabulary lacks.")
 
 
 def define_import_flag() -> None:
@@ -129,23 +116,28 @@ def define_import_flag() -> None:
 
 
 def show_defaults(cases: Mapping[str, tuple[str, Mapping[str, Any]]]) -> None:
-    """Has `--help` give the defaults that depend on other flags.
+    """Adds the defaults that depend on other flags to `--help`.
 
     Args:
-        cases: for each, by how it is chosen, the name to give `begin` and the model's own values.
+        cases: maps a label, such as "from scratch", to the name of the defaults that `begin` gets
+            in that case and the values in the model's config.
     """
     plain = dataclasses.asdict(TrainingSettings())
     values = {case: plain | DEFAULTS[name] | dict(model) for case, (name, model) in cases.items()}
-    for name in (x for x in FLAGS if FLAGS[x].default is None and "(default" not in FLAGS[x].help):
-        having = collections.defaultdict(list)
-        for case, own in values.items():
-            if own.get(name) is not None:
-                having[own[name]].append(case)
-        parts = [f"{x} {', '.join(y) * (len(y) < len(cases))}".strip() for x, y in having.items()]
+    for name in FLAGS:
+        flag = FLAGS[name]
+        if flag.default is not None or "(default" in flag.help:
+            continue
+        cases_by_value = collections.defaultdict(list)
+        for case, defaults in values.items():
+            if defaults.get(name) is not None:
+                cases_by_value[defaults[name]].append(case)
+        parts = [
+            f"{value} {', '.join(labels)}".strip() if len(labels) < len(cases) else f"{value}"
+            for value, labels in cases_by_value.items()
+        ]
         if parts:
-            FLAGS[
-                name
-            ].help = f"{FLAGS[name].help.removesuffix('.')} (default: {'; '.join(parts)})."
+            flag.help = f"{flag.help.removesuffix('.')} (default: {'; '.join(parts)})."
 
 
 def _define_splits(form: str, required: bool = True) -> None:
@@ -158,18 +150,15 @@ def _define_text_flags() -> None:
     _define_sizes("SentencePiece pieces")
     flags.DEFINE_list("columns", None, "The names or numbers of a table's columns, source first.")
     flags.DEFINE_string("prefix", None, "Text to put before each source; the model remembers it.")
-    flags.DEFINE_bool(
-        "raw", None, "The model gets each input whole and unchanged (default: the data decides)."
-    )
-    flags.DEFINE_bool(
-        "prose", None, "It gets a sentence at a time, without markup (default: the data decides)."
-    )
+    default = "(default: the data decides)"
+    flags.DEFINE_bool("raw", None, f"The model gets each input whole and unchanged {default}.")
+    flags.DEFINE_bool("prose", None, f"The model gets single sentences, without markup {default}.")
 
 
 def _define_sizes(units: str) -> None:
-    flags.DEFINE_integer("vocabulary_size", None, f"The most {units}.")
+    flags.DEFINE_integer("vocabulary_size", None, f"The maximum number of {units}.")
     flags.DEFINE_integer("max_length", None, "The most tokens that the model takes at once.")
-    flags.DEFINE_integer("batch_tokens", None, "Tokens on either side of a batch, with padding.")
+    flags.DEFINE_integer("batch_tokens", None, "Source or target tokens per batch, with padding.")
 
 
 def output_dir() -> Path:
@@ -177,12 +166,12 @@ def output_dir() -> Path:
 
 
 def given(*names: str) -> dict[str, Any]:
-    """Those of the flags with these `names` that have a value."""
+    """Returns the values of the flags with these `names`, leaving out those that are None."""
     return {name: FLAGS[name].value for name in names if FLAGS[name].value is not None}
 
 
 def flagfile(settings: TrainingSettings) -> str:
-    """The flags that were given, and the `settings` that the rest came to, for `--flagfile`."""
+    """Returns the text of a `--flagfile` that repeats the run: the given flags and `settings`."""
     values = {name: FLAGS[name].value for name in FLAGS if FLAGS[name].present}
     values |= {name: x for name, x in dataclasses.asdict(settings).items() if name in FLAGS}
     lines = []

@@ -1,4 +1,4 @@
-"""Settles whether a recipe's text model is raw or prose: by a flag, or else from its data."""
+"""Chooses a text model's mode, raw or prose: from a flag, or else from the training data."""
 
 import dataclasses
 import logging
@@ -18,7 +18,7 @@ from zoo.training.validators import text_validator
 logger = logging.getLogger(__name__)
 
 _SAMPLE_SIZE = 5000  # pairs
-_BLEU_NOISE = 0.5  # Two ways to handle a few lines can differ by this much through chance.
+_BLEU_NOISE = 0.5  # On a small validation set, the two modes can differ this much by chance.
 # A tag such as `<2fr>` or `French:`. Only the first sentence of a split input would get it.
 _LEADING_TAG = re.compile(r"\s*(?:[<\[_@#$|]\S+|(?:\w+ ){0,4}\w+:)\s")
 
@@ -29,7 +29,7 @@ _MEANINGS = {
 
 
 def choose_mode(corpus: Corpus, task: str | None = None) -> str:
-    """`"raw"` or `"prose"`. Logs which, and why."""
+    """Returns `"raw"` or `"prose"`, and logs the choice with its reason."""
     if mode := _mode_from_flags():
         logger.info(f"The model is {mode}, as the flags say: {_MEANINGS[mode]}")
         return mode
@@ -40,17 +40,17 @@ def choose_mode(corpus: Corpus, task: str | None = None) -> str:
 
 
 def mode_from_data(corpus: Corpus) -> tuple[str, str]:
-    """The mode that suits the pairs, and the reason as a clause."""
+    """Returns the mode that suits the pairs, and the reason as a clause for the log."""
     pairs = [pair for pair in corpus.sample(_SAMPLE_SIZE) if pair.target.strip()]
-    # Each sign of raw data: how to find it, the share that prose may have, and how to say it.
+    # Each sign of raw data: its test, the largest share that prose may have, and the reason.
     signs: Sequence[tuple[Callable[[Pair], bool], float, str]] = [
         (_is_changed, 0.10, "prose handling would split or change {} of the sources"),
-        (_is_spoilt, 0.025, "prose handling would put {} of the targets out of reach"),
-        (_is_no_sentence, 0.5, "{} of the pairs have a side of under three words"),
+        (_is_unreachable, 0.025, "prose handling would put {} of the targets out of reach"),
+        (_is_fragment, 0.5, "{} of the pairs have a side of under three words"),
         (_has_leading_tag, 0.5, "{} of the sources start with a tag"),
     ]
-    for has_sign, most, reason in signs:
-        if (share := _share(has_sign, pairs)) > most:
+    for has_sign, max_share, reason in signs:
+        if (share := _share(has_sign, pairs)) > max_share:
             return "raw", reason.format(f"{share:.0%}")
     unchanged = 1 - _share(_is_changed, pairs)
     return "prose", f"{unchanged:.1%} of the sources are single sentences with no markup"
@@ -59,7 +59,7 @@ def mode_from_data(corpus: Corpus) -> tuple[str, str]:
 def confirm_mode(
     text_model: TextModel, valid: Corpus, outcome: Outcome, tokenize: str | None = None
 ) -> tuple[TextModel, Outcome]:
-    """Makes a trained model raw after all, if no flag chose prose and it scores worse as prose.
+    """Switches a trained model to raw mode if it scores better so, unless a flag chose prose.
 
     Args:
         text_model: the trained model.
@@ -84,7 +84,7 @@ def confirm_mode(
 
 
 def _mode_from_flags() -> str | None:
-    """`--noraw` asks for prose, and `--noprose` for raw."""
+    """Returns the mode that the flags ask for. `--noraw` means prose, and `--noprose` raw."""
     raw = FLAGS.raw or FLAGS.prose is False
     prose = FLAGS.prose or FLAGS.raw is False
     if raw and prose:
@@ -99,7 +99,7 @@ def _share(has_sign: Callable[[Pair], bool], pairs: Sequence[Pair]) -> float:
 
 
 def _as_prose(text: str) -> tuple[list[str], int]:
-    """The markup that prose handling would keep from the model, and the number of sentences."""
+    """Returns the markup that prose mode would hide from the model, and the sentence count."""
     marks = Marks()
     hidden = marks.hide(text)
     return [mark.text for mark in marks.values()], len(sentence_spans(hidden, marks))
@@ -110,15 +110,14 @@ def _is_changed(pair: Pair) -> bool:
     return bool(markup) or sentences > 1
 
 
-def _is_spoilt(pair: Pair) -> bool:
-    """Whether even a perfect model would miss the target: prose handling copies all markup to the
-    output, and writes a sentence for each sentence."""
+def _is_unreachable(pair: Pair) -> bool:
+    """Whether prose mode, which keeps all markup and every sentence, rules out the target."""
     markup, sentences = _as_prose(pair.source)
     lacks_markup = any(text not in pair.target for text in markup)
     return lacks_markup or (sentences > 1 and sentences > _as_prose(pair.target)[1])
 
 
-def _is_no_sentence(pair: Pair) -> bool:
+def _is_fragment(pair: Pair) -> bool:
     def count_words(text: str) -> int:
         return sum(any(map(str.isalpha, word)) for word in units.words(text))
 

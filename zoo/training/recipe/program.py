@@ -1,4 +1,4 @@
-"""A recipe as a program: how it starts and ends."""
+"""Starts and finishes a recipe: parses its flags, locks its folder and saves its model."""
 
 import contextlib
 import dataclasses
@@ -23,17 +23,16 @@ from zoo.training.settings import DEFAULTS, LORA_RATE, TrainingSettings
 
 logger = logging.getLogger(__name__)
 
-
-_HELD = contextlib.ExitStack()  # the claim on the folder, from `claim_folder` to `finish`
+_FOLDER_LOCK = contextlib.ExitStack()  # held from `claim_folder` to `finish`
 
 
 class Results(NamedTuple):
-    """What a run came to.
+    """The results of a run.
 
     Attributes:
-        scores: by name, for the card and to print.
+        scores: the scores by name, for the model card and for printing.
         finished: False if `--max_minutes` paused the run.
-        details: to print above the scores.
+        details: text to print above the scores.
     """
 
     scores: dict[str, float]
@@ -42,16 +41,16 @@ class Results(NamedTuple):
 
 
 def begin(defaults: str, lora: bool = False) -> TrainingSettings:
-    """The settings. Checks them and the output folder before slow work, and sets up the devices.
+    """Returns the training settings. Checks them and the output folder, and sets up the devices.
 
     Args:
-        defaults: the name of those that hold where no flag is given, such as `"fine_tuning"`.
-        lora: take the default rate for LoRA.
+        defaults: the name of the default settings for unset flags, such as `"fine_tuning"`.
+        lora: use LoRA's default learning rate.
     """
     names = [field.name for field in dataclasses.fields(TrainingSettings) if field.name in FLAGS]
     usual: dict[str, Any] = DEFAULTS[defaults] | ({"learning_rate": LORA_RATE} if lora else {})
     settings = TrainingSettings(**(usual | given(*names)))
-    flagfile(settings)
+    flagfile(settings)  # Refuses a flag that cannot be saved, before any slow work.
     check_free(output_dir(), _may_overwrite())
     several = FLAGS.num_workers > 1
     if several != bool(re.fullmatch(r".+:\d+", FLAGS.coordinator or "")):
@@ -68,29 +67,29 @@ def begin(defaults: str, lora: bool = False) -> TrainingSettings:
 
 
 def claim_folder() -> Path:
-    """`--output_dir`, which no other run can have from now until `finish`.
+    """Locks `--output_dir` against other runs until `finish`, and returns it.
 
-    It is checked again, since another run may have finished there while this one read its data.
+    The folder is checked again, since another run may have finished there in the meantime.
     """
     if distribution.is_first_worker():
-        _HELD.enter_context(claimed(output_dir()))
+        _FOLDER_LOCK.enter_context(claimed(output_dir()))
         check_free(output_dir(), _may_overwrite())
     return output_dir()
 
 
 def finish(stored: StoredModel, results: Results) -> None:
     """Writes the folder of the `stored` model, and prints the `results`."""
-    distribution.from_every_worker(0)  # Nobody leaves while another still computes.
+    distribution.from_every_worker(0)  # No worker may exit while another still computes.
     if not distribution.is_first_worker():
         return
-    with _HELD:
+    with _FOLDER_LOCK:
         stored.save(claim_folder(), _may_overwrite())
         if results.finished:
             Checkpoints(output_dir()).mark_finished()
             size = sum(x.stat().st_size for x in output_dir().glob("checkpoints/*/*"))
             logger.info(f"You may now delete the checkpoints, which take {size / 1e6:,.0f} MB")
     if not results.finished:
-        logger.info("Paused at --max_minutes, with the best model so far; the same command goes on")
+        logger.info("Paused at --max_minutes, with the best model so far; the same command resumes")
     if results.details:
         print(results.details)
     for name, score in results.scores.items():
@@ -116,10 +115,10 @@ def run(main: Callable[[], None]) -> None:
         return [program]
 
     define_import_flag()
-    with reported(), _HELD:
+    with reported(), _FOLDER_LOCK:
         app.run(lambda _: main(), flags_parser=parse)
 
 
 def _may_overwrite() -> bool:
-    """A model beside an unfinished run's checkpoints is that run's own, and provisional."""
+    """Whether the folder's model may be replaced. An unfinished run's model is provisional."""
     return FLAGS.overwrite or Checkpoints(output_dir()).resumable()

@@ -12,7 +12,7 @@ _SPELLINGS = {"bleu": "BLEU", "chrf": "chrF", "wer": "WER", "cer": "CER"}
 def score(
     stored: StoredModel, splits: Splits, outcome: Outcome, tokenize: str | None = None
 ) -> Results:
-    """The validation score and, if the run has finished, the scores on any test data.
+    """Returns the validation score and, if the run has finished, the scores on any test data.
 
     Args:
         stored: the trained model.
@@ -20,9 +20,10 @@ def score(
         outcome: what `train` returned.
         tokenize: sacreBLEU's tokenizer, for a translator.
     """
-    metric, test = outcome.metric.name, splits.test if outcome.finished else None
+    metric = outcome.metric.name
+    test = splits.test if outcome.finished else None
     label = f"validation {metric}"
-    # Our validator for text searches greedily. Nothing is known of how a user's own searches.
+    # The built-in text validator decodes greedily. A user's own validator might not.
     if isinstance(stored, TextModel) and metric == metric_of(stored) and metric != "perplexity":
         label += ", greedy"
     scores = {label: outcome.score}
@@ -30,9 +31,9 @@ def score(
     evaluator = stored.kind.evaluator(pipeline, test or splits.valid, tokenize)
     if not (test or evaluator.table):
         return Results(scores, outcome.finished)
-    found = evaluator.run()
+    results = evaluator.run()
     split = "test" if test else "validation"
-    for name, value in found.items():
+    for name, value in results.items():
         if isinstance(value, float):
             scores.setdefault(f"{split} {_SPELLINGS.get(name, name)}", value)
-    return Results(scores, outcome.finished, evaluator.table(found) if evaluator.table else "")
+    return Results(scores, outcome.finished, evaluator.table(results) if evaluator.table else "")
