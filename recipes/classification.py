@@ -20,26 +20,20 @@ recipe.define_clean_flag()
 recipe.define_lora_flag()
 flags.DEFINE_list("columns", None, "The names or numbers of the text and label columns.")
 
-USUAL = {"vocabulary_size": 30_000, "dropout": 0.1, "feature_dropout": 0.25, "word_dropout": 0.1}
+CONFIG = {"vocabulary_size": 30_000, "dropout": 0.1, "feature_dropout": 0.25, "word_dropout": 0.1}
+TINY = vars(LabellerConfig.from_size("tiny", num_labels=2, **CONFIG))
 recipe.show_defaults(
-    {
-        "from scratch": (
-            "classification",
-            vars(LabellerConfig.from_size("tiny", num_labels=2, **USUAL)),
-        ),
-        "with --backbone": ("backbone", {"dropout": 0.1}),
-    }
+    {"from scratch": ("classification", TINY), "with --backbone": ("backbone", {"dropout": 0.1})}
 )
 
 
 def main() -> None:
     if FLAGS.backbone and recipe.given("size", "vocabulary_size"):
-        raise ZooError("--backbone settles the size and the vocabulary; leave those flags out")
+        raise ZooError("--backbone sets the size and the vocabulary; leave those flags out")
     if FLAGS.lora_rank and not FLAGS.backbone:
         raise ZooError("--lora_rank applies only with --backbone")
-    settings = recipe.begin(
-        "backbone" if FLAGS.backbone else "classification", bool(FLAGS.lora_rank)
-    )
+    defaults = "backbone" if FLAGS.backbone else "classification"
+    settings = recipe.begin(defaults, lora=bool(FLAGS.lora_rank))
     splits, labels = recipe.read_labelled(
         lambda path: data.read_classified(path, FLAGS.columns), FLAGS.clean
     )
@@ -52,13 +46,12 @@ def main() -> None:
             classifier.model.enable_lora(FLAGS.lora_rank)
     else:
         size = FLAGS.size or "tiny"
-        config = LabellerConfig.from_size(size, num_labels=len(labels), **(USUAL | changes))
+        config = LabellerConfig.from_size(size, num_labels=len(labels), **(CONFIG | changes))
         classifier = training.new_label_model(Classifier, splits.train, labels, config)
 
     examples = training.encode_labelled(classifier, splits.train)
-    batches = data.Batches(
-        examples, settings.batch_tokens, classifier.model.config.pad_id, settings.seed
-    )
+    pad_id = classifier.model.config.pad_id
+    batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
     validate = training.label_validator(classifier, splits.valid)
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
     outcome = training.train(classifier, batches, settings, validate, folder, flags=flagfile)

@@ -1,4 +1,4 @@
-"""Trains a translator that is fast, mostly by writing all tokens at once, and writes its folder.
+"""Trains a fast translator, usually a non-autoregressive one, and writes its model folder.
 
 zoo train parallel_translation --dataset multi30k --teacher multi30k-en-de --decoder ctc \\
     --teacher_beam_size 1 --splices 300000 --output_dir runs/ctc
@@ -23,32 +23,26 @@ flags.DEFINE_enum(
     "units", None, ["sentencepiece", "character"], "What a token is (default: sentencepiece)."
 )
 flags.DEFINE_string("teacher", None, "Start from this model, and learn its translations.")
-flags.DEFINE_integer("teacher_beam_size", None, "1 translates far sooner (default: its own).")
+flags.DEFINE_integer("teacher_beam_size", None, "1 is far faster (default: the teacher's own).")
 flags.DEFINE_string("source_language", None, "A multilingual teacher's code for the sources.")
-flags.DEFINE_string("target_language", None, "Its code for the targets.")
+flags.DEFINE_string("target_language", None, "A multilingual teacher's code for the targets.")
 flags.DEFINE_string("untranslated", None, "More sources for the teacher, one on each line.")
-flags.DEFINE_integer(
-    "splices", None, "Make this many more sources by splicing the others (default: 0).", 0
-)
-flags.DEFINE_enum(
-    "decoder",
-    "parallel",
-    ["parallel", "ctc", "autoregressive"],
-    "Predict the length, use blanks, or write from left to right.",
-)
+flags.DEFINE_integer("splices", None, "How many new sources to make by splicing (default: 0).", 0)
+DECODERS = ["parallel", "ctc", "autoregressive"]  # The first two are non-autoregressive.
+flags.DEFINE_enum("decoder", "parallel", DECODERS, "parallel predicts the length; ctc uses blanks.")
 flags.DEFINE_integer("num_decoder_layers", None, "1 makes an autoregressive student fast.")
-flags.DEFINE_integer("upsample", None, "CTC's slots for each source token (default: 2).")
+flags.DEFINE_integer("upsample", None, "CTC output positions per source token (default: 2).")
 
-# A parallel decoder has the harder task: it wants more room and less dropout than these sizes have.
-TUNED: dict[str, dict[str, float]] = {
+# Non-autoregressive decoding is harder, so it needs more capacity and less dropout than usual.
+CONFIG_BY_SIZE: dict[str, dict[str, float]] = {
     "tiny": {"intermediate_dim": 512, "dropout": 0.1},
     "small": {"dropout": 0.2},
 }
-USUAL = {"vocabulary_size": 8000}
+CONFIG = {"vocabulary_size": 8000}
 recipe.show_defaults(
     {
-        f"for {x}": (f"parallel_{x}", vars(ModelConfig.from_size(x, **(USUAL | own))))
-        for x, own in TUNED.items()
+        f"for {size}": (f"parallel_{size}", vars(ModelConfig.from_size(size, **(CONFIG | fields))))
+        for size, fields in CONFIG_BY_SIZE.items()
     }
     | {"in a teacher's shape": ("student", {"dropout": 0.0})}
 )
@@ -56,15 +50,15 @@ recipe.show_defaults(
 
 def main() -> None:
     if FLAGS.teacher and recipe.given("vocabulary_size", "vocabulary", "units"):
-        raise zoo.ZooError("--teacher settles the vocabulary; leave its flags out")
+        raise zoo.ZooError("--teacher determines the vocabulary; leave its flags out")
     if FLAGS.upsample and FLAGS.decoder != "ctc":
         raise zoo.ZooError("--upsample applies only to --decoder ctc")
     languages = recipe.given("source_language", "target_language")
-    teaching = recipe.given("teacher_beam_size", "untranslated", "splices") | languages
-    if teaching and not FLAGS.teacher:
-        raise zoo.ZooError(f"--{min(teaching)} needs a --teacher")
+    teacher_flags = recipe.given("teacher_beam_size", "untranslated", "splices") | languages
+    if teacher_flags and not FLAGS.teacher:
+        raise zoo.ZooError(f"--{min(teacher_flags)} needs a --teacher")
     size = FLAGS.size or ("student" if FLAGS.teacher else "tiny")
-    settings = recipe.begin(f"parallel_{size}" if size in TUNED else size)
+    settings = recipe.begin(f"parallel_{size}" if size in CONFIG_BY_SIZE else size)
     splits = recipe.read_parallel_text(FLAGS.clean)
     changes = recipe.given(
         "decoder", "dropout", "max_length", "num_decoder_layers", "upsample", "vocabulary_size"
@@ -74,17 +68,17 @@ def main() -> None:
     if teacher and not FLAGS.size:
         config = training.student_config(teacher, **changes)
     else:
-        config = ModelConfig.from_size(size, **(USUAL | TUNED.get(size, {}) | changes))
+        config = ModelConfig.from_size(size, **(CONFIG | CONFIG_BY_SIZE.get(size, {}) | changes))
     if teacher:
         teacher = dataclasses.replace(teacher, **recipe.given("prefix"))
-        writer = zoo.load(
+        translator = zoo.load(
             FLAGS.teacher, beam_size=FLAGS.teacher_beam_size, prefix=teacher.prefix, **languages
         )
-        teacher = dataclasses.replace(teacher, tokenizer=writer.tokenizer)
+        teacher = dataclasses.replace(teacher, tokenizer=translator.tokenizer)
         sources = training.with_more_sources(
             splits.train, FLAGS.untranslated, FLAGS.splices or 0, settings.seed
         )
-        splits = splits._replace(train=training.distil(writer, sources, teacher))
+        splits = splits._replace(train=training.distil(translator, sources, teacher))
 
     training.choose_precision(FLAGS.precision)
     vocabulary = None if teacher else recipe.vocabulary()

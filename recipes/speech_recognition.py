@@ -21,13 +21,13 @@ recipe.define_lora_flag()
 flags.DEFINE_enum(
     "units", None, ["character", "word", "sentencepiece"], "What a token is (default: character)."
 )
-flags.DEFINE_integer("vocabulary_size", None, "The most units.")
+flags.DEFINE_integer("vocabulary_size", None, "The maximum number of tokens in the vocabulary.")
 flags.DEFINE_enum(
-    "decoder", None, ["autoregressive", "parallel"], "How it writes (default: autoregressive)."
+    "decoder", None, ["autoregressive", "parallel"], "The decoder type (default: autoregressive)."
 )
 flags.DEFINE_float("ctc_weight", None, "The CTC head's share of the loss.")
 flags.DEFINE_float("batch_seconds", 60, "Audio in a batch, with padding.", 0.1, 10_000)
-flags.DEFINE_bool("spec_augment", True, "Hide random bands and stretches.")
+flags.DEFINE_bool("spec_augment", True, "SpecAugment: mask random frequency bands and time spans.")
 flags.DEFINE_bool("speed_perturbation", True, "Play clips up to 15% faster or slower at random.")
 flags.DEFINE_string("init_from", None, "Fine-tune this model, and keep its vocabulary.")
 flags.DEFINE_string("language", None, "Whisper: the code of the clips' language, such as en.")
@@ -35,23 +35,22 @@ flags.DEFINE_bool("freeze_encoder", False, "Fine-tune only the decoder.")
 flags.DEFINE_bool("pad_audio", None, "Whisper: --nopad_audio stops padding clips to 30 s.")
 
 # The encoder does most of the work in speech, so the decoder can be shallow.
-USUAL = {
+CONFIG = {
     "vocabulary_size": 1000,
     "max_length": 512,
     "num_decoder_layers": 2,
     "dropout": 0.15,
-    "positions": "relative",  # Absolute ones help it to learn small data by heart.
+    "positions": "relative",  # Absolute positions make it easier to memorise a small dataset.
 }
 recipe.show_defaults(
-    {"from scratch": ("speech", USUAL), "with --init_from": ("speech_fine_tuning", {})}
+    {"from scratch": ("speech", CONFIG), "with --init_from": ("speech_fine_tuning", {})}
 )
 
 
 def main() -> None:
-    if FLAGS.init_from and recipe.given(
-        "size", "units", "vocabulary_size", "vocabulary", "decoder"
-    ):
-        raise ZooError("--init_from settles the size, units and decoder; leave those flags out")
+    architecture = recipe.given("size", "units", "vocabulary_size", "vocabulary", "decoder")
+    if FLAGS.init_from and architecture:
+        raise ZooError("--init_from sets the size, units and decoder; leave those flags out")
     tuning = recipe.given("language", "pad_audio", "lora_rank")
     if not FLAGS.init_from and (FLAGS.freeze_encoder or tuning):
         raise ZooError(f"--{min(tuning, default='freeze_encoder')} applies only with --init_from")
@@ -64,7 +63,7 @@ def main() -> None:
     if FLAGS.init_from:
         recogniser = training.pretrained_speech_model(FLAGS.init_from, FLAGS.language, **changes)
     else:
-        config = ModelConfig.from_size(FLAGS.size or "tiny", **(USUAL | changes))
+        config = ModelConfig.from_size(FLAGS.size or "tiny", **(CONFIG | changes))
         units = FLAGS.units or "character"
         recogniser = training.new_speech_model(
             splits.train, config, units, settings.seed, vocabulary=recipe.vocabulary()
@@ -77,10 +76,8 @@ def main() -> None:
         recogniser.model.enable_lora(FLAGS.lora_rank, tables=FLAGS.add_characters)
 
     speeds = data.SPEEDS if FLAGS.speed_perturbation else (1.0,)
-    config, examples = (
-        recogniser.model.config,
-        training.encode_clips(recogniser, splits.train, max(speeds)),
-    )
+    config = recogniser.model.config
+    examples = training.encode_clips(recogniser, splits.train, max(speeds))
     batches = data.AudioBatches(
         examples, FLAGS.batch_seconds, config.max_samples, config.pad_id, speeds, settings.seed
     )

@@ -18,14 +18,14 @@ recipe.define_training_flags()
 recipe.define_clean_flag()
 recipe.define_lora_flag()
 flags.DEFINE_list("columns", None, "The names or numbers of a table's word and tag columns.")
-flags.DEFINE_enum("context", None, ["none", "window", "attention"], "How words see others.")
+flags.DEFINE_enum("context", None, ["none", "window", "attention"], "How a word sees its context.")
 flags.DEFINE_integer("window", None, "How many words the window covers (default: 3).")
 flags.DEFINE_enum("input", None, ["one_hot", "embedding"], "How a word is represented.")
 
-USUAL = {"vocabulary_size": 30_000}
+CONFIG = {"vocabulary_size": 30_000}
 recipe.show_defaults(
     {
-        "from scratch": ("tagging", vars(LabellerConfig.from_size("tiny", num_labels=2, **USUAL))),
+        "from scratch": ("tagging", vars(LabellerConfig.from_size("tiny", num_labels=2, **CONFIG))),
         "with --backbone": ("backbone", {"dropout": 0.1}),
     }
 )
@@ -33,9 +33,7 @@ recipe.show_defaults(
 
 def main() -> None:
     if FLAGS.backbone and recipe.given("size", "vocabulary_size", "context", "window", "input"):
-        raise ZooError(
-            "--backbone settles the size, vocabulary, context and input; leave those out"
-        )
+        raise ZooError("--backbone sets the size, vocabulary, context and input; leave those out")
     if FLAGS.context == "none" and FLAGS.window is not None:
         raise ZooError("--window does not apply to --context none")
     if FLAGS.lora_rank and not FLAGS.backbone:
@@ -52,16 +50,15 @@ def main() -> None:
         if FLAGS.lora_rank:
             tagger.model.enable_lora(FLAGS.lora_rank)
     else:
-        # The work on a one-hot vector grows with its width.
-        usual = {"vocabulary_size": 4000} if FLAGS.input == "one_hot" else USUAL
+        # The cost of one-hot inputs grows with the vocabulary, so keep it small.
+        fields = {"vocabulary_size": 4000} if FLAGS.input == "one_hot" else CONFIG
         size = FLAGS.size or "tiny"
-        config = LabellerConfig.from_size(size, num_labels=len(tags), **(usual | changes))
+        config = LabellerConfig.from_size(size, num_labels=len(tags), **(fields | changes))
         tagger = training.new_label_model(Tagger, splits.train, tags, config)
 
     examples = training.encode_labelled(tagger, splits.train)
-    batches = data.Batches(
-        examples, settings.batch_tokens, tagger.model.config.pad_id, settings.seed
-    )
+    pad_id = tagger.model.config.pad_id
+    batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
     validate = training.label_validator(tagger, splits.valid)
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
     outcome = training.train(tagger, batches, settings, validate, folder, flags=flagfile)

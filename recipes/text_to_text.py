@@ -27,20 +27,15 @@ flags.DEFINE_enum(
 flags.DEFINE_string("labels", None, "multi_label: a file that names labels 0, 1, ..., one a line.")
 flags.DEFINE_string("init_from", None, "Fine-tune this model, such as google/flan-t5-small.")
 
-# From scratch. These tasks have little data, and a label set needs little decoding.
-TUNED: dict[str, dict[str, int]] = {
+# Smaller models for training from scratch: these tasks have little data, and label sets are short.
+CONFIG_BY_TASK: dict[str, dict[str, int]] = {
     "parsing": {"vocabulary_size": 1000, "num_encoder_layers": 3, "num_decoder_layers": 2},
     "multi_label": {"num_encoder_layers": 2, "num_decoder_layers": 1},
 }
-USUAL = {"vocabulary_size": 8000}
+CONFIG = {"vocabulary_size": 8000}
+TINY = vars(ModelConfig.from_size("tiny", **CONFIG)) | {"max_length": 2048}
 recipe.show_defaults(
-    {
-        "from scratch": (
-            "text_to_text",
-            vars(ModelConfig.from_size("tiny", **USUAL)) | {"max_length": 2048},
-        ),
-        "with --init_from": ("fine_tuning", {}),
-    }
+    {"from scratch": ("text_to_text", TINY), "with --init_from": ("fine_tuning", {})}
 )
 
 
@@ -48,10 +43,9 @@ def main() -> None:
     if FLAGS.lora_rank and not FLAGS.init_from:
         raise ZooError("--lora_rank applies only with --init_from")
     if FLAGS.init_from and recipe.given("size", "vocabulary_size", "vocabulary", "units"):
-        raise ZooError("--init_from settles the size and the vocabulary; leave those flags out")
-    settings = recipe.begin(
-        "fine_tuning" if FLAGS.init_from else "text_to_text", bool(FLAGS.lora_rank)
-    )
+        raise ZooError("--init_from sets the size and the vocabulary; leave those flags out")
+    defaults = "fine_tuning" if FLAGS.init_from else "text_to_text"
+    settings = recipe.begin(defaults, lora=bool(FLAGS.lora_rank))
     splits, symbols = recipe.read_task(FLAGS.task, FLAGS.labels, FLAGS.clean)
 
     training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from))
@@ -59,11 +53,11 @@ def main() -> None:
     if FLAGS.init_from:
         text_model = training.pretrained_text_model(FLAGS.init_from, splits.train, **changes)
     else:
-        usual = USUAL | TUNED.get(FLAGS.task, {})
-        config = ModelConfig.from_size(FLAGS.size or "tiny", **(usual | changes))
-        plain = splits.train.without_targets() if symbols else splits.train
+        fields = CONFIG | CONFIG_BY_TASK.get(FLAGS.task, {})
+        config = ModelConfig.from_size(FLAGS.size or "tiny", **(fields | changes))
+        corpus = splits.train.without_targets() if symbols else splits.train
         text_model = training.new_text_model(
-            plain, config, settings.seed, vocabulary=recipe.vocabulary(), units=FLAGS.units
+            corpus, config, settings.seed, vocabulary=recipe.vocabulary(), units=FLAGS.units
         )
     text_model = training.for_task(text_model, FLAGS.task, splits.train, symbols, FLAGS.max_length)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
@@ -77,7 +71,7 @@ def main() -> None:
     batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
     validate = training.text_validator(text_model, splits.valid)
     if splits.test:
-        training.check_lengths(text_model, splits.test)  # now, not after the training
+        training.check_lengths(text_model, splits.test)  # Fail now, not after training.
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
     outcome = training.train(text_model, batches, settings, validate, folder, flags=flagfile)
 

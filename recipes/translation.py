@@ -24,13 +24,13 @@ flags.DEFINE_enum(
 )
 flags.DEFINE_string("init_from", None, "Fine-tune this model, and keep its vocabulary.")
 flags.DEFINE_string("source_language", None, "A multilingual --init_from's code for the sources.")
-flags.DEFINE_string("target_language", None, "Its code for the targets. The model remembers both.")
+flags.DEFINE_string("target_language", None, "The code for the targets. The model stores both.")
 
-USUAL = {"vocabulary_size": 8000}
+CONFIG = {"vocabulary_size": 8000}
 recipe.show_defaults(
     {
-        f"for {x}": (x, vars(ModelConfig.from_size(x, **USUAL)))
-        for x in ("tiny", "small", "base", "big")
+        f"for {size}": (size, vars(ModelConfig.from_size(size, **CONFIG)))
+        for size in ("tiny", "small", "base", "big")
     }
     | {"with --init_from": ("fine_tuning", {})}
 )
@@ -38,8 +38,9 @@ recipe.show_defaults(
 
 def main() -> None:
     if FLAGS.init_from and recipe.given("size", "vocabulary_size", "vocabulary", "units"):
-        raise ZooError("--init_from settles the size and the vocabulary; leave those flags out")
-    if (languages := recipe.given("source_language", "target_language")) and not FLAGS.init_from:
+        raise ZooError("--init_from sets the size and the vocabulary; leave those flags out")
+    languages = recipe.given("source_language", "target_language")
+    if languages and not FLAGS.init_from:
         raise ZooError("--source_language and --target_language apply only with --init_from")
     if FLAGS.lora_rank and not FLAGS.init_from:
         raise ZooError("--lora_rank applies only with --init_from")
@@ -53,7 +54,7 @@ def main() -> None:
         changes |= languages
         text_model = training.pretrained_text_model(FLAGS.init_from, splits.train, **changes)
     else:
-        config = ModelConfig.from_size(size, **(USUAL | changes))
+        config = ModelConfig.from_size(size, **(CONFIG | changes))
         text_model = training.new_text_model(
             splits.train, config, settings.seed, vocabulary=recipe.vocabulary(), units=FLAGS.units
         )
