@@ -50,5 +50,5 @@ def test_other_wrapped_text_gets_one_warning(capsys, tmp_path, name, flags, advi
         "Two men in red shirts and blue hats are riding their old\nbikes.\n" * 2
     )
     cli.main(["translate", "--input", str(tmp_path / name), *flags])
-    (warning,) = (x for x in capsys.readouterr().err.splitlines() if "seems to go on" in x)
+    (warning,) = (x for x in capsys.readouterr().err.splitlines() if "seems to continue" in x)
     assert advice in warning

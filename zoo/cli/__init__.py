@@ -31,7 +31,7 @@ _VERBS = {
     "export": export,
 }
 _ALIASES = {"translate": ["generate"]}
-# The actions that keep every value: "append", "extend", "append_const" and "count".
+# Only flags with these actions may be repeated: "append", "extend", "append_const" and "count".
 _REPEATABLE = (argparse._AppendAction, argparse._AppendConstAction, argparse._CountAction)
 
 
@@ -68,16 +68,22 @@ class _Version(argparse.Action):
 def make_parser() -> argparse.ArgumentParser:
     # Abbreviated flags would stop working when a later release adds a flag that starts alike.
     parser = _Parser(prog="zoo", description="Sequence-to-sequence models.", allow_abbrev=False)
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the release, and exit")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     verbs = parser.add_subparsers(metavar="VERB", required=True)
     for name, verb in _VERBS.items():
-        about = verb.__doc__
-        own = verbs.add_parser(
-            name, aliases=_ALIASES.get(name, []), help=about, description=about, allow_abbrev=False
+        summary = verb.__doc__
+        verb_parser = verbs.add_parser(
+            name,
+            aliases=_ALIASES.get(name, []),
+            help=summary,
+            description=summary,
+            allow_abbrev=False,
         )
-        own.add_argument("--import", action="append", dest="modules", metavar="MODULE", help=HELP)
-        verb.add_arguments(own)
-        own.set_defaults(run=verb.run)
+        verb_parser.add_argument(
+            "--import", action="append", dest="modules", metavar="MODULE", help=HELP
+        )
+        verb.add_arguments(verb_parser)
+        verb_parser.set_defaults(run=verb.run)
     return parser
 
 

@@ -13,27 +13,26 @@ from zoo.kinds.base import EvaluationData
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--source", type=Path, metavar="FILE", help="an input on each line")
-    parser.add_argument("--reference", type=Path, metavar="FILE", help="its translation")
-    parser.add_argument(
-        "--data", metavar="FILE", help="or data in the form that the model's recipe reads"
-    )
-    parser.add_argument("--columns", metavar="SOURCE,TARGET", help="their names in --data")
+    add = parser.add_argument
+    add("--source", type=Path, metavar="FILE", help="the model's inputs, one on each line")
+    add("--reference", type=Path, metavar="FILE", help="the correct outputs, one on each line")
+    add("--data", metavar="FILE", help="inputs and references in the training recipe's format")
+    add("--columns", metavar="SOURCE,TARGET", help="the names of the columns to read from --data")
     files = parser.add_mutually_exclusive_group()
-    files.add_argument("--output", type=Path, metavar="FILE", help="keep the outputs, one a line")
+    files.add_argument("--output", type=Path, metavar="FILE", help="save the outputs, one a line")
     files.add_argument(
         "--hypotheses",
         type=Path,
         metavar="FILE",
-        help="score these outputs, one a line; --model then only says what kind they are",
+        help="score these outputs, one a line, without decoding; --model only selects the metrics",
     )
-    parser.add_argument(
+    add(
         "--tokenize",
         choices=["13a", "none", "intl", "char", "zh"],
         help="sacreBLEU's tokenizer; none suits text that is already tokenised "
         "(default: 13a; zh or char for a script without spaces)",
     )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add("--json", action="store_true", help="print the scores as one JSON object")
     add_model_options(
         parser, ["search", "text", "terminology", "parallel", "speech", "voice", "running"]
     )
@@ -41,7 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     source = arguments.source or (arguments.reference and arguments.hypotheses)
-    if (bool(source), bool(arguments.reference)) != (not arguments.data,) * 2:
+    has_source, has_reference = bool(source), bool(arguments.reference)
+    if has_source != has_reference or has_source == bool(arguments.data):
         raise ZooError("give --source and --reference, or --hypotheses and --reference, or --data")
     corpus = None if arguments.data else read_aligned(source, arguments.reference)
     if arguments.output:
@@ -53,11 +53,12 @@ def run(arguments: argparse.Namespace) -> None:
     evaluator = kind.evaluator(loaded, examples, arguments.tokenize)
     check_listed_files(arguments, evaluator.files)
     if not evaluator.lines and (arguments.output or arguments.hypotheses):
-        raise ZooError("this model is scored by perplexity, which has no outputs")
+        flag = "--output" if arguments.output else "--hypotheses"
+        raise ZooError(f"this model is scored by perplexity, which has no outputs; omit {flag}")
     if corpus:  # Blank lines count, so that other tools can pair the files up.
         evaluator = evaluator._replace(lines=[pair.line for pair in corpus.pairs])
-    given = arguments.hypotheses
-    scores = evaluator.score_file(given) if given else evaluator.run(arguments.output)
+    hypotheses = arguments.hypotheses
+    scores = evaluator.score_file(hypotheses) if hypotheses else evaluator.run(arguments.output)
     if arguments.json:
         print(json.dumps(scores))
         return
@@ -69,7 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _check_writable(output: Path) -> None:
-    """Now, not after the model's work."""
+    """Raises `ZooError` for an unwritable output now, rather than after the slow decoding."""
     if output.is_dir():
         raise ZooError(f"{output} is a folder; give --output a file's name")
     with staging(output.parent):

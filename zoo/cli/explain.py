@@ -1,11 +1,11 @@
-"""Show what a model attends to, align words, or rank the ways of explaining it."""
+"""Show what a model attends to, align words, or rank the explanation methods by faithfulness."""
 
 import argparse
 import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from zoo._core.errors import ZooError
 from zoo._core.progress import progress_bar
@@ -13,37 +13,42 @@ from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
 from zoo.pretrained.catalogue import DEFAULT_DETECTOR, DEFAULT_TRANSLATOR
 
-_PAIRS_TO_CHOOSE_ON = 20
+if TYPE_CHECKING:
+    from zoo.explain import Explainer, Explanation
 
-# A line's place, its source, and its target if it gives one.
+_PAIRS_TO_CHOOSE_ON = 20  # `--align` chooses its attention layer on this many sentence pairs.
+
+# An input's `file:line: ` prefix for error messages, its source, and its target if it has one.
 Item = tuple[str, str, str | None]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", nargs="?", metavar="TEXT|AUDIO|IMAGE")
-    parser.add_argument("--target", metavar="TEXT", help="explain this output, not the model's own")
-    job = parser.add_mutually_exclusive_group(required=True)
-    job.add_argument(
-        "--output", type=Path, metavar="FILE", help="a .html, .png, .svg or .json file"
-    )
-    job.add_argument("--align", action="store_true", help="print word links, as 0-0 1-2")
-    job.add_argument("--rank", action="store_true", help="print how faithful each method is")
-    parser.add_argument(
+    add = parser.add_argument
+    add("source", nargs="?", metavar="TEXT|AUDIO|IMAGE", help="the input to explain")
+    add("--target", metavar="TEXT", help="explain this output instead of the model's own")
+    job = parser.add_mutually_exclusive_group(required=True).add_argument
+    job("--output", type=Path, metavar="FILE", help="write the map as .html, .png, .svg or .json")
+    job("--align", action="store_true", help="print source-target word alignments, as 0-0 1-2")
+    job("--rank", action="store_true", help="print how faithful each explanation method is")
+    add(
         "--method",
-        help="mean (the default), sum, max, rollout, gradient_norm, gradient_x_input, "
-        "integrated_gradients or occlusion; a page and --rank take several, joined by commas",
+        help="how to compute the map: from attention with mean (the default), sum, max or rollout, "
+        "or as saliency with gradient_norm, gradient_x_input, integrated_gradients or occlusion; "
+        "an .html page and --rank take several, joined by commas",
     )
-    parser.add_argument("--kind", default="cross", choices=["cross", "encoder", "decoder"])
-    parser.add_argument("--layer", type=int, metavar="N", help="only this one, counting from 0")
-    parser.add_argument("--head", type=int, metavar="N", help="only this one, counting from 0")
-    parser.add_argument("--tokens", action="store_true", help="do not merge subwords into words")
-    parser.add_argument(
-        "--input", metavar="FILE", help="for --align and --rank: lines of SOURCE [||| TARGET]"
+    add(
+        "--kind",
+        default="cross",
+        choices=["cross", "encoder", "decoder"],
+        help="show cross-attention (the default), or the encoder's or decoder's self-attention",
     )
-    parser.add_argument(
-        "--gold", metavar="FILE", help="--align: print error rates against these links"
-    )
-    parser.add_argument("--gold_from", type=int, choices=[0, 1], default=0, help="their first word")
+    add("--layer", type=int, metavar="N", help="use only this attention layer, counting from 0")
+    add("--head", type=int, metavar="N", help="use only this attention head, counting from 0")
+    add("--tokens", action="store_true", help="show subword tokens instead of whole words")
+    add("--input", metavar="FILE", help="for --align and --rank: read lines of SOURCE [||| TARGET]")
+    add("--gold", metavar="FILE", help="for --align: print error rates against these alignments")
+    about = "the index that --gold gives the first word of a sentence (default: 0)"
+    add("--gold_from", type=int, choices=[0, 1], default=0, help=about)
     add_model_options(parser, ["search", "text", "parallel", "speech", "detection"])
 
 
@@ -53,12 +58,10 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.input and (arguments.output or arguments.target):
         raise ZooError("--output and --target are for one input, not for --input")
     if (arguments.gold and not arguments.align) or (arguments.method and arguments.align):
-        raise ZooError("--align takes --gold, --layer and --head; --method is for the others")
-    items = (
-        list(_read(arguments.input))
-        if arguments.input
-        else [("", arguments.source, arguments.target)]
-    )
+        raise ZooError("--align takes --gold, --layer and --head; the other modes take --method")
+    items: list[Item] = [("", arguments.source, arguments.target)]
+    if arguments.input:
+        items = list(_read(arguments.input))
     gold = _read_gold(arguments.gold, arguments.gold_from, items) if arguments.gold else []
 
     if arguments.model == DEFAULT_TRANSLATOR and _is_picture(arguments.source or ""):
@@ -80,10 +83,10 @@ def run(arguments: argparse.Namespace) -> None:
         explainer(arguments.source, arguments.target).save(arguments.output, **choices)
         print(arguments.output)
     elif arguments.output:
-        found = explainer(arguments.source, arguments.target)
+        explained = explainer(arguments.source, arguments.target)
         for method in methods[1:]:
-            found.map(method)
-        found.save(arguments.output, *methods[:1], words=not arguments.tokens, **choices)
+            explained.map(method)
+        explained.save(arguments.output, *methods[:1], words=not arguments.tokens, **choices)
         print(arguments.output)
     elif arguments.rank:
         _print_ranking(filter(None, _explained(explainer, items)), methods)
@@ -97,21 +100,21 @@ def _is_picture(source: str) -> bool:
 
 def _read(path: str) -> Iterator[Item]:
     for number, line in enumerate(read_lines(path), start=1):
-        source, parted, target = line.partition("|||")
-        yield f"{path}:{number}: ", source.strip(), target if parted else None
+        source, separator, target = line.partition("|||")
+        yield f"{path}:{number}: ", source.strip(), target if separator else None
 
 
-def _explained(explainer: Any, items: list[Item]) -> Iterator[Any]:
-    """None for an empty line."""
+def _explained(explainer: "Explainer", items: list[Item]) -> Iterator["Explanation | None"]:
+    """Yields each item's explanation, or None for an empty line of `--input`."""
     with progress_bar() as bar:
-        for place, source, target in bar.track(items, description="Explaining"):
+        for location, source, target in bar.track(items, description="Explaining"):
             try:
-                yield explainer(source, target) if source or target or not place else None
+                yield explainer(source, target) if source or target or not location else None
             except ZooError as error:
-                raise ZooError(f"{place}{error}") from None
+                raise ZooError(f"{location}{error}") from None
 
 
-def _print_ranking(explanations: Iterator[Any], methods: list[str]) -> None:
+def _print_ranking(explanations: Iterator["Explanation"], methods: list[str]) -> None:
     from zoo.explain.metrics import SHARES, faithfulness
 
     scores = faithfulness(explanations, methods)
@@ -122,15 +125,16 @@ def _print_ranking(explanations: Iterator[Any], methods: list[str]) -> None:
         print(f"{method:20}  {comprehensiveness:17.3f}  {sufficiency:11.3f}  {'':19} {curve}")
 
 
-def _read_gold(path: str, first: int, items: list[Item]) -> list[str]:
+def _read_gold(path: str, first_index: int, items: list[Item]) -> list[str]:
     from zoo.explain.alignment import parse_links
 
     gold = list(read_lines(path))
-    if any(map(str.strip, gold[len(items) :] + [source for _, source, _ in items[len(gold) :]])):
-        raise ZooError(f"{path} has {len(gold)} lines, for {len(items)} inputs")
+    unpaired = gold[len(items) :] + [source for _, source, _ in items[len(gold) :]]
+    if any(line.strip() for line in unpaired):
+        raise ZooError(f"{path} has {len(gold)} lines, for {len(items)} inputs; give one for each")
     for number, ((_, source, target), line) in enumerate(zip(items, gold, strict=False), start=1):
         try:
-            for i, j in parse_links(line, first)[1]:
+            for i, j in parse_links(line, first_index)[1]:
                 if not (0 <= i < len(source.split()) and 0 <= j < len((target or "").split())):
                     raise ZooError("a link lies outside the pair's words; see --gold_from")
         except ZooError as error:
@@ -139,26 +143,27 @@ def _read_gold(path: str, first: int, items: list[Item]) -> list[str]:
 
 
 def _print_links(
-    explanations: Iterator[Any], gold: list[str], arguments: argparse.Namespace
+    explanations: Iterator["Explanation | None"], gold: list[str], arguments: argparse.Namespace
 ) -> None:
-    """Or, with gold links, the error rate of each way of reading them off."""
+    """Prints the word alignments or, given gold ones, the error rate of each `Reading`."""
     from zoo.explain import alignment
 
     explanations, ahead = itertools.tee(explanations)
     sample = list(itertools.islice(filter(None, ahead), _PAIRS_TO_CHOOSE_ON))
-    del ahead  # It would keep every later explanation in memory.
+    del ahead  # The tee would otherwise keep every later explanation in memory.
     if not sample:
         raise ZooError(f"{arguments.input}: the file is empty")
     chosen = alignment.choose_reading(sample, arguments.layer, arguments.head)
-    links: dict[Any, list[str]] = {
+    links: dict[alignment.Reading, list[str]] = {
         reading: [] for reading in alignment.readings(sample[0], arguments.layer, arguments.head)
     }
-    for found in explanations:
+    for explanation in explanations:
         for reading, lines in links.items():
-            lines.append(alignment.align(found, reading) if found else "")
+            lines.append(alignment.align(explanation, reading) if explanation else "")
     if not gold:
         print(*links[chosen], sep="\n")
-    for reading, lines in links.items() if gold else ():
+        return
+    for reading, lines in links.items():
         rate = alignment.alignment_error_rate(lines, gold, arguments.gold_from)
         name = f"layer {reading.layer}" + (", a step later" if reading.later else "")
         print(f"{name:24} AER {rate:5.1f}" + ("  (the default)" if reading == chosen else ""))

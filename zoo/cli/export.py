@@ -9,20 +9,19 @@ from zoo.cli.options import add_model_options, load_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "--output",
         type=Path,
         required=True,
         metavar="saved_models/NAME",
-        help="a SavedModel goes inside it, as the next numbered version",
+        help="the folder to write; a SavedModel goes inside it, as the next numbered version",
     )
-    parser.add_argument("--format", choices=["saved_model", "litert"], default="saved_model")
-    parser.add_argument(
-        "--xla", action="store_true", help="compile the search; the server then needs a flag"
-    )
-    parser.add_argument(
-        "--precision", choices=["int8", "float32"], help="for litert (default: int8)"
-    )
+    about = "export for TF Serving (saved_model, the default) or for LiteRT"
+    add("--format", choices=["saved_model", "litert"], default="saved_model", help=about)
+    about = "compile the search with XLA; TF Serving then needs the flag that the export prints"
+    add("--xla", action="store_true", help=about)
+    add("--precision", choices=["int8", "float32"], help="the LiteRT weights' type (default: int8)")
     add_model_options(parser, ["search", "text", "parallel", "speech", "detection"])
 
 
@@ -31,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise ZooError("--xla applies only to --format saved_model")
     if arguments.precision and arguments.format != "litert":
         raise ZooError("--precision applies only to --format litert")
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # whichever backend trained the model
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # Any backend's weights load on TensorFlow.
     loaded = load_model(arguments, engine="graph", precision=None)
 
     from zoo.export import export_litert, export_saved_model

@@ -1,4 +1,4 @@
-"""Which files a command reads and writes, so that none of its outputs can be one of its inputs."""
+"""Refuses a command that would overwrite one of its own input files."""
 
 import argparse
 import sys
@@ -59,7 +59,7 @@ def check_files(arguments: argparse.Namespace) -> None:
 
 
 def check_listed_files(arguments: argparse.Namespace, paths: Iterable[str]) -> None:
-    """The same for the files that `--data` lists, which are known once the model is."""
+    """Raises `ZooError` if an output is among `paths`, the files that `--data` lists."""
     check_outputs(_outputs(arguments), [(path, path) for path in paths])
 
 
@@ -76,7 +76,7 @@ def _outputs(arguments: argparse.Namespace) -> dict[str, object]:
 
 
 def _inputs(arguments: argparse.Namespace) -> Iterator[tuple[str, object]]:
-    """Each file with the words that name it in an error. Some of these paths may not exist."""
+    """Yields each input's name for error messages, and its path (which may not exist) or stream."""
     for name in INPUTS:
         given = getattr(arguments, name, None) or []
         for path in given if isinstance(given, list) else [given]:
@@ -99,7 +99,7 @@ def _inputs(arguments: argparse.Namespace) -> Iterator[tuple[str, object]]:
 
 
 def _sides(data: str) -> Iterator[str]:
-    """The files of `SOURCE,TARGET`, split at each comma in turn, since a path may hold one."""
+    """Yields the files of `SOURCE,TARGET`. A path may hold a comma, so every comma is tried."""
     for index, character in enumerate(data):
         if character == ",":
             yield data[:index]
@@ -107,7 +107,7 @@ def _sides(data: str) -> Iterator[str]:
 
 
 def _module_files(module: str) -> Iterator[Path]:
-    """Where `--import` may find it. Asking Python would run the packages that hold it."""
+    """Yields the paths that `--import` may load. `find_spec` would run the parent packages."""
     if module.endswith(".py"):
         yield Path(module)
         return
@@ -118,7 +118,7 @@ def _module_files(module: str) -> Iterator[Path]:
 
 
 def model_files(model: str) -> Iterator[Path]:
-    """The files that make up a bundled model or a model folder. A Hugging Face id has none."""
+    """Yields the files of a bundled model or a model folder. A Hugging Face id has none."""
     is_bundled = model in CATALOGUE and (BUNDLED / model).is_dir()
     folder = BUNDLED / model if is_bundled else Path(model).expanduser()
     for pattern in _MODEL_FILES:

@@ -1,4 +1,4 @@
-"""List the models known by name."""
+"""List the models that --model accepts by name."""
 
 import argparse
 
@@ -6,7 +6,7 @@ from zoo.pretrained.catalogue import CATALOGUE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    """This verb has no flags of its own."""
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Run a classifier or a tagger: a label, or word/TAG for each word, for each line in."""
+"""Run a classifier or a tagger: print each input line's label, or word/TAG for each word."""
 
 import argparse
 import json
@@ -15,14 +15,13 @@ from zoo.cli.options import (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_text_input(parser)
-    parser.add_argument(
-        "--json", action="store_true", help="print JSON objects, with probabilities"
-    )
+    parser.add_argument("--json", action="store_true", help="print JSON, with probabilities")
     add_model_options(parser, ["running"], default=None)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    groups, predictor = read_text_input(arguments), load_model(arguments, "predict")
+    groups = read_text_input(arguments)
+    predictor = load_model(arguments, "predict")
 
     def answer(lines: list[str], _: int) -> Iterator[str]:
         for words, labels, probabilities in predictor.stream(lines, progress=len(lines) > 1):

@@ -1,4 +1,4 @@
-"""Run a recipe; `zoo train RECIPE --help` lists its flags."""
+"""Train a model with a recipe; `zoo train RECIPE --help` lists the recipe's flags."""
 
 import argparse
 import runpy
@@ -11,8 +11,9 @@ _RECIPES = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipe", choices=sorted(path.stem for path in _RECIPES.glob("[a-z]*.py")))
-    parser.add_argument("flags", nargs=argparse.REMAINDER, help="the recipe's own")
+    recipes = sorted(path.stem for path in _RECIPES.glob("[a-z]*.py"))
+    parser.add_argument("recipe", choices=recipes, help="the training recipe to run")
+    parser.add_argument("flags", nargs=argparse.REMAINDER, help="flags to pass to the recipe")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -10,7 +10,7 @@ from zoo._core.errors import ZooError
 from zoo._core.files import write_atomically
 from zoo.cli.options import add_layout_options, add_model_options, given_layout, load_model
 from zoo.inference import subtitles
-from zoo.inference.speech.transcript import Segment, text_pieces
+from zoo.inference.speech.transcript import Segment, Transcript, text_pieces
 from zoo.inference.speech.tts import DEFAULT_VOICE, speaker_for
 from zoo.inference.subtitles import Layout
 from zoo.pretrained.catalogue import DEFAULT_TRANSCRIBER
@@ -19,32 +19,26 @@ _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "audio", nargs="+", type=Path, metavar="AUDIO", help="a file, or - for stdin"
-    )
-    parser.add_argument("--format", choices=list(_SUFFIXES), default="text")
-    parser.add_argument(
-        "--channels",
-        choices=["mix", "separate"],
-        default="mix",
-        help="separate transcribes each side of a call on its own",
-    )
-    parser.add_argument(
-        "--word_timestamps",
-        action="store_true",
-        help="refuse a model whose word times, in JSON, are only estimates",
-    )
-    parser.add_argument("--output_dir", type=Path, help="write a file for each recording here")
-    parser.add_argument("--overwrite", action="store_true", help="replace files that are there")
-    parser.add_argument("--speak", type=Path, metavar="OUT.wav", help="also speak the text here")
-    parser.add_argument("--voice", help=f"a Piper voice's name or file (default: {DEFAULT_VOICE})")
+    add = parser.add_argument
+    add("audio", nargs="+", type=Path, metavar="AUDIO", help="a recording's file, or - for stdin")
+    about = "write plain text (the default), JSON with word times, or SRT or WebVTT subtitles"
+    add("--format", choices=list(_SUFFIXES), default="text", help=about)
+    about = "mix the channels (the default), or transcribe each separately, as for a call's sides"
+    add("--channels", choices=["mix", "separate"], default="mix", help=about)
+    about = "with --format json: refuse a model that can only estimate the times of words"
+    add("--word_timestamps", action="store_true", help=about)
+    add("--output_dir", type=Path, help="write one transcript for each recording into this folder")
+    add("--overwrite", action="store_true", help="replace output files that already exist")
+    add("--speak", type=Path, metavar="OUT.wav", help="also synthesise the text into this WAV file")
+    add("--voice", help=f"the Piper voice for --speak, by name or file (default: {DEFAULT_VOICE})")
     add_layout_options(parser, "max_line_width", "max_lines", "max_cue_seconds")
     groups = ["speech", "voice", "search", "parallel", "running"]
     add_model_options(parser, groups, DEFAULT_TRANSCRIBER)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    form, has_cues = arguments.format, arguments.format in ("srt", "vtt")
+    form = arguments.format
+    has_cues = form in ("srt", "vtt")
     layout = given_layout(arguments, has_cues)
     if arguments.word_timestamps and form != "json":
         raise ZooError("--word_timestamps needs --format json")
@@ -58,33 +52,32 @@ def run(arguments: argparse.Namespace) -> None:
         speaker = speaker_for(arguments.audio, arguments.speak, arguments.voice)
         if arguments.speak.expanduser().exists() and not arguments.overwrite:
             raise ZooError(f"{arguments.speak} exists; name another file, or use --overwrite")
-    as_it_comes = not destinations and form != "json"
+    streaming = not destinations and form != "json"
     results = load_model(arguments, "transcribe").stream(
         arguments.audio,
-        with_segments=as_it_comes,
+        with_segments=streaming,
         channels=arguments.channels,
         timestamps=form != "text" or bool(speaker),
         word_timestamps=arguments.word_timestamps,
-        progress=not (as_it_comes and sys.stdout.isatty()),
+        progress=not (streaming and sys.stdout.isatty()),
     )
     failed = False
     for path in arguments.audio:
-        ending: list[Any] = []
-        segments = _segments(results, ending)
-        for piece in (
-            subtitles.pieces(segments, form, layout) if has_cues else text_pieces(segments)
-        ):
-            print(piece if as_it_comes else "", end="", flush=True)
-        if isinstance(result := ending[0], ZooError):
+        outcome: list[Any] = []
+        segments = _segments(results, outcome)
+        pieces = subtitles.pieces(segments, form, layout) if has_cues else text_pieces(segments)
+        for piece in pieces:
+            print(piece if streaming else "", end="", flush=True)
+        if isinstance(result := outcome[0], ZooError):
             print(f"error: {result}", file=sys.stderr)
             failed = True
             if not (destinations or has_cues):
-                print("null" if form == "json" else "")  # Line N still answers file N.
+                print("null" if form == "json" else "")  # Output line N must match file N.
         elif destinations:
             write_atomically(destinations[path], _content(result, path, form, layout).encode())
             print(destinations[path])
         elif not has_cues:
-            print("" if as_it_comes else _content(result, path, form, layout).rstrip())
+            print("" if streaming else _content(result, path, form, layout).rstrip())
     results.close()
     if speaker and not failed:
         speaker.speak(result, arguments.task == "translate")
@@ -92,14 +85,14 @@ def run(arguments: argparse.Namespace) -> None:
         sys.exit(1)
 
 
-def _segments(results: Iterator[Any], ending: list[Any]) -> Iterator[Segment]:
-    """Those of the next recording. Its transcript, or its error, is put in `ending`."""
+def _segments(results: Iterator[Any], outcome: list[Any]) -> Iterator[Segment]:
+    """Yields the next recording's segments, then appends its transcript or error to `outcome`."""
     while isinstance(result := next(results), Segment):
         yield result
-    ending.append(result)
+    outcome.append(result)
 
 
-def _content(transcript: Any, path: Path, form: str, layout: Layout) -> str:
+def _content(transcript: Transcript, path: Path, form: str, layout: Layout) -> str:
     if form in ("srt", "vtt"):
         return "".join(subtitles.pieces(transcript.segments, form, layout))
     name = str(path).encode(errors="replace").decode()
@@ -107,14 +100,16 @@ def _content(transcript: Any, path: Path, form: str, layout: Layout) -> str:
 
 
 def output_path(arguments: argparse.Namespace, recording: Path) -> Path:
-    """The file in `--output_dir` that gets this recording's transcript."""
+    """Returns the file in `--output_dir` that gets this recording's transcript."""
     stem = "stdin" if str(recording) == "-" else recording.stem
     return arguments.output_dir / (stem + _SUFFIXES[arguments.format])
 
 
 def _destinations(arguments: argparse.Namespace) -> dict[Path, Path]:
+    if not arguments.output_dir:
+        return {}
     sources: dict[Path, Path] = {}
-    for path in arguments.audio if arguments.output_dir else ():
+    for path in arguments.audio:
         destination = output_path(arguments, path)
         if sources.setdefault(destination, path) != path:
             raise ZooError(f"{sources[destination]} and {path} would both write {destination}")
