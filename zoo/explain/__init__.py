@@ -1,4 +1,4 @@
-"""What a model attends to, what its output depends on, and which of those pictures to trust."""
+"""Attention maps, saliency maps and word alignments, and metrics of how faithful a map is."""
 
 from zoo._core import import_keras  # noqa: F401
 from zoo.explain.alignment import Reading, align, alignment_error_rate, choose_reading

@@ -1,4 +1,4 @@
-"""Word links from cross-attention, and their error rate against gold ones."""
+"""Word alignments from cross-attention, and their error rate against gold alignments."""
 
 import itertools
 import re
@@ -14,12 +14,11 @@ Links = set[tuple[int, int]]
 
 
 class Reading(NamedTuple):
-    """Which attention to take links from.
+    """Selects the attention weights that an alignment is read from.
 
-    `later` takes the step that reads a target word, not the one before it that writes it. Some
-    layers look hardest at a word's source then (Chen et al. 2020).
-
-    `layer` and `head` count from 0; a `head` of None is the mean of all.
+    `later` uses the decoder step that reads a target word, not the earlier step that predicts it.
+    Some layers attend most to the word's source at that later step (Chen et al. 2020). `layer` and
+    `head` count from 0, and a `head` of None averages all heads.
     """
 
     layer: int
@@ -28,9 +27,9 @@ class Reading(NamedTuple):
 
 
 def align(explanation: Explanation, reading: Reading | None = None) -> str:
-    """Pharaoh format: `i-j` links source word i to target word j, counting from 0.
+    """Returns Pharaoh links: `i-j` links source word i to target word j, counting from 0.
 
-    By default the `reading` is that which `choose_reading` finds for this `explanation`.
+    Without a `reading`, `choose_reading` picks one for this `explanation`.
     """
     rows, columns = _own_words(explanation)
     best = _weights(explanation, reading or choose_reading([explanation])).argmax(axis=1)
@@ -39,7 +38,7 @@ def align(explanation: Explanation, reading: Reading | None = None) -> str:
 
 
 def readings(explanation: Explanation, layer: int | None, head: int | None) -> list[Reading]:
-    """All that the model offers with this layer and head; None is any layer, and all heads."""
+    """Lists the candidate readings. A None `layer` allows any, and a None `head` averages all."""
     _check_texts(explanation)
     layers = range(len(explanation.attention["cross"])) if layer is None else [layer]
     steps = (False, True) if explanation.read != explanation.target else (False,)
@@ -49,11 +48,10 @@ def readings(explanation: Explanation, layer: int | None, head: int | None) -> l
 def choose_reading(
     explanations: Sequence[Explanation], layer: int | None = None, head: int | None = None
 ) -> Reading:
-    """Needs no gold links: it takes the reading whose links most often lead to the words that
-    occlusion finds important, and are most often the best from the source's side too.
+    """Returns the best reading for these `explanations`, restricted to `layer` and `head` if given.
 
-    It judges by these `explanations`, among the readings with any `layer` and `head` that are
-    given.
+    No gold links are needed. A reading scores well if its links lead to the source words that
+    occlusion finds important, and are also the strongest links as seen from the source side.
     """
 
     def merit(reading: Reading) -> float:
@@ -76,7 +74,7 @@ def _weights(explanation: Explanation, reading: Reading) -> np.ndarray:
 
 
 def _own_words(explanation: Explanation) -> tuple[np.ndarray, np.ndarray]:
-    """The target's words and the source's, without the prefix and the end tokens."""
+    """Returns the target's and the source's word indices, without the prefix and end tokens."""
     _check_texts(explanation)
     case, end_id = explanation.case, explanation.passes.model.config.end_id
     rows = np.array(explanation.target.word_of)[case.tokens != end_id]
@@ -89,27 +87,29 @@ def _check_texts(explanation: Explanation) -> None:
 
 
 def alignment_error_rate(found: Sequence[str], gold: Sequence[str], gold_from: int = 0) -> float:
-    """Och and Ney's AER, in percent, of the `found` lines of Pharaoh links.
+    """Returns Och and Ney's AER, in percent, of the `found` lines of Pharaoh links.
 
     In `gold`, `i-j` is sure, `ipj` or `i?j` is possible, and words count from `gold_from`.
     """
     if len(found) != len(gold):
         raise ZooError(f"got {len(found)} alignments but {len(gold)} gold ones")
     hits = size = 0
-    for ours, theirs in zip(found, gold, strict=True):
-        (links, _), (sure, possible) = parse_links(ours), parse_links(theirs, gold_from)
+    for found_line, gold_line in zip(found, gold, strict=True):
+        links, _ = parse_links(found_line)
+        sure, possible = parse_links(gold_line, gold_from)
         hits += len(links & sure) + len(links & possible)
         size += len(links) + len(sure)
     return 100 * (1 - hits / size) if size else 0.0
 
 
 def parse_links(line: str, first: int = 0) -> tuple[Links, Links]:
-    """The sure links, and all the links, counting from 0."""
+    """Returns the sure links and all links, counting from 0. The `line` counts from `first`."""
     sure, every = set(), set()
     for text in line.split():
         if not (link := re.fullmatch(r"(\d{1,9})([-pP?])(\d{1,9})", text)):
             raise ZooError(f"{text!r:.40} is not a link such as 0-1 or 0p1")
-        every.add(pair := (int(link[1]) - first, int(link[3]) - first))
+        pair = int(link[1]) - first, int(link[3]) - first
+        every.add(pair)
         if link[2] == "-":
             sure.add(pair)
     return sure, every

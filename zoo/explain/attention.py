@@ -1,4 +1,4 @@
-"""Collects the attention weights of any model made of our blocks."""
+"""Collects and combines the attention weights of any model that is built from `zoo.layers`."""
 
 from typing import Any
 
@@ -15,17 +15,17 @@ KINDS = ("cross", "encoder", "decoder")
 def attention_maps(model: keras.layers.Layer, inputs: Any) -> dict[str, list[np.ndarray]]:
     """Calls `model` on `inputs`, and returns each block's weights `[batch, heads, queries, keys]`.
 
-    They are listed under `"encoder"`, `"decoder"` and `"cross"`, for those that the model has.
+    The keys are whichever of `"encoder"`, `"decoder"` and `"cross"` the model has.
     """
-    found = capture(model, lambda: model(inputs, training=False))
-    if not found:
+    maps = capture(model, lambda: model(inputs, training=False))
+    if not maps:
         raise ZooError("the model called no EncoderBlock or DecoderBlock of zoo.layers")
-    return keras.tree.map_structure(ops.convert_to_numpy, found)
+    return keras.tree.map_structure(ops.convert_to_numpy, maps)
 
 
 def rollout(attention: dict[str, np.ndarray], kind: str) -> np.ndarray:
-    """How much of each input reaches each last state, if a block passes on half of its input and
-    half of what it attends to (Abnar and Zuidema 2020). `attention` is `[layers, heads, ...]`."""
+    """Estimates each input's share of each final state, assuming that a block mixes its input and
+    its attention equally (Abnar and Zuidema 2020). `attention` holds `[layers, heads, ...]`."""
 
     def mixing(weights: np.ndarray) -> np.ndarray:
         return (weights.mean(axis=0) + np.eye(weights.shape[-1])) / 2
@@ -36,17 +36,18 @@ def rollout(attention: dict[str, np.ndarray], kind: str) -> np.ndarray:
             flow = mixing(weights) @ flow
         return flow
     flow = np.zeros(attention["cross"].shape[2:])
-    for own, cross in zip(attention["decoder"], attention["cross"], strict=True):
-        flow = (mixing(own) @ flow + cross.mean(axis=0)) / 2
+    for self_attention, cross in zip(attention["decoder"], attention["cross"], strict=True):
+        flow = (mixing(self_attention) @ flow + cross.mean(axis=0)) / 2
     flow = flow @ rollout(attention, "encoder")
     return flow / flow.sum(axis=1, keepdims=True)
 
 
 def joint_rollout(attention: dict[str, np.ndarray]) -> np.ndarray:
-    """From a language model's prompt to its output, through the one attention that they share."""
-    prompt, cross, own = (attention[kind] for kind in ("encoder", "cross", "decoder"))
-    size, later = prompt.shape[-1], own[..., 1:, 1:]
-    nothing = np.zeros((*prompt.shape[:-1], later.shape[-1]))
-    whole = np.block([[prompt, nothing], [cross[..., 1:, :], later]])
+    """Computes rollout from a language model's prompt to its output, which share one attention."""
+    prompt, cross, output = (attention[kind] for kind in ("encoder", "cross", "decoder"))
+    size = prompt.shape[-1]
+    later = output[..., 1:, 1:]
+    masked = np.zeros((*prompt.shape[:-1], later.shape[-1]))
+    whole = np.block([[prompt, masked], [cross[..., 1:, :], later]])
     flow = rollout({"decoder": whole}, "decoder")[size - 1 :, :size]
     return flow / flow.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Shows, over a picture, where each detected object's slot looks."""
+"""Draws over a picture where the decoder slot (object query) of each detection attends."""
 
 import base64
 import dataclasses
@@ -22,7 +22,7 @@ from zoo.inference.detector import look
 from zoo.layers.capture import capture
 
 _PANEL = 640  # pixels on the longer side
-_DIMMEST = 0.2
+_DIMMEST = 0.2  # the brightness of a region that gets no attention
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -37,12 +37,12 @@ figure {{ display: inline-block; margin: .4em; width: min(26em, 95%) }}</style>
 
 @dataclasses.dataclass
 class PictureExplanation:
-    """What `Explainer` returns for a detector. In a notebook it shows as a page.
+    """What `Explainer` returns for a detector. A notebook displays it as a page.
 
     Attributes:
         image, size: the upright picture, and the width and height in which its boxes are given.
-        objects: what was detected.
-        model_name: for the page to show.
+        objects: the detections.
+        model_name: the name that the page shows.
         attention: `[layers, heads, objects, rows, columns]`, over a grid that covers the picture.
     """
 
@@ -53,12 +53,12 @@ class PictureExplanation:
     model_name: str = ""
 
     def map(self, layer: int | None = None, head: int | None = None) -> np.ndarray:
-        """`[objects, rows, columns]`, in one `layer` (the last) and one `head` (their mean)."""
+        """Returns `[objects, rows, columns]` for `layer` (or the last) and `head` (or the mean)."""
         layer = len(self.attention) - 1 if layer is None else layer
         return chosen_heads(self.attention, layer, head).mean(axis=(0, 1))
 
     def save(self, path: str | Path, **choices: int | None) -> None:
-        """Writes a `path` in `.html`, `.png` or `.json`. `choices` are the arguments of `map`."""
+        """Writes `path` as `.html`, `.png` or `.json`. `choices` are the arguments of `map`."""
         path = Path(path)
         if (form := path.suffix.lower()) == ".html":
             content = self.to_html(**choices).encode()
@@ -72,10 +72,10 @@ class PictureExplanation:
         write_atomically(path, content)
 
     def to_html(self, **choices: int | None) -> str:
-        """One page that needs no network. `choices` are the arguments of `map`."""
+        """Returns a self-contained HTML page. `choices` are the arguments of `map`."""
         figures = []
-        for found, panel in zip(self.objects, self._panels(choices), strict=True):
-            name = html.escape(f"{found.label} {found.score:.2f}")
+        for detection, panel in zip(self.objects, self._panels(choices), strict=True):
+            name = html.escape(f"{detection.label} {detection.score:.2f}")
             source = base64.b64encode(drawing.encoded(panel, ".jpg")).decode()
             picture = f'<img alt="{name}" src="data:image/jpeg;base64,{source}">'
             figures.append(f"<figure>{picture}<figcaption>{name}</figcaption></figure>")
@@ -85,7 +85,7 @@ class PictureExplanation:
             f"in {'the last layer' if layer is None else f'layer {layer}'} and "
             f"{'the mean of its heads' if head is None else f'head {head}'}."
         )
-        model = f"Model: {html.escape(self.model_name)}. " * bool(self.model_name)
+        model = f"Model: {html.escape(self.model_name)}. " if self.model_name else ""
         return _PAGE.format(caption=model + caption, figures="".join(figures))
 
     def _repr_html_(self) -> str:
@@ -93,21 +93,22 @@ class PictureExplanation:
         return f'<iframe {frame} srcdoc="{html.escape(self.to_html())}"></iframe>'
 
     def _panels(self, choices: dict[str, int | None]) -> list[Image.Image]:
-        (small := self.image.copy()).thumbnail((_PANEL, _PANEL))
+        small = self.image.copy()
+        small.thumbnail((_PANEL, _PANEL))
         panels = []
-        for found, weights in zip(self.objects, self.map(**choices), strict=True):
+        for detection, weights in zip(self.objects, self.map(**choices), strict=True):
             shares = Image.fromarray(np.sqrt(weights / weights.max()).astype("float32"))
             light = np.asarray(shares.resize(small.size, Image.Resampling.BILINEAR))[..., None]
             lit = np.asarray(small) * (_DIMMEST + (1 - _DIMMEST) * light)
-            panels.append(
-                drawing.with_boxes(Image.fromarray(lit.astype("uint8")), self.size, [found])
-            )
+            panel = Image.fromarray(lit.astype("uint8"))
+            panels.append(drawing.with_boxes(panel, self.size, [detection]))
         return panels
 
 
 class PictureExplainer:
     def __init__(self, detector: Detector, progress: bool) -> None:
-        self._detector, model = detector, detector.model
+        self._detector = detector
+        model = detector.model
 
         def attend(pixels: Tensor) -> Tensor:
             pixels = ops.reshape(pixels, (1, *ops.shape(pixels)[1:3], 3))
@@ -118,16 +119,15 @@ class PictureExplainer:
     def __call__(self, picture: Any, target: str | None) -> PictureExplanation:
         detector, run = self._detector, self._detector.run_options
         if target is not None:
-            raise ZooError("a detector takes no target")
+            raise ZooError("a detector takes no target; leave it out")
         image, size, pixels, objects, slots = look(detector, picture, run)
         if not objects:
             raise ZooError(f"no object scores {run.threshold} or more, so there is none to explain")
         weights = self._attend(pixels[None])[:, :, slots]
-        # The stem halves each side twice, and every stage but the first once.
+        # The backbone's stem halves each side twice, and each stage after the first halves it once.
         rows = math.ceil(len(pixels) / 2 ** (len(detector.model.config.stages) + 1))
-        return PictureExplanation(
-            image, size, objects, weights.reshape(*weights.shape[:3], rows, -1)
-        )
+        attention = weights.reshape(*weights.shape[:3], rows, -1)
+        return PictureExplanation(image, size, objects, attention)
 
 
 def _side_by_side(panels: list[Image.Image]) -> Image.Image:

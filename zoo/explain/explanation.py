@@ -20,7 +20,7 @@ from zoo.explain.passes import Case, Passes
 ATTENTION_METHODS = ("mean", "sum", "max", "rollout")
 METHODS = (*ATTENTION_METHODS, *saliency.METHODS)
 FORMATS = (".html", ".png", ".svg", ".json")
-MOST_DRAWN = 150
+MOST_DRAWN = 150  # words or tokens on one side of a picture
 
 
 class Map(NamedTuple):
@@ -33,20 +33,19 @@ class Map(NamedTuple):
 
 @dataclass
 class Explanation:
-    """What `Explainer` returns. In a notebook it shows as a page.
+    """What `Explainer` returns. A notebook displays it as a page.
 
     Attributes:
         attention: `[layers, heads, queries, keys]` for `"cross"`, `"encoder"` and `"decoder"`.
         source, target, read: the units of the input, of the output, and of the decoder's own input.
-        canvases: for a parallel model, each pass's tokens, and whether the next one keeps each.
+        canvases: for mask-predict, each pass's tokens, and whether the next pass keeps each token.
         audio: for speech, the 16 kHz samples.
-        readout: for a classifier or a tagger, `[labels, units]`: the states each is read off.
-        case, passes, saliencies: what saliency is worked out from, and what has been so far.
+        readout: for a classifier or a tagger, `[labels, units]`: each state's weight in each label.
+        case, passes, saliencies: the tensors and functions that compute saliency, and its cache.
         prefix_words: how many of the source's words are the model's prefix.
-        progress: show a bar for that work.
-        model_name: for the page to show.
-        is_language_model: it is a language model, whose one attention is cut up into the three
-            kinds.
+        progress: show a bar while saliency is computed.
+        model_name: the name that the page shows.
+        is_language_model: the three kinds of attention are slices of one causal self-attention.
     """
 
     attention: dict[str, np.ndarray]
@@ -66,7 +65,7 @@ class Explanation:
 
     @property
     def methods(self) -> tuple[str, ...]:
-        """Those that apply, the default first. A model with no attention has only saliency."""
+        """The methods that apply, default first. A model without attention has only saliency."""
         return METHODS if len(self.attention["cross"]) else saliency.METHODS[::-1]
 
     def map(
@@ -78,12 +77,12 @@ class Explanation:
         head: int | None = None,
         words: bool = True,
     ) -> Map:
-        """One map, whose weights are `[target, source]`.
+        """Returns one map, whose weights are `[target, source]`.
 
         Args:
-            method: one of `methods`. `mean`, `sum` and `max` run over all the layers and heads.
+            method: one of `methods`. `mean`, `sum` and `max` reduce over all the layers and heads.
             kind: `"cross"`, `"encoder"` or `"decoder"`.
-            layer, head: run over only this one, counting from 0.
+            layer, head: use only this layer or head, counting from 0.
             words: give a word the sum of its tokens' columns and the mean of their rows (for
                 saliency, their sum).
         """
@@ -95,8 +94,8 @@ class Explanation:
             )
         if method in saliency.METHODS:
             if method not in self.saliencies:
-                found = saliency.saliency(self.passes, self.case, method, self.progress)
-                self.saliencies[method] = found
+                computed = saliency.saliency(self.passes, self.case, method, self.progress)
+                self.saliencies[method] = computed
             weights = self.merged(self.saliencies[method], kind, words, mean=False)
         elif method == "rollout" and kind == "cross" and self.readout is not None:
             weights = self.merged(self.readout @ rollout(self.attention, "encoder"), kind, words)
@@ -111,16 +110,14 @@ class Explanation:
         return Map(columns.labels(words), rows.labels(words), weights)
 
     def save(self, path: str | Path, method: str | None = None, **choices: Any) -> None:
-        """Writes a `path` in `.html`, `.png`, `.svg` or `.json`. `method` and `choices` are for
-        `map`.
-        """
+        """Writes `path` as `.html`, `.png`, `.svg` or `.json`. The other arguments go to `map`."""
         path, method = Path(path), method or self.methods[0]
         form = check_format(path)
         if form == ".html":
             content = self.to_html(method, **choices).encode()
         elif form == ".json":
-            found = self.map(method, **choices)
-            record = found._asdict() | {"weights": found.weights.astype(float).round(6).tolist()}
+            chosen = self.map(method, **choices)
+            record = chosen._asdict() | {"weights": chosen.weights.astype(float).round(6).tolist()}
             content = json.dumps(record, ensure_ascii=False).encode()
         else:
             self._check_drawable(choices.get("words", True))
@@ -128,11 +125,8 @@ class Explanation:
         write_atomically(path, content)
 
     def to_html(self, method: str | None = None, **choices: Any) -> str:
-        """One page that needs no network. It opens at this map, and offers the other maps of
-        attention and any saliency that has been worked out.
-
-        `method` and `choices` are for `map`.
-        """
+        """Returns a self-contained page, opened at the map of `method` and `choices` (see `map`).
+        The page also offers the other attention maps, and any saliency computed so far."""
         self._check_drawable(choices.get("words", True))
         self.map(method, **choices)
         return page(self, method or self.methods[0], **choices)
@@ -142,16 +136,15 @@ class Explanation:
         return f'<iframe {frame} srcdoc="{html.escape(self.to_html())}"></iframe>'
 
     def axes(self, kind: str) -> tuple[Axis, Axis]:
-        """The rows and the columns of a `kind` of map."""
+        """Returns the row axis and the column axis of this `kind` of map."""
         rows = self.source if kind == "encoder" else self.target
         return rows, self.read if kind == "decoder" else self.source
 
     def merged(
         self, weights: np.ndarray, kind: str, words: bool = True, mean: bool = True
     ) -> np.ndarray:
-        """A `kind` of `weights` `[..., rows, columns]` by `words`: with the `mean` of a word's
-        rows, or their sum.
-        """
+        """If `words` is set, pools a `kind` of `weights` `[..., rows, columns]` from tokens to
+        words. It sums a word's columns, and averages its rows (or sums them, without `mean`)."""
         if not words:
             return weights
         rows, columns = self.axes(kind)

@@ -1,4 +1,4 @@
-"""A map as a PNG or SVG picture."""
+"""Draws a map as a PNG or SVG heatmap."""
 
 import io
 import logging
@@ -11,37 +11,32 @@ from matplotlib.figure import Figure
 
 logger = logging.getLogger(__name__)
 
-_CELL_INCHES, _MOST_LABELS, _LONGEST_LABEL = 0.3, 150, 40
-# A dollar sign stays one, and an SVG keeps its text, for its viewer's fonts to draw.
+_CELL_INCHES = 0.3
+_MOST_LABELS, _LONGEST_LABEL = 150, 40
+# Dollar signs are not parsed as maths, and an SVG keeps text as text, for the viewer's fonts.
 _STYLE = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
 
 
 def draw(source: list[str], target: list[str], weights: np.ndarray, title: str, form: str) -> bytes:
-    picture, peak = io.BytesIO(), float(np.abs(weights).max()) or 1.0
+    picture = io.BytesIO()
+    peak = float(np.abs(weights).max()) or 1.0
     colours, lowest = ("RdBu", -peak) if weights.min() < 0 else ("Blues", 0)
-    # Audio has more columns than labels can name, so several share a cell's width.
-    strides = [
-        math.ceil(len(side) / _MOST_LABELS * 4) if len(side) > _MOST_LABELS else 1
-        for side in (source, target)
-    ]
-    size = [
-        max(_CELL_INCHES * len(x) / n, 1.5) for x, n in zip((source, target), strides, strict=True)
-    ]
+    # Audio has too many columns to label each one, so several columns share a cell and a label.
+    sides = (source, target)
+    strides = [math.ceil(len(x) / _MOST_LABELS * 4) if len(x) > _MOST_LABELS else 1 for x in sides]
+    size = [max(_CELL_INCHES * len(x) / n, 1.5) for x, n in zip(sides, strides, strict=True)]
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught:  # type: ignore[arg-type]
         warnings.simplefilter("always")
         figure = Figure(figsize=(size[0], size[1]))
         axes = figure.add_axes((0, 0, 1, 1))
         image = axes.imshow(weights, colours, vmin=lowest, vmax=peak, aspect="auto")
         axes.xaxis.tick_top()
-        for axis, side, stride in zip(
-            (axes.xaxis, axes.yaxis), (source, target), strides, strict=True
-        ):
+        for axis, side, stride in zip((axes.xaxis, axes.yaxis), sides, strides, strict=True):
             axis.set_ticks(range(0, len(side), stride), list(map(_printable, side[::stride])))
         axes.tick_params(length=0)
         axes.tick_params("x", labelrotation=90)
-        figure.colorbar(
-            image, axes.inset_axes((1 + 0.1 / size[0], 0, 0.12 / size[0], 1)), label=title
-        )
+        bar_axes = axes.inset_axes((1 + 0.1 / size[0], 0, 0.12 / size[0], 1))
+        figure.colorbar(image, bar_axes, label=title)
         figure.savefig(picture, format=form, dpi=110, bbox_inches="tight")
     if form == "png" and any("missing from font" in str(x.message) for x in caught):
         logger.warning("the PNG's font lacks some of these characters; .svg and .html show them")
@@ -49,6 +44,6 @@ def draw(source: list[str], target: list[str], weights: np.ndarray, title: str, 
 
 
 def _printable(label: str) -> str:
-    """XML cannot hold control characters, and one huge word would dwarf the map."""
+    """Replaces control characters, which XML cannot hold, and shortens a very long label."""
     label = "".join(x if x >= " " and x not in "\ufffe\uffff" else "\ufffd" for x in label)
     return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"

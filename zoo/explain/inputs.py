@@ -1,9 +1,9 @@
-"""An input as an explanation sees it: its units, their labels, and how they merge into words."""
+"""Cuts an input into labelled units (tokens or stretches of audio), and groups them into words."""
 
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from zoo.data.processors.audio import AudioProcessor
 from zoo.data.processors.text import TextProcessor
 from zoo.data.processors.words import WordProcessor
 from zoo.data.tasks import as_source
+from zoo.data.tokenizers.base import TextTokenizer
 from zoo.decoding.program import Row
 
 _UNIT_SAMPLES = 1280  # Audio is explained in stretches of about 80 ms.
@@ -21,7 +22,7 @@ BEGIN, END = "<s>", "</s>"
 
 
 class Axis(NamedTuple):
-    """Each token's label, each word's, and the word that each token is part of."""
+    """One side of a map: the tokens' labels, the words' labels, and each token's word index."""
 
     tokens: list[str]
     words: list[str]
@@ -29,7 +30,7 @@ class Axis(NamedTuple):
 
     @classmethod
     def of(cls, *labels: str) -> "Axis":
-        """Units that are their own words."""
+        """Returns an axis on which each label is both a token and a word."""
         return cls(list(labels), list(labels), list(range(len(labels))))
 
     def then(self, other: "Axis") -> "Axis":
@@ -40,8 +41,8 @@ class Axis(NamedTuple):
         return self.words if words else self.tokens
 
 
-def from_text(text: str, tokenizer: Any) -> tuple[list[int], Axis]:
-    """The ids and their axis. Words are what spaces part, as an alignment counts them."""
+def from_text(text: str, tokenizer: TextTokenizer) -> tuple[list[int], Axis]:
+    """Returns the text's ids and their axis. Words are split at spaces, as in alignments."""
     words = text.split()
     parts = [tokenizer.encode(word) for word in re.findall(r"\s*\S+(?:\s+$)?", text)]
     ids = [token for part in parts for token in part]
@@ -49,7 +50,7 @@ def from_text(text: str, tokenizer: Any) -> tuple[list[int], Axis]:
     return ids, Axis(list(map(tokenizer.piece, ids)), words, word_of)
 
 
-def from_ids(ids: Sequence[int], tokenizer: Any) -> Axis:
+def from_ids(ids: Sequence[int], tokenizer: TextTokenizer) -> Axis:
     pieces = [tokenizer.piece(token) if token < tokenizer.size else "" for token in ids]
     words: list[list[int]] = []
     word_of = []
@@ -62,7 +63,7 @@ def from_ids(ids: Sequence[int], tokenizer: Any) -> Axis:
 
 
 def pooling(group_of: Sequence[int] | np.ndarray, groups: int, mean: bool = False) -> np.ndarray:
-    """`[members, groups]`: multiplying by it sums, or averages, each group's members."""
+    """Returns a `[members, groups]` matrix that sums, or averages, the members of each group."""
     matrix = np.equal.outer(group_of, np.arange(groups)).astype("float32")
     return matrix / np.maximum(matrix.sum(axis=0), 1) if mean else matrix
 
@@ -71,7 +72,7 @@ class Units(NamedTuple):
     """An input as an explanation sees it: tokens, or stretches of audio."""
 
     row: Row
-    removed: Row  # the same, with unknown tokens or silence in place of everything
+    removed: Row  # `row`, with every unit replaced by the unknown token or by silence
     axis: Axis
     removable: np.ndarray  # [units]
     stride: int = 1  # the encoder's positions in a unit
@@ -81,29 +82,22 @@ class Units(NamedTuple):
 
 def text_units(processor: TextProcessor, item: str) -> Units:
     check_text(item, "the source")
-    start = Axis.of(*map(processor.tokenizer.piece, processor.tokenizer.source_start))
-    before = start.then(from_text(processor.prefix, processor.tokenizer)[1])
-    ids, own = from_text(processor.joint + as_source(processor.task, item), processor.tokenizer)
+    tokenizer = processor.tokenizer
+    start = Axis.of(*map(tokenizer.piece, tokenizer.source_start))
+    before = start.then(from_text(processor.prefix, tokenizer)[1])
+    ids, body = from_text(processor.joint + as_source(processor.task, item), tokenizer)
     if not ids:
         raise ZooError("the source is empty, so there is nothing to explain")
     if len(ids) > processor.room:
         raise ZooError(
             f"the source has {len(ids)} tokens, over the model's {processor.room}; split it"
         )
-    after = (
-        map(processor.tokenizer.piece, processor.tail)
-        if processor.config.is_language_model
-        else [END]
-    )
-    absent = (
-        processor.tokenizer.unknown_id
-        if processor.tokenizer.unknown_id >= 0
-        else processor.config.end_id
-    )
+    after = map(tokenizer.piece, processor.tail) if processor.config.is_language_model else [END]
+    filler_id = tokenizer.unknown_id if tokenizer.unknown_id >= 0 else processor.config.end_id
     return Units(
         processor.row(ids),
-        processor.row([absent] * len(ids)),
-        before.then(own).then(Axis.of(*after)),
+        processor.row([filler_id] * len(ids)),
+        before.then(body).then(Axis.of(*after)),
         np.repeat([False, True, False], [len(processor.lead), len(ids), len(processor.tail)]),
         prefix_words=len(before.words),
     )
@@ -123,8 +117,9 @@ def audio_units(processor: AudioProcessor, item: Audio) -> Units:
     units = math.ceil(config.frames(len(samples)) / stride)
     labels = [f"{i * stride * processor.frame_samples / SAMPLE_RATE:.2f}" for i in range(units)]
     if config.pad_audio and units * stride < config.frames(config.max_samples):
-        labels.append("silence")  # what such a model gets for the rest of its window
-    silence, removable = processor.encode(samples * 0), np.arange(len(labels)) < units
+        labels.append("silence")  # The model pads the rest of its window with silence.
+    silence = processor.encode(samples * 0)
+    removable = np.arange(len(labels)) < units
     return Units(
         processor.encode(samples), silence, Axis.of(*labels), removable, stride, audio=samples
     )
@@ -136,8 +131,10 @@ def word_units(processor: WordProcessor, item: str) -> Units:
     pieces = [(x.text, i) for i, word in enumerate(words) for x in tokenizer.pieces(word)]
     if not 0 < len(pieces) <= processor.room:
         raise ZooError(f"the source must have 1 to {processor.room} tokens")
-    before, after = (Axis.of(*(x.text for x in y)) for y in (tokenizer.before, tokenizer.after))
-    own, row = Axis([x for x, _ in pieces], words, [i for _, i in pieces]), processor.encode(item)
-    removable = np.repeat([False, True, False], [len(x.tokens) for x in (before, own, after)])
+    before = Axis.of(*(piece.text for piece in tokenizer.before))
+    after = Axis.of(*(piece.text for piece in tokenizer.after))
+    body = Axis([text for text, _ in pieces], words, [word for _, word in pieces])
+    row = processor.encode(item)
+    removable = np.repeat([False, True, False], [len(x.tokens) for x in (before, body, after)])
     removed = {"source": np.where(removable[:, None], processor.unknown_row, row["source"])}
-    return Units(row, removed, before.then(own).then(after), removable)
+    return Units(row, removed, before.then(body).then(after), removable)

@@ -22,25 +22,30 @@ class _LabelPasses(Passes):
 
 
 class LabelExplainer:
-    """Such a model has no cross-attention. In its place stands the encoder's own attention, from
-    the states that each label is read off: a word's first, or the mean of them all."""
+    """Explains a model without cross-attention. The cross map shows the encoder's self-attention
+    from the states that predict each label: a word's first token, or the mean of all tokens."""
 
     def __init__(self, predictor: Predictor, progress: bool) -> None:
         self._predictor, self._progress = predictor, progress
         self._passes = _LabelPasses(predictor)
 
-    def __call__(self, text: Any, target: str | None) -> Explanation:
+    def __call__(self, text: str, target: str | None) -> Explanation:
         stored = self._predictor.stored
-        given, words = word_units(stored.processor, text), text.split()
-        source, labels = given.row["source"], self._labels(words, target)
+        given = word_units(stored.processor, text)
+        words = text.split()
+        source = given.row["source"]
+        labels = self._labels(words, target)
         states, baseline = map(self._passes.states, (given.row, given.removed))
 
         units = np.arange(len(source))
         if stored.tags_words:
             slots = np.flatnonzero(source[:, -1])
-            readout, names = np.eye(len(units))[slots], list(map("{}/{}".format, words, labels))
+            readout = np.eye(len(units))[slots]
+            names = list(map("{}/{}".format, words, labels))
         else:
-            slots, readout, names = units[:1], np.full((1, len(units)), 1 / len(units)), labels
+            slots = units[:1]
+            readout = np.full((1, len(units)), 1 / len(units))
+            names = labels
         ids = np.array([stored.labels.index(label) for label in labels], "int32")
         layers = self._passes.look(states[None], ids[None]).get("encoder")
         weights = np.concatenate(layers) if layers else np.zeros((0, 0, len(units), len(units)))

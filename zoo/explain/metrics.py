@@ -1,4 +1,4 @@
-"""Measures that say which map to trust, for a given model and data."""
+"""Faithfulness metrics, which say which map to trust for a given model and data."""
 
 import collections
 from collections.abc import Iterable, Sequence
@@ -15,25 +15,25 @@ SHARES = (0.1, 0.2, 0.3, 0.5, 0.7)
 class Faithfulness(NamedTuple):
     """Changes in an output token's probability, as means over tokens (DeYoung et al. 2020)."""
 
-    comprehensiveness: float  # its fall when the top units are removed; higher is better
-    sufficiency: float  # its fall when only they are kept; lower is better
+    comprehensiveness: float  # the drop when the top units are removed; higher is better
+    sufficiency: float  # the drop when only the top units are kept; lower is better
     deletion: list[float]  # the probability with none removed, and then each of `SHARES`
 
 
 def faithfulness(
     explanations: Iterable[Explanation], methods: Sequence[str] | None = None, seed: int = 0
 ) -> dict[str, Faithfulness]:
-    """Scores each method, and `"random"` beside them. The most comprehensive comes first.
+    """Scores each method and a `"random"` baseline, in order of falling comprehensiveness.
 
     Args:
-        explanations: those to take the mean over.
-        methods: the names of those to compare.
-        seed: for the random ranking that they are compared with.
+        explanations: the examples to average over.
+        methods: the names of the methods to compare; by default, all that apply.
+        seed: the seed of the random baseline.
     """
     random = np.random.default_rng(seed)
     curves: dict[str, list[np.ndarray]] = collections.defaultdict(list)
     for explanation in explanations:
-        # A sum ranks as the mean does.
+        # `sum` is left out, because it ranks the units exactly as `mean` does.
         methods = methods or [method for method in explanation.methods if method != "sum"]
         maps = {method: explanation.map(method, words=False).weights for method in methods}
         maps["random"] = random.random(explanation.attention["cross"].shape[2:])
@@ -42,18 +42,18 @@ def faithfulness(
     if not curves:
         raise ZooError("there is nothing to score the methods on")
     scores = {}
-    for method, found in curves.items():
-        whole, removed, kept = np.split(np.concatenate(found).mean(axis=0), [1, 1 + len(SHARES)])
-        falls = (float(np.mean(whole - x)) for x in (removed, kept))
-        scores[method] = Faithfulness(
-            next(falls), next(falls), [*whole.tolist(), *removed.tolist()]
-        )
+    for method, curve in curves.items():
+        whole, removed, kept = np.split(np.concatenate(curve).mean(axis=0), [1, 1 + len(SHARES)])
+        comprehensiveness = float(np.mean(whole - removed))
+        sufficiency = float(np.mean(whole - kept))
+        deletion = [*whole.tolist(), *removed.tolist()]
+        scores[method] = Faithfulness(comprehensiveness, sufficiency, deletion)
     return dict(sorted(scores.items(), key=lambda item: -item[1].comprehensiveness))
 
 
 def _probabilities(explanation: Explanation, weights: np.ndarray) -> np.ndarray:
-    """For each token: its probability, then that without each share of its top units, then that
-    with only each share."""
+    """Returns `[tokens, 1 + 2 * len(SHARES)]`: each token's probability given the whole input, then
+    without each share of its top units, then with only each share."""
     case = explanation.case
     ranks = np.argsort(np.argsort(np.where(case.removable, -weights, np.inf), kind="stable"))
     top = ranks[:, None] < np.ceil(np.array(SHARES) * case.removable.sum() - 1e-9)[:, None]

@@ -1,4 +1,4 @@
-"""Packs an explanation into one HTML page. `page.js` draws it, and only ever sets text as text."""
+"""Packs an explanation into one HTML page. `page.js` draws it, and never parses text as HTML."""
 
 import base64
 import io
@@ -28,22 +28,22 @@ def page(
     head: int | None = None,
     words: bool = True,
 ) -> str:
-    is_speech = explanation.audio is not None
+    audio = explanation.audio
+    is_speech = audio is not None
     if is_speech and kind == "encoder":
         raise ZooError("a page has no room for the attention within audio; write .png or .json")
     kinds = {}
     for name in ("cross", "decoder") if is_speech else explanation.attention:
         weights = explanation.merged(explanation.attention[name], name, words)
-        methods = [
-            *["rollout"] * bool(len(weights)),
-            *(explanation.saliencies if name == "cross" else ()),
-        ]
+        methods = ["rollout"] if len(weights) else []
+        if name == "cross":
+            methods += explanation.saliencies
         maps = {x: explanation.map(x, kind=name, words=words) for x in methods}
         kinds[name] = {
             "columns": maps[methods[0]].source,
             "rows": maps[methods[0]].target,
             "shape": weights.shape,
-            # A byte for each weight's square root keeps the page small, and small weights apart.
+            # One byte a weight keeps the page small. The square root keeps small weights distinct.
             "roots": _base64(np.round(255 * np.sqrt(weights.clip(0, 1))).astype("uint8").tobytes()),
             "maps": {name: x.weights.astype(float).round(6).tolist() for name, x in maps.items()},
         }
@@ -53,23 +53,21 @@ def page(
         "model": explanation.model_name,
         "canvases": explanation.canvases,
         "merged": _merged(explanation),
-        "speech": None
-        if explanation.audio is None
-        else _speech(explanation, explanation.audio, words),
+        "speech": None if audio is None else _speech(explanation, audio, words),
     }
     files = resources.files(__package__)
     before, after = (files / "page.html").read_text("utf-8").split("{script}")
-    # With no "<" in it, no text can close the script element.
+    # Escaping "<" stops any text in the data from closing the script element.
     packed = json.dumps(data).replace("<", "\\u003c")
     return f"{before}const data = {packed};\n{(files / 'page.js').read_text('utf-8')}{after}"
 
 
 def _merged(explanation: "Explanation") -> list[int]:
-    """The slots of a parallel model's last pass that its output lacks."""
-    left, merged = explanation.target.tokens[::-1], []
+    """Returns the slots of the last mask-predict pass that were merged away as repeats."""
+    remaining, merged = explanation.target.tokens[::-1], []
     for slot, (token, _) in enumerate(explanation.canvases[-1] if explanation.canvases else ()):
-        if left[-1:] == [token]:
-            left.pop()
+        if remaining[-1:] == [token]:
+            remaining.pop()
         else:
             merged.append(slot)
     return merged
@@ -78,11 +76,10 @@ def _merged(explanation: "Explanation") -> list[int]:
 def _speech(explanation: "Explanation", samples: np.ndarray, words: bool) -> dict[str, Any]:
     sound, picture = io.BytesIO(), io.BytesIO()
     soundfile.write(sound, samples.clip(-1, 1), SAMPLE_RATE, format="WAV")
-    features, _ = layers.LogMel(norm="fixed")(
-        np.pad(samples, (0, max(400 - len(samples), 0)))[None]
-    )
+    padded = np.pad(samples, (0, max(400 - len(samples), 0)))  # to fill one spectrogram window
+    features, _ = layers.LogMel(norm="fixed")(padded[None])
     imsave(picture, ops.convert_to_numpy(features)[0].T, cmap="Greys", origin="lower", format="png")
-    # Each word stands where the best monotonic path through the attention enters it.
+    # Each word starts where the best monotonic path through the attention enters it.
     units = int(explanation.case.removable.sum())
     weights = explanation.map(words=words).weights[:, :units]
     weights = (weights - weights.mean(axis=0)) / (weights.std(axis=0) + 1e-9)

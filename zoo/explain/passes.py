@@ -1,4 +1,4 @@
-"""The teacher-forced passes that explanations are made of. Decoding runs none of them."""
+"""The teacher-forced forward and gradient passes behind an explanation. Decoding uses none."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -17,18 +17,18 @@ _POSITIONS_IN_A_BATCH = 2048
 
 
 class Case(NamedTuple):
-    """One input and output. Units are source tokens, or stretches of audio."""
+    """The tensors of one input and its output. Units are source tokens, or stretches of audio."""
 
     states: np.ndarray  # [positions, width], from the front end
-    baseline: np.ndarray  # the same, with every unit removed
-    unit_of: np.ndarray  # [positions]
+    baseline: np.ndarray  # `states` with every unit removed
+    unit_of: np.ndarray  # [positions]: the unit that each position belongs to
     removable: np.ndarray  # [units]: False for a prefix, the end token, and padding silence
-    target: np.ndarray  # what the decoder is given
-    slots: np.ndarray  # [tokens]: where its logits write each explained token
+    target: np.ndarray  # the ids that the decoder is teacher-forced with
+    slots: np.ndarray  # [tokens]: the decoder position whose logits predict each token
     tokens: np.ndarray  # [tokens]
 
     def without(self, removed: np.ndarray) -> np.ndarray:
-        """The states with the marked units removed."""
+        """Returns the states, with the baseline in place of the units that `removed` marks."""
         return np.where(removed[self.unit_of, None], self.baseline, self.states)
 
 
@@ -38,27 +38,26 @@ class Passes:
     def __init__(self, loaded: Pipeline) -> None:
         self.model = model = loaded.engine.programs.models[0]
         self._processor = loaded.stored.processor
-        functions = (
-            lambda x: model.encoder.front_end(x),
-            self._look,
-            self._log_probs,
-            self._gradients,
-        )
-        self._front_end, self.look, self._score, self._differentiate = (
-            backend.compile_function(function, model.variables, xla=False) for function in functions
-        )
+
+        def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+            return backend.compile_function(function, model.variables, xla=False)
+
+        self._front_end = compiled(lambda source: model.encoder.front_end(source))
+        self.look = compiled(self._look)
+        self._score = compiled(self._log_probs)
+        self._differentiate = compiled(self._gradients)
 
     def source(self, row: Row) -> Any:
-        """What the encoder takes, as a batch of one."""
+        """Returns the row as the encoder's input, in a batch of one."""
         specs = self._processor.inputs.items()
         return self._processor.source({x: np.array([row[x]], spec.dtype) for x, spec in specs})
 
     def states(self, row: Row) -> np.ndarray:
-        """`[positions, width]`, from the front end."""
+        """Returns the front end's output for the row, `[positions, width]`."""
         return self._front_end(self.source(row))[0][0]
 
     def log_probs(self, case: Case, variant: Callable[[int], np.ndarray], count: int) -> np.ndarray:
-        """`[count, tokens]`: each token's log-probability, given `variant(i)` as the states."""
+        """Returns `[count, tokens]` log-probabilities, with `variant(i)` as row i's states."""
         return np.concatenate(
             [self._score(self._inputs(case, variant, rows)) for rows in _batches(case, count)]
         )
@@ -66,10 +65,10 @@ class Passes:
     def gradients(
         self, case: Case, token: int, variant: Callable[[int], np.ndarray], count: int
     ) -> Iterator[tuple[float, np.ndarray]]:
-        """For each variant, one token's log-probability and its gradient `[positions, width]`."""
-        own = case._replace(slots=case.slots[[token]], tokens=case.tokens[[token]])
+        """Yields one token's log-probability and gradient `[positions, width]` for each variant."""
+        one_token = case._replace(slots=case.slots[[token]], tokens=case.tokens[[token]])
         for rows in _batches(case, count):
-            log_probs, gradients = self._differentiate(self._inputs(own, variant, rows))
+            log_probs, gradients = self._differentiate(self._inputs(one_token, variant, rows))
             yield from zip(log_probs[:, 0].tolist(), gradients, strict=True)
 
     def _inputs(self, case: Case, variant: Callable[[int], np.ndarray], rows: range) -> Any:
@@ -85,16 +84,15 @@ class Passes:
         return self.model.encoder.from_front_end(states, ops.ones_like(states[..., 0], "bool"))
 
     def _look(self, states: Tensor, target: Tensor) -> tuple[dict[str, list[Tensor]], Tensor]:
-        """Every block's attention, and the slots that write the target's tokens."""
+        """Returns every block's attention, and a mask of the slots that predict target tokens."""
         decoder, memories = self.model.decoder, []
 
         def run() -> None:
             memories.append(self._memory(states))
             decoder.logits(memories[0], target)
 
-        return decoder.by_kind(capture(self.model, run), memories[0]), decoder.writes(
-            memories[0], target
-        )
+        attention = capture(self.model, run)
+        return decoder.by_kind(attention, memories[0]), decoder.writes(memories[0], target)
 
     def _logits(self, states: Tensor, target: Tensor) -> Tensor:
         return self.model.decoder.logits(self._memory(states), target)

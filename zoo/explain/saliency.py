@@ -1,4 +1,4 @@
-"""How much each output token's log-probability owes to each unit of the input."""
+"""Saliency: how much each output token's log-probability depends on each unit of the input."""
 
 import logging
 
@@ -12,15 +12,18 @@ logger = logging.getLogger(__name__)
 
 METHODS = ("gradient_norm", "gradient_x_input", "integrated_gradients", "occlusion")
 _POINTS_A_ROUND, _MOST_POINTS = 16, 1024
-# The parts must add up to within 2%; and not by luck, so the stretches' errors may not cancel much.
-_TOLERANCE, _UNCANCELLED_TOLERANCE, _SMALLEST_CHANGE = 0.015, 0.2, 0.05
+# Attributions must sum to the change in log-probability within 2%. So that they cannot do so by
+# luck, the intervals' absolute errors are bounded too.
+_TOLERANCE, _UNCANCELLED_TOLERANCE = 0.015, 0.2
+_SMALLEST_CHANGE = 0.05
 
 
 def saliency(passes: Passes, case: Case, method: str, progress: bool = False) -> np.ndarray:
-    """`[tokens, units]`."""
+    """Returns the saliency map, `[tokens, units]`."""
     units = len(case.removable)
     if method == "occlusion":
-        chosen, weights = np.flatnonzero(case.removable), np.zeros((len(case.tokens), units))
+        chosen = np.flatnonzero(case.removable)
+        weights = np.zeros((len(case.tokens), units))
         removed = np.equal.outer([-1, *chosen], np.arange(units))
         whole, *rest = passes.log_probs(case, lambda i: case.without(removed[i]), len(removed))
         weights[:, chosen] = (whole - np.reshape(rest, (-1, len(whole)))).T
@@ -40,28 +43,32 @@ def saliency(passes: Passes, case: Case, method: str, progress: bool = False) ->
 
 
 def _integrate(passes: Passes, case: Case, token: int) -> np.ndarray:
-    """Along the line from the baseline to the input (Sundararajan et al. 2017).
+    """Integrates gradients from the baseline to the input (Sundararajan et al. 2017).
 
-    Attention switches abruptly along that line, and an even grid of hundreds of points misses it.
-    So each round halves the stretches whose gradients account worst for their change.
+    Attention switches abruptly along that path, and an even grid of hundreds of points misses it.
+    So each round bisects the intervals whose gradients explain their change least well.
     """
     path = case.states - case.baseline
 
     def measure(at: np.ndarray) -> dict[float, tuple[float, np.ndarray]]:
-        found = passes.gradients(case, token, lambda i: case.baseline + at[i] * path, len(at))
-        return {x: (y, (slope * path).sum(axis=1)) for x, (y, slope) in zip(at, found, strict=True)}
+        results = passes.gradients(case, token, lambda i: case.baseline + at[i] * path, len(at))
+        return {
+            point: (log_prob, (gradient * path).sum(axis=1))
+            for point, (log_prob, gradient) in zip(at, results, strict=True)
+        }
 
     seen = measure(np.linspace(0, 1, _POINTS_A_ROUND + 1))
     while True:
         points = np.array(sorted(seen))
-        log_probs, slopes = map(np.array, zip(*map(seen.__getitem__, points), strict=True))
-        parts = np.diff(points)[:, None] * (slopes[1:] + slopes[:-1]) / 2  # [stretches, positions]
-        change, errors = log_probs[-1] - log_probs[0], parts.sum(axis=1) - np.diff(log_probs)
+        log_probs = np.array([seen[point][0] for point in points])
+        slopes = np.array([seen[point][1] for point in points])
+        parts = np.diff(points)[:, None] * (slopes[1:] + slopes[:-1]) / 2  # [intervals, positions]
+        change = log_probs[-1] - log_probs[0]
+        errors = parts.sum(axis=1) - np.diff(log_probs)
         scale = max(abs(change), _SMALLEST_CHANGE)
         adds_up = abs(errors.sum()) <= _TOLERANCE * scale
-        if len(points) > _MOST_POINTS or (
-            adds_up and np.abs(errors).sum() <= _UNCANCELLED_TOLERANCE * scale
-        ):
+        is_accurate = adds_up and np.abs(errors).sum() <= _UNCANCELLED_TOLERANCE * scale
+        if is_accurate or len(points) > _MOST_POINTS:
             break
         worst = np.argsort(-np.abs(errors))[:_POINTS_A_ROUND]
         seen |= measure((points[worst] + points[worst + 1]) / 2)
