@@ -1,4 +1,4 @@
-"""Models for LiteRT, and for TF Serving, which needs the TensorFlow backend."""
+"""Exports models for LiteRT, and for TF Serving, which needs the TensorFlow backend."""
 
 from zoo._core import import_keras  # noqa: F401
 from zoo.export.litert import export_litert

@@ -1,4 +1,5 @@
-"""A text model's whole search as one int8 LiteRT file, for blocks that `zoo.lite` cannot write."""
+"""Bakes a text model's whole search into one int8 LiteRT file with TensorFlow's converter. This is
+the fallback for custom blocks, which `zoo.inference.litert` cannot convert."""
 
 import contextlib
 import io

@@ -1,4 +1,4 @@
-"""The warm-up requests, and the check that an export passes before it is published."""
+"""Builds an export's warm-up requests, and checks its replies to them before it is published."""
 
 import functools
 import itertools
@@ -47,7 +47,8 @@ _TEXTS = (
 
 
 class Probe(NamedTuple):
-    """`pipeline_text(row)`, if given, is the text that a row must have if its status is `ok`."""
+    """A warm-up request, and the reply that the Python model expects. `pipeline_text(row)`, if
+    given, returns the text that a row must have if its status is `ok`."""
 
     signature: str
     inputs: dict[str, np.ndarray]
@@ -56,27 +57,29 @@ class Probe(NamedTuple):
 
 
 def make_probes(service: "Service") -> Iterator[Probe]:
-    """One for each signature and shape. Each ends with an empty row, to take that path too."""
+    """Yields a probe for each signature and shape. Each probe also tests an empty last row."""
     pipeline, processor = service.pipeline, service.processor
     heights, widths = service.shapes or ((2,), [processor.inputs["source"].longest])
     samples = [processor.sample(*span) for span in itertools.pairwise([0, *widths])]
     rows = [processor.encode(sample) | {"prompt": pipeline.prompt} for sample in samples]
-    # The pipeline's own key for the search, where that suits, so that it is traced once.
+    # Reuse the pipeline's own program key where possible, so that the search is traced only once.
     is_usual = len(pipeline.prompt) == len(processor.prompt())
     search = functools.partial(Search, prompt_length=None if is_usual else len(pipeline.prompt))
     run = RunOptions("graph", 1)
+    distinct = {signature.options for signature in service.signatures.values()}
     answers = {
         options: best_outputs(pipeline, search(options), rows, run, retry=False)
-        for options in {x.options for x in service.signatures.values() if not x.options.samples}
+        for options in distinct
+        if not options.samples
     }
     for name, (reader, options) in service.signatures.items():
         for height, widest in itertools.product(heights, range(len(samples))):
             chosen = [widest, *[0] * (height - 1)]
             arrays = reader.request([samples[i] for i in chosen])
             inputs = {spec.name: x for spec, x in zip(reader.inputs, arrays, strict=True)}
-            found = [answers[options][i] for i in chosen if options in answers]
+            outputs = [answers[options][i] for i in chosen] if options in answers else []
             sources = [rows[i]["source"] for i in chosen]
-            reply = _reply(service, sources, found, name == TOKEN_IDS) if found else {}
+            reply = _reply(service, sources, outputs, name == TOKEN_IDS) if outputs else {}
             yield Probe(name, inputs, reply)
     has_one_answer = DEFAULT in service.signatures and not pipeline.stored.decoding.samples
     if isinstance(pipeline, Translator) and has_one_answer:
@@ -84,7 +87,7 @@ def make_probes(service: "Service") -> Iterator[Probe]:
 
 
 def _pipeline_probe(service: "Service", translator: Translator) -> Probe:
-    """Holds the export against the whole pipeline, where the others hold it against the search."""
+    """Returns a probe that compares the export with the whole pipeline, not just the search."""
     reader = service.signatures[DEFAULT].reader
     inputs = {x.name: array for x, array in zip(reader.inputs, reader.request(_TEXTS), strict=True)}
 
@@ -96,7 +99,7 @@ def _pipeline_probe(service: "Service", translator: Translator) -> Probe:
 
 
 def _reply(
-    service: "Service", sources: list[Any], found: list[Output], as_ids: bool
+    service: "Service", sources: list[Any], outputs: list[Output], as_ids: bool
 ) -> dict[str, list[Any]]:
     def status(source: Any, output: Output) -> str:
         if output.at_limit:
@@ -109,12 +112,12 @@ def _reply(
         return UNWRITTEN if unwritten in output.tokens else OK
 
     reply: dict[str, list[Any]] = {
-        "score": [*(x.score for x in found), 0.0],
-        "status": [*map(status, sources, found), EMPTY],
+        "score": [*(x.score for x in outputs), 0.0],
+        "status": [*map(status, sources, outputs), EMPTY],
     }
     if not as_ids:
-        return reply | {"text": [*(x.text for x in found), ""]}
-    ids = [*(x.tokens for x in found), []]
+        return reply | {"text": [*(x.text for x in outputs), ""]}
+    ids = [*(x.tokens for x in outputs), []]
     padded = pad(ids, (len(ids), service.width), service.processor.config.pad_id)
     return reply | {"ids": padded.tolist(), "length": list(map(len, ids))}
 
@@ -136,8 +139,8 @@ def write_requests(path: Path, requests: Iterable[PredictRequest]) -> None:
 def run_replay(
     folder: Path, *arguments: str | Path, python: str = sys.executable
 ) -> list[dict[str, list[Any]]]:
-    """The replies that `replay.py` gets from an export with these arguments, in a new process."""
-    # -P keeps this package's modules off the path, where they would hide others of their names.
+    """Runs `replay.py` on an export in a new process, with `arguments`, and returns the replies."""
+    # -P keeps this package's modules off the path, where they would shadow their namesakes.
     result = subprocess.run(
         [python, "-P", replay.__file__, ".", *arguments],
         cwd=folder,  # TensorFlow would take brackets in the folder's path for a pattern.
@@ -154,7 +157,8 @@ def run_replay(
 
 def check(folder: Path, probes: Sequence[Probe], xla: bool) -> None:
     """Raises `ZooError` unless the warm-up requests, which are `probes`, get the right replies."""
-    replies = run_replay(folder, *["--xla"] * xla)
+    flags = ["--xla"] if xla else []
+    replies = run_replay(folder, *flags)
     for probe, reply in zip(probes, replies, strict=True):
         if probe.pipeline_text:
             for row, (text, status) in enumerate(zip(reply["text"], reply["status"], strict=True)):
@@ -163,15 +167,14 @@ def check(folder: Path, probes: Sequence[Probe], xla: bool) -> None:
                         f"the export calls the text {text!r:.80} ok, "
                         f"but the Python model gives {wanted!r:.80}"
                     )
-        # The expected replies are those of the search alone, which has no caveats.
+        # The expected replies come from the search alone, which reports no caveats.
         reply["status"] = [OK if status in CAVEATS else status for status in reply["status"]]
         for output, expected in probe.expected.items():
-            for ours, theirs in zip(expected, reply[output], strict=True):
-                close = output.startswith("score") and np.allclose(
-                    theirs, ours, rtol=1e-3, atol=1e-3
-                )
-                if not close and theirs != ours:
+            is_score = output.startswith("score")
+            for in_python, exported in zip(expected, reply[output], strict=True):
+                is_close = is_score and np.allclose(exported, in_python, rtol=1e-3, atol=1e-3)
+                if not is_close and exported != in_python:
                     raise ZooError(
                         f"the export's signature {probe.signature} gives the {output} "
-                        f"{theirs!r:.80}, but the Python model gives {ours!r:.80}"
+                        f"{exported!r:.80}, but the Python model gives {in_python!r:.80}"
                     )

@@ -1,4 +1,4 @@
-"""A detector as one signature, from pictures' bytes to boxes."""
+"""Exports a detector as one signature, from the bytes of pictures to boxes."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -19,38 +19,36 @@ from zoo.inference.traces import traced
 
 
 class DetectionService:
-    """It offers what `Service` does. Each row runs alone, at its own size."""
+    """The `Servable` for a detector. Each picture runs alone, at its own size."""
 
     signatures = (DEFAULT,)
 
     def __init__(self, pipeline: Detector, xla: bool) -> None:
         if xla:
             raise ZooError("--xla does not apply to a detector, whose pictures have any shape")
-        self.pipeline, self._config = pipeline, pipeline.model.config
+        self.pipeline = pipeline
+        self._config = pipeline.model.config
         self.root = tf.Module()
         self.root.weights = [variable.value for variable in pipeline.model.variables]
 
     def functions(self) -> dict[str, Callable[..., dict[str, tf.Tensor]]]:
-        detect, slots = (
-            traced(self.pipeline.engine.programs.build(Detect()), False),
-            self._config.num_slots,
-        )
+        detect = traced(self.pipeline.engine.programs.build(Detect()), xla=False)
+        slots = self._config.num_slots
 
         def row(content: tf.Tensor) -> dict[str, tf.Tensor]:
             image, status = picture.decode(content)
             size = tf.cast(tf.shape(image)[:2], tf.float64)
             wanted = tf.cast(scaled_size(size, self._config, tf.experimental.numpy), tf.int32)
             scaled = tf.image.resize(image, tf.where(status == OK, wanted, 1), antialias=True)
-            found = detect({"source": tf.cast(tf.round(scaled), tf.uint8)[None]})
-            counts = (found["scores"][0] >= self.pipeline.run_options.threshold) & (status == OK)
-            boxes = found["boxes"][0] * tf.cast(tf.tile(size[::-1], [2]), tf.float32)
+            outputs = detect({"source": tf.cast(tf.round(scaled), tf.uint8)[None]})
+            kept = (outputs["scores"][0] >= self.pipeline.run_options.threshold) & (status == OK)
+            boxes = outputs["boxes"][0] * tf.cast(tf.tile(size[::-1], [2]), tf.float32)
+            labels = self.pipeline.stored.labels
             return {
-                "count": tf.reduce_sum(tf.cast(counts, tf.int32)),
-                "labels": tf.where(
-                    counts, tf.gather(self.pipeline.stored.labels, found["labels"][0]), ""
-                ),
-                "scores": tf.where(counts, found["scores"][0], 0.0),
-                "boxes": tf.where(counts[:, None], boxes, 0.0),
+                "count": tf.reduce_sum(tf.cast(kept, tf.int32)),
+                "labels": tf.where(kept, tf.gather(labels, outputs["labels"][0]), ""),
+                "scores": tf.where(kept, outputs["scores"][0], 0.0),
+                "boxes": tf.where(kept[:, None], boxes, 0.0),
                 "status": status,
             }
 
@@ -58,8 +56,9 @@ class DetectionService:
             "count": tf.int32,
             "status": tf.string,
             "labels": tf.TensorSpec([slots], tf.string),
+            "scores": tf.TensorSpec([slots]),
+            "boxes": tf.TensorSpec([slots, 4]),
         }
-        specs |= {"scores": tf.TensorSpec([slots]), "boxes": tf.TensorSpec([slots, 4])}
 
         def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
             return tf.map_fn(row, image, fn_output_signature=specs, parallel_iterations=1)
@@ -68,15 +67,11 @@ class DetectionService:
         return {DEFAULT: tf.function(serve, input_signature=inputs, autograph=False)}
 
     def probes(self) -> Iterator[Probe]:
-        """Coloured squares that need no scaling, and an empty row."""
-        side, squares = (
-            self._config.short_side,
-            np.random.default_rng(0).integers(0, 256, (4, 4, 3)),
-        )
-        image = Image.fromarray(squares.astype("uint8")).resize(
-            (side, side), Image.Resampling.NEAREST
-        )
-        scores, slots = [x.score for x in self.pipeline(image)], self._config.num_slots
+        """Yields one probe: coloured squares that need no scaling, and an empty row."""
+        side, slots = self._config.short_side, self._config.num_slots
+        squares = np.random.default_rng(0).integers(0, 256, (4, 4, 3)).astype("uint8")
+        image = Image.fromarray(squares).resize((side, side), Image.Resampling.NEAREST)
+        scores = [detection.score for detection in self.pipeline(image)]
         expected: dict[str, list[Any]] = {
             "status": [OK, EMPTY],
             "scores": [scores + [0.0] * (slots - len(scores)), [0.0] * slots],

@@ -1,4 +1,4 @@
-"""A model as a folder that runs on LiteRT, without TensorFlow."""
+"""Exports a model as a folder that runs on LiteRT, without TensorFlow."""
 
 import dataclasses
 from pathlib import Path
@@ -20,17 +20,19 @@ def export_litert(
     """Writes a new folder that `zoo.load` opens. The model's options become its defaults.
 
     Args:
-        precision: that of the weights, `"int8"` or `"float32"`.
         translator: what `zoo.load` returned, for text or for speech.
-        output: the folder.
+        output: the folder to write, which must be new or empty.
+        precision: the type of the weights, `"int8"` or `"float32"`.
     """
     check_precision(precision)
     check_exportable(translator)
-    stored, output = translator.stored, Path(output).expanduser()
+    stored = translator.stored
+    output = Path(output).expanduser()
     check_kind(translator)
     if translator.helped:
         raise ZooError("export the model alone, and name its draft or reranker when you run it")
-    for name in translator.unstored:
+    if translator.unstored:
+        name = translator.unstored[0]
         raise ZooError(f"a LiteRT export cannot hold the option {name}; give it when you run it")
     if output.exists() and (output.is_file() or any(output.iterdir())):
         raise ZooError(f"{output} is in use; name a new folder")
@@ -38,11 +40,8 @@ def export_litert(
     with new_folder(output) as scratch:
         if design.converts:
             parts = {x.name: getattr(stored, x.name) for x in dataclasses.fields(stored)[1:]}
-            write_export(
-                scratch,
-                Checkpoint(stored.kind, design, parts, dict(plain_weights(stored.model))),
-                precision,
-            )
+            checkpoint = Checkpoint(stored.kind, design, parts, dict(plain_weights(stored.model)))
+            write_export(scratch, checkpoint, precision)
         else:
             write_baked(scratch, translator, precision)
     return output

@@ -1,4 +1,4 @@
-"""The folder that the server watches: numbered versions, and the configs beside them."""
+"""Manages the folder that TF Serving watches: numbered versions, and the configs beside them."""
 
 import contextlib
 import logging
@@ -30,16 +30,16 @@ max_enqueued_batches { value: 100 }
 
 @contextlib.contextmanager
 def unfinished_version(model_folder: Path) -> Iterator[Path]:
-    """A folder to write in, which the server ignores: it loads any that is named by a number."""
+    """Yields a scratch folder to write in. The server ignores it, as its name is not a number."""
     if model_folder.exists() and not model_folder.is_dir():
         raise ZooError(f"{model_folder} is a file; name a folder")
     if (model_folder / "saved_model.pb").exists():
         raise ZooError(f"{model_folder} is one version; name the folder that holds the versions")
-    _read_config(model_folder.parent)  # A damaged one should stop us before the slow work.
+    _read_config(model_folder.parent)  # Report a damaged config before the slow tracing.
     model_folder.mkdir(parents=True, exist_ok=True)
     scratch = model_folder / ".unfinished"
     with locked(model_folder):
-        shutil.rmtree(scratch, ignore_errors=True)  # what a killed export left
+        shutil.rmtree(scratch, ignore_errors=True)  # A killed export may have left one.
         try:
             yield scratch
         finally:
@@ -68,9 +68,10 @@ def publish(scratch: Path) -> Path:
 
 def _list_model(root: Path, name: str) -> None:
     config = _read_config(root)
-    before, models = config.SerializeToString(), config.model_config_list.config
+    before = config.SerializeToString()
+    models = config.model_config_list.config
     for model in list(models):
-        # The server would wait for ever for such a model.
+        # The server would wait for ever for a model whose folder is gone.
         if model.base_path == MOUNT + model.name and not (root / model.name).is_dir():
             logger.info(f"{root / model.name} is gone, so models.config no longer lists it")
             models.remove(model)
@@ -87,4 +88,4 @@ def _read_config(root: Path) -> ModelServerConfig:
         text = path.read_text("utf-8-sig") if path.exists() else ""
         return text_format.Parse(text, ModelServerConfig())
     except (text_format.ParseError, UnicodeDecodeError) as error:
-        raise ZooError(f"{path}:{first_line(error):.200}; mend or delete that file") from None
+        raise ZooError(f"{path}:{first_line(error):.200}; fix or delete that file") from None

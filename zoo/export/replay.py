@@ -2,8 +2,8 @@
 
     python -P replay.py VERSION_FOLDER [--xla] [--requests FILE]
 
-It is a program of its own and imports nothing from `zoo`, so that the export can lean on nothing
-that the server lacks. `tf.saved_model.load` would prove little: it mends what the server does not.
+This script imports nothing from `zoo`, so that the export cannot rely on anything that the server
+lacks. `tf.saved_model.load` would prove little, because it repairs faults that the server does not.
 """
 
 import argparse
@@ -47,16 +47,16 @@ class _Port(ctypes.Structure):
 
 
 class _Pointer(c_void_p):
-    """As a result type, a subclass stays a pointer rather than turning into an `int`."""
+    """A pointer result. ctypes turns a plain `c_void_p` into an `int`, but not a subclass."""
 
 
 class ServerSession:
-    """The server's own C++ `LoadSavedModel` and `Session::Run`, through TensorFlow's C API."""
+    """Calls the server's own C++ `LoadSavedModel` and `Session::Run` through TensorFlow's C API."""
 
     def __init__(self, folder: Path, xla: bool) -> None:
         (graph,) = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
         _check_ops(graph.graph_def, xla)
-        # Only its ops, without its Python.
+        # Load tensorflow-text's ops without its Python code, as the server does.
         text = Path(str(metadata.distribution("tensorflow-text").locate_file("tensorflow_text")))
         for library in sorted(text.glob("python/ops/_*")):
             if library.suffix in (".so", ".dylib"):
@@ -68,21 +68,23 @@ class ServerSession:
         api.TF_Message.restype = c_char_p
         if not xla and sys.platform == "linux":
             api._ZN10tensorflow21DisableXlaCompilationEv()
-        self.graph, tags = api.TF_NewGraph(), (c_char_p * 1)(b"serve")
+        self.graph = api.TF_NewGraph()
+        tags = (c_char_p * 1)(b"serve")
         arguments = (api.TF_NewSessionOptions(), None, bytes(folder), tags, 1, self.graph, None)
         self.session = self._call(api.TF_LoadSessionFromSavedModel, *arguments)
 
     def run(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, list[Any]]:
-        """Strings come back decoded. Several threads may call this at once."""
-        wanted, names = self.signatures[signature], list(self.signatures[signature].outputs)
+        """Returns a signature's outputs, with strings decoded. This method is thread-safe."""
+        definition = self.signatures[signature]
+        names = list(definition.outputs)
         feeds = (c_void_p * len(inputs))(*map(self._tensor, inputs.values()))
         fetches = (c_void_p * len(names))()
         try:
             self._call(
                 self.api.TF_SessionRun,
                 *(self.session, None),
-                *(self._ports([wanted.inputs[name] for name in inputs]), feeds, len(feeds)),
-                *(self._ports([wanted.outputs[name] for name in names]), fetches, len(fetches)),
+                *(self._ports([definition.inputs[name] for name in inputs]), feeds, len(feeds)),
+                *(self._ports([definition.outputs[name] for name in names]), fetches, len(fetches)),
                 *(None, 0, None),
             )
             return {name: self._values(_Pointer(x)) for name, x in zip(names, fetches, strict=True)}
@@ -106,15 +108,17 @@ class ServerSession:
         return (_Port * len(ports))(*ports)
 
     def _tensor(self, array: np.ndarray) -> _Pointer:
-        """Strings are not copied, so `array` must outlive the tensor."""
-        is_text, shape = array.dtype == object, (c_int64 * array.ndim)(*array.shape)
+        """Makes a `TF_Tensor`. Strings are not copied, so `array` must outlive the tensor."""
+        is_text = array.dtype == object
+        shape = (c_int64 * array.ndim)(*array.shape)
         size = c_size_t(array.size * _STRING_SIZE if is_text else array.nbytes)
         kind = tf.as_dtype(array.dtype).as_datatype_enum
         tensor = self.api.TF_AllocateTensor(kind, byref(shape), array.ndim, size)
         data = self.api.TF_TensorData(tensor).value
         if not is_text:
             ctypes.memmove(data, array.tobytes(), array.nbytes)
-        for i, text in enumerate(array if is_text else ()):
+            return tensor
+        for i, text in enumerate(array):
             string = _Pointer(data + i * _STRING_SIZE)
             self.api.TF_StringInit(string)
             self.api.TF_StringAssignView(string, text, c_size_t(len(text)))
@@ -135,7 +139,7 @@ class ServerSession:
         return np.array(strings, object).reshape(shape).tolist()
 
 
-def _check_ops(graph: Any, xla: bool) -> None:
+def _check_ops(graph: "tf.compat.v1.GraphDef", xla: bool) -> None:
     functions = {function.signature.name: function for function in graph.library.function}
     for node in [*graph.node, *(node for x in functions.values() for node in x.node_def)]:
         is_core = (hasattr(tf.raw_ops, node.op) or node.op[:3] == "Xla") and "PyFunc" not in node.op
@@ -148,23 +152,22 @@ def _check_ops(graph: Any, xla: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=str(__doc__).partition("\n")[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--xla", action="store_true", help="as a server that allows XLA")
-    parser.add_argument("--requests", type=Path, help="PredictionLogs, in place of the warm-up's")
+    parser.add_argument("folder", type=Path, help="one version of an export")
+    parser.add_argument("--xla", action="store_true", help="act as a server that allows XLA")
+    parser.add_argument("--requests", type=Path, help="replay this file of PredictionLogs instead")
     arguments = parser.parse_args()
     replies = []
     try:
         session = ServerSession(arguments.folder, arguments.xla)
-        for record in tf.data.TFRecordDataset(
-            str(arguments.requests or arguments.folder / WARM_UP)
-        ):
+        requests = arguments.requests or arguments.folder / WARM_UP
+        for record in tf.data.TFRecordDataset(str(requests)):
             request = PredictionLog.FromString(record.numpy()).predict_log.request
             inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
             replies.append(session.run(request.model_spec.signature_name, inputs))
     except RuntimeError as error:
         sys.exit(" ".join(str(error).split()))
     print(json.dumps(replies))
-    gc.freeze()  # Or exiting would walk through all of TensorFlow's objects.
+    gc.freeze()  # Otherwise, exiting would walk through all of TensorFlow's objects.
 
 
 if __name__ == "__main__":

@@ -2,19 +2,18 @@
 
 import importlib.util
 import logging
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import tensorflow as tf
 
 from zoo._core import backend
 from zoo._core.errors import ZooError, first_line
 from zoo._core.validation import check_text
-from zoo.export.check import check, predict_request, write_requests
-from zoo.export.detection import DetectionService
+from zoo.export.check import Probe, check, predict_request, write_requests
 from zoo.export.publishing import publish, unfinished_version
 from zoo.export.replay import WARM_UP
-from zoo.export.signatures import Service
 from zoo.inference.pipeline import Pipeline, need_keras
 
 logger = logging.getLogger(__name__)
@@ -22,15 +21,39 @@ logger = logging.getLogger(__name__)
 XLA_FLAGS = "--xla_cpu_compilation_enabled=true (on a GPU, --xla_gpu_compilation_enabled=true)"
 
 
-def export_saved_model(loaded: Any, output: str | Path, *, xla: bool = False) -> Path:
+class Servable(Protocol):
+    """A model as SavedModel signatures. `Kind.service` returns one, such as a `Service`."""
+
+    root: tf.Module  # the object to save, which holds every variable and table
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The Python model that the export must agree with."""
+
+    @property
+    def signatures(self) -> Collection[str]:
+        """The names of the signatures."""
+
+    def functions(self) -> dict[str, Callable[..., dict[str, tf.Tensor]]]:
+        """Returns a `tf.function` for each signature. Every reply has a `status` for each row."""
+
+    def probes(self) -> Iterable[Probe]:
+        """Returns the warm-up requests, with the replies that they must get."""
+
+    def rows(self) -> list[str]:
+        """Returns the rows of the model card's Markdown table: signature, inputs and options."""
+
+
+def export_saved_model(loaded: Pipeline, output: str | Path, *, xla: bool = False) -> Path:
     """Exports what `zoo.load` returned, with its options baked in. Returns `output/VERSION`.
 
     It also keeps `models.config` and `batching.config`, beside `output`, up to date. An export
     that the server could not run, or that departs from the Python model, raises `ZooError`.
 
     Args:
-        xla: compile the search, for a few padded shapes. The server then needs a flag.
         loaded: the model, with its options.
+        output: the model's folder, such as `saved_models/NAME`, which holds its versions.
+        xla: compile the search, for a few padded shapes. The server then needs a flag.
     """
     check_exportable(loaded)
     check_tensorflow()
@@ -40,7 +63,7 @@ def export_saved_model(loaded: Any, output: str | Path, *, xla: bool = False) ->
     if output.name in ("", ".."):
         raise ZooError(f"{output} gives the model no name; try saved_models/NAME")
     check_text(str(output), "the output folder's name")
-    service = loaded.stored.kind.service(loaded, xla)
+    service: Servable = loaded.stored.kind.service(loaded, xla)
     with unfinished_version(output) as scratch:
         logger.info(f"Tracing the signatures {', '.join(service.signatures)}")
         probes = list(service.probes())
@@ -63,7 +86,8 @@ def export_saved_model(loaded: Any, output: str | Path, *, xla: bool = False) ->
 
 
 def check_exportable(loaded: Pipeline) -> None:
-    for name in loaded.unexported:
+    if loaded.unexported:
+        name = loaded.unexported[0]
         raise ZooError(f"an export cannot hold a {name}; load the model without one")
     need_keras(loaded, "export")
 
@@ -73,8 +97,8 @@ def check_tensorflow() -> None:
         raise ZooError("exporting needs KERAS_BACKEND=tensorflow; any model folder loads there")
 
 
-def _card(service: Service | DetectionService, xla: bool) -> str:
-    """The model's card, and what this export does."""
+def _card(service: Servable, xla: bool) -> str:
+    """Returns the model card, with a section that describes this export."""
     table = "\n".join(["| Signature | Inputs | Options |", "|---|---|---|", *service.rows()])
     needs = XLA_FLAGS if xla else "no flag"
     card = service.pipeline.stored.card

@@ -1,4 +1,4 @@
-"""Any model as signatures, each of which reads its rows, searches the good ones, and replies."""
+"""Builds a model's signatures. Each reads a request's rows, decodes the valid ones, and replies."""
 
 import copy
 import dataclasses
@@ -14,38 +14,27 @@ from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Input, Search
 from zoo.decoding.search import Hypotheses
 from zoo.export.check import Probe, make_probes
-from zoo.export.graph.base import (
-    AT_LIMIT,
-    DEFAULT,
-    OK,
-    TOKEN_IDS,
-    UNREAD,
-    UNWRITTEN,
-    GraphProcessor,
-    Reader,
-    Rows,
-    first_trouble,
-)
+from zoo.export.graph import base
+from zoo.export.graph.base import AT_LIMIT, DEFAULT, OK, TOKEN_IDS, UNREAD, UNWRITTEN, Reader, Rows
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.traces import traced
 
-_HEIGHTS = (1, 8)
-
+_HEIGHTS = (1, 8)  # the batch sizes that XLA compiles
 _SLICE = 64  # rows in one search
 
-# From a batch's source, lengths and prompts to the best hypothesis for each row.
+# Maps a batch's source, lengths and prompts to the best hypothesis for each row.
 Searcher = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], Hypotheses]
 
 
 class Shapes(NamedTuple):
-    """Rows in a batch, and tokens or samples in a row. Each ascends."""
+    """The shapes that XLA compiles: batch sizes, and tokens or samples in a row, both ascending."""
 
     heights: tuple[int, ...]
     widths: tuple[int, ...]
 
     @classmethod
     def of(cls, source: Input) -> "Shapes":
-        """Widths fall by fours from the longest that the model takes."""
+        """Returns shapes whose widths fall by factors of 4 from the model's longest input."""
         widths, shortest = [source.longest], max(source.shortest, source.unit)
         while widths[0] // 4 >= shortest:
             widths.insert(0, widths[0] // 4)
@@ -59,24 +48,24 @@ class Shapes(NamedTuple):
         source: tf.Tensor,
         *others: tf.Tensor,
     ) -> tuple:
-        """`search(source, *others)` in these shapes only. `result` has its `TensorSpec`s."""
+        """Runs `search(source, *others)` padded to these shapes. `result` is its output spec."""
         rows, columns = tf.shape(source)[0], tf.shape(source)[1]
         height, width = _fitting(self.heights, rows), _fitting(self.widths, columns)
         margins = [[0, 0], [0, width - columns], [0, 0]][: len(source.shape)]
         source = tf.pad(source, margins, constant_values=padding)
-        # Spare rows copy real ones, so that they keep no search running.
-        turns = tf.reshape(tf.range(-(-rows // height) * height) % rows, [-1, height])
-        found = tf.map_fn(
-            lambda turn: search(*(tf.gather(x, turn) for x in (source, *others))),
-            turns,
+        # Padding rows copy real rows, so that they never prolong the search.
+        batches = tf.reshape(tf.range(-(-rows // height) * height) % rows, [-1, height])
+        results = tf.map_fn(
+            lambda batch: search(*(tf.gather(x, batch) for x in (source, *others))),
+            batches,
             fn_output_signature=result,
             parallel_iterations=1,
         )
-        return tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]])[:rows], found)
+        return tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]])[:rows], results)
 
 
 def _fitting(sizes: tuple[int, ...], needed: tf.Tensor) -> tf.Tensor:
-    """The smallest size that is enough, or else the largest."""
+    """Returns the smallest size that is at least `needed`, or else the largest size."""
     return tf.reduce_min(tf.where(tf.constant(sizes) >= needed, sizes, sizes[-1]))
 
 
@@ -86,16 +75,18 @@ class Signature(NamedTuple):
 
 
 class Service:
-    """The processor's readers, each with the options given at export; and the decoder's presets."""
+    """The `Servable` for most kinds of model. It has a signature for each of the processor's
+    readers, with the options given at export, and one for each of the decoder's presets."""
 
     def __init__(self, pipeline: Pipeline, xla: bool) -> None:
         if lacks_languages := bool(unchosen(pipeline.tokenizer)):
             pipeline = _with_any_languages(pipeline)
         self.pipeline, self.processor = pipeline, pipeline.stored.processor
-        self._programs, self._graph = pipeline.engine.programs, self._graph_processor()
+        self._programs = pipeline.engine.programs
+        self._graph = pipeline.stored.kind.graph_processor(self.processor)
         given = dataclasses.replace(pipeline.stored.decoding, n_best=1)
         readers, self.unknown_ids = self._graph.readers, self._graph.unknown_ids
-        if lacks_languages:  # Then every request must name them.
+        if lacks_languages:  # Every request must then name its languages.
             readers = dict.fromkeys((DEFAULT, "languages"), readers["languages"])
         if given.seed is not None:
             raise ZooError("an export samples afresh for each request, so it takes no seed")
@@ -108,24 +99,24 @@ class Service:
         self.root = tf.Module()
         self.root.weights = [x.value for model in self._programs.models for x in model.variables]
         self.root.tables = self._graph.tables
-        # One width for every batch, so that a reply's layout owes nothing to its batch mates.
+        # One width for every batch, so that a reply's shape never depends on other requests.
         self.width = self.processor.config.max_length
         others = (tf.TensorSpec([None], x) for x in (tf.int32, tf.float32, tf.bool))
         self._result = Hypotheses(tf.TensorSpec([None, self.width], tf.int32), *others)
 
     def functions(self) -> dict[str, Callable[..., dict[str, tf.Tensor]]]:
-        """Each signature as a `tf.function`. Those with equal options share one search."""
+        """Returns a `tf.function` for each signature. Equal options share one search."""
         searcher = functools.cache(self._searcher)
 
         def function(name: str, reader: Reader, options: DecodingOptions) -> Callable:
             def answer(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
                 rows = reader.read(*inputs)
-                found = self._search_good_rows(search, rows)
-                reply = self._reply(found, rows, name == TOKEN_IDS)
+                best = self._search_good_rows(search, rows)
+                reply = self._reply(best, rows, name == TOKEN_IDS)
                 if self._graph.caveats is None:
                     return reply
-                tokens = tf.cast(found.lengths + 1, tf.float32)
-                log_probs = found.scores * tokens ** (options.length_penalty - 1)
+                tokens = tf.cast(best.lengths + 1, tf.float32)
+                log_probs = best.scores * tokens ** (options.length_penalty - 1)
                 return _with_caveats(reply, self._graph.caveats(rows, log_probs))
 
             def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -144,7 +135,6 @@ class Service:
         return {name: function(name, *signature) for name, signature in self.signatures.items()}
 
     def rows(self) -> list[str]:
-        """For the card's table: each signature, its inputs and its options."""
         return [
             f"| `{name}` | {', '.join(spec.name for spec in reader.inputs)} | "
             f"{', '.join(f'{key}={value}' for key, value in options.changed().items())} |"
@@ -154,23 +144,22 @@ class Service:
     def probes(self) -> Iterator[Probe]:
         return make_probes(self)
 
-    def _graph_processor(self) -> GraphProcessor:
-        return self.pipeline.stored.kind.graph_processor(self.processor)
-
     def _searcher(self, options: DecodingOptions) -> Searcher:
         prompted = Search(options, prompt_length=len(self.pipeline.prompt))
-        program, width = self._programs.build(prompted), self.width
-        run, spec = traced(program, xla=self.shapes is not None), program.inputs["source"]
+        program = self._programs.build(prompted)
+        run = traced(program, xla=self.shapes is not None)
+        spec, width = program.inputs["source"], self.width
 
         def search(source: tf.Tensor, lengths: tf.Tensor, prompt: tf.Tensor) -> Hypotheses:
-            count, lacking = tf.size(lengths), tf.maximum(spec.shortest - tf.shape(source)[1], 0)
-            margins = [[0, 0], [0, lacking], [0, 0]][: len(source.shape)]
+            count = tf.size(lengths)
+            shortfall = tf.maximum(spec.shortest - tf.shape(source)[1], 0)
+            margins = [[0, 0], [0, shortfall], [0, 0]][: len(source.shape)]
             inputs: dict[str, Any] = {"source": tf.pad(source, margins), "lengths": lengths}
             inputs["prompt"] = prompt
             if options.samples:
                 inputs["noise"] = tf.random.uniform([count, 1, width])
-            found = run({name: inputs[name] for name in program.inputs})
-            tokens, lengths, scores, at_limit = (found[x][:, 0] for x in Hypotheses._fields)
+            outputs = run({name: inputs[name] for name in program.inputs})
+            tokens, lengths, scores, at_limit = (outputs[x][:, 0] for x in Hypotheses._fields)
             tokens = tf.ensure_shape(tf.pad(tokens, [[0, 0], [0, width]])[:, :width], [None, width])
             at_limit |= lengths > width
             return Hypotheses(tokens, tf.minimum(lengths, width), scores, at_limit)
@@ -180,7 +169,7 @@ class Service:
         return lambda *rows: Hypotheses(*shapes.run(search, self._result, spec.padding, *rows))
 
     def _search_good_rows(self, search: Searcher, rows: Rows) -> Hypotheses:
-        """In slices, since one request may hold thousands of sentences."""
+        """Decodes the rows that are `ok`, in slices: a request may hold thousands of sentences."""
         good, count = tf.where(rows.status == OK), tf.size(rows.status)
         blank = Hypotheses(*(tf.zeros([count, *x.shape[1:]], x.dtype) for x in self._result))
 
@@ -188,36 +177,37 @@ class Service:
         if not tf.is_tensor(prompts):
             prompts = tf.tile(tf.constant([self.pipeline.prompt], tf.int32), [count, 1])
 
-        def answer(left: tf.Tensor, done: Hypotheses) -> tuple[tf.Tensor, Hypotheses]:
-            lengths = tf.gather_nd(rows.lengths, own := left[:_SLICE])
-            source = tf.gather_nd(rows.source[:, : tf.reduce_max(lengths)], own)
-            found = search(source, lengths, tf.gather(prompts, own[:, 0]))
-            updated = map(tf.tensor_scatter_nd_update, done, [own] * len(done), found)
-            return left[_SLICE:], Hypotheses(*updated)
+        def answer(remaining: tf.Tensor, done: Hypotheses) -> tuple[tf.Tensor, Hypotheses]:
+            indices = remaining[:_SLICE]
+            lengths = tf.gather_nd(rows.lengths, indices)
+            source = tf.gather_nd(rows.source[:, : tf.reduce_max(lengths)], indices)
+            best = search(source, lengths, tf.gather(prompts, indices[:, 0]))
+            updated = map(tf.tensor_scatter_nd_update, done, [indices] * len(done), best)
+            return remaining[_SLICE:], Hypotheses(*updated)
 
         shapes = (good.shape, Hypotheses(*(x.shape for x in self._result)))
         return tf.while_loop(lambda left, _: tf.size(left) > 0, answer, (good, blank), shapes, 1)[1]
 
-    def _reply(self, found: Hypotheses, rows: Rows, as_ids: bool) -> dict[str, tf.Tensor]:
-        real, status = tf.sequence_mask(found.lengths, self.width), rows.status
+    def _reply(self, best: Hypotheses, rows: Rows, as_ids: bool) -> dict[str, tf.Tensor]:
+        real, status = tf.sequence_mask(best.lengths, self.width), rows.status
         unread, unwritten = self.unknown_ids
         if not as_ids and unread:
-            remarks = first_trouble(
+            remarks = base.first_status(
                 (tf.reduce_any(rows.source[..., None] == unread, [1, 2]), UNREAD),
-                (tf.reduce_any(real & (found.tokens == unwritten), axis=1), UNWRITTEN),
+                (tf.reduce_any(real & (best.tokens == unwritten), axis=1), UNWRITTEN),
             )
             status = tf.where(status == OK, remarks, status)
         # The server would write NaN into its JSON, and no client of the batch could parse that.
-        finite = tf.math.is_finite(found.scores)
-        status = tf.where(found.at_limit, AT_LIMIT, status)
+        finite = tf.math.is_finite(best.scores)
+        status = tf.where(best.at_limit, AT_LIMIT, status)
         reply = {
-            "score": tf.where(finite, found.scores, 0.0),
+            "score": tf.where(finite, best.scores, 0.0),
             "status": tf.where(finite, status, "the model's score is not finite"),
         }
         if as_ids:
-            ids = tf.where(real, found.tokens, self.processor.config.pad_id)
-            return reply | {"ids": ids, "length": found.lengths}
-        return reply | {"text": self._graph.decode(tf.ragged.boolean_mask(found.tokens, real))}
+            ids = tf.where(real, best.tokens, self.processor.config.pad_id)
+            return reply | {"ids": ids, "length": best.lengths}
+        return reply | {"text": self._graph.decode(tf.ragged.boolean_mask(best.tokens, real))}
 
 
 def _with_caveats(reply: dict[str, tf.Tensor], caveats: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -225,7 +215,7 @@ def _with_caveats(reply: dict[str, tf.Tensor], caveats: tf.Tensor) -> dict[str, 
 
 
 def _with_any_languages(pipeline: Pipeline) -> Pipeline:
-    """The check needs some to ask for."""
+    """Returns a copy with arbitrary languages chosen, because the probes must request some."""
     tokenizer, copied = pipeline.tokenizer, copy.copy(pipeline)
     codes = dict(zip(unchosen(tokenizer), tokenizer.languages, strict=False))
     copied.stored = dataclasses.replace(

@@ -1,1 +1,1 @@
-"""Each processor again, in the ops that TF Serving has."""
+"""The processors, reimplemented in the TensorFlow ops that TF Serving has."""

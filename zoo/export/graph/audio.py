@@ -11,7 +11,7 @@ import tensorflow as tf
 from zoo.data.audio.read import LOUDEST, MIN_RATE, OPPOSED, SAMPLE_RATE
 from zoo.data.processors.audio import AudioProcessor
 from zoo.export.graph import base, caveats, tokenizers
-from zoo.export.graph.base import EMPTY, OK, Rows, first_trouble
+from zoo.export.graph.base import EMPTY, OK, Rows, first_status
 
 MAX_RATE = 192_000
 _PCM, _EXTENSIBLE = 1, 0xFFFE
@@ -20,15 +20,15 @@ _ZERO_CROSSINGS = 16  # on each side of the resampling filter
 
 
 def decode(wav: tf.Tensor, max_seconds: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """16 kHz mono samples and a status. There are no samples unless the status is `ok`."""
-    form, data = _slice(wav, *_chunk(wav, b"fmt ")), _samples(wav)
-    encoding, channels, bits = (_number(form, at, 2) for at in (0, 2, 14))
-    encoding = tf.where(encoding == _EXTENSIBLE, _number(form, 24, 2), encoding)
-    rate = _number(form, 4, 4)
+    """Returns a WAV file's 16 kHz mono samples (none unless the status is `ok`) and its status."""
+    header, data = _slice(wav, *_chunk(wav, b"fmt ")), _samples(wav)
+    encoding, channels, bits = (_number(header, at, 2) for at in (0, 2, 14))
+    encoding = tf.where(encoding == _EXTENSIBLE, _number(header, 24, 2), encoding)
+    rate = _number(header, 4, 4)
     frames = tf.cast(tf.strings.length(data), tf.int64) // tf.maximum(2 * channels, 1)
     is_wav = (_slice(wav, 0, 4) == b"RIFF") & (_slice(wav, 8, 4) == b"WAVE") & (channels > 0)
 
-    status = first_trouble(
+    status = first_status(
         (wav == b"", EMPTY),
         (~is_wav, "not a WAV file"),
         ((encoding != _PCM) | (bits != 16), "not 16-bit PCM"),
@@ -47,7 +47,8 @@ def decode(wav: tf.Tensor, max_seconds: int) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _samples(wav: tf.Tensor) -> tf.Tensor:
-    """The data chunk; with all that follows if that is no chunk, as after a recorder's crash."""
+    """Returns the data chunk. If no valid chunk follows it, as after a recorder's crash, the
+    chunk's size is taken to be wrong, and the rest of the file is included."""
     at, size = _chunk(wav, b"data")
     after = _slice(wav, at + size + size % 2, 4)
     is_end = tf.strings.regex_full_match(after, r"(?s)[\w ]{4}|(ID3|TAG).|")
@@ -55,7 +56,7 @@ def _samples(wav: tf.Tensor) -> tf.Tensor:
 
 
 def _mixed(samples: tf.Tensor) -> tf.Tensor:
-    """As in `zoo.data.audio`, a channel that is wired the wrong way round is inverted first."""
+    """Mixes to mono. As in `zoo.data.audio`, a channel of opposite polarity is inverted first."""
     centred = samples - tf.reduce_mean(samples, axis=0)
     power = tf.reduce_sum(tf.square(centred), axis=0)
     shared = tf.reduce_sum(centred * tf.gather(centred, [tf.argmax(power)], axis=1), axis=0)
@@ -64,7 +65,7 @@ def _mixed(samples: tf.Tensor) -> tf.Tensor:
 
 
 def _resample(samples: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
-    """Windowed-sinc interpolation, one tap at a time so that memory stays that of the output."""
+    """Resamples by windowed sinc, one tap at a time, so that memory is only the output's size."""
     # The filter passes 95% of what the lower of the two rates can hold.
     cutoff = 0.95 * tf.minimum(1.0, SAMPLE_RATE / tf.cast(rate, tf.float32))
     reach = tf.cast(tf.math.ceil(_ZERO_CROSSINGS / cutoff), tf.int64)
@@ -85,7 +86,7 @@ def _resample(samples: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
 
 
 def _chunk(wav: tf.Tensor, name: bytes) -> tuple[tf.Tensor, tf.Tensor]:
-    """The place and size of the body of the first chunk of this name; if none, past the end."""
+    """Returns the body's offset and size for the first chunk `name`, or an offset past the end."""
 
     def next_chunk(at: tf.Tensor) -> list[tf.Tensor]:
         size = _number(wav, at + 4, 4)
@@ -101,13 +102,13 @@ def _chunk(wav: tf.Tensor, name: bytes) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _number(content: tf.Tensor, at: tf.Tensor, size: int) -> tf.Tensor:
-    """A little-endian unsigned integer; bytes past the end count as zeros."""
+    """Reads a little-endian unsigned integer. Bytes past the end count as zeros."""
     digits = tf.io.decode_raw(_slice(content, at, size), tf.uint8, fixed_length=size)
     return tf.reduce_sum(tf.cast(digits, tf.int64) * [256**i for i in range(size)])
 
 
 def _slice(content: tf.Tensor, at: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    """As in Python: `substr` alone raises past the end."""
+    """Slices bytes with clamping, as Python does, because `substr` raises past the end."""
     length = tf.cast(tf.strings.length(content), tf.int64)
     start = tf.minimum(tf.cast(at, tf.int64), length)
     return tf.strings.substr(content, start, tf.minimum(tf.cast(size, tf.int64), length - start))
@@ -128,9 +129,9 @@ def in_graph(processor: AudioProcessor) -> base.GraphProcessor:
     def read_waveforms(waveform: tf.Tensor, length: tf.Tensor) -> Rows:
         samples = waveform[:, :most]
         samples = tf.where(tf.sequence_mask(length, tf.shape(samples)[1]), samples, 0.0)
-        in_range = tf.reduce_all(tf.abs(samples) <= LOUDEST, axis=1)  # NaN is not.
-        status = base.first_trouble(
-            base.misfit(waveform, length),
+        in_range = tf.reduce_all(tf.abs(samples) <= LOUDEST, axis=1)  # False for NaN
+        status = base.first_status(
+            base.bad_length(waveform, length),
             (length == 0, base.EMPTY),
             (length > most, f"too long: over {seconds} s"),
             (~in_range, "samples must lie near [-1, 1]"),

@@ -1,4 +1,5 @@
-"""No row may raise: the server merges requests into batches, and would fail them all."""
+"""The statuses and request readers that all graph processors share. A bad row gets a status and
+must never raise, because the server merges requests into batches, and would fail them all."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -13,33 +14,33 @@ DEFAULT, TOKEN_IDS = "serving_default", "token_ids"
 OK, EMPTY = "ok", "empty"
 AT_LIMIT = "output stops at the length limit"
 UNREAD, UNWRITTEN = "the model cannot read a character", "the model cannot write a character"
-REMARKS = (AT_LIMIT, UNREAD, UNWRITTEN)  # A row with one of these still has its text.
-# With one of these a row has its text too, but the command may give another: see `caveats.py`.
+REMARKS = (AT_LIMIT, UNREAD, UNWRITTEN)  # A row with a remark still has its text.
+# A row with a caveat has its text too, but the `zoo` command's may differ: see `caveats.py`.
 MARKUP = "markup is not protected"
 SENTENCES = "sentences may be split otherwise than by the command"
 UNFILTERED = "a long pause, faint speech or noise is not filtered"
 NOT_RETRIED = "a doubtful text is not decoded again"
 CAVEATS = (MARKUP, SENTENCES, UNFILTERED, NOT_RETRIED)
-SPACE = r"[\pZ\s\v\x1c-\x1f\x{85}]+"  # what Python's `str.split` parts at
+SPACE = r"[\pZ\s\v\x1c-\x1f\x{85}]+"  # the whitespace of Python's `str.split`
 
-Trouble = tuple[tf.Tensor, str]
+StatusRule = tuple[tf.Tensor, str]  # a condition for each row, and the status where it holds
 
 
 class Rows(NamedTuple):
-    """What a reader makes of a request. Only rows whose status is `ok` need make sense."""
+    """A request as the model's inputs. Only the rows whose status is `ok` need to be valid."""
 
     source: tf.Tensor  # [batch, width]: padded token ids, or samples
     lengths: tf.Tensor
     status: tf.Tensor
-    prompt: tf.Tensor | tuple = ()  # [batch, n], if the rows have their own
+    prompt: tf.Tensor | tuple = ()  # [batch, n], if each row has its own prompt
 
 
 class Reader(NamedTuple):
     """A kind of request: its inputs, each with the batch on axis 0, and how to read them.
 
-    `request(items)` gives those inputs for some of the processor's items, and then an empty row.
-    `split(*inputs)`, if given, makes several rows of each: see `graph.sentences.split`.
-    `caveats(*inputs)`, if given, is the status of each row that would otherwise be `ok`.
+    `request(items)` builds those inputs from the processor's items, followed by an empty row.
+    `split(*inputs)`, if given, splits each row into several: see `graph.sentences.split`.
+    `caveats(*inputs)`, if given, returns the status of each row that would otherwise be `ok`.
     """
 
     inputs: Sequence[tf.TensorSpec]
@@ -52,13 +53,14 @@ class Reader(NamedTuple):
 class GraphProcessor(NamedTuple):
     """A reader for each signature, `decode(ids [batch, (tokens)])`, and their tables.
 
-    `caveats(rows, log_probs)`, if given, is the status of each row that would otherwise be `ok`.
+    `caveats(rows, log_probs)`, if given, returns the status of rows that would otherwise be `ok`.
     """
 
     readers: dict[str, Reader]
     decode: Callable[[tf.RaggedTensor], tf.Tensor]
     tables: Any
-    unknown_ids: tuple[Sequence[int], int] = ((), -1)  # the source's; the one that `decode` marks
+    # The source ids that stand for unreadable characters, and the output's unknown id.
+    unknown_ids: tuple[Sequence[int], int] = ((), -1)
     caveats: Callable[[Rows, tf.Tensor], tf.Tensor] | None = None
 
 
@@ -70,7 +72,7 @@ def string_reader(name: str, read: Callable[..., Rows], as_bytes: Callable = str
 
 
 def padded_reader(name: str, dtype: str, read: Callable[..., Rows], as_row: Callable) -> Reader:
-    """For rows of any width, and their lengths: the server pads with whatever value comes first."""
+    """Makes a reader of padded rows. It needs lengths, as the server pads with arbitrary values."""
 
     def request(items: Sequence[Any]) -> list[np.ndarray]:
         rows: list[Any] = [*map(as_row, items), []]
@@ -80,22 +82,22 @@ def padded_reader(name: str, dtype: str, read: Callable[..., Rows], as_row: Call
     return Reader(inputs, read, request)
 
 
-def first_trouble(*troubles: Trouble) -> tf.Tensor:
-    """For each row, the message of the first condition that holds, or else `ok`."""
+def first_status(*rules: StatusRule) -> tf.Tensor:
+    """Returns, for each row, the status of the first rule whose condition holds, or else `ok`."""
     status = tf.constant(OK)
-    for holds, message in reversed(troubles):
+    for holds, message in reversed(rules):
         status = tf.where(holds, message, status)
     return status
 
 
-def misfit(values: tf.Tensor, lengths: tf.Tensor) -> Trouble:
+def bad_length(values: tf.Tensor, lengths: tf.Tensor) -> StatusRule:
     return (lengths < 0) | (lengths > tf.shape(values)[1]), "length does not fit the row"
 
 
 def readable(
     text: tf.Tensor, room: int, most_bytes: int = 2**20
-) -> tuple[tf.Tensor, list[Trouble]]:
-    """The rows, with those emptied that a tokenizer must not see; and why each was."""
+) -> tuple[tf.Tensor, list[StatusRule]]:
+    """Blanks the rows that are too large or not UTF-8. Returns the text, and rules that say why."""
     is_huge = tf.strings.length(text) > most_bytes
     text = tf.where(is_huge, "", text)
     is_utf8 = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8") == text
@@ -103,11 +105,11 @@ def readable(
 
 
 def framed(
-    ids: tf.RaggedTensor, before: Any, after: Any, room: int, pad_id: int, *troubles: Trouble
+    ids: tf.RaggedTensor, before: Any, after: Any, room: int, pad_id: int, *rules: StatusRule
 ) -> Rows:
-    """Each row's ids between those that the model always reads."""
+    """Puts each row's ids between the fixed ids `before` and `after`, pads, and sets the status."""
     lengths, count, inner = ids.row_lengths(), ids.nrows(tf.int32), ids.shape[2:]
-    status = first_trouble(*troubles, (lengths == 0, EMPTY), (lengths > room, _too_long(room)))
+    status = first_status(*rules, (lengths == 0, EMPTY), (lengths > room, _too_long(room)))
     before, after = (
         tf.repeat(np.array(x, "int32").reshape(1, -1, *inner), count, 0) for x in (before, after)
     )

@@ -1,7 +1,7 @@
-"""Finds the rows that an export may answer otherwise than the command, so that none is `ok`.
+"""Flags the rows whose reply may differ from the `zoo` command's, so that none of them is `ok`.
 
-The graph lacks the pipeline's markup handling, its sentence splitter and its voice detector. Each
-pattern for text matches all that the pipeline would act on, and a little more. Audio can only be
+The graph lacks the pipeline's markup handling, sentence splitter and voice activity detection. Each
+text pattern matches everything that the pipeline would act on, and a little more. Audio can only be
 judged by its loudness.
 """
 
@@ -21,19 +21,19 @@ _MARKUP = (
     r"(?i:://|www\.|mailto:)|\S\.\pL\pL|(?:^|[\s(])(?:\.*/\S|--\pL)",  # URLs, files, paths, flags
     r"(?m:^\s*(?:(?:#+|[-+•]|\pN+[.)])\s|---|\+\+\+|:::))",  # headings, lists and front matter
     r"\t\P{Ll}|\t[^\n]*\t|^(?:  |\t)|  $",  # columns, indents and Markdown's line break
-    r"(?m:^[^\pL\pN\n]*[^\pL\pN\s][^\pL\pN\n]*$)",  # a line of signs alone, which is kept as it is
+    r"(?m:^[^\pL\pN\n]*[^\pL\pN\s][^\pL\pN\n]*$)",  # a line of only symbols, which is copied
 )
-# Emoji, raised digits and private characters.
+# Emoji, superscripts, subscripts, fractions and private-use characters.
 _SIGNS = (
     r"[\p{Extended_Pictographic}\p{Regional_Indicator}\u20e3"
     r"\p{dt=Super}\p{dt=Sub}\p{dt=Fraction}\p{Co}]"
 )
-# The pipeline joins such lines into one sentence, where the graph cuts at every line break.
+# The pipeline joins wrapped lines into one sentence, whereas the graph cuts at every line break.
 _WRAPPED = r",\s*\n|\n *\p{Ll}|\n[^\S\n]*[^\S\n ]"
-# Spaces that only the pipeline knows as such, unless they merely part two words.
+# Whitespace that only the pipeline recognises, unless it merely separates two words.
 _ODD_SPACE = r"[\v\f\x1c-\x1f\x{85}]|\r[^\n]|(?:^|[^\pL\pN])[^\PZ ]|[^\PZ ](?:$|[^\pL\pN])"
 
-# These follow the pipeline's `windows.py`, with a margin.
+# These thresholds follow `zoo/inference/speech/windows.py`, with a margin.
 _FRAME = 512  # samples
 _LONG_PAUSE = 56  # frames: 1.8 s
 _FAINT_SHARE, _FAINT_LEVEL, _SILENT_LEVEL = 1 / 8, 0.008, 1e-5
@@ -41,8 +41,8 @@ _DOUBTFUL = -1.0  # the mean log-probability below which the pipeline decodes ag
 
 
 def of_audio(processor: AudioProcessor, rows: base.Rows, log_probs: tf.Tensor) -> tf.Tensor:
-    """The status of each row of samples, given the mean log-probability of its text."""
-    # One spare frame, so that no reduction is over nothing.
+    """Returns the status of each row of samples, given the mean log-probability of its text."""
+    # One extra frame ensures that no reduction runs over an empty axis.
     frames = tf.signal.frame(tf.pad(rows.source, [[0, 0], [0, _FRAME]]), _FRAME, _FRAME)
     is_real = tf.sequence_mask(rows.lengths // _FRAME, tf.shape(frames)[1])
     levels = tf.where(is_real, tf.math.reduce_std(frames, axis=2), 0.0)  # [batch, frames]
@@ -51,10 +51,10 @@ def of_audio(processor: AudioProcessor, rows: base.Rows, log_probs: tf.Tensor) -
 
     is_quiet = tf.cast(is_real & (levels < _FAINT_SHARE * loudest[:, None]), tf.int32)
     quiet_so_far = tf.cumsum(tf.pad(is_quiet, [[0, 0], [_LONG_PAUSE, 0]]), axis=1)
-    quiet_of_late = quiet_so_far[:, _LONG_PAUSE:] - quiet_so_far[:, :-_LONG_PAUSE]
-    has_pause = tf.reduce_any(quiet_of_late == _LONG_PAUSE, axis=1)
+    quiet_in_window = quiet_so_far[:, _LONG_PAUSE:] - quiet_so_far[:, :-_LONG_PAUSE]
+    has_pause = tf.reduce_any(quiet_in_window == _LONG_PAUSE, axis=1)
     is_faint_or_steady = (loudest < _FAINT_LEVEL) | (loudest < 1.3 * mean)
-    return base.first_trouble(
+    return base.first_status(
         ((loudest > _SILENT_LEVEL) & (has_pause | is_faint_or_steady), base.UNFILTERED),
         ((log_probs < _DOUBTFUL) & processor.prompter.invents, base.NOT_RETRIED),
     )
@@ -63,27 +63,27 @@ def of_audio(processor: AudioProcessor, rows: base.Rows, log_probs: tf.Tensor) -
 def of_text(
     processor: TextProcessor, language: str | None, text: tf.Tensor, *_: tf.Tensor
 ) -> tf.Tensor:
-    """The status of each row of `text`, whose `language` may be unknown."""
-    text, _troubles = base.readable(text, 0)
-    own = text
+    """Returns the status of each row of `text`. `language` is None if it is unknown."""
+    text, _rules = base.readable(text, 0)
+    body = text
     is_prose = tf.fill(tf.shape(text), processor.is_prose)
     is_split = tf.fill(tf.shape(text), False)
     if processor.instruction and not processor.is_prose:
         # The pipeline handles a line that starts with T5's `translate ...:` as prose.
         is_prose = _contains(text, f"^{processor.instruction}")
         is_prose &= ~_contains(text, r"^\s*(?i:summari)")
-        own = tf.strings.regex_replace(text, f"^{processor.instruction}", "")
-        own = tf.strings.strip(own)
-        is_split = _has_inner_end(own) | _contains(own, r"\n")
+        body = tf.strings.regex_replace(text, f"^{processor.instruction}", "")
+        body = tf.strings.strip(body)
+        is_split = _has_inner_end(body) | _contains(body, r"\n")
     elif processor.splits:
         is_split = _has_inner_end(_without_plain_stops(text) if language == "en" else text)
         is_split |= _contains(text, _WRAPPED)
     elif processor.is_prose:
         is_split = _contains(text, r"\n")
     signs = _character_class(_SIGNS)
-    has_markup = _contains(own, "|".join([*_MARKUP, signs]))
+    has_markup = _contains(body, "|".join([*_MARKUP, signs]))
     has_markup |= _contains(text, r"^\s*>>")
-    return base.first_trouble(
+    return base.first_status(
         (is_prose & has_markup, base.MARKUP),
         (is_prose & (is_split | _contains(text, _ODD_SPACE)), base.SENTENCES),
     )
@@ -94,7 +94,7 @@ def _without_plain_stops(text: tf.Tensor) -> tf.Tensor:
     rewrites = [
         (rf"((?:^|[\s(])(?:{ABBREVIATIONS}))\.( +\pL| +\pN)", r"\1\2"),  # Mr. J. Smith
         (r"([0-9])\.([0-9])", r"\1\2"),
-        (rf"((?:^|[\s-]){SHORT_FORMS})\.", r"\1 ."),  # These stay, and must not match below.
+        (rf"((?:^|[\s-]){SHORT_FORMS})\.", r"\1 ."),  # Hides these from the next rule.
         (rf"""((?:^|[\s-]){LAST_WORD})[.!?](["\x{{201d}})]? +["\x{{201c}}(]?\p{{Lu}})""", r"\1\2"),
     ]
     for pattern, rewrite in rewrites:
@@ -104,7 +104,7 @@ def _without_plain_stops(text: tf.Tensor) -> tf.Tensor:
 
 
 def _has_inner_end(text: tf.Tensor) -> tf.Tensor:
-    """Whether a line goes on after a character that may end a sentence."""
+    """Returns whether a line continues after a character that may end a sentence."""
     ends = _character_class(r"[\p{Sentence_Terminal}\u2026]")
     last_end = rf"""(?m:{ends}+["'\p{{Pe}}\p{{Pf}}]*[ \r]*$)"""
     return _contains(tf.strings.regex_replace(text, last_end, ""), ends)
@@ -116,7 +116,7 @@ def _contains(text: tf.Tensor, pattern: str) -> tf.Tensor:
 
 @functools.cache
 def _character_class(pattern: str) -> str:
-    """The same class in RE2's syntax, which lacks these Unicode properties."""
+    """Rewrites a character class as ranges, because RE2 lacks these Unicode properties."""
     every_character = "".join(map(chr, range(sys.maxunicode + 1)))
     runs = (run[0] for run in regex.finditer(f"{pattern}+", every_character))
     return "[" + "".join(rf"\x{{{ord(run[0]):x}}}-\x{{{ord(run[-1]):x}}}" for run in runs) + "]"

@@ -11,13 +11,14 @@ from zoo.inference.engine import stack
 
 
 def in_graph(processor: FeatureProcessor) -> base.GraphProcessor:
-    tokenizer, spec = tokenizers.in_graph(processor.tokenizer, False), processor.inputs["source"]
+    tokenizer = tokenizers.in_graph(processor.tokenizer, encodes=False)
+    spec = processor.inputs["source"]
 
     def read(features: tf.Tensor, length: tf.Tensor) -> base.Rows:
         values = features[:, : spec.longest]
         values = tf.where(tf.sequence_mask(length, tf.shape(values)[1])[..., None], values, 0.0)
-        status = base.first_trouble(
-            base.misfit(features, length),
+        status = base.first_status(
+            base.bad_length(features, length),
             (length == 0, base.EMPTY),
             (length > spec.longest, f"too long: over {spec.longest} steps"),
             (~tf.reduce_all(tf.math.is_finite(values), [1, 2]), "a value is not finite"),

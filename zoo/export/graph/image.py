@@ -1,17 +1,17 @@
-"""A picture's bytes as upright RGB, in TensorFlow ops. No bytes may make them raise."""
+"""Decodes a picture's bytes to upright RGB in TensorFlow ops, which must not raise on any input."""
 
 import tensorflow as tf
 
 from zoo.export.graph import base
 
-MOST_PIXELS = 64_000_000  # The server holds each as 16 bytes while it scales it.
+MOST_PIXELS = 64_000_000  # The server needs 16 bytes a pixel while it scales a picture.
 _UNKNOWN, _DAMAGED = "not a JPEG, PNG or WebP picture", "the picture is damaged"
-# EXIF's entry for the orientation up to its value's low byte, in each order of bytes.
+# The bytes of EXIF's orientation entry that precede its value's low byte: big- and little-endian.
 _ORIENTATIONS = (b"\x01\x12\0\x03\0\0\0\x01\0", b"\x12\x01\x03\0\x01\0\0\0")
 
 
 def decode(content: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """`[height, width, 3]` in uint8, and the status. Unless that is `ok`, it is one pixel."""
+    """Returns uint8 `[height, width, 3]` (one pixel unless the status is `ok`) and a status."""
     head = tf.strings.substr(content + bytes(32), 0, 32)
     numbers = tf.cast(tf.io.decode_raw(head, tf.uint8), tf.int64)
     is_jpeg, is_png, is_webp = (
@@ -21,7 +21,7 @@ def decode(content: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     _, jpeg = _attempt(tf.image.extract_jpeg_shape, content, tf.zeros([3], tf.int32))
     png = [_number(numbers[at : at + 4][::-1]) for at in (16, 20)]
     sides = tf.where(is_jpeg, tf.cast(jpeg[:2], tf.int64), tf.where(is_png, png, _webp(numbers)))
-    status = base.first_trouble(
+    status = base.first_status(
         (content == b"", base.EMPTY),
         (~(is_jpeg | is_png | is_webp), _UNKNOWN),
         (tf.reduce_prod(tf.cast(sides, tf.float64)) > MOST_PIXELS, f"over {MOST_PIXELS:,} pixels"),
@@ -37,7 +37,7 @@ def decode(content: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         def png() -> tf.Tensor:
             return _on_white(tf.io.decode_png(content, 4))
 
-        def webp() -> tf.Tensor:  # It gives only the channels that the file has.
+        def webp() -> tf.Tensor:  # This decoder returns only the channels that the file has.
             image = tf.io.decode_image(content, expand_animations=False)
             return tf.cond(tf.shape(image)[2] == 4, lambda: _on_white(image), lambda: image)
 
@@ -55,18 +55,19 @@ def _on_white(image: tf.Tensor) -> tf.Tensor:
 
 
 def _attempt(function: object, content: tf.Tensor, otherwise: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    """Whether `function(content)` works, and its result. Only a data set catches an op's error."""
+    """Returns whether `function(content)` succeeds, and its result or `otherwise`. It runs in a
+    `tf.data.Dataset`, because nothing else in a graph can catch an op's error."""
     results = tf.data.Dataset.from_tensors(content).map(function).ignore_errors()
     return results.reduce((False, otherwise), lambda _, result: (True, result))
 
 
 def _number(digits: tf.Tensor) -> tf.Tensor:
-    """From its bytes, lowest first."""
+    """Reads an integer from its little-endian bytes."""
     return tf.reduce_sum(digits * 256 ** tf.range(tf.size(digits, tf.int64)))
 
 
 def _webp(head: tf.Tensor) -> tf.Tensor:
-    """The two sides, from whichever kind of chunk comes first: extended, lossless or lossy."""
+    """Returns a WebP's width and height from its first chunk: extended, lossless or lossy."""
     packed = _number(head[21:25])
     extended = [_number(head[at : at + 3]) + 1 for at in (24, 27)]
     lossless = [packed % 2**14 + 1, packed // 2**14 % 2**14 + 1]
@@ -75,14 +76,14 @@ def _webp(head: tf.Tensor) -> tf.Tensor:
 
 
 def _upright(image: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
-    """By the first entry for the orientation: a later one is the thumbnail's."""
+    """Applies the first EXIF orientation entry. Any later entry belongs to the thumbnail."""
     halves = [tf.strings.split(content + x + b"\x01", x, maxsplit=1) for x in _ORIENTATIONS]
     first, second = (tf.strings.length(parts[0]) for parts in halves)
     rest = tf.where(first < second, halves[0][1], halves[1][1])
-    turn = tf.cast(tf.io.decode_raw(tf.strings.substr(rest, 0, 1), tf.uint8)[0], tf.int32)
+    orientation = tf.cast(tf.io.decode_raw(tf.strings.substr(rest, 0, 1), tf.uint8)[0], tf.int32)
 
-    def among(*turns: int) -> tf.Tensor:
-        return tf.reduce_any(turn == turns)
+    def among(*values: int) -> tf.Tensor:
+        return tf.reduce_any(orientation == values)
 
     image = tf.cond(among(5, 6, 7, 8), lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
     return tf.reverse(image, tf.where([among(3, 4, 7, 8), among(2, 3, 6, 7)])[:, 0])

@@ -26,7 +26,7 @@ Reply = dict[str, tf.Tensor]
 
 
 def split(text: tf.Tensor, *others: tf.Tensor) -> tuple[list[tf.Tensor], Callable[[Reply], Reply]]:
-    """The inputs with a row for each sentence, and what joins the replies to those."""
+    """Returns the inputs with one row for each sentence, and a function that joins the replies."""
     readable, _ = base.readable(text, 0)
     marked = tf.strings.regex_replace(readable, _CUT, " ")
     marked = tf.strings.regex_replace(marked, f"^{base.SPACE}|{base.SPACE}$", "")
@@ -34,7 +34,7 @@ def split(text: tf.Tensor, *others: tf.Tensor) -> tuple[list[tf.Tensor], Callabl
         marked = tf.strings.regex_replace(marked, pattern, rf"\1{_CUT}\2{_CUT}\3")
     for pattern in _NO_ENDS * 2:
         marked = tf.strings.regex_replace(marked, pattern, r"\1\2\3")
-    # A row that is bad already goes on whole, for the reader to say so.
+    # An unreadable row is passed on unsplit, so that the reader reports its status.
     is_bad = readable != text
     parts = tf.strings.split(tf.where(is_bad, "", marked) + _CUT, _CUT)
     too_many = parts.row_lengths() > 2 * MOST_SENTENCES
@@ -45,7 +45,7 @@ def split(text: tf.Tensor, *others: tf.Tensor) -> tuple[list[tf.Tensor], Callabl
     def join(reply: Reply) -> Reply:
         status, count = reply["status"], tf.size(rows)
         is_answered = tf.reduce_any(status[:, None] == [base.OK, *base.REMARKS], axis=1)
-        # The first status of the worst kind. If a sentence got no text, its row gets none.
+        # A row takes the first of its worst statuses, and has no text if any sentence has none.
         ranks = (tf.cast(is_answered, tf.int32) + tf.cast(status == base.OK, tf.int32)) * count
         worst = tf.math.segment_min(ranks + tf.range(count), rows)
         is_whole = (worst >= count) & ~too_many

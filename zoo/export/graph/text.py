@@ -18,29 +18,28 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
     frame = (processor.lead, processor.tail, processor.room, config.pad_id)
 
     def read_text(text: tf.Tensor) -> base.Rows:
-        text, troubles = base.readable(text, processor.room, tokenizer.most_bytes)
-        troubles.append((tf.strings.regex_full_match(text, f"({base.SPACE})?"), base.EMPTY))
+        text, rules = base.readable(text, processor.room, tokenizer.most_bytes)
+        rules.append((tf.strings.regex_full_match(text, f"({base.SPACE})?"), base.EMPTY))
         if processor.is_prose:
             text = tf.strings.regex_replace(text, f"^{base.SPACE}|{base.SPACE}$", "")
-        for bracket, escaped in ESCAPES.items() if processor.task == "parsing" else ():
-            text = tf.strings.regex_replace(text, re.escape(bracket), escaped)
-        return base.framed(tokenizer.encode(processor.joint + text), *frame, *troubles)
+        if processor.task == "parsing":
+            for bracket, escaped in ESCAPES.items():
+                text = tf.strings.regex_replace(text, re.escape(bracket), escaped)
+        return base.framed(tokenizer.encode(processor.joint + text), *frame, *rules)
 
     def read_ids(ids: tf.Tensor, length: tf.Tensor) -> base.Rows:
-        # Other tokenizers add the start and end tokens themselves.
+        # Drop any start and end tokens that the client's tokenizer added, since `framed` adds them.
         places = tf.range(tf.shape(ids)[1])
-        left = length[:, None] - places
-        real = (left > 1) | ((left == 1) & ((ids != config.end_id) | config.is_language_model))
+        remaining = length[:, None] - places
+        keeps_last = (ids != config.end_id) | config.is_language_model
+        real = (remaining > 1) | ((remaining == 1) & keeps_last)
         for place, token in enumerate(processor.tokenizer.source_start[:1]):
             real &= (places != place) | (ids != token)
-        foreign = (
-            (ids < 0)
-            | (ids >= (config.source_vocabulary_size or config.vocabulary_size))
-            | (ids == config.pad_id)
-        )
-        unknown = tf.reduce_any(real & foreign, axis=1), "an id is padding or out of range"
-        own = tf.ragged.boolean_mask(ids, real)
-        return base.framed(own, *frame, base.misfit(ids, length), unknown)
+        vocabulary_size = config.source_vocabulary_size or config.vocabulary_size
+        invalid = (ids < 0) | (ids >= vocabulary_size) | (ids == config.pad_id)
+        bad_id = tf.reduce_any(real & invalid, axis=1), "an id is padding or out of range"
+        content = tf.ragged.boolean_mask(ids, real)
+        return base.framed(content, *frame, base.bad_length(ids, length), bad_id)
 
     texts = base.string_reader("text", read_text)._replace(
         split=sentences.split if processor.splits else None,
@@ -50,8 +49,8 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
         base.DEFAULT: texts,
         base.TOKEN_IDS: base.padded_reader("ids", "int32", read_ids, processor.ids),
     }
-    how = {"unknown": UNKNOWN} if processor.strips else {"strip": False}
-    decode = functools.partial(tokenizer.decode, **how)
+    decode_options = {"unknown": UNKNOWN} if processor.strips else {"strip": False}
+    decode = functools.partial(tokenizer.decode, **decode_options)
     if languages.starts(processor.tokenizer):
         readers["languages"] = _with_languages(readers[base.DEFAULT], processor)
     unknown_ids = sorted(processor.unread_ids), processor.writer.unknown_id
@@ -59,7 +58,7 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
 
 
 def _with_languages(plain: base.Reader, processor: TextProcessor) -> base.Reader:
-    """Each row's own languages take the places of the processor's."""
+    """Returns a reader that takes language codes in each row, which override the processor's."""
     tokenizer, names = processor.tokenizer, [f"{side}_language" for side in languages.SIDES]
     known = [code.lower() for code in tokenizer.languages]
 
@@ -67,18 +66,15 @@ def _with_languages(plain: base.Reader, processor: TextProcessor) -> base.Reader
         rows, given = plain.read(text), dict(zip(languages.SIDES, codes, strict=True))
         for side, start in languages.starts(tokenizer).items():
             matches = tf.strings.lower(given[side])[:, None] == known
-            tokens = tf.reduce_max(
-                tf.where(matches, list(tokenizer.languages.values()), -1), 1, True
-            )
-            rows = rows._replace(
-                status=tf.where(tokens[:, 0] < 0, f"unknown {side}_language", rows.status)
-            )
+            matching_ids = tf.where(matches, list(tokenizer.languages.values()), -1)
+            tokens = tf.reduce_max(matching_ids, axis=1, keepdims=True)
+            status = tf.where(tokens[:, 0] < 0, f"unknown {side}_language", rows.status)
+            rows = rows._replace(status=status)
             if start == "source_start":
                 rows = rows._replace(source=tf.concat([tokens, rows.source[:, 1:]], 1))
             else:
-                rows = rows._replace(
-                    prompt=tf.concat([tokens * 0 + processor.config.begin_id, tokens], 1)
-                )
+                begin = tokens * 0 + processor.config.begin_id
+                rows = rows._replace(prompt=tf.concat([begin, tokens], 1))
         return rows
 
     def request(items: Sequence[str]) -> list[np.ndarray]:

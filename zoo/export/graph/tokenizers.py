@@ -2,12 +2,13 @@
 
 import json
 import re
-from typing import Any
+from typing import cast
 
 import tensorflow as tf
 import tensorflow_text
 
 from zoo._core.errors import ZooError
+from zoo.data.tokenizers.base import TextTokenizer
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.data.tokenizers.mapped_pieces import MappedPieces, target_side
 from zoo.data.tokenizers.sentence_pieces import UNKNOWN_SURFACE, Tokenizer
@@ -32,7 +33,7 @@ class GraphBytePairDecoder(tf.Module):
 
 
 class GraphBytePairs(GraphBytePairDecoder):
-    """Encodes too, which takes a table of the merges."""
+    """A byte-level BPE decoder that also encodes, for which it needs a table of the merges."""
 
     most_bytes = 2**15  # One endless word would take a round for each merge in the table.
 
@@ -43,19 +44,20 @@ class GraphBytePairs(GraphBytePairDecoder):
         *others, splitter = splitter.get("pretokenizers") or [splitter]
         self._added = sorted(described["added_tokens"], key=lambda x: -len(x["content"]))
         self._parts_digits = others == [{"type": "Digits", "individual_digits": True}]
-        unusual = [
+        if (
             described["normalizer"]
             or model["ignore_merges"]
-            or (others and not self._parts_digits),
-            splitter.get("add_prefix_space") or not splitter.get("use_regex"),
-        ]
-        if any([*unusual, *(x["single_word"] for x in self._added)]):
+            or (others and not self._parts_digits)
+            or splitter.get("add_prefix_space")
+            or not splitter.get("use_regex")
+            or any(token["single_word"] for token in self._added)
+        ):
             raise ZooError("an export can tokenise only as plain byte-level BPE does")
         vocabulary, size = model["vocab"], self._size
-        # A vocabulary may lack some control characters, which its own tokenizer then passes over.
+        # A vocabulary may lack some control characters, which the Python tokenizer then skips.
         singles = {x[0]: i for i, x in enumerate(tokenizer.spellings) if len(x) == 1}
         self._byte_ids = [singles.get(byte, -1) for byte in range(256)]
-        # Each pair's rank and the token that it becomes, as one number: the least merges first.
+        # A value packs a pair's rank and its merged token, so the smallest value merges first.
         merges = {
             vocabulary[left] * size + vocabulary[right]: rank * size + vocabulary[left + right]
             for rank, (left, right) in enumerate(model["merges"])
@@ -79,14 +81,14 @@ class GraphBytePairs(GraphBytePairDecoder):
         return tf.RaggedTensor.from_value_rowids(tf.cast(ids, tf.int32), rows, words.nrows())
 
     def _words(self, text: tf.Tensor) -> tf.RaggedTensor:
-        """As GPT-2's pattern splits, but for its look-ahead, which RE2 lacks."""
+        """Splits as GPT-2's pattern does, and emulates its look-ahead, which RE2 lacks."""
         names = [re.escape(token["content"]) for token in self._added]
         for token, name in zip(self._added, names, strict=True):
             before, after = (f"[{_SPACES}]*" * token[side] for side in ("lstrip", "rstrip"))
             text = tf.strings.regex_replace(text, f"{before}({name}){after}", _CUT + rb"\1" + _CUT)
         if self._parts_digits:
             text = tf.strings.regex_replace(text, r"\pN", _CUT + rb"\0" + _CUT)
-        # The last of several spaces is not theirs, but the next word's.
+        # The last space of a run belongs to the next word.
         spaces = f"([{_SPACES}])([{_SPACES}][^{_SPACES}])"
         text = tf.strings.regex_replace(text, spaces, rb"\1" + _CUT + rb"\2")
         text = tf.strings.regex_replace(text, "|".join([*names, _WORD]), rb"\0" + _CUT)
@@ -98,7 +100,7 @@ class GraphBytePairs(GraphBytePairDecoder):
 
         def merge(ids: tf.Tensor, word_of: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
             places = tf.range(tf.size(ids))
-            # Each token's merge with the one before it.
+            # Look up the merge of each token with the token before it.
             merges = self._merges.lookup(tf.roll(ids, 1, 0) * self._size + ids)
             merges = tf.where((tf.roll(word_of, 1, 0) == word_of) & (places > 0), merges, _NO_MERGE)
             best = (merges < _NO_MERGE) & (merges == _least(merges, word_of))
@@ -113,7 +115,7 @@ class GraphBytePairs(GraphBytePairDecoder):
 
 
 def _least(values: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
-    """For each value, the least in its group. The groups ascend."""
+    """Returns, for each value, the minimum of its group. `groups` must be sorted."""
     return tf.gather(tf.math.segment_min(values, groups), groups)
 
 
@@ -156,9 +158,9 @@ class GraphSentencePieces(tf.Module):
         return tf.strings.regex_replace(text, UNKNOWN_SURFACE, unknown)
 
 
-def in_graph(tokenizer: Any, encodes: bool = True) -> tf.Module:
+def in_graph(tokenizer: TextTokenizer, encodes: bool = True) -> tf.Module:
     if isinstance(tokenizer, BytePairTokenizer):
         return (GraphBytePairs if encodes else GraphBytePairDecoder)(tokenizer)
     if isinstance(tokenizer, MappedPieces):
         return GraphMappedPieces(tokenizer, encodes)
-    return GraphSentencePieces(tokenizer)
+    return GraphSentencePieces(cast(Tokenizer, tokenizer))
