@@ -1,7 +1,7 @@
 """Trains a model that gives a text one label, and writes its model folder.
 
 zoo train classification --train reviews.csv --output_dir runs/sentiment
-zoo train classification --train reviews.csv --backbone hf://distilbert/distilbert-base-uncased \
+zoo train classification --train reviews.csv --backbone hf://distilbert/distilbert-base-uncased \\
     --output_dir runs/distilbert
 """
 

@@ -1,7 +1,7 @@
 """Trains a speech recogniser from transcribed clips, or fine-tunes one, and writes its folder.
 
 zoo train speech_recognition --train clips.tsv --output_dir runs/speech
-zoo train speech_recognition --train clips.tsv --init_from openai/whisper-tiny --language en \
+zoo train speech_recognition --train clips.tsv --init_from openai/whisper-tiny --language en \\
     --output_dir runs/whisper
 """
 

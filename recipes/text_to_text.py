@@ -1,6 +1,6 @@
 """Trains a model for a task whose answer is written as a sequence, and writes its model folder.
 
-zoo train text_to_text --task summarisation --train talks.jsonl --init_from google/flan-t5-small \
+zoo train text_to_text --task summarisation --train talks.jsonl --init_from google/flan-t5-small \\
     --output_dir runs/summaries
 zoo train text_to_text --task parsing --train train.trees --output_dir runs/parser
 """

@@ -7,8 +7,8 @@ import re
 
 import pytest
 
-from tests.test_surface import PACKAGES
-
+PACKAGES = ["", ".data", ".decoding", ".explain", ".export", ".inference", ".layers", ".models"]
+PACKAGES += [".training", ".training.recipe"]
 # Keras's own protocols, which its documentation covers. A layer's class describes its `call`.
 INHERITED = {
     *("build", "get_config", "from_config", "compute_mask", "compute_output_shape"),

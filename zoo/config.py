@@ -151,7 +151,7 @@ class ModelConfig:
             raise ZooError('convolutions and positions="convolution" go together')
         if self.convolutions and (self.pad_audio or self.spec_augment):
             raise ZooError("pad_audio and spec_augment apply only to a model of spectrograms")
-        if self.writes_frames != (self.num_decoder_layers == 0):
+        if self.is_encoder_only != (self.num_decoder_layers == 0):
             raise ZooError('num_decoder_layers is 0 for decoder="none", and for no other')
         if self.head_dim is None and self.hidden_dim % self.num_heads:
             raise ZooError(f"{self.num_heads} heads do not divide hidden_dim={self.hidden_dim}")
@@ -189,7 +189,7 @@ class ModelConfig:
         return samples if self.convolutions else -(-samples // (HOP * self.first_stride * 2))
 
     @property
-    def writes_frames(self) -> bool:
+    def is_encoder_only(self) -> bool:
         """Whether the model has no decoder, and runs CTC directly on the encoder's states."""
         return self.decoder == "none"
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support import shared
 from zoo import ZooError
 from zoo.data import read_classified, read_tagged
-from zoo.data.labelled import every_label, known_as
+from zoo.data.labelled import canonical_labels, every_label
 from zoo.data.tokenizers.words import WordFeatures
 
 REVIEWS = [("a fine film", "1"), ("dull, so dull", "0"), ("素晴らしい", "1")]
@@ -81,7 +81,7 @@ def test_bad_files_name_their_line(tmp_path, name, content, message):
 def test_an_unseen_label_names_its_line(tmp_path):
     examples = read_tagged(written(tmp_path, "a.txt", "I PRON\n\nam aux\n"))
     with pytest.raises(ZooError, match=r"a\.txt:3: the label 'aux' is not in .* spell it 'AUX'"):
-        known_as("a.txt", every_label(examples), ["AUX", "PRON"])
+        canonical_labels("a.txt", every_label(examples), ["AUX", "PRON"])
 
 
 def test_windows_hold_every_word_once():

@@ -10,7 +10,7 @@ import soundfile
 from tests.support import SOUND
 from zoo import ZooError, data
 from zoo.data.corpus import Corpus, Pair
-from zoo.data.labelled import every_label, known_as
+from zoo.data.labelled import canonical_labels, every_label
 from zoo.data.splitting import held_rows
 
 
@@ -66,7 +66,7 @@ def test_two_spellings_of_a_number_or_an_accent_are_one_label(file):
     path = file("a.csv", "text,label\na,1.0\nb,1\nc,e\u0301\nd,\u00e9\ne,1.5\nf,1.50\n")
     labels = list(every_label(data.read_classified(path)))
     assert [x.name for x in labels] == ["1", "1", "\u00e9", "\u00e9", "1.5", "1.50"]
-    assert known_as(path, labels[:1], ["0.0", "1.0"])["1"] == "1.0"
+    assert canonical_labels(path, labels[:1], ["0.0", "1.0"])["1"] == "1.0"
     sets = data.read_task("multi_label", file("b.tsv", "text\tlabel\na\t1.0,2\nb\t1\n"))
     assert sets.targets == ["1 2", "1"]
 

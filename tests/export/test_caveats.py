@@ -38,7 +38,10 @@ def news_paragraphs():
 @pytest.mark.parametrize(("make", "least_ok"), [(generated, 0.05), (news_paragraphs, 0.85)])
 def test_a_text_with_no_caveat_is_cut_as_the_pipeline_cuts_it(make, least_ok, translator):
     processor, texts = copy.copy(translator.stored.processor), make()
-    processor.room, processor.spells = 1000, lambda text: True  # Those have statuses of their own.
+    processor.room, processor.can_encode = (
+        1000,
+        lambda text: True,
+    )  # Those have statuses of their own.
     is_ok = caveats.of_text(processor, "en", tf.constant(texts)).numpy() == b"ok"
     assert is_ok.mean() > least_ok
     texts = [text for text, ok in zip(texts, is_ok, strict=True) if ok]

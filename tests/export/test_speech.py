@@ -30,7 +30,7 @@ def test_the_graph_mixes_down_and_resamples_without_aliasing(rate):
 
     too_high = tone(12_000, rate) if rate > 24_000 else 0
     stereo = np.stack([2 * tone(440, rate) + too_high, np.zeros(rate)], axis=1)
-    samples, status = audio.decode(tf.constant(wav_bytes(stereo, rate, form="WAVEX")), 30)
+    samples, status = audio.decode_wav(tf.constant(wav_bytes(stereo, rate, form="WAVEX")), 30)
     assert status == "ok"
     assert_allclose(samples[100:-100], tone(440, 16_000)[100:-100], atol=1e-3)
 
@@ -41,11 +41,11 @@ def test_the_graph_reads_past_a_stale_size_and_turns_an_opposed_channel_over(dec
     content = wav_bytes(np.stack([sound, -sound], axis=1))
     content = content[:40] + declared.to_bytes(4, "little") + content[44:]
     tags = b"LIST\4\0\0\0INFO" if declared == 4 * 800 else b""
-    assert_allclose(audio.decode(tf.constant(content + tags), 30)[0], sound, atol=1e-4)
+    assert_allclose(audio.decode_wav(tf.constant(content + tags), 30)[0], sound, atol=1e-4)
 
 
 def test_no_damage_to_a_header_raises():
-    decode = tf.function(lambda content: audio.decode(content, 2))
+    decode = tf.function(lambda content: audio.decode_wav(content, 2))
     random, good = np.random.default_rng(0), wav_bytes(np.zeros(99))
     statuses = set()
     for _ in range(300):

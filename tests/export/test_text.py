@@ -84,7 +84,8 @@ def test_a_row_is_ok_only_if_the_command_gives_the_same_text(export, translator)
     known = {
         "Best regards\nAnna": "ok",
         "A dog runs to %s.": "markup is not protected",
-        "A [dog](a.md) runs.": "markup is not protected",
+        "A dog runs to www.dog.org.": "markup is not protected",
+        "A [dog](a.md) runs.": "the model cannot read a character",
         "A man meets John. He sits.": "sentences may be split otherwise than by the command",
     }
     many, few = serve(export, *(("greedy", {"text": strings(*x)}) for x in (texts, known)))

@@ -16,7 +16,7 @@ from zoo.data import Corpus, encode_pairs
 from zoo.data.corpus import Pair
 from zoo.explain import Explainer
 from zoo.export import export_litert
-from zoo.inference.pipeline import on_keras
+from zoo.inference.pipeline import switch_to_keras
 
 FOLDER = ROOT / "tests/families/bart"
 THEIRS = [json.loads(line) for line in (FOLDER / "outputs.jsonl").read_text().splitlines()]
@@ -34,7 +34,7 @@ def folder(tmp_path):
 
 
 def test_tokens_scores_and_greedy_output_equal_those_of_transformers(bart):
-    assert list(map(on_keras(bart).source_ids, TEXTS)) == [found["ids"] for found in THEIRS]
+    assert list(map(switch_to_keras(bart).source_ids, TEXTS)) == [found["ids"] for found in THEIRS]
     scores = bart.score(TEXTS, TEXTS[:1] * len(TEXTS), length_penalty=0)
     assert scores == pytest.approx([found["log_prob"] for found in THEIRS], abs=1e-3)
     assert bart(TEXTS, beam_size=1) == GREEDY
@@ -60,7 +60,7 @@ def test_an_older_layout_gives_the_same_model(folder, bart):
     for name in ("generation_config.json", "tokenizer.json"):
         (folder / name).unlink()
     older = zoo.load(folder)
-    assert on_keras(older).decoding == on_keras(bart).decoding
+    assert switch_to_keras(older).decoding == switch_to_keras(bart).decoding
     assert older.score(TEXTS, TEXTS) == pytest.approx(bart.score(TEXTS, TEXTS))
 
 
@@ -72,7 +72,10 @@ def test_it_saves_as_one_of_ours(bart, tmp_path):
 @pytest.mark.parametrize("prefix", ["", "the dog: "])
 def test_training_and_explaining_read_what_a_search_reads(prefix):
     bart = zoo.load(FOLDER, prefix=prefix)
-    stored, whole = on_keras(bart), tokenizers.Tokenizer.from_file(str(FOLDER / "tokenizer.json"))
+    stored, whole = (
+        switch_to_keras(bart),
+        tokenizers.Tokenizer.from_file(str(FOLDER / "tokenizer.json")),
+    )
     corpus = Corpus("a", [Pair(1, TEXTS[1], TEXTS[0])])
     (example,) = encode_pairs(corpus, stored.tokenizer, 2, 64, stored.prefix)
     assert example == (whole.encode(prefix + TEXTS[1]).ids, THEIRS[0]["ids"])

@@ -19,7 +19,7 @@ from zoo.decoding.program import Search
 from zoo.export import export_saved_model
 from zoo.inference import Transcriber
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import on_keras
+from zoo.inference.pipeline import switch_to_keras
 from zoo.inference.search import best_outputs
 from zoo.pretrained.families.whisper.settings import special_tokens
 from zoo.pretrained.folder import Folder
@@ -28,7 +28,7 @@ from zoo.pretrained.folder import Folder
 @pytest.mark.parametrize("name", ["wav2vec2", "wav2vec2_layer", "whisper"])
 def test_a_padded_batch_gives_what_transformers_does_for_each_clip(name):
     transcriber, expected = zoo.load(FOLDER / name), theirs(name)
-    stored, is_whisper = on_keras(transcriber), name == "whisper"
+    stored, is_whisper = switch_to_keras(transcriber), name == "whisper"
     assert stored.tokenizer.encode(TARGET if is_whisper else "It's done.") == expected["target"]
     source = pad(sounds(), (3, 26_000), 0, "float32"), np.array(list(map(len, sounds())), "int32")
     target = np.array([stored.processor.framed([])] * 3)
@@ -49,7 +49,7 @@ def test_a_whisper_with_only_the_older_files_has_the_same_tokens(tmp_path):
     (folder / "tokenizer.json").unlink()
     forced = {"forced_decoder_ids": [[1, added["<|de|>"]]]}
     (folder / "generation_config.json").write_text(json.dumps(forced))
-    older, whole = (on_keras(zoo.load(x)).processor for x in (folder, FOLDER / "whisper"))
+    older, whole = (switch_to_keras(zoo.load(x)).processor for x in (folder, FOLDER / "whisper"))
     assert older.target(TARGET) == whole.target(TARGET)
     assert older.prompt()[1] == added["<|de|>"]
 
@@ -58,7 +58,7 @@ def test_a_whisper_of_turbos_shape_warns_that_it_does_not_translate():
     folder = Folder(FOLDER / "whisper")
     shape = {"encoder_layers": 32, "decoder_layers": 4, "num_mel_bins": 128}
     tokens = special_tokens(folder, Fields(folder.fields().values | shape, "config.json"))
-    stored = dataclasses.replace(on_keras(zoo.load(folder.path)), prompter=tokens)
+    stored = dataclasses.replace(switch_to_keras(zoo.load(folder.path)), prompter=tokens)
     (found,) = Transcriber(stored).transcribe(np.zeros(9), 16_000, task="translate")
     assert "not trained to translate" in found.warnings[0]
     assert special_tokens(folder, folder.fields()).translates

@@ -21,7 +21,7 @@ from zoo.explain import Explainer
 from zoo.export import export_litert
 from zoo.export.graph import tokenizers
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import on_keras
+from zoo.inference.pipeline import switch_to_keras
 from zoo.inference.search import best_outputs
 
 FOLDER = ROOT / "tests/families/checkpoints"
@@ -47,7 +47,7 @@ def logits(translator, source, target):
 @pytest.mark.parametrize("name", NAMES)
 def test_ids_logits_and_greedy_text_equal_those_of_transformers(name):
     translator, expected = ours(name), theirs(name)
-    stored, processor = on_keras(translator), on_keras(translator).processor
+    stored, processor = switch_to_keras(translator), switch_to_keras(translator).processor
     assert stored.target_ids(TARGET) == expected["target"]
     for text, found in zip(TEXTS, expected["texts"], strict=True):
         assert stored.source_ids(text) == found["ids"]
@@ -57,20 +57,20 @@ def test_ids_logits_and_greedy_text_equal_those_of_transformers(name):
     outputs = best_outputs(translator, Search(stored.decoding), rows, RunOptions())
     lead = len(processor.prompt()) or 1
     assert [x.tokens for x in outputs] == [x["written"][lead:-1] for x in expected["texts"]]
-    texts = [processor.writer.decode(output.tokens).split() for output in outputs]
+    texts = [processor.target_tokenizer.decode(output.tokens).split() for output in outputs]
     assert texts == [found["greedy"].split() for found in expected["texts"]]
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_ids_equal_its_tokenizers_on_mixed_scripts_in_python_and_in_a_graph(name):
-    stored, lines = on_keras(ours(name)), mixed_lines()
+    stored, lines = switch_to_keras(ours(name)), mixed_lines()
     assert digest(list(map(stored.source_ids, lines))) == theirs(name)["lines"]
     graph = tokenizers.in_graph(stored.tokenizer)
     assert graph.encode(tf.constant(lines)).to_list() == stored.tokenizer.encode_all(lines)
-    written = stored.processor.writer.encode_all(lines)
+    written = stored.processor.target_tokenizer.encode_all(lines)
     decoded = graph.decode(tf.ragged.constant(written), "?").numpy()
     assert [x.decode() for x in decoded] == [
-        stored.processor.writer.decode(x, "?") for x in written
+        stored.processor.target_tokenizer.decode(x, "?") for x in written
     ]
 
 

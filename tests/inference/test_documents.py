@@ -8,7 +8,7 @@ import pytest
 
 import zoo
 from tests.support import FORMATS, lines
-from zoo.decoding.mask_predict import stutters
+from zoo.decoding.mask_predict import spurious_repeats
 from zoo.inference.text.documents import lost_numbers
 from zoo.inference.text.glossary import Glossary
 from zoo.inference.text.markup import Marks
@@ -131,7 +131,7 @@ def test_an_unknown_token_is_marked_and_warned_of(t5):
 def test_a_parallel_model_keeps_the_repeats_of_its_source():
     source = np.array([[5, 7, 7, 4, 4, 8, 8, 6, 2, 0, 0]], "int32")
     tokens = np.array([[[5, 5, 7, 7, 7, 4, 9, 9, 6]]], "int32")  # 9 translates 8.
-    surplus = np.asarray(stutters(tokens, tokens > 0, source, 0))
+    surplus = np.asarray(spurious_repeats(tokens, tokens > 0, source, 0))
     assert tokens[~surplus].tolist() == [5, 7, 7, 4, 9, 9, 6]
     assert "77" in zoo.load("multi30k-en-de-nat")("A man wearing number 77.")
 

@@ -148,7 +148,10 @@ def test_mistakes_get_one_line(lite, command, tmp_path):
         (lambda: zoo.load(precision="int4"), "must be float32 or int8"),
         (lambda: zoo.load(precision="int8", engine="graph"), "only on the engine litert"),
         (lambda: zoo.load(export, precision="float32"), "exported in int8"),
-        (lambda: zoo.load(FORMATS / "version-2/tagger", engine="litert"), "not for classifiers"),
+        (
+            lambda: zoo.load(FORMATS / "version-2/tagger", engine="litert"),
+            "cannot run a classifier",
+        ),
         (lambda: zoo.load(FORMATS / "version-1/litert", beam_size=2), "converted with beam_size"),
     ]:
         with pytest.raises(zoo.ZooError, match=message):

@@ -6,7 +6,7 @@ import zoo
 from tests.support import lines, reference_outputs, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel, Translator
-from zoo.inference.pipeline import on_keras
+from zoo.inference.pipeline import switch_to_keras
 
 NAT, CTC = "multi30k-en-de-nat", "multi30k-en-de-ctc"
 SENTENCE = "Two women in red jackets are walking along the beach."
@@ -76,7 +76,7 @@ def test_reranking_orders_by_the_autoregressive_score(nat, translator):
 def test_options_that_do_not_apply_are_refused(nat, translator):
     ctc = TextModel(toy_model(decoder="ctc"), Tokenizer.learn(["a b c"], 12))
     stranger = TextModel(toy_model(), ctc.tokenizer)
-    autoregressive, parallel = on_keras(translator), on_keras(nat)
+    autoregressive, parallel = switch_to_keras(translator), switch_to_keras(nat)
     mistakes = {
         "beam_size does not apply to a parallel model": lambda: nat("a", beam_size=4),
         "target_prefix does not apply": lambda: nat("a", target_prefix="Ein"),

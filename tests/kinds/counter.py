@@ -93,7 +93,7 @@ class Service:
         expected = {"score": [float(self.pipeline(["abc"])[0].split()[0])]}
         return [Probe("serving_default", {"text": np.array([b"abc"], object)}, expected)]
 
-    def rows(self):
+    def card_rows(self):
         return ["| `serving_default` | text | |"]
 
 

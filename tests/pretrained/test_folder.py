@@ -10,6 +10,7 @@ from tests.support import python, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel, Translator
 from zoo.pretrained.catalogue import BUNDLED
+from zoo.training import load_text_model
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def edit_config(folder, change):
 def test_saving_keeps_weights_and_defaults_and_never_overwrites_unasked(tmp_path):
     original = zoo.load(prefix="A", beam_size=2)
     original.save(tmp_path)
-    copy = zoo.load(tmp_path).stored
+    copy = load_text_model(tmp_path)
     assert (copy.prefix, copy.decoding.beam_size, copy.card) == ("A", 2, original.stored.card)
     assert all(map(np.array_equal, copy.model.get_weights(), original.model.get_weights()))
     with pytest.raises(zoo.ZooError, match="already holds"):

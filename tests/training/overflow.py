@@ -26,5 +26,5 @@ for second in (1000.0, 0.01):
         [float(model.weights[0].numpy()[0, 0]), float(model.optimizer.dynamic_scale.numpy())]
     )
 batch = {"target": np.array([[5, 2], [6, 2], [2, 0]]), "weight": np.array([3.0, 0.0, 0.5])}
-seen.append(distribution.sharer(pad_id=0)(batch)["weight"].tolist())
+seen.append(distribution.make_batch_sharder(pad_id=0)(batch)["weight"].tolist())
 print(json.dumps(seen))

@@ -3,7 +3,7 @@ import dataclasses
 import zoo
 from zoo.data import Corpus
 from zoo.data.corpus import Pair
-from zoo.inference.pipeline import on_keras
+from zoo.inference.pipeline import switch_to_keras
 from zoo.training import distil, distillation
 
 SOURCES = ["A dog runs.", "A man sits.", "Two cats sleep.", "A girl sings.", "A bird."]
@@ -15,7 +15,7 @@ def test_resumes_from_its_cache_but_never_from_another_teachers(
 ):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(distillation, "CHUNK_LINES", 2)
-    teacher = on_keras(translator)
+    teacher = switch_to_keras(translator)
     distil(teacher, Corpus("half done", CORPUS.pairs[:2]))
     assert distil(teacher, CORPUS).targets == translator(SOURCES)
     assert "2 lines came from the cache" in caplog.records[-1].message

@@ -6,7 +6,7 @@ from zoo import training
 from zoo.data import Corpus, Tokenizer
 from zoo.data.corpus import Pair
 from zoo.inference import TextModel
-from zoo.inference.pipeline import on_keras
+from zoo.inference.pipeline import switch_to_keras
 from zoo.training.distillation import spliced
 
 SENTENCES = ["a dog in the snow", "two men in a boat", "the cat on a mat"]
@@ -32,7 +32,7 @@ def test_more_sources_have_no_targets_until_the_teacher_writes_them(tmp_path, tr
     (path := tmp_path / "more.en").write_bytes(b"\xef\xbb\xbfa dog runs\r\n\r\n")
     more = training.with_more_sources(CORPUS, path, splices=2)
     assert (more.sources[:4], more.targets[3:]) == ([*SENTENCES, "a dog runs"], [""] * 3)
-    assert training.distil(on_keras(translator), more).targets == translator(more.sources)
+    assert training.distil(switch_to_keras(translator), more).targets == translator(more.sources)
 
 
 @pytest.mark.parametrize("family", ["flan_t5", "bart"])

@@ -59,14 +59,14 @@ def is_first_worker() -> bool:
     return ON_TENSORFLOW or jax.process_index() == 0
 
 
-def from_every_worker(value: int) -> list[int]:
+def all_gather(value: int) -> list[int]:
     """Waits for all workers, and returns the `value` of each."""
     if ON_TENSORFLOW or jax.process_count() == 1:
         return [value]
     return multihost_utils.process_allgather(np.int32(value)).tolist()
 
 
-def sharer(pad_id: int) -> Callable[[dict[str, Any]], dict[str, Any]]:
+def make_batch_sharder(pad_id: int) -> Callable[[dict[str, Any]], dict[str, Any]]:
     """Returns a function that pads a batch with empty rows until it divides among the devices, and
     keeps this worker's rows. Call this on the main thread: data threads see no strategy."""
     count = replicas()

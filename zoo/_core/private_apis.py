@@ -173,7 +173,7 @@ def converter_error() -> type[Exception]:
     return ConverterError
 
 
-def without_values(make: Callable[[], Any]) -> Any:
+def build_uninitialised(make: Callable[[], Any]) -> Any:
     """Returns the model that `make` builds. Its weights take no memory until `fill` sets them."""
     from keras.src.backend.common import global_state
 

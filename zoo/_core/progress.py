@@ -57,7 +57,7 @@ def tracked(items: Iterable[Item], total: int, doing: str) -> Iterator[Item]:
         if not count:
             return done
         left = (time.monotonic() - started) * (total - count) / count
-        return f"{done}, about {spelt(left)} left"
+        return f"{done}, about {format_duration(left)} left"
 
     with progress_bar() as bar, each_minute(describe):
         for item in bar.track(items, total, description=doing):
@@ -65,7 +65,7 @@ def tracked(items: Iterable[Item], total: int, doing: str) -> Iterator[Item]:
             count += 1
 
 
-def spelt(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Formats a duration in words, such as "3 hours"."""
     for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * size:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zoo._core.errors import ZooError
-from zoo.data.tables import MissingColumnsError, Row, read_table
+from zoo.data.tables import MissingColumnsError, TableRow, read_table
 
 _TEXT = ("text", "sentence", "review", "content", "document")
 _LABEL = ("label", "labels", "class", "category", "sentiment", "target")
@@ -47,7 +47,9 @@ def label_names(path: str | Path, labels: Iterable[Label]) -> list[str]:
     return sorted(set(spellings(path, labels).values()))
 
 
-def known_as(path: str | Path, labels: Iterable[Label], names: Sequence[str]) -> dict[str, str]:
+def canonical_labels(
+    path: str | Path, labels: Iterable[Label], names: Sequence[str]
+) -> dict[str, str]:
     """Maps each label to one of a model's `names`. Raises `ZooError` if none matches."""
     by_canonical = {_canonical(name): name for name in names}
     matches = {name: name for name in names}
@@ -92,7 +94,7 @@ def read_classified(path: str | Path, columns: Sequence[str] | None = None) -> l
     return checked(path, examples)
 
 
-def read_label_table(path: str | Path, columns: Sequence[str] | None) -> list[Row]:
+def read_label_table(path: str | Path, columns: Sequence[str] | None) -> list[TableRow]:
     """Returns each row's text and label. With no header, they are the first two columns."""
     if columns is not None and len(columns) != 2:
         raise ZooError("--columns takes two names or numbers: TEXT,LABEL")

@@ -35,7 +35,7 @@ def screen(corpus: Corpus, drop: bool = False, translations: bool = True) -> Cor
         is_outlier = np.abs(ratios - np.median(ratios)) > np.log(_MAX_RATIO)
         faults["have a target that copies the source"] = sources == targets
         faults[f"have a ratio of lengths over {_MAX_RATIO} times off the usual one"] = is_outlier
-    kept = reported(faults, lambda row: f"{corpus.name}:{corpus.pairs[row].line}", drop)
+    kept = report_faults(faults, lambda row: f"{corpus.name}:{corpus.pairs[row].line}", drop)
     if kept.all():
         return corpus
     return dataclasses.replace(corpus, pairs=PairFile(itertools.compress(corpus.pairs, kept)))
@@ -48,7 +48,9 @@ def repeats(inputs: np.ndarray, answers: np.ndarray) -> np.ndarray:
     return marks
 
 
-def reported(faults: dict[str, np.ndarray], place: Callable[[Any], str], drop: bool) -> np.ndarray:
+def report_faults(
+    faults: dict[str, np.ndarray], place: Callable[[Any], str], drop: bool
+) -> np.ndarray:
     """Logs each fault's count and first location, and returns a mask of the rows to keep."""
     outcome = "they are dropped" if drop else "--clean drops them"
     for fault, rows in faults.items():

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 # For each column wanted, the names that it may have.
 Wanted: TypeAlias = Sequence[Sequence[str]]
 # A line number, and the cells that start on that line.
-Row: TypeAlias = tuple[int, list[str]]
+TableRow: TypeAlias = tuple[int, list[str]]
 Log: TypeAlias = Callable[[str], None]
 
 _SEPARATORS = ",;\t|"
@@ -44,7 +44,7 @@ def read_table(
     header_required: bool = False,
     any_value: bool = False,
     quiet: bool = False,
-) -> Iterator[Row]:
+) -> Iterator[TableRow]:
     """Returns a lazy iterator over the `wanted` cells of each row that is not empty.
 
     Names match in any letter case, and only one column may match each. Unless `header_required`, a
@@ -132,7 +132,7 @@ def _extension(path: Path) -> str:
 
 def _by_number(
     path: Path, lines: Iterator[str], first: str, kind: str, columns: list[int], count: int
-) -> Iterator[Row]:
+) -> Iterator[TableRow]:
     if len(columns) < count:
         raise ZooError("--columns takes either names or numbers")
     for separator in _SEPARATORS if kind == ".csv" else "\t":
@@ -151,7 +151,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _split(
     path: Path, lines: Iterator[str], start: int, separator: str, all_quoted: bool
-) -> Iterator[Row]:
+) -> Iterator[TableRow]:
     if separator == "\t":
         # Corpora do not quote, and have unbalanced quotation marks. A spreadsheet does quote, and
         # shows it by doubling the marks inside a cell.
@@ -181,7 +181,9 @@ def _unquote(cell: str, all_quoted: bool) -> str:
     return cell
 
 
-def _select(path: Path, rows: Iterable[Row], columns: Sequence[int], width: int) -> Iterator[Row]:
+def _select(
+    path: Path, rows: Iterable[TableRow], columns: Sequence[int], width: int
+) -> Iterator[TableRow]:
     for number, cells in rows:
         if not any(cell.strip() for cell in cells):
             continue
@@ -194,8 +196,8 @@ def _select(path: Path, rows: Iterable[Row], columns: Sequence[int], width: int)
 
 
 def _under_header(
-    path: Path, rows: Iterator[Row], header: list[str], columns: Sequence[int], log: Log
-) -> Iterator[Row]:
+    path: Path, rows: Iterator[TableRow], header: list[str], columns: Sequence[int], log: Log
+) -> Iterator[TableRow]:
     """Yields the rows below a header. Concatenated files repeat it, perhaps reordered."""
     names = _names(header)
     taken = [header[i] for i in columns]
@@ -238,7 +240,7 @@ def _records(
 
 def _texts(
     path: Path, records: Iterator[tuple[int, list[Any]]], wanted: Wanted, any_value: bool
-) -> Iterator[Row]:
+) -> Iterator[TableRow]:
     for number, values in records:
         cells = list(map(as_cell, values)) if any_value else values
         for names, cell in zip(wanted, cells, strict=True):

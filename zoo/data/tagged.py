@@ -13,7 +13,7 @@ from zoo.data.labelled import Label, Labelled, checked
 from zoo.data.lines import read_lines
 from zoo.data.tables import (
     MissingColumnsError,
-    Row,
+    TableRow,
     as_cell,
     holds_records,
     optional_column,
@@ -76,7 +76,7 @@ def _listed(file: Path, columns: Sequence[str] | None) -> Iterator[Sentence]:
         yield [(word.strip(), Label(tag, line)) for word, tag in zip(words, tags, strict=True)]
 
 
-def _grouped(file: Path, rows: list[Row], numbers: dict[int, str]) -> Iterator[Sentence]:
+def _grouped(file: Path, rows: list[TableRow], numbers: dict[int, str]) -> Iterator[Sentence]:
     """Groups rows into sentences by the sentence id column, or else at blank lines."""
     sentence: Sentence = []
     current, previous_line = "", 0
@@ -114,7 +114,7 @@ def _conllu_words(
 
 def _word_rows(
     file: Path, lines: list[tuple[int, str]], columns: Sequence[str] | None
-) -> list[Row]:
+) -> list[TableRow]:
     """Returns a table's words and tags. With no header, those must be its only two columns."""
     if columns or file.name.lower().removesuffix(".gz").endswith(".csv"):
         return list(read_table(file, _wanted(columns), any_value=True))
@@ -125,7 +125,7 @@ def _word_rows(
     return list(with_header)
 
 
-def _bare_rows(file: Path, lines: list[tuple[int, str]]) -> Iterator[Row]:
+def _bare_rows(file: Path, lines: list[tuple[int, str]]) -> Iterator[TableRow]:
     separator = "\t" if any("\t" in line.strip() for _, line in lines) else None
     rows = [(number, line.strip().split(separator)) for number, line in lines if line.strip()]
     first = rows[0][1] if rows else [""]

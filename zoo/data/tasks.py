@@ -11,9 +11,9 @@ from typing import NamedTuple
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
 from zoo.data.corpus import Corpus, Pair
-from zoo.data.labelled import Label, known_as, label_names, read_label_table, spellings
+from zoo.data.labelled import Label, canonical_labels, label_names, read_label_table, spellings
 from zoo.data.lines import read_lines
-from zoo.data.tables import Row, Wanted, optional_column, read_table
+from zoo.data.tables import TableRow, Wanted, optional_column, read_table
 from zoo.data.trees import read_trees
 
 logger = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ def read_task(
         if not all(symbol.isdecimal() or symbol == NO_LABEL for symbol in symbols):
             names = {str(i): symbol for i, symbol in enumerate(symbols)} | names
         rows = [[Label(names.get(x, x), pair.line) for x in pair.target.split()] for pair in pairs]
-        known = known_as(path, itertools.chain(*rows), [*symbols, NO_LABEL])
+        known = canonical_labels(path, itertools.chain(*rows), [*symbols, NO_LABEL])
         targets = (" ".join(dict.fromkeys(known[label.name] for label in row)) for row in rows)
         pairs = [pair._replace(target=text) for pair, text in zip(pairs, targets, strict=True)]
     return Corpus(str(path), pairs)
@@ -192,7 +192,7 @@ def _one_word(label: str) -> str:
     return "_".join(label.split())
 
 
-def _table(path: Path, wanted: Wanted, columns: Columns) -> Iterator[Row]:
+def _table(path: Path, wanted: Wanted, columns: Columns) -> Iterator[TableRow]:
     if columns and len(columns) != len(wanted):
         raise ZooError(f"--columns takes {','.join(names[0].upper() for names in wanted)}")
     return read_table(path, [[name] for name in columns] if columns else wanted, True)

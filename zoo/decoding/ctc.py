@@ -28,7 +28,7 @@ def log_likelihood(log_probs: Tensor, real: Tensor, labels: Tensor, blank_id: in
     return total + ops.sum(ops.softmax(through) * change, axis=(1, 2))
 
 
-def slots_needed(labels: Sequence[int]) -> int:
+def min_ctc_length(labels: Sequence[int]) -> int:
     """Returns the shortest alignment's length. Equal neighbours need a blank between them."""
     return len(labels) + sum(a == b for a, b in itertools.pairwise(labels))
 

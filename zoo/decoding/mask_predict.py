@@ -82,7 +82,7 @@ def repeats(tokens: Tensor) -> Tensor:
     return ops.equal(tokens, ops.roll(tokens, 1, axis=-1)) & (slot_numbers(tokens) > 0)
 
 
-def stutters(tokens: Tensor, real: Tensor, source: Tensor | None, pad_id: int) -> Tensor:
+def spurious_repeats(tokens: Tensor, real: Tensor, source: Tensor | None, pad_id: int) -> Tensor:
     """Marks the repeats in `tokens` `[batch, n, slots]` that `source` `[batch, length]` does not
     justify. A copied token may repeat as in the source; a translated one, near a source repeat."""
     if source is None:

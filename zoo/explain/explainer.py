@@ -17,7 +17,7 @@ from zoo.explain.explanation import Explanation
 from zoo.explain.inputs import BEGIN, END, Axis, Units, from_ids, from_text, pooling
 from zoo.explain.passes import Case, Passes
 from zoo.inference.engine import RunOptions
-from zoo.inference.pipeline import Pipeline, need_keras
+from zoo.inference.pipeline import Pipeline, require_keras
 from zoo.inference.search import best_outputs
 
 
@@ -30,7 +30,7 @@ class Explainer:
     """
 
     def __init__(self, loaded: Pipeline, progress: bool = False) -> None:
-        need_keras(loaded, "explain")
+        require_keras(loaded, "explain")
         self._explain = loaded.stored.kind.explainer(loaded, progress)
         self._name = loaded.name
 
@@ -50,7 +50,7 @@ class SequenceExplainer:
         self._units_of = units_of
         if loaded.prompt[:1] not in ([], [loaded.model.config.begin_id]):
             raise ZooError("an explanation takes no prompt; load the model without one")
-        if loaded.model.config.writes_frames:
+        if loaded.model.config.is_encoder_only:
             raise ZooError("a model with no decoder attends to no source; see its word times")
         check_chosen(loaded.tokenizer)
         self._loaded, self._progress = loaded, progress

@@ -92,7 +92,7 @@ class Passes:
             decoder.logits(memories[0], target)
 
         attention = capture(self.model, run)
-        return decoder.by_kind(attention, memories[0]), decoder.writes(memories[0], target)
+        return decoder.split_attention(attention, memories[0]), decoder.writes(memories[0], target)
 
     def _logits(self, states: Tensor, target: Tensor) -> Tensor:
         return self.model.decoder.logits(self._memory(states), target)

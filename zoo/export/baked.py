@@ -11,7 +11,6 @@ from zoo._core.errors import ZooError, first_line, silenced
 from zoo._core.private_apis import converter_error
 from zoo.decoding.program import Program, Search
 from zoo.export.saved_model import check_tensorflow
-from zoo.inference import Translator
 from zoo.inference.litert import baked
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.traces import specs
@@ -24,7 +23,7 @@ def check_kind(loaded: Pipeline) -> None:
 
 def write_baked(folder: Path, loaded: Pipeline, precision: str) -> None:
     check_kind(loaded)
-    takes_prefix = isinstance(loaded, Translator) and "prefix" in loaded.model.decoder.takes
+    takes_prefix = loaded.model.config.source == "text" and "prefix" in loaded.model.decoder.takes
     if not takes_prefix or loaded.model.config.is_language_model:
         raise ZooError(
             "with blocks or a score of your own, LiteRT takes only an autoregressive text model "

@@ -78,5 +78,5 @@ class DetectionService:
         }
         yield Probe(DEFAULT, {"image": np.array([encoded(image, ".png"), b""], object)}, expected)
 
-    def rows(self) -> list[str]:
+    def card_rows(self) -> list[str]:
         return [f"| `{DEFAULT}` | image | threshold={self.pipeline.run_options.threshold} |"]

@@ -29,10 +29,10 @@ def export_litert(
     stored = translator.stored
     output = Path(output).expanduser()
     check_kind(translator)
-    if translator.helped:
+    if translator.has_helper_models:
         raise ZooError("export the model alone, and name its draft or reranker when you run it")
-    if translator.unstored:
-        name = translator.unstored[0]
+    if translator.unstorable_options:
+        name = translator.unstorable_options[0]
         raise ZooError(f"a LiteRT export cannot hold the option {name}; give it when you run it")
     if output.exists() and (output.is_file() or any(output.iterdir())):
         raise ZooError(f"{output} is in use; name a new folder")

@@ -14,7 +14,7 @@ from zoo._core.validation import check_text
 from zoo.export.check import Probe, check, predict_request, write_requests
 from zoo.export.publishing import publish, unfinished_version
 from zoo.export.replay import WARM_UP
-from zoo.inference.pipeline import Pipeline, need_keras
+from zoo.inference.pipeline import Pipeline, require_keras
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Servable(Protocol):
     def probes(self) -> Iterable[Probe]:
         """Returns the warm-up requests, with the replies that they must get."""
 
-    def rows(self) -> list[str]:
+    def card_rows(self) -> list[str]:
         """Returns the rows of the model card's Markdown table: signature, inputs and options."""
 
 
@@ -86,10 +86,10 @@ def export_saved_model(loaded: Pipeline, output: str | Path, *, xla: bool = Fals
 
 
 def check_exportable(loaded: Pipeline) -> None:
-    if loaded.unexported:
-        name = loaded.unexported[0]
+    if loaded.unexportable_options:
+        name = loaded.unexportable_options[0]
         raise ZooError(f"an export cannot hold a {name}; load the model without one")
-    need_keras(loaded, "export")
+    require_keras(loaded, "export")
 
 
 def check_tensorflow() -> None:
@@ -99,7 +99,7 @@ def check_tensorflow() -> None:
 
 def _card(service: Servable, xla: bool) -> str:
     """Returns the model card, with a section that describes this export."""
-    table = "\n".join(["| Signature | Inputs | Options |", "|---|---|---|", *service.rows()])
+    table = "\n".join(["| Signature | Inputs | Options |", "|---|---|---|", *service.card_rows()])
     needs = XLA_FLAGS if xla else "no flag"
     card = service.pipeline.stored.card
     return f"{card}\n## This export\n\nThe server needs {needs}.\n\n{table}\n".lstrip()

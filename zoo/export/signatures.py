@@ -134,7 +134,7 @@ class Service:
 
         return {name: function(name, *signature) for name, signature in self.signatures.items()}
 
-    def rows(self) -> list[str]:
+    def card_rows(self) -> list[str]:
         return [
             f"| `{name}` | {', '.join(spec.name for spec in reader.inputs)} | "
             f"{', '.join(f'{key}={value}' for key, value in options.changed().items())} |"

@@ -53,7 +53,7 @@ def read_drafts(given: str | Path | Iterable[str], count: int) -> list[str]:
 
 
 def as_draft(reader: Processor, text: str) -> list[int]:
-    return [*reader.writer.encode(text), reader.config.end_id]
+    return [*reader.target_tokenizer.encode(text), reader.config.end_id]
 
 
 def part_of(draft: list[int], part: int, parts: int) -> list[int]:

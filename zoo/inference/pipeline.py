@@ -35,12 +35,14 @@ class Pipeline(Generic[Stored, Options]):
     programs_class: ClassVar[type]
     _stored_options: ClassVar[Sequence[str]] = ()  # the run options that a model folder records
     name = ""  # the name given to `zoo.load`, or the last part of the path
-    unexported: Sequence[str] = ()  # options that are set, but that no export can honour
+    unexportable_options: Sequence[str] = ()  # options that are set, but that no export can honour
 
     def __init__(self, stored: Stored, run: Options, options: dict, **helpers: Any) -> None:
         self.stored, self._run = stored, run
         self.engine = self._make_engine(stored, helpers)
-        self.helped = any(helpers.values())  # Its programs include a draft model or a reranker.
+        self.has_helper_models = any(
+            helpers.values()
+        )  # Its programs include a draft model or a reranker.
         self.original: Callable[[], Pipeline] | None = None
         self.stored, self._run = self._resolve_options(options)
         self.run_options = self._run
@@ -48,19 +50,21 @@ class Pipeline(Generic[Stored, Options]):
         self.prompt = self.stored.processor.prompt()  # for an input that is not split
         defaults, exempt = vars(type(run)()), (*vars(RunOptions()), *self._stored_options)
         changed = [k for k, v in vars(self._run).items() if (v or None) != (defaults[k] or None)]
-        self.unstored = [name for name in changed if name not in exempt]  # no folder records these
+        self.unstorable_options = [
+            name for name in changed if name not in exempt
+        ]  # no folder records these
 
     @property
     def model(self) -> Any:
         """The `keras.Model`. From now on the pipeline runs it, with any changes that you make."""
-        return on_keras(self).model
+        return switch_to_keras(self).model
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Writes a model `folder` with this pipeline's options as its defaults, and warns of any
         option that a folder cannot record. An existing model is replaced only with `overwrite`."""
-        need_keras(self, "save")
+        require_keras(self, "save")
         self.stored.save(folder, overwrite)
-        for name in self.unstored:
+        for name in self.unstorable_options:
             logger.warning("%s does not hold the option %s; give it when you load it", folder, name)
 
     def _make_engine(self, stored: StoredModel, helpers: dict[str, Any]) -> Engine:
@@ -82,13 +86,13 @@ class Pipeline(Generic[Stored, Options]):
         run_changes = {name: given.pop(name) for name in vars(self._run) if name in given}
         run = dataclasses.replace(self._run, **run_changes)
         if run.engine != "auto":
-            on_keras(self)
+            switch_to_keras(self)
         self.engine.choose_engine(run, workload=0)  # Raises if that engine is unavailable.
         decoding = self.engine.options(self.stored.decoding, given)
         return dataclasses.replace(self.stored, decoding=decoding), run
 
 
-def on_keras(pipeline: Pipeline[Stored, Any]) -> Stored:
+def switch_to_keras(pipeline: Pipeline[Stored, Any]) -> Stored:
     """Replaces a model converted on loading by its Keras original, and returns the stored model."""
     if pipeline.original:
         original, pipeline.original = pipeline.original(), None
@@ -97,7 +101,7 @@ def on_keras(pipeline: Pipeline[Stored, Any]) -> Stored:
     return pipeline.stored
 
 
-def need_keras(pipeline: Pipeline, verb: str) -> None:
-    on_keras(pipeline)
+def require_keras(pipeline: Pipeline, verb: str) -> None:
+    switch_to_keras(pipeline)
     if not pipeline.engine.has_keras_model:
         raise ZooError(f"cannot {verb} a LiteRT model; load the model that it was exported from")

@@ -49,10 +49,10 @@ def best_outputs(
     """Returns the best hypothesis for each row, after any temperature fallback if `retry`."""
     found = search_rows(pipeline.engine, pipeline.stored.processor, search, rows, run)
     outputs = [hypotheses[0] for hypotheses in found]
-    return retried(pipeline, search, rows, run, outputs) if retry else outputs
+    return with_fallback(pipeline, search, rows, run, outputs) if retry else outputs
 
 
-def retried(
+def with_fallback(
     pipeline: Pipeline, search: Search, rows: Sequence[Row], run: RunOptions, outputs: list[Output]
 ) -> list[Output]:
     """Temperature fallback: lets the model's prompter replace poor `outputs` by sampled ones."""
@@ -63,7 +63,7 @@ def retried(
         return best_outputs(pipeline, sampled_search, [rows[i] for i in indices], run)
 
     prompter = pipeline.stored.processor.prompter
-    return outputs if search.options.samples else prompter.retried(outputs, sample)
+    return outputs if search.options.samples else prompter.with_fallback(outputs, sample)
 
 
 def _read_hypotheses(result: Row, processor: Processor, length_penalty: float) -> list[Output]:

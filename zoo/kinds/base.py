@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from zoo.data import Corpus
     from zoo.export.graph.base import GraphProcessor
+    from zoo.export.saved_model import Servable
     from zoo.inference.pipeline import Pipeline
     from zoo.pretrained.families.base import Family
     from zoo.pretrained.folder import Folder
@@ -40,6 +41,7 @@ class Kind:
         stored_class: holds a network with its tokenizer and settings.
         pipeline_class: what `zoo.load` returns.
         converts: whether LiteRT can run such models.
+        details_validation: whether a run with no test data ends with all scores on validation data.
     """
 
     description: str
@@ -47,6 +49,7 @@ class Kind:
     stored_class: type[StoredModel]
     pipeline_class: type[Pipeline]
     converts = False
+    details_validation = False
 
     # Storing and loading.
 
@@ -63,7 +66,7 @@ class Kind:
         fields = config.section("architecture").need("config", dict)
         return PlainDesign(record(self.config_class, fields))
 
-    def least_weights(self, design: Any) -> int:
+    def estimate_weights(self, design: Any) -> int:
         """Estimates the design's number of weights, so that a wrong config cannot fill memory."""
         return 0
 
@@ -106,7 +109,7 @@ class Kind:
         """Returns the processor's counterpart in TensorFlow ops, for the default `service`."""
         raise ZooError(f"{self.description} cannot be exported")
 
-    def service(self, loaded: Any, xla: bool) -> Any:
+    def service(self, loaded: Any, xla: bool) -> Servable:
         """Returns the signatures of a SavedModel, with the requests that check them."""
         from zoo.export.signatures import Service
 

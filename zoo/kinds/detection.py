@@ -23,10 +23,10 @@ class DetectionKind(Kind):
         return {"labels": tuple(config.need("labels", list[str]))}
 
     def build_network(self, design: PlainDesign) -> Any:
-        from zoo._core.private_apis import without_values
+        from zoo._core.private_apis import build_uninitialised
         from zoo.models import SetPredictor
 
-        return without_values(lambda: SetPredictor(design.config))
+        return build_uninitialised(lambda: SetPredictor(design.config))
 
     def explainer(self, loaded: Detector, progress: bool) -> Any:
         from zoo.explain.detections import PictureExplainer

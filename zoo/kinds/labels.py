@@ -32,6 +32,7 @@ class LabelKind(Kind):
     config_class = LabellerConfig
     stored_class = LabelModel
     pipeline_class = Predictor
+    details_validation = True  # The confusion matrix says more than the accuracy does.
 
     def settings(self, stored: LabelModel) -> dict[str, Any]:
         return {"labels": stored.labels}
@@ -53,7 +54,7 @@ class LabelKind(Kind):
             backbone=architecture.section("backbone"),
         )
 
-    def least_weights(self, design: LabellerDesign) -> int:
+    def estimate_weights(self, design: LabellerDesign) -> int:
         config = design.config
         sizes = design.backbone.section("config")
         if not design.backbone.values:

@@ -41,7 +41,7 @@ class SequenceKind(Kind):
         """Reads the settings that are particular to the kind, which its `settings` wrote."""
         return {}
 
-    def least_weights(self, design: Design) -> int:
+    def estimate_weights(self, design: Design) -> int:
         config = design.config
         heads = config.num_heads * config.head_dim if config.head_dim else config.hidden_dim
         depth = config.num_encoder_layers + config.num_decoder_layers
@@ -60,19 +60,21 @@ class SequenceKind(Kind):
         shared = config.source_vocabulary_size is None
         arrays, fields["tie_output"] = family.read_weights(folder, config.tie_output, shared)
         design = Design(ModelConfig(**fields))
-        check_weight_count(arrays, self.least_weights(design))
+        check_weight_count(arrays, self.estimate_weights(design))
         return Checkpoint(self, design, parts, arrays, family)
 
     def build_network(self, design: Design) -> Any:
-        from zoo._core.private_apis import without_values
+        from zoo._core.private_apis import build_uninitialised
         from zoo.models import Seq2Seq
-        from zoo.models.base import find_block, is_ours
+        from zoo.models.base import find_block, is_builtin_block
 
         def build() -> Seq2Seq:
             return Seq2Seq.from_config(design.architecture())
 
         # A user's block may create its weights on its first call, so the rest need real values.
         blocks = (design.encoder_block, design.decoder_block)
-        if design.front_end or not all(is_ours(find_block(name, object)) for name in blocks):
+        if design.front_end or not all(
+            is_builtin_block(find_block(name, object)) for name in blocks
+        ):
             return build()
-        return without_values(build)
+        return build_uninitialised(build)

@@ -55,7 +55,7 @@ class TextKind(SequenceKind):
             return data.corpus
         if loaded.task:
             return read_task(loaded.task, need_data_file(data), data.columns, loaded.stored.symbols)
-        if loaded.stored.only_continues and not (data.columns or _TABLE.search(data.path)):
+        if loaded.stored.is_base_language_model and not (data.columns or _TABLE.search(data.path)):
             return list(read_lines(data.path))
         return read_pairs(data.path, data.columns)
 
@@ -66,7 +66,7 @@ class TextKind(SequenceKind):
 
         if loaded.task:
             return task_scores.task_evaluator(loaded, examples)
-        if loaded.stored.only_continues:
+        if loaded.stored.is_base_language_model:
             return evaluation.perplexity_evaluator(loaded, examples)
         return evaluation.translation_evaluator(loaded, examples, tokenize)
 

@@ -151,7 +151,7 @@ class LanguageModelDecoder(LanguageModel, Decoder):
         states, _ = self(states, source.first, padding_mask=ops.concatenate(real, axis=1))
         return states[:, source.last_slot :]
 
-    def read_on(
+    def read_with_cache(
         self, states: Tensor, first: Tensor, cache: Any, slot: Tensor
     ) -> tuple[Tensor, Any]:
         return self(states, first, cache, slot=slot)

@@ -258,7 +258,7 @@ def find_block(name: str, base: type) -> type:
     return block
 
 
-def is_ours(block: type) -> bool:
+def is_builtin_block(block: type) -> bool:
     """Whether this package defines `block`. A user's may create weights only when first called."""
     return block.__module__.startswith("zoo.")
 

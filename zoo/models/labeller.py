@@ -12,7 +12,7 @@ from zoo._core.validation import check_names
 from zoo.config import LabellerConfig
 from zoo.decoding.methods.base import Memory
 from zoo.layers.base import register
-from zoo.models.base import Model, find_block, is_ours
+from zoo.models.base import Model, find_block, is_builtin_block
 from zoo.models.labeller_encoders import HubEncoder, WordEncoder, make_backbone
 from zoo.models.losses import Objective
 from zoo.models.weights import add_adapters
@@ -59,7 +59,7 @@ class Labeller(Model):
             return
         self.encoder.build()
         self.head.build((None, None, self.encoder.hidden_dim))
-        if not is_ours(self._block):
+        if not is_builtin_block(self._block):
             self.encoder(ops.ones((1, 2, 2), "int32"))
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:

@@ -16,7 +16,7 @@ from zoo.decoding.search import Hypotheses, Rule
 from zoo.layers.base import register
 from zoo.layers.blocks import Block
 from zoo.models.autoregressive import AutoregressiveDecoder, LanguageModelDecoder, NoEncoder
-from zoo.models.base import Model, find_block, is_ours
+from zoo.models.base import Model, find_block, is_builtin_block
 from zoo.models.encoder import Encoder, TextFrontEnd
 from zoo.models.front_ends import AudioFrontEnd, FeatureFrontEnd, WaveformFrontEnd
 from zoo.models.generate import Generator
@@ -126,7 +126,7 @@ class Seq2Seq(Model):
             part.build()
         blocks = (*self.encoder.blocks[:1], *self.decoder.blocks[:1])
         has_features = self.config.source == "features"
-        if has_features or not all(is_ours(type(block)) for block in blocks):
+        if has_features or not all(is_builtin_block(type(block)) for block in blocks):
             # A user's layers may create their weights only when first called.
             source = ids = ops.full((1, 2), self.config.end_id, "int32")
             if self.config.source == "audio":

@@ -13,7 +13,7 @@ from zoo.pretrained.stored import TextModel
 TASK_LENGTH = 2048
 
 
-def answering(text_model: TextModel) -> TextModel:
+def with_source_end(text_model: TextModel) -> TextModel:
     """Makes a language model mark the end of each source, by its chat template or a newline."""
     config, tokenizer = text_model.model.config, text_model.tokenizer
     if not config.is_language_model or tokenizer.source_end:
@@ -32,7 +32,7 @@ def with_task(
     if task == text_model.task and not symbols:
         return text_model
     model = text_model.model
-    tokenizer = answering(text_model).tokenizer
+    tokenizer = with_source_end(text_model).tokenizer
     if "rules" not in model.decoder.takes:
         raise ZooError("the text-to-text tasks need an autoregressive model, such as T5")
     if task in ("parsing", "multi_label") and not symbols:

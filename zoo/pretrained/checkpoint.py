@@ -80,7 +80,7 @@ def read_checkpoint(folder: Folder, config: Fields) -> Checkpoint:
     kind = kind_of(config)
     design = kind.read_design(config)
     arrays = folder.weights()
-    check_weight_count(arrays, kind.least_weights(design))
+    check_weight_count(arrays, kind.estimate_weights(design))
     return Checkpoint(kind, design, read_parts(folder, config, design), arrays)
 
 

@@ -56,7 +56,7 @@ class StoredModel:
         from zoo.models.weights import plain_weights  # The model has imported Keras already.
 
         folder = Path(folder)
-        check_free(folder, overwrite)
+        check_can_save(folder, overwrite)
         arrays = {name: np.asarray(x, dtype, order="C") for name, x in plain_weights(self.model)}
         files = contents(self, CONFIG, {"format_version": FORMAT_VERSION})
         # Nothing is replaced until all is written. The config goes last, to mark completion.
@@ -133,7 +133,7 @@ class TextModel(StoredModel):
         """`"translator"` if its input is handled as prose, `"summariser"`, or else None."""
         if self.mode == "prose":
             return "translator"
-        if self.only_continues:
+        if self.is_base_language_model:
             return None
         prefix = self.prefix if self.mode == "by_prefix" else ""
         if self.task == "summarisation" or _SUMMARISE.match(prefix):
@@ -141,7 +141,7 @@ class TextModel(StoredModel):
         return "translator" if _TRANSLATE.match(prefix) and not self.task else None
 
     @property
-    def only_continues(self) -> bool:
+    def is_base_language_model(self) -> bool:
         """Whether this is a base language model, which has no marker for the end of a source."""
         return self.model.config.is_language_model and not self.tokenizer.source_end
 
@@ -279,7 +279,7 @@ def contents(stored: StoredModel, config_name: str, header: dict[str, Any]) -> d
     return files
 
 
-def check_free(folder: Path, overwrite: bool) -> None:
+def check_can_save(folder: Path, overwrite: bool) -> None:
     """Raises `ZooError` if `folder` is a file, or holds a model's files without `overwrite`."""
     if folder.exists() and not folder.is_dir():
         raise ZooError(f"{folder} is a file; name a folder")

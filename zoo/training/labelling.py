@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo.data.examples import Example
-from zoo.data.labelled import Label, Labelled, every_label, known_as
+from zoo.data.labelled import Label, Labelled, canonical_labels, every_label
 from zoo.data.tokenizers.words import WordFeatures
 from zoo.inference import LabelModel, Predictor
 from zoo.models import LabellerConfig, Tagger
@@ -92,7 +92,7 @@ def evaluate_labels(predictor: Predictor, examples: Sequence[Labelled]) -> dict[
 def label_evaluator(predictor: Predictor, examples: Sequence[Labelled]) -> Evaluator:
     """Returns an evaluator whose outputs are each example's labels, separated by tabs."""
     names = predictor.labels
-    known = known_as(examples[0].file, every_label(examples), names)
+    known = canonical_labels(examples[0].file, every_label(examples), names)
 
     def predict() -> tuple[list[str], Scores]:
         return ["\t".join(x.labels) for x in predictor.stream(x.words for x in examples)], {}
@@ -105,7 +105,7 @@ def label_evaluator(predictor: Predictor, examples: Sequence[Labelled]) -> Evalu
             if len(labels) != wanted:
                 raise ZooError(f"--hypotheses:{line}: has {len(labels)} labels, not {wanted}")
             predicted += [Label(name, line) for name in labels]
-        canonical = known_as("--hypotheses", predicted, names)
+        canonical = canonical_labels("--hypotheses", predicted, names)
         truths = (known[label.name] for label in every_label(examples))
         return _scores(names, zip(truths, (canonical[x.name] for x in predicted), strict=True))
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 from rich.progress import TextColumn
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from tensorboard.summary.target_tokenizer.event_file_writer import EventFileWriter
 
 from zoo._core import backend, distribution
 from zoo._core.errors import ZooError
@@ -116,7 +116,7 @@ class _Run:
         self.time_estimate = TimeEstimate(0, settings.steps)
         self.checkpoints = Checkpoints(self.output_dir)
         self.events: EventFileWriter  # `train` opens it, on the first worker only.
-        self._worker_shard = distribution.sharer(self.model.config.pad_id)
+        self._worker_shard = distribution.make_batch_sharder(self.model.config.pad_id)
         self._tokens: dict[int, int] = {}  # this interval's target tokens, by batch number
         self.shapes: dict[int, Hashable] = {}  # this interval's batch shapes, by batch number
         self._inputs = backend.fit_inputs(self._batch)
@@ -241,7 +241,7 @@ class _Run:
         self.logs = monitor.logs | {f"val_{history.metric.name}": validation.score}
         self.model.stop_training = False
         self.callbacks.on_epoch_end(epoch, self.logs)
-        self.stopped |= any(distribution.from_every_worker(self.model.stop_training))
+        self.stopped |= any(distribution.all_gather(self.model.stop_training))
         if distribution.is_first_worker():
             self.checkpoints.save(
                 self.stored, history, settings, self.batches, self._optimizer_at_start
@@ -251,7 +251,7 @@ class _Run:
             earlier = [step for step in self.checkpoints.steps() if step <= history.since]
             self.checkpoints.keep_only([*earlier, history.step, *(record.step for record in best)])
             report(history, validation, settings.steps, self.output_dir, self.events)
-        distribution.from_every_worker(0)  # The other workers wait here for the checkpoint.
+        distribution.all_gather(0)  # The other workers wait here for the checkpoint.
         self._check_workers_agree(max(self.checkpoints.steps(), default=0))
 
     def choose_weights(self) -> float:
@@ -291,7 +291,7 @@ class _Run:
         return shard | {"progress": np.full(len(shard["target"]), progress, "float32")}
 
     def _check_workers_agree(self, step: int) -> None:
-        if len(set(distribution.from_every_worker(step))) > 1:
+        if len(set(distribution.all_gather(step))) > 1:
             raise ZooError("the workers see different checkpoints; --output_dir must be shared")
 
 
@@ -334,7 +334,7 @@ class _Monitor(keras.callbacks.Callback):
         if run.callbacks.callbacks:
             run.callbacks.on_train_batch_end(batch, logs)
             # A request to stop waits for the end of the update, where a checkpoint can be taken.
-            run.stopped |= any(distribution.from_every_worker(run.model.stop_training))
+            run.stopped |= any(distribution.all_gather(run.model.stop_training))
             run.model.stop_training = False
         if self.batches % accumulate:
             return
@@ -342,6 +342,6 @@ class _Monitor(keras.callbacks.Callback):
         self.step += 1
         run.time_estimate.stepped(self.step, self.loss, {run.shapes[number] for number in numbers})
         self.show(self.step)
-        if run.deadline and any(distribution.from_every_worker(time.monotonic() > run.deadline)):
+        if run.deadline and any(distribution.all_gather(time.monotonic() > run.deadline)):
             run.paused = True
         run.model.stop_training = run.paused or run.stopped

@@ -10,7 +10,7 @@ from typing import Any
 
 from keras import tree
 
-from zoo._core.progress import spelt
+from zoo._core.progress import format_duration
 from zoo.config import ModelConfig
 from zoo.inference.engine import cpu_threads
 from zoo.models.base import Model
@@ -36,7 +36,7 @@ def warn_if_long(
     seconds = 6 * model.count_params() * tokens * passes / (_FLOPS_PER_CORE * cpu_threads())
     if seconds > _LONG_RUN_SECONDS:
         logger.warning(
-            f"with no GPU this run may take around {spelt(seconds)}; "
+            f"with no GPU this run may take around {format_duration(seconds)}; "
             "--steps shortens it, and --max_minutes pauses it"
         )
 
@@ -73,7 +73,7 @@ class TimeEstimate:
         if len(seconds) < 3:
             return ""
         left = statistics.median_low(seconds) * (self.steps - self.step)
-        return f"about {spelt(left)} of training left"
+        return f"about {format_duration(left)} of training left"
 
     def __str__(self) -> str:
         where = f"at step {self.step:,} of {self.steps:,}"

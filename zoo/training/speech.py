@@ -95,7 +95,7 @@ def encode_clips(
             skipped[f"having over {config.max_length} tokens"].append(clip.place)
         elif tokenizer.unknown_id in text_ids:
             skipped["text outside the vocabulary (see --units)"].append(clip.place)
-        elif (config.ctc_head or config.writes_frames) and ctc.slots_needed(text_ids) > frames:
+        elif (config.ctc_head or config.is_encoder_only) and ctc.min_ctc_length(text_ids) > frames:
             skipped["more tokens than CTC has frames (see --units)"].append(clip.place)
         else:
             examples.append((clip, target))

@@ -41,14 +41,14 @@ def task_evaluator(translator: Translator, corpus: Corpus) -> Evaluator:
 
     def score(outputs: Sequence[str]) -> Scores:
         answers = [(x, references) for x, (_, references) in zip(outputs, groups, strict=True)]
-        return _SCORES[text_model.task](answers) | {"examples": len(outputs)}
+        return _SCORES[text_model.task or ""](answers) | {"examples": len(outputs)}
 
     def perplexity(_: Sequence[str]) -> Scores:
         check_lengths(text_model, corpus)
         scores = evaluate_perplexity(translator, corpus)
         return {"perplexity": scores["perplexity"], "examples": len(corpus.pairs)}
 
-    if TASKS[text_model.task].metric == "perplexity":
+    if TASKS[text_model.task or ""].metric == "perplexity":
         return Evaluator(lambda: ([], {}), perplexity, ())
     return Evaluator(predict, score, in_order(groups))
 

@@ -22,7 +22,7 @@ from zoo.decoding.options import DecodingOptions
 from zoo.inference import TextModel
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.seq2seq import DECODERS
-from zoo.pretrained.adapting import answering, with_task
+from zoo.pretrained.adapting import with_source_end, with_task
 from zoo.pretrained.keras_model import load_text_model
 from zoo.training.vocabularies import read_vocabulary
 
@@ -74,10 +74,12 @@ def new_text_model(
     # The largest difference between a source's and its target's length, plus the added tokens.
     gap = np.abs(np.diff(np.minimum(lengths, config.max_length))).max()
     gap += 1 + len(tokenizer.source_start) + len(tokenizer.encode(prefix))
-    config = DECODERS[config.decoder].suited(dataclasses.replace(config, **fields), int(gap))
+    config = DECODERS[config.decoder].adapt_config(dataclasses.replace(config, **fields), int(gap))
     model = Seq2Seq(config, **blocks)
     decoding = model.decoder.default_options()
-    return _adapt_to_corpus(answering(TextModel(model, tokenizer, decoding, prefix=prefix)), corpus)
+    return _adapt_to_corpus(
+        with_source_end(TextModel(model, tokenizer, decoding, prefix=prefix)), corpus
+    )
 
 
 def pretrained_text_model(
@@ -99,7 +101,7 @@ def pretrained_text_model(
     tokenizer = with_languages(loaded.tokenizer, source_language, target_language)
     model = loaded.model.with_config(**changes)
     loaded = dataclasses.replace(loaded, model=model, tokenizer=tokenizer)
-    return _adapt_to_corpus(answering(loaded), corpus)
+    return _adapt_to_corpus(with_source_end(loaded), corpus)
 
 
 def for_task(

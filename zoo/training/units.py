@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import regex
 
-# These scripts put no spaces between words, so each character counts as one.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
-_NEEDLESS_SPACE = regex.compile(rf"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
+from zoo._core.words import UNSPACED
+
+# In a script with no spaces between words, each character counts as a word.
+_WORD = regex.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
+_NEEDLESS_SPACE = regex.compile(rf"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
 
 
 def words(text: str) -> list[str]:
@@ -22,7 +23,7 @@ def characters(text: str) -> str:
 def bleu_tokenizer(references: Sequence[str]) -> str:
     """Picks sacreBLEU's tokenizer. The usual 13a takes a Chinese or Japanese clause as a word."""
     text = "".join(references[:1000])
-    unspaced = len(regex.findall(f"[{_UNSPACED}]", text))
+    unspaced = len(regex.findall(f"[{UNSPACED}]", text))
     if 3 * unspaced <= len(text):
         return "13a"
     return "zh" if len(regex.findall(r"\p{Han}", text)) > 0.95 * unspaced else "char"

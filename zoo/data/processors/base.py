@@ -12,14 +12,14 @@ _SAMPLE_TEXT = "Two men are playing football in a café's garden, and a dog watc
 
 
 class Processor:
-    """Pre- and postprocessing, with a model's special tokens. `writer` is the target tokenizer."""
+    """Pre- and postprocessing, with a model's special tokens."""
 
     prompter = Prompter()
 
     # The types of the tokenizer and the config depend on the subclass.
     def __init__(self, tokenizer: Any, config: Any) -> None:
         self.tokenizer, self.config = tokenizer, config
-        self.writer = target_side(tokenizer)
+        self.target_tokenizer = target_side(tokenizer)
         self.token_input = Input((None,), padding=config.pad_id, longest=config.max_length)
         self.inputs = {"source": self.token_input}
 
@@ -28,7 +28,7 @@ class Processor:
         raise NotImplementedError
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.writer.decode(ids)
+        return self.target_tokenizer.decode(ids)
 
     def prompt(self) -> list[int]:
         """Returns the decoder's prompt, which is empty if it would be only the begin token."""
@@ -36,7 +36,7 @@ class Processor:
 
     def target(self, text: str) -> list[int]:
         """Returns the ids to train on or score: the prompt after its begin token, text, and end."""
-        return self.framed(self.writer.encode(text))
+        return self.framed(self.target_tokenizer.encode(text))
 
     def framed(self, ids: Sequence[int]) -> list[int]:
         return [*self.prompt()[1:], *ids, self.config.end_id]

@@ -39,7 +39,9 @@ class Prompter:
     """The default prompter, for models with no language or task tokens."""
 
     family: ClassVar[str] = ""  # the name under which a model folder stores it
-    invents: ClassVar[bool] = False  # whether the model hallucinates text when there is no speech
+    hallucinates: ClassVar[bool] = (
+        False  # whether the model hallucinates text when there is no speech
+    )
 
     @property
     def codes(self) -> Sequence[str]:
@@ -85,7 +87,7 @@ class Prompter:
         """Calls `decode(request)` inside the program. A subclass may add steps around it."""
         return decode(request)
 
-    def retried(
+    def with_fallback(
         self, outputs: list[Output], sample: Callable[[list[int], float], list[Output]]
     ) -> list[Output]:
         """Returns `outputs`, of which a subclass may redo some by `sample(rows, temperature)`."""

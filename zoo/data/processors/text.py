@@ -82,11 +82,11 @@ class TextProcessor(Processor):
         source = self.joint + as_source(self.task, text)
         return self.tokenizer.encode(source) if text.strip() else []
 
-    def spells(self, text: str) -> bool:
+    def can_encode(self, text: str) -> bool:
         return self.unread_ids.isdisjoint(self.tokenizer.encode(text))
 
     def pieces(self, source: Sequence[int], output: Sequence[int]) -> list[list[str]]:
-        sides = ((self.tokenizer, source), (self.writer, output))
+        sides = ((self.tokenizer, source), (self.target_tokenizer, output))
         return [[side.piece(x) if x < side.size else "" for x in ids] for side, ids in sides]
 
     @property
@@ -99,8 +99,8 @@ class TextProcessor(Processor):
 
     def decode(self, ids: Sequence[int]) -> str:
         if self.strips:
-            return self.writer.decode(ids, UNKNOWN)
-        return self.writer.decode(ids, strip=False)
+            return self.target_tokenizer.decode(ids, UNKNOWN)
+        return self.target_tokenizer.decode(ids, strip=False)
 
     def prompt(self, **settings: Any) -> list[int]:
         start = self.tokenizer.target_start

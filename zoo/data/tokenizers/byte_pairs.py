@@ -76,7 +76,7 @@ class BytePairTokenizer(TextTokenizer):
         ]
 
 
-def described_in(folder: Any, special: Sequence[str]) -> Fields:
+def read_tokenizer_json(folder: Any, special: Sequence[str]) -> Fields:
     """Reads a checkpoint's `tokenizer.json`, or builds it from `vocab.json` and `merges.txt`."""
     older = ("vocab.json", "merges.txt")
     if folder.has("tokenizer.json") or not all(map(folder.has, older)):

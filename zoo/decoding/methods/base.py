@@ -56,7 +56,7 @@ class DecodingMethod:
     misfit: ClassVar[str] = "a target too long for the canvas (see --upsample)"
 
     @classmethod
-    def suited(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
+    def adapt_config(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
         """Adapts `config` to targets whose length is within `length_gap` of their source's."""
         return config
 
@@ -124,7 +124,7 @@ class DecodingMethod:
         """Calls `run` for one pass, and returns each block's `[rows, heads, slots, source]`."""
         raise NotImplementedError
 
-    def by_kind(
+    def split_attention(
         self, attention: dict[str, list[Tensor]], memory: Memory
     ) -> dict[str, list[Tensor]]:
         """Groups one pass's attention weights as `"encoder"`, `"decoder"` and `"cross"`."""

@@ -30,7 +30,7 @@ class LanguageModel(Autoregressive):
     def default_options(self) -> DecodingOptions:
         return DecodingOptions()
 
-    def read_on(
+    def read_with_cache(
         self, states: Tensor, first: Tensor, cache: Any, slot: Tensor
     ) -> tuple[Tensor, Any]:
         """Runs the blocks on `states`, which start at `slot`. Returns the outputs and the updated
@@ -43,14 +43,16 @@ class LanguageModel(Autoregressive):
     def read(self, tokens: Tensor, memory: Memory) -> Tensor:
         source = _Source.of(memory)
         states = ops.concatenate([source.states, self.embedding(tokens)[:, 1:]], axis=1)
-        return self.read_on(states, source.first, None, 0)[0][:, source.last_slot :]
+        return self.read_with_cache(states, source.first, None, 0)[0][:, source.last_slot :]
 
     def start(self, memory: Memory, paths: int, length: Tensor) -> tuple[RowStep, Any]:
         source = _Source.of(memory)
         to_logits = self.embedding.output_projection()
         batch_size, width = ops.shape(memory.mask)
         cache = self.empty_cache(batch_size, width + length)
-        _, cache = self.read_on(source.states, source.first, cache, 0)  # Prefill the KV cache.
+        _, cache = self.read_with_cache(
+            source.states, source.first, cache, 0
+        )  # Prefill the KV cache.
         if paths > 1:
             copies = ops.repeat(ops.arange(batch_size, dtype="int32"), paths)
             cache = reorder_kv_cache(cache, copies)
@@ -67,7 +69,7 @@ class LanguageModel(Autoregressive):
                     ops.shape(tokens)[1], dtype="int32"
                 )
                 states = ops.where(ops.equal(places, 0)[..., None], last, self.embedding(tokens))
-                states, cache = self.read_on(states, first, cache, index + source.last_slot)
+                states, cache = self.read_with_cache(states, first, cache, index + source.last_slot)
                 return to_logits(states), cache
 
             return step
@@ -84,7 +86,7 @@ class LanguageModel(Autoregressive):
         room = self.config.max_length - memory.lengths
         return dataclasses.replace(usual, limits=ops.minimum(usual.limits, room))
 
-    def by_kind(
+    def split_attention(
         self, attention: dict[str, list[Tensor]], memory: Memory
     ) -> dict[str, list[Tensor]]:
         """Splits the self-attention into the parts that an encoder-decoder model would have."""

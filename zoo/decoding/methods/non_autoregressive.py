@@ -29,7 +29,7 @@ from zoo.decoding.mask_predict import (
     mask_predict,
     repeats,
     slot_numbers,
-    stutters,
+    spurious_repeats,
 )
 from zoo.decoding.methods.base import DecodingMethod, Memory
 from zoo.decoding.options import IMPOSSIBLE, DecodingOptions
@@ -94,7 +94,7 @@ class LengthPredicting(NonAutoregressive):
     length_head: Any
 
     @classmethod
-    def suited(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
+    def adapt_config(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
         return dataclasses.replace(config, length_range=max(config.length_range, length_gap))
 
     def default_options(self) -> DecodingOptions:
@@ -136,7 +136,7 @@ class LengthPredicting(NonAutoregressive):
             scores += _LENGTH_SCORE_WEIGHT * length_log_probs / ops.cast(lengths, "float32")
             # Neighbouring slots often settle on the same word. A fixed length must stay exact.
             merge = not (options.keep_repeats or options.length)
-            surplus = stutters(tokens, real, request.source, config.pad_id)
+            surplus = spurious_repeats(tokens, real, request.source, config.pad_id)
             if options.repeatable:
                 repeatable = ops.convert_to_tensor(options.repeatable, "int32")
                 surplus &= ~ops.any(ops.equal(tokens[..., None], repeatable), axis=-1)
@@ -216,7 +216,7 @@ class CTC(NonAutoregressive):
     has_slot_per_token = False
 
     def fits(self, source: Sequence[int], target: Sequence[int]) -> bool:
-        return ctc.slots_needed(target[:-1]) <= self.config.upsample * len(source)
+        return ctc.min_ctc_length(target[:-1]) <= self.config.upsample * len(source)
 
     def logits(self, memory: Memory, target: Tensor) -> Tensor:
         return self.first_pass(memory, self._canvas(memory))

@@ -19,7 +19,7 @@ _MOST_CHUNKS = 64
 _ZERO_CROSSINGS = 16  # on each side of the resampling filter
 
 
-def decode(wav: tf.Tensor, max_seconds: int) -> tuple[tf.Tensor, tf.Tensor]:
+def decode_wav(wav: tf.Tensor, max_seconds: int) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns a WAV file's 16 kHz mono samples (none unless the status is `ok`) and its status."""
     header, data = _slice(wav, *_chunk(wav, b"fmt ")), _samples(wav)
     encoding, channels, bits = (_number(header, at, 2) for at in (0, 2, 14))
@@ -119,7 +119,7 @@ def in_graph(processor: AudioProcessor) -> base.GraphProcessor:
     most, seconds = processor.config.max_samples, processor.config.max_seconds
 
     def read_file(content: tf.Tensor) -> Rows:
-        samples, status = decode(content, seconds)
+        samples, status = decode_wav(content, seconds)
         return Rows(tf.pad(samples, [[0, most - tf.size(samples)]]), tf.size(samples), status)
 
     def read_files(audio: tf.Tensor) -> Rows:

@@ -56,7 +56,7 @@ def of_audio(processor: AudioProcessor, rows: base.Rows, log_probs: tf.Tensor) -
     is_faint_or_steady = (loudest < _FAINT_LEVEL) | (loudest < 1.3 * mean)
     return base.first_status(
         ((loudest > _SILENT_LEVEL) & (has_pause | is_faint_or_steady), base.UNFILTERED),
-        ((log_probs < _DOUBTFUL) & processor.prompter.invents, base.NOT_RETRIED),
+        ((log_probs < _DOUBTFUL) & processor.prompter.hallucinates, base.NOT_RETRIED),
     )
 
 

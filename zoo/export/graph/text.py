@@ -53,7 +53,7 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
     decode = functools.partial(tokenizer.decode, **decode_options)
     if languages.starts(processor.tokenizer):
         readers["languages"] = _with_languages(readers[base.DEFAULT], processor)
-    unknown_ids = sorted(processor.unread_ids), processor.writer.unknown_id
+    unknown_ids = sorted(processor.unread_ids), processor.target_tokenizer.unknown_id
     return base.GraphProcessor(readers, decode, tokenizer, unknown_ids)
 
 

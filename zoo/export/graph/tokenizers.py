@@ -153,8 +153,8 @@ class GraphSentencePieces(tf.Module):
         return self._pieces.tokenize(text)
 
     def decode(self, ids: tf.RaggedTensor, unknown: str = "") -> tf.Tensor:
-        spells = (ids < self._size) & ((ids != self._unknown_id) | bool(unknown))
-        text = self._pieces.detokenize(tf.ragged.boolean_mask(ids, spells))
+        can_encode = (ids < self._size) & ((ids != self._unknown_id) | bool(unknown))
+        text = self._pieces.detokenize(tf.ragged.boolean_mask(ids, can_encode))
         return tf.strings.regex_replace(text, UNKNOWN_SURFACE, unknown)
 
 

@@ -310,7 +310,9 @@ class LiteLanguageModel(LanguageModel):
         parts = 2 * self.config.num_decoder_layers
         return KVCache(parts, rows, self._heads, self._head_dim, grouped=True)
 
-    def read_on(self, states: Array, first: Array, cache: Any, slot: Any) -> tuple[Array, Any]:
+    def read_with_cache(
+        self, states: Array, first: Array, cache: Any, slot: Any
+    ) -> tuple[Array, Any]:
         config = self.config
         rows, count, _ = states.shape
         past = cache or self.empty_cache(rows, 0)

@@ -46,7 +46,7 @@ class LiteModel:
         return type(self)(self._session, self.design._replace(config=config))
 
     @property
-    def most_rows(self) -> int:
+    def max_batch_size(self) -> int:
         """The largest useful batch size. Batching audio saves reading the weights again, until the
         batch's cross-attention KV cache outweighs them."""
         config = self.config
@@ -123,5 +123,5 @@ class LiteEngine(Engine):
         return program._replace(function=run)
 
     def run(self, name: ProgramKey, rows: Sequence[Row], options: RunOptions) -> list[Row]:
-        size = min(options.batch_size, self.programs.models[0].most_rows)
+        size = min(options.batch_size, self.programs.models[0].max_batch_size)
         return super().run(name, rows, dataclasses.replace(options, batch_size=size))

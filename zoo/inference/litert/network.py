@@ -40,7 +40,7 @@ def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
         graphs["embed_source"] = functools.partial(_embed, "source_embedding", size)
     if config.source == "audio":
         graphs["front_end"] = _from_waveform if config.convolutions else _from_features
-    if not (config.writes_frames or config.is_language_model):
+    if not (config.is_encoder_only or config.is_language_model):
         graphs |= {"project": _project, "decode": _decode}
         graphs["attend"] = functools.partial(_decode, shows_attention=True)
     if config.ctc_head:

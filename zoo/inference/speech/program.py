@@ -19,7 +19,7 @@ class SpeechPrograms(SequencePrograms):
         result = self.processor.prompter.search(decode, self.model, memory, request, key)
         if key.detailed and self.processor.prompter.heads(self.model.config):
             result |= self._details(result, memory, inputs["lengths"])
-        if key.detailed and self.model.config.writes_frames:
+        if key.detailed and self.model.config.is_encoder_only:
             result |= self.model.decoder.timed(memory)
         silent = _is_silent(inputs["source"], inputs["lengths"])[:, None]
         lengths = ops.where(silent, 0, result["lengths"])

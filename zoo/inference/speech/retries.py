@@ -13,7 +13,7 @@ from zoo.data.processors.prompter import Output
 from zoo.decoding.program import Row, Search
 from zoo.inference.drafts import drafted
 from zoo.inference.pipeline import Pipeline
-from zoo.inference.search import best_outputs, retried
+from zoo.inference.search import best_outputs, with_fallback
 from zoo.inference.speech.vad import FRAME, frames_in
 from zoo.inference.speech.windows import Window
 from zoo.inference.speech.word_times import even_starts, token_starts
@@ -104,7 +104,7 @@ class WindowDecoder:
         if (language := known.choose(attempt)) != attempt.language:
             (attempt,) = self.decode([attempt.window], language)
         row = self._row(attempt.window, language)
-        (output,) = retried(self._pipeline, self._search, [row], self._run, [attempt.output])
+        (output,) = with_fallback(self._pipeline, self._search, [row], self._run, [attempt.output])
         yield attempt if output is attempt.output else self._attempt(attempt.window, output)
 
     def _prompt(self, language: str | None) -> list[int]:

@@ -76,7 +76,7 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
         self, speech_model: SpeechModel, draft: SpeechModel | None = None, **options: Any
     ) -> None:
         self._helper = Transcriber(greedy(draft)) if draft else None
-        self.unexported = ["draft"] if draft else []
+        self.unexportable_options = ["draft"] if draft else []
         super().__init__(greedy(speech_model) if draft else speech_model, SpeechOptions(), options)
         run = self._run
         self.prompt = self.stored.processor.prompt(task=run.task, text=run.prompt)
@@ -178,7 +178,7 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
             self.engine.programs.check_drafting(stored.decoding)
         if stored.decoding.n_best > 1:
             raise ZooError("n_best does not apply to speech")
-        has_times = processor.prompter.heads(processor.config) or processor.config.writes_frames
+        has_times = processor.prompter.heads(processor.config) or processor.config.is_encoder_only
         if run.word_timestamps and not has_times:
             raise ZooError("word_timestamps needs a model that lists its alignment heads")
         return with_language(stored, run.language), run
@@ -191,7 +191,7 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
         # A model that pads its audio takes as long over a short window as over a full one.
         patience = _PATIENCE if config.pad_audio else LONG_PAUSE
         size = config.max_samples // FRAME
-        lenient = not self.stored.processor.prompter.invents
+        lenient = not self.stored.processor.prompter.hallucinates
         cutter = functools.partial(WindowCutter, size, patience, not run.no_vad, lenient)
         for audio in recordings:
             queue.append(recording := Recording(audio, run.channels == "separate", cutter))

@@ -50,7 +50,7 @@ class Document:
         processor, text = line.processor, line.text.rstrip()
         self.sentences: list[Sentence] = []
         self._wrapped: list[str] = []  # each sentence as it stood, with any line breaks
-        self._marks = marks = Marks(processor.spells)
+        self._marks = marks = Marks(processor.can_encode)
         hidden = marks.hide(text)
         hidden = glossary.hide(hidden, marks) if glossary else hidden
         letters = sum(map(str.isalpha, hidden))
@@ -110,7 +110,7 @@ class Document:
 
         @functools.cache
         def sentence(text: str) -> Sentence:
-            return Sentence(joined(_LINE_BREAK.split(text)), self._marks, processor.spells)
+            return Sentence(joined(_LINE_BREAK.split(text)), self._marks, processor.can_encode)
 
         def fits(text: str) -> bool:
             if len(re.findall(HIDDEN, text)) > _MOST_MARKS or len(text) > 100 * processor.room:

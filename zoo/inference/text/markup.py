@@ -102,10 +102,10 @@ class Mark(NamedTuple):
 
 
 class Marks(dict[str, Mark]):
-    """One text's marks, by hiding character. `spells` says whether the model can encode a text."""
+    """One text's marks, by hiding character. `can_encode` asks the tokenizer about a text."""
 
-    def __init__(self, spells: Callable[[str], bool] = bool) -> None:
-        self._spells = spells
+    def __init__(self, can_encode: Callable[[str], bool] = bool) -> None:
+        self._spells = can_encode
         self._hidden: dict[Mark, str] = {}
 
     def add(self, text: str, kind: Kind, name: str = "") -> str:

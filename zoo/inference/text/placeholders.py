@@ -23,10 +23,10 @@ _UNNUMBERED = re.compile(r"%[-+#\d.l]*[a-z@]")
 class Sentence:
     """One sentence with its marks. `source` is the text for the model, which `retry` may change."""
 
-    def __init__(self, hidden: str, marks: Marks, spells: Callable[[str], bool]) -> None:
+    def __init__(self, hidden: str, marks: Marks, can_encode: Callable[[str], bool]) -> None:
         self._parts = re.split(f"({HIDDEN})", hidden)  # Marks are at the odd indices.
         self._marks = {i: marks[self._parts[i]] for i in range(1, len(self._parts), 2)}
-        self._forms = {i: _forms(x, spells) for i, x in self._marks.items() if x.kind in _FORMS}
+        self._forms = {i: _forms(x, can_encode) for i, x in self._marks.items() if x.kind in _FORMS}
         self._render()
 
     @property
@@ -144,12 +144,12 @@ class Sentence:
             yield mark, Node(start, end if replaces else start, mark.text, "", spaces, [], replaces)
 
 
-def _forms(mark: Mark, spells: Callable[[str], bool]) -> list[str]:
+def _forms(mark: Mark, can_encode: Callable[[str], bool]) -> list[str]:
     forms = list(_FORMS[mark.kind])
     if mark.kind == "word" and _COUNT.search(mark.text):
         forms[0], forms[1] = forms[1], forms[0]  # A number goes first: it makes its noun plural.
     samples = {"name": "ZX0123456789", "number": "0123456789", "target": mark.text}
-    return [form for form in forms if form not in samples or spells(samples[form])]
+    return [form for form in forms if form not in samples or can_encode(samples[form])]
 
 
 def _count(term: str, text: str) -> int:

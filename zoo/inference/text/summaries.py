@@ -48,8 +48,8 @@ def answer(lines: Sequence[Line], search: Searcher) -> list[Answer]:
 
 def _unreadable(line: Line) -> list[str]:
     """Returns a warning if the line has words that the tokenizer cannot encode."""
-    spells = line.processor.spells
-    words = [] if spells(line.text) else [x for x in line.text.split() if not spells(x)]
+    can_encode = line.processor.can_encode
+    words = [] if can_encode(line.text) else [x for x in line.text.split() if not can_encode(x)]
     listed = " ".join(dict.fromkeys(words))
     return [f"the model cannot read all of {listed!r:.80}"] if words else []
 

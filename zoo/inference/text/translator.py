@@ -80,6 +80,7 @@ class Translator(Pipeline[TextModel, TextOptions]):
         **options: Any,
     ) -> None:
         self.task = text_model.task
+        self._keeps_repeats_as_prose = text_model.decoding.keep_repeats
         self.helper: Translator | None = None  # a draft model with another vocabulary
         self._is_beam_asked = (options.get("beam_size") or 1) > 1
         if draft:
@@ -93,10 +94,12 @@ class Translator(Pipeline[TextModel, TextOptions]):
         run = TextOptions(prefix=text_model.prefix, mode=text_model.mode, split=text_model.split)
         drafter = greedy(draft) if isinstance(draft, TextModel) else draft
         super().__init__(text_model, run, options, drafter=drafter, reranker=rerank)
-        self.unexported = [name for name in ("glossary", "ban") if getattr(self._run, name)]
+        self.unexportable_options = [
+            name for name in ("glossary", "ban") if getattr(self._run, name)
+        ]
         if self.helper:
             self.engine.programs.check_drafting(self.stored.decoding)
-            self.unexported.append("draft by a model with another vocabulary")
+            self.unexportable_options.append("draft by a model with another vocabulary")
 
     @overload
     def __call__(self, texts: str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
@@ -193,6 +196,9 @@ class Translator(Pipeline[TextModel, TextOptions]):
             if changes.get("keep_repeats") is False:
                 raise ZooError("a raw model's output is never changed; only --prose merges repeats")
             decoding = stored.decoding.override(keep_repeats=True)
+            stored = dataclasses.replace(stored, decoding=decoding)
+        elif self._run.mode == "raw" and changes.get("keep_repeats") is None:
+            decoding = stored.decoding.override(keep_repeats=self._keeps_repeats_as_prose)
             stored = dataclasses.replace(stored, decoding=decoding)
         tokenizer = with_languages(stored.tokenizer, run.source_language, run.target_language)
         stored = dataclasses.replace(
@@ -303,12 +309,12 @@ def _checked(texts: str | Iterable[str], unit: str) -> Iterator[str]:
 
 def _forced_ids(stored: TextModel, target_prefix: str) -> list[int]:
     check_text(target_prefix, "target_prefix")
-    ids = stored.processor.writer.encode(target_prefix)
+    ids = stored.processor.target_tokenizer.encode(target_prefix)
     if ids and stored.task == "parsing":
         raise ZooError("target_prefix does not apply to a parser")
     if len(ids) > (stored.decoding.max_length or stored.model.config.max_length - 1):
         raise ZooError(f"the target prefix is longer than an output may be: {target_prefix!r:.40}")
-    if stored.processor.writer.unknown_id in ids:
+    if stored.processor.target_tokenizer.unknown_id in ids:
         raise ZooError(f"the model cannot write a character in {target_prefix!r:.40}")
     return ids
 

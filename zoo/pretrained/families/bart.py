@@ -3,7 +3,7 @@
 from typing import Any
 
 from zoo._core.validation import Fields
-from zoo.data.tokenizers.byte_pairs import BytePairTokenizer, described_in
+from zoo.data.tokenizers.byte_pairs import BytePairTokenizer, read_tokenizer_json
 from zoo.pretrained.families import fairseq
 from zoo.pretrained.families.base import Family, card
 from zoo.pretrained.folder import Folder
@@ -19,7 +19,7 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
 
 def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     generation = fairseq.generation(folder, hf_config)
-    tokenizer_json = described_in(folder, _SPECIAL)
+    tokenizer_json = read_tokenizer_json(folder, _SPECIAL)
     for token in tokenizer_json.get("added_tokens", [], list[dict]):
         if token.get("content") == "<mask>":  # Users may type it, if it has an embedding.
             token["special"] = token.get("id") not in range(hf_config.need("vocab_size"))

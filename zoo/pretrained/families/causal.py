@@ -5,7 +5,7 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import Fields
-from zoo.data.tokenizers.byte_pairs import BytePairTokenizer, described_in
+from zoo.data.tokenizers.byte_pairs import BytePairTokenizer, read_tokenizer_json
 from zoo.decoding.options import DecodingOptions
 from zoo.pretrained.families import fairseq
 from zoo.pretrained.families.base import card
@@ -34,7 +34,7 @@ def config(hf_config: Fields, positions: int) -> dict[str, Any]:
 
 
 def parts(name: str, folder: Folder, hf_config: Fields, positions: int) -> dict[str, Any]:
-    tokenizer_json = described_in(folder, ["<|endoftext|>"])
+    tokenizer_json = read_tokenizer_json(folder, ["<|endoftext|>"])
     tokenizer = BytePairTokenizer.of(tokenizer_json)
     tokenizer.source_start = _added_first(tokenizer_json.section("post_processor"), tokenizer)
     generation = fairseq.generation(folder, hf_config)

@@ -79,11 +79,13 @@ def read_labelled(
         raise ZooError(f"{FLAGS.train}: every label is {names[0]!r}, so there is nothing to learn")
     answers = splitting.content_keys("|".join(x.name for x in example.labels) for example in train)
     faults = {screening.REPEAT: screening.repeats(_input_keys(train), answers)}
-    kept = screening.reported(faults, lambda i: f"{FLAGS.train}:{train[i].labels[0].line}", clean)
+    kept = screening.report_faults(
+        faults, lambda i: f"{FLAGS.train}:{train[i].labels[0].line}", clean
+    )
 
     def read(path: str) -> list[labelled.Labelled]:
         examples = reader(path)
-        labelled.known_as(path, labelled.every_label(examples), names)
+        labelled.canonical_labels(path, labelled.every_label(examples), names)
         return examples
 
     def hold_out(examples: Sequence[labelled.Labelled]) -> Any:

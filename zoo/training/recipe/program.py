@@ -15,7 +15,7 @@ from absl import app, flags
 from zoo._core import distribution
 from zoo._core.errors import ZooError, reported, silenced
 from zoo._core.user_modules import import_modules
-from zoo.pretrained.stored import StoredModel, check_free
+from zoo.pretrained.stored import StoredModel, check_can_save
 from zoo.training.checkpoints import Checkpoints, claimed
 from zoo.training.recipe.command_line import check_inputs_survive, read_command_line
 from zoo.training.recipe.flags import FLAGS, define_import_flag, flagfile, given, output_dir
@@ -51,7 +51,7 @@ def begin(defaults: str, lora: bool = False) -> TrainingSettings:
     usual: dict[str, Any] = DEFAULTS[defaults] | ({"learning_rate": LORA_RATE} if lora else {})
     settings = TrainingSettings(**(usual | given(*names)))
     flagfile(settings)  # Refuses a flag that cannot be saved, before any slow work.
-    check_free(output_dir(), _may_overwrite())
+    check_can_save(output_dir(), _may_overwrite())
     several = FLAGS.num_workers > 1
     if several != bool(re.fullmatch(r".+:\d+", FLAGS.coordinator or "")):
         raise ZooError("several machines need both --num_workers and --coordinator HOST:PORT")
@@ -73,13 +73,13 @@ def claim_folder() -> Path:
     """
     if distribution.is_first_worker():
         _FOLDER_LOCK.enter_context(claimed(output_dir()))
-        check_free(output_dir(), _may_overwrite())
+        check_can_save(output_dir(), _may_overwrite())
     return output_dir()
 
 
 def finish(stored: StoredModel, results: Results) -> None:
     """Writes the folder of the `stored` model, and prints the `results`."""
-    distribution.from_every_worker(0)  # No worker may exit while another still computes.
+    distribution.all_gather(0)  # No worker may exit while another still computes.
     if not distribution.is_first_worker():
         return
     with _FOLDER_LOCK:

@@ -27,10 +27,10 @@ def score(
     if isinstance(stored, TextModel) and metric == metric_of(stored) and metric != "perplexity":
         label += ", greedy"
     scores = {label: outcome.score}
+    if not (test or stored.kind.details_validation):
+        return Results(scores, outcome.finished)
     pipeline = stored.kind.pipeline(stored, {}, {"progress": bool(test)})
     evaluator = stored.kind.evaluator(pipeline, test or splits.valid, tokenize)
-    if not (test or evaluator.table):
-        return Results(scores, outcome.finished)
     results = evaluator.run()
     split = "test" if test else "validation"
     for name, value in results.items():

@@ -26,7 +26,7 @@ class WhisperTokens(Prompter):
     """
 
     family = "whisper"
-    invents = True
+    hallucinates = True
 
     start: int
     no_timestamps: int
@@ -97,7 +97,7 @@ class WhisperTokens(Prompter):
 
         return search(self, *arguments)
 
-    def retried(
+    def with_fallback(
         self, outputs: list[Output], sample: Callable[[list[int], float], list[Output]]
     ) -> list[Output]:
         """Temperature fallback: resamples looping or doubtful outputs at rising temperatures."""
