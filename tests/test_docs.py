@@ -31,6 +31,14 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
         exec("\n".join(blocks(page, "python")), {"__name__": "example"})
 
 
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
+def test_the_files_that_a_page_names_exist(page):
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    paths = re.findall(r"`((?:zoo|tests|recipes)/[\w./]*)`", text)
+    assert len(paths) > 10
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_commands_use_flags_that_exist():
     text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
     commands = re.findall(r"^zoo (.+?)(?: > .*)?$", text, re.MULTILINE)
