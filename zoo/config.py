@@ -67,7 +67,8 @@ class ModelConfig:
             `max_length` with the target.
         num_key_value_heads, rotary_wavelength: passed to a language model's blocks. The second is
             for `positions="rotary"`.
-        length_range: how far from the source's length a parallel decoder's output can be.
+        length_range: how far from the source's length a parallel decoder's output can be. For a
+            source that is not text, an output has fewer than twice this many tokens.
         upsample: a CTC decoder's slots for each source token.
         embedding_norm: normalise each stack's input, once it has its positions.
         source_vocabulary_size: gives the source a table of its own.

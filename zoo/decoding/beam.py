@@ -114,7 +114,10 @@ def beam_search(
 
 
 def reorder_kv_cache(cache: Any, rows: Tensor) -> Any:
-    """Returns a KV cache whose row i is row `rows[i]` of `cache`."""
+    """Returns a KV cache whose row i is row `rows[i]` of `cache`.
+
+    On LiteRT, taking rows calls `KVCache.reorder`, which works in place: do not use `cache` again.
+    """
     return tree.map_structure(lambda tensor: backend.take_rows(tensor, rows), cache)
 
 

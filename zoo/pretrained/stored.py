@@ -95,8 +95,8 @@ class TextModel(StoredModel):
         mode: `"raw"` passes each input and output through whole and unchanged. `"prose"` splits
             the input into sentences, and protects markup. `"by_prefix"` is for T5: it means prose
             if the prefix starts with `translate`, and otherwise raw.
-        split: `"none"` turns off sentence splitting, so that a prose model gets whole lines. It
-            also stops a summariser from cutting a long input into parts.
+        split: `"none"` turns off sentence splitting, so that a prose model gets each line whole, if
+            it fits. It also stops a summariser from cutting a long input into parts.
         chat_template: a language model's chat template, in Jinja.
     """
 

@@ -38,7 +38,7 @@ from zoo.decoding.search import Hypotheses
 
 # The length head's weight in ranking candidates. Without it, short ones win by being easy to fill.
 _LENGTH_SCORE_WEIGHT = 0.5
-_FRAMES_PER_SECOND = 25
+_FRAMES_PER_SECOND = 25  # of audio. It scales the sum of any source's states, other than text's.
 
 
 class NonAutoregressive(DecodingMethod):
