@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 from rich.progress import TextColumn
-from tensorboard.summary.target_tokenizer.event_file_writer import EventFileWriter
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from zoo._core import backend, distribution
 from zoo._core.errors import ZooError
