@@ -164,7 +164,7 @@ def answer_with(monkeypatch, model, text):
         return [x._replace(tokens=tokens, text=text, at_limit=False, details={}) for x in outputs]
 
     monkeypatch.setattr(retries, "best_outputs", best_outputs)
-    monkeypatch.setattr(retries, "retried", lambda *arguments: arguments[-1])
+    monkeypatch.setattr(retries, "with_fallback", lambda *arguments: arguments[-1])
     return searched
 
 
