@@ -5,9 +5,8 @@ import json
 from pathlib import Path
 
 from zoo._core.errors import ZooError
-from zoo._core.files import staging
 from zoo.cli.guard import check_listed_files
-from zoo.cli.options import add_model_options, load_model
+from zoo.cli.options import add_model_options, check_writable, load_model
 from zoo.data.corpus import read_aligned
 from zoo.kinds.base import EvaluationData
 
@@ -45,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise ZooError("give --source and --reference, or --hypotheses and --reference, or --data")
     corpus = None if arguments.data else read_aligned(source, arguments.reference)
     if arguments.output:
-        _check_writable(arguments.output)
+        check_writable(arguments.output)
     loaded = load_model(arguments, progress=True)
     columns = arguments.columns.split(",") if arguments.columns else None
     kind = loaded.stored.kind
@@ -67,11 +66,3 @@ def run(arguments: argparse.Namespace) -> None:
     for name, value in scores.items():
         if not isinstance(value, dict):
             print(f"{name:<14} {value:.2f}" if isinstance(value, float) else f"{name:<14} {value}")
-
-
-def _check_writable(output: Path) -> None:
-    """Raises `ZooError` for an unwritable output now, rather than after the slow decoding."""
-    if output.is_dir():
-        raise ZooError(f"{output} is a folder; give --output a file's name")
-    with staging(output.parent):
-        pass

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo._core.errors import ZooError
+from zoo._core.files import staging
 from zoo.data.lines import read_groups
 from zoo.decoding.options import DecodingOptions
 from zoo.inference.detector import DetectionOptions
@@ -127,8 +128,16 @@ def given_layout(arguments: argparse.Namespace, applies: bool) -> Layout:
     given = {name: getattr(arguments, name, None) for name in vars(Layout())}
     limits = {name: value for name, value in given.items() if value is not None}
     if limits and not applies:
-        raise ZooError(f"--{min(limits)} applies only to subtitles, srt or vtt")
+        raise ZooError(f"--{min(limits)} applies only to subtitles")
     return Layout(**limits)
+
+
+def check_writable(output: Path) -> None:
+    """Raises `ZooError` for an unwritable output now, rather than after the slow decoding."""
+    if output.is_dir():
+        raise ZooError(f"{output} is a folder; give --output a file's name")
+    with staging(output.parent):
+        pass
 
 
 def refuse_flags(arguments: argparse.Namespace, names: Sequence[str], mode: str) -> None:

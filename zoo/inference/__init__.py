@@ -2,6 +2,7 @@
 
 from zoo.inference.describer import Describer
 from zoo.inference.detector import Detection, Detector
+from zoo.inference.formats.translating import TranslatedFile
 from zoo.inference.predictor import Prediction, Predictor
 from zoo.inference.speech.transcriber import Transcriber
 from zoo.inference.speech.transcript import Segment, Transcript, Word
@@ -24,6 +25,7 @@ __all__ = [
     "TextModel",
     "Transcriber",
     "Transcript",
+    "TranslatedFile",
     "Translation",
     "Translator",
     "Word",

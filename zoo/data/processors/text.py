@@ -97,6 +97,14 @@ class TextProcessor(Processor):
         named = re.match(r"\s*translate (\w+)", self.prefix, re.IGNORECASE)
         return _CODES.get(named[1].lower()[:3], "en") if named else "en"
 
+    @property
+    def target_language(self) -> str | None:
+        """The code of the target's language, if it is known."""
+        if code := chosen(self.tokenizer, "target"):
+            return _CODES.get(code[:3], code.partition("_")[0])
+        named = re.match(r"\s*translate \w+ to (\w+)", self.prefix, re.IGNORECASE)
+        return _CODES.get(named[1].lower()[:3]) if named else None
+
     def decode(self, ids: Sequence[int]) -> str:
         if self.strips:
             return self.target_tokenizer.decode(ids, UNKNOWN)

@@ -13,12 +13,12 @@ from zoo.data.processors.prompter import Output
 from zoo.data.processors.text import TextProcessor
 from zoo.inference.drafts import part_of
 from zoo.inference.text.glossary import Glossary
-from zoo.inference.text.markdown import joined, wrapped_like
-from zoo.inference.text.markup import HIDDEN, Marks
+from zoo.inference.text.markup import HIDDEN, Marks, ParsedText
 from zoo.inference.text.placeholders import Sentence
 from zoo.inference.text.search import Searcher, TextRequest, Translation, joined_translation
 from zoo.inference.text.sentences import fitting, sentence_spans
 from zoo.inference.text.tag_placement import align
+from zoo.inference.text.wrapping import joined, wrapped_like
 
 _MOST_ROUNDS = 8  # of translating a sentence again with other placeholders
 _MOST_MARKS = 120  # in a sentence; more could overflow the stack, since placing them recurses
@@ -51,7 +51,8 @@ class Document:
         self.sentences: list[Sentence] = []
         self._wrapped: list[str] = []  # each sentence as it stood, with any line breaks
         self._marks = marks = Marks(processor.can_encode)
-        hidden = marks.hide(text)
+        # A `ParsedText` comes stripped, and `rstrip` would make a plain string of it.
+        hidden = marks.hide(line.text if isinstance(line.text, ParsedText) else text)
         hidden = glossary.hide(hidden, marks) if glossary else hidden
         letters = sum(map(str.isalpha, hidden))
         hidden = marks.hide_unspellable(hidden)

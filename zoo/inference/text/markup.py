@@ -3,14 +3,13 @@
 import html
 import re
 import unicodedata
-from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import regex
 
 from zoo._core.errors import ZooError
 from zoo._core.words import LETTER, UNIT
-from zoo.inference.text.markdown import CodeBlocks
 
 _FIRST, _LAST = 0xF0000, 0x10FFFD  # Unicode's two planes for private use
 HIDDEN = f"[{chr(_FIRST)}-{chr(_LAST)}]"
@@ -29,8 +28,28 @@ _EMOJI = r"\p{Extended_Pictographic}\p{Regional_Indicator}"
 _FILE_TYPES = (
     "cfg|css|csv|docx?|html?|ini|jpe?g|js|json|md|pdf|png|py|sh|toml|txt|xlsx?|xml|ya?ml|zip"
 )
+_PLACEHOLDERS = [
+    r"[$#%]?\{\{[^{}]*+\}\}\}?|\{%[^{}]*%\}|\$\{[^{}]*+\}|[#%]?\{(?!\\)[^{}]{0,60}+\}",
+    r"%%|(?<!\d)%(?:\(\w++\)|\d\$)?[-+#0]?\d*+(?:\.\d+)?[lzh]{0,2}(?:[dfs]|[iuxegcr@](?!\w\w))",
+    r"(?<![\w%])(?:%[a-z_]\w*+%|%\d\b|\$[a-z_]\w*+|@\w++)",
+]
+_NAMES = [  # addresses, files, paths, flags and identifiers
+    rf"<\w+[:@][^\s<>]*[/@.][^\s<>]++>|\b(?:[a-z]{{2,9}}://|www\.|mailto:|[a-z]:\\){_ADDRESS}",
+    r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+",
+    rf"(?<![\w.-])(?:[\w-]++\.)+(?-i:com|org|net|edu|gov|io)\b(?:/{_ADDRESS})?",
+    rf"(?<![\w./-])(?:[\w-]++[./])+(?<=\.)(?-i:{_FILE_TYPES})\b|\\[a-z]{{2,}}+",
+    rf"(?<![^\s(])(?:~|\.\.?)?/[\w.-]++/{_ADDRESS}|(?<!\S)--[a-z][\w-]*+(?<!--)",
+    r"\b[^\W_]++(?:_[^\W_]++)+(?:\.\w++)*(?:\(\))?",
+]
+_EMOJI_RUNS = [
+    rf"[{_EMOJI}][{_EMOJI}\p{{Emoji_Modifier}}\ufe0f\u200d\U000e0020-\U000e007f]*+",
+    r"[\d#*]\ufe0f?\u20e3",
+]
 _PATTERNS = {
     "wall": [
+        # Fenced code and front matter, in a text of several lines.
+        r"^ *(?P<fence>```++|~~~++)[^`\n]*+\n(?:.*+\n){0,2000}? *(?P=fence)",
+        r"\A(?P<matter>---|\+\+\+)\r?\n(?:.*+\n){0,200}?(?P=matter)",
         r"<(?P<raw>pre|script|style)\b[^<>]*+>(?s:.{0,100000}?)</(?P=raw)>",
         rf"</?(?:{_BLOCKS}){_ATTRIBUTES}/?>|<[!?](?!--)[^<>]*+>",
         r"(?<=\S)\\n|\\[nrt](?!(?-i:\p{Ll}))|\t(?!(?-i:\p{Ll}))|\t(?=[^\t\n]*+\t)|(?<=\t[^\t\n]*)\t",
@@ -44,25 +63,22 @@ _PATTERNS = {
         r"(?<!`)(?P<ticks>`++).{1,2000}?(?<!`)(?P=ticks)(?!`)",
         r"<(?P<code>code|kbd|samp|tt|var)\b[^<>]*+>.{0,2000}?</(?P=code)>",
         rf"(?<=(?-i:[\d\p{{Lu}}])|\b\w\w?){_SCRIPT}|(?<=\d)(?:&#?\w{{2,10}};)++(?!\p{{L}})",
-        r"[$#%]?\{\{[^{}]*+\}\}\}?|\{%[^{}]*%\}|\$\{[^{}]*+\}|[#%]?\{(?!\\)[^{}]{0,60}+\}",
-        r"%%|(?<!\d)%(?:\(\w++\)|\d\$)?[-+#0]?\d*+(?:\.\d+)?[lzh]{0,2}(?:[dfs]|[iuxegcr@](?!\w\w))",
-        r"(?<![\w%])(?:%[a-z_]\w*+%|%\d\b|\$[a-z_]\w*+|@\w++)",
-        rf"<\w+[:@][^\s<>]*[/@.][^\s<>]++>|\b(?:[a-z]{{2,9}}://|www\.|mailto:|[a-z]:\\){_ADDRESS}",
-        r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+",
-        rf"(?<![\w.-])(?:[\w-]++\.)+(?-i:com|org|net|edu|gov|io)\b(?:/{_ADDRESS})?",
-        rf"(?<![\w./-])(?:[\w-]++[./])+(?<=\.)(?-i:{_FILE_TYPES})\b|\\[a-z]{{2,}}+",
-        rf"(?<![^\s(])(?:~|\.\.?)?/[\w.-]++/{_ADDRESS}|(?<!\S)--[a-z][\w-]*+(?<!--)",
-        r"\b[^\W_]++(?:_[^\W_]++)+(?:\.\w++)*(?:\(\))?",
+        *_PLACEHOLDERS,
+        *_NAMES,
     ],
     "point": [
         r"<!--(?s:.{0,10000}?)-->|<[\d:]+\.\d{3}>|\{\\[^{}]*+\}|\[\^\w++\]|&#?\w{2,10};",
         rf"{_SCRIPT}|<(?:img|input|wbr)\b[^<>]*+>|<[a-z][\w:.-]*+{_ATTRIBUTES}/>",
-        rf"[{_EMOJI}][{_EMOJI}\p{{Emoji_Modifier}}\ufe0f\u200d\U000e0020-\U000e007f]*+",
-        r"[\d#*]\ufe0f?\u20e3",
+        *_EMOJI_RUNS,
     ],
     "tag": [rf"<(?P<slash>/?)(?P<name>[a-z][\w:-]*+|\d+)[\w.-]*+{_ATTRIBUTES}>"],
     "link": [rf"(?P<opening>!?\[)(?P<label>(?:[^\[\]]|\[[^\[\]]*+\]){{1,999}}+)\](?:{_TARGET})"],
 }
+# What may stand within a sentence whose file's own parser has taken out the markup.
+_WITHIN_PARSED = regex.compile(
+    f"(?P<word>{'|'.join(_PLACEHOLDERS + _NAMES)})|(?P<point>{'|'.join(_EMOJI_RUNS)})",
+    regex.IGNORECASE,
+)
 _ANY = regex.compile(
     "|".join(f"(?P<{kind}>{'|'.join(each)})" for kind, each in _PATTERNS.items()),
     regex.IGNORECASE | regex.MULTILINE,
@@ -101,6 +117,21 @@ class Mark(NamedTuple):
     name: str = ""  # what pairs an `open` with its `close`, or a term's source text
 
 
+class ParsedText(str):
+    """Prose from a parsed file. Each of the private characters in `marks` stands for markup.
+
+    Unless it `has_markup`, what looks like HTML or Markdown in it is plain text.
+    """
+
+    marks: Mapping[str, Mark]
+    has_markup: bool
+
+    def __new__(cls, text: str, marks: Mapping[str, Mark], has_markup: bool) -> Self:
+        parsed = super().__new__(cls, text)
+        parsed.marks, parsed.has_markup = marks, has_markup
+        return parsed
+
+
 class Marks(dict[str, Mark]):
     """One text's marks, by hiding character. `can_encode` asks the tokenizer about a text."""
 
@@ -125,10 +156,16 @@ class Marks(dict[str, Mark]):
             return text
         # The text's own private characters are hidden too, or they would pass for marks.
         private = {x: self.add("", "point", x) for x in dict.fromkeys(re.findall(HIDDEN, text))}
-        self.update({hidden: Mark(x, "point") for x, hidden in private.items()})
+        known = text.marks if isinstance(text, ParsedText) else {}
+        self.update({hidden: known.get(x, Mark(x, "point")) for x, hidden in private.items()})
+        if isinstance(text, ParsedText) and not text.has_markup:
+            return _WITHIN_PARSED.sub(
+                lambda match: self.add(match[0], "word" if match["word"] else "point"),
+                text.translate(str.maketrans(private)),
+            )
         text = re.sub(r"&#?\w{2,10};", _letter_for_entity, text)
         closed = {name.lower() for name in re.findall(r"</([\w:-]+)", text)}
-        hidden = self._markup(self._blocks(text.translate(str.maketrans(private))), closed)
+        hidden = self._markup(text.translate(str.maketrans(private)), closed)
         if "|" in hidden:  # a table's row
             row = r"(?m)^ *\|.*"
             hidden = re.sub(row, lambda x: x[0].replace("|", self.add("|", "wall")), hidden)
@@ -146,17 +183,6 @@ class Marks(dict[str, Mark]):
             run = rf"(?<!{LETTER})(?:{LETTER}*+[{words}]{LETTER}*+)(?: *+[{words}]{LETTER}*+)*"
             hidden = regex.sub(run, lambda x: self.add(x[0], "word"), hidden)
         return hidden
-
-    def _blocks(self, text: str) -> str:
-        """Hides whole blocks that are not prose, such as fenced code, in a multi-line text."""
-        if "\n" not in text:
-            return text
-        blocks, lines = CodeBlocks(), []
-        for number, line in enumerate(text.split("\n"), start=1):
-            head, prose, tail = blocks.split(line, number)
-            head, tail = (self.add(kept, "wall") if kept else "" for kept in (head, tail))
-            lines.append(head + prose + tail)
-        return "\n".join(lines)
 
     def _choices(self, message: str, closed: set[str]) -> str:
         """Hides all of an ICU message but the text of its choices, in which # is the number."""

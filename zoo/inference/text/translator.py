@@ -12,16 +12,23 @@ import itertools
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, overload
 
 from zoo._core.errors import ZooError
+from zoo._core.files import check_outputs
 from zoo._core.validation import check_text, one_of
 from zoo.data.processors.text import UNKNOWN
 from zoo.data.tokenizers.languages import check_chosen, with_languages
 from zoo.decoding.program import Score
+from zoo.inference import formats
 from zoo.inference.drafts import as_draft, greedy, read_drafts
 from zoo.inference.engine import RunOptions
+from zoo.inference.formats import translating
+from zoo.inference.formats.base import Context
+from zoo.inference.formats.translating import TranslatedFile
 from zoo.inference.pipeline import Pipeline
+from zoo.inference.subtitles import Layout
 from zoo.inference.text import documents, summaries
 from zoo.inference.text.documents import Answer, Document, Line
 from zoo.inference.text.glossary import Glossary
@@ -168,6 +175,57 @@ class Translator(Pipeline[TextModel, TextOptions]):
         search = Searcher(self.engine, stored.decoding, run, banning(run.ban), self.helper)
         while chunk := list(itertools.islice(lines, chunk_size or CHUNK_LINES)):
             yield from _answers(chunk, stored, search, keep_going)
+
+    def translate_file(
+        self,
+        file: str | Path | bytes,
+        output: str | Path | None = None,
+        *,
+        format: str | None = None,
+        max_line_width: int | None = None,
+        max_lines: int | None = None,
+        **options: Any,
+    ) -> TranslatedFile:
+        """Translates the prose of a document, and keeps all else. Logs each of its warnings.
+
+        Args:
+            file: its path, or its bytes.
+            output: a path to write the translation to, atomically.
+            format: such as `"markdown"`. By default the file's name says; bytes need it.
+            max_line_width, max_lines: the limits of a subtitle cue.
+            **options: as for `search`.
+        """
+        if isinstance(file, bytes) and format is None:
+            raise ZooError(f"say which format the bytes are in: {', '.join(formats.FORMATS)}")
+        name = "the document" if isinstance(file, bytes) else str(file)
+        name = "standard input" if name == "-" else name
+        chosen = formats.format_of(name, format)
+        limits = {"max_line_width": max_line_width, "max_lines": max_lines}
+        limits = {key: value for key, value in limits.items() if value is not None}
+        if limits and chosen not in formats.SUBTITLES:
+            raise ZooError(f"{min(limits)} applies only to subtitles")
+        processor = self._resolve_options(options)[0].processor
+        if chosen != "lines" and not processor.is_prose:
+            raise ZooError(
+                f"{name} is {chosen}, which needs a translator of prose; give --prose or --to, "
+                "or --format lines to give the model each line as it stands"
+            )
+        if output is not None:
+            check_outputs({f"the output {output}": output}, [(name, file)])
+        content = file if isinstance(file, bytes) else translating.read_file(file)
+        if format is None and chosen == "lines" and processor.is_prose:
+            first_lines = content[:2000].decode("utf-8-sig", "replace").split("\n")
+            formats.check_not_structured(first_lines, name)
+        languages = (processor.language, processor.target_language)
+        context = Context(name, chosen, *languages, Layout(**limits))  # type: ignore[arg-type]
+        result = translating.translate_file(
+            content, context, lambda texts: self.stream(texts, keep_going=True, **options)
+        )
+        for message in [*result.warnings, *result.untranslated]:
+            logger.warning(message)
+        if output is not None:
+            translating.write_file(output, result.content)
+        return result
 
     def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
         """Returns the score that a search with these `options` would give each of the `targets`,
