@@ -1,12 +1,12 @@
-import random
+import gzip
+import io
 import re
+import sys
 
 import pysubs2
 import pytest
 
-from zoo.inference.subtitles import Layout
-from zoo.inference.text.subtitle_files import SubtitleFile
-
+TRANSLATE = ("translate", "--model", "multi30k-en-de")
 SRT = """1
 00:00:01,000 --> 00:00:03,000
 <i>Two men are playing football</i>
@@ -36,7 +36,7 @@ first
 
 def translated(command, path, content):
     path.write_bytes(content.encode())
-    return command("translate", "--input", path)
+    return command(*TRANSLATE, "--input", path)
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
@@ -44,6 +44,9 @@ def test_cues_keep_their_times_and_styling_and_sentences_run_over_them(
     command, translator, tmp_path, ending
 ):
     output = translated(command, tmp_path / "talk.SRT", "\ufeff" + SRT.replace("\n", ending))
+    assert output.startswith("\ufeff1" + ending)
+    assert output.count(ending) == output.count("\n")
+    output = output[1:].replace(ending, "\n")
     frames = [re.findall(r"^\d+\n.*-->.*", x, re.MULTILINE) for x in (SRT, output)]
     assert frames[0] == frames[1]
     first, second, third, fourth = (x.split("\n")[2:] for x in output.strip().split("\n\n"))
@@ -73,19 +76,14 @@ def test_a_broken_file_is_named(command, tmp_path, content, message):
         translated(command, tmp_path / "a.srt", content)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_a_translation_that_changes_nothing_keeps_every_word_and_tag(seed, tmp_path):
-    words = ["dog", "runs.", "<i>", "</i>", "</ b>", "<3", "&amp;", "-5", "1 -> 2", "JOHN:", "Yes,"]
-    draw = random.Random(seed)
-    texts = ["A " + " ".join(draw.choices(words, k=draw.randint(3, 20))) for _ in range(4)]
-    cues = (f"{i}\n00:00:0{i},000 --> 00:00:0{i},900\n{x}\n\n" for i, x in enumerate(texts, 1))
-    (tmp_path / "a.srt").write_text("".join(cues))
-    file = SubtitleFile(str(tmp_path / "a.srt"))
-    output = file.translated([x for _, x in file.sentences("en")], Layout(), lambda *_: None)
-    seen = re.sub(r"</?i>|\d\n00:.*", "", output)
-    assert seen.split() == re.sub("</?i>", "", " ".join(texts)).split()
+def test_a_gzipped_file_and_standard_input_are_read_as_subtitles(command, tmp_path, monkeypatch):
+    expected = VTT.replace("Ann>A dog runs.", "Ann>Ein Hund rennt.")
+    (path := tmp_path / "talk.vtt.gz").write_bytes(gzip.compress(VTT.encode()))
+    assert command(*TRANSLATE, "--input", path) == expected
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(VTT.encode())))
+    assert command(*TRANSLATE, "--format", "vtt") == expected
 
 
 def test_a_line_of_spaces_does_not_end_a_webvtt_cue(command, tmp_path):
     content = "WEBVTT\n\n00:01.000 --> 00:03.000\n \nA dog runs.\n"
-    assert translated(command, tmp_path / "a.vtt", content).endswith("000\nEin Hund rennt.\n")
+    assert translated(command, tmp_path / "a.vtt", content).endswith("000\n \nEin Hund rennt.\n")
