@@ -179,3 +179,9 @@ def test_the_structure_tells_messages_and_flags_apart():
     sources = [side("+"), side("+").replace("A cat", "A dog"), side("+").replace("c-format", "x")]
     shapes = {repr(po.parse(x.encode(), Context("file", "po")).structure()) for x in sources}
     assert len(shapes) == len(sources)
+
+
+def test_the_columns_of_a_commands_help_stay_apart(translator):
+    source = b'msgid "  -d, --dog     A dog runs.\\n"\nmsgstr ""\n'
+    output = translator.translate_file(source, format="po").content
+    assert b'--dog     Ein Hund rennt.\\n"' in output

@@ -76,6 +76,7 @@ def sentences(source, format):
         (["A cat", "[music]", "♪ a bat ♪"], ["A cat", "[music]", "a bat"]),
         (["<b>A cat. A bat</b> sat."], ["^A cat. A bat^ sat."]),
         (["A cat", "A cat", "sat."], ["A cat sat."]),
+        (["See www.AllCats.org now."], ["See www.AllCats.org now."]),
         (["Cats &amp; bats"], ["Cats & bats"]),
     ],
 )
@@ -135,6 +136,16 @@ def test_word_times_stay_in_their_cues_however_many_words_there_are(words):
     assert " ".join(dict.fromkeys(lines)) == answer
 
 
+def test_webvtt_text_that_a_blank_line_cuts_off_is_named():
+    result = translate(document("vtt", "A cat\n\nsat\n\nNOTE a note", "A bat"), "vtt")
+    assert [warning[:30] for warning in result.warnings] == ["file:7: this text is in no cue"]
+
+
+def test_signs_that_are_not_tags_stay_as_they_are():
+    source = document("srt", "A cat <3 </ b> &amp; {x} 1 -> 2")
+    assert translate(source, "srt").content.decode() == source.replace("cat", "cät")
+
+
 def test_a_line_that_is_shown_again_keeps_its_own_highlight():
     source = document("srt", "<u>A</u> cat sat", "A <u>cat</u> sat", "A cat <u>sat</u>")
     assert len(sentences(source, "srt")) == 1
@@ -182,7 +193,7 @@ def test_what_the_model_writes_never_becomes_a_tag_or_a_cue(format):
 @pytest.mark.parametrize("format", ["srt", "vtt", "ass"])
 @pytest.mark.parametrize("seed", range(15))
 def test_random_cues_keep_every_word_and_their_bytes_if_nothing_changes(format, seed):
-    words = ["cat", "sat.", "Yes,", "-5", "JOHN:", "\n- a", "\nand", "♪", "3", "(a)"]
+    words = ["cat", "sat.", "Yes,", "-5", "JOHN:", "\n- a", "\nand", "♪", "3", "(a)", "1 -> 2"]
     tags = ["<i>", "</i>", "<b>", "</b>", "<font a>", "<00:00:01.000>", "{\\an8}", "<v A>"]
     if format == "ass":
         tags = [r"{\i1}", r"{\i0}", r"{\b1}", r"{\r}", r"{\k5}", "{a}", r"{\an8}"]

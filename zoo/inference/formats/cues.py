@@ -7,6 +7,7 @@ a cue whose times are damaged.
 
 import dataclasses
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Iterator
@@ -67,6 +68,16 @@ def read_times(file: TextFile, format: str) -> list[tuple[str, int, int]]:
         line = text.count("\n", 0, stream.tell() - 1) + 1
         raise file.error(line, f"not valid {format.upper()}: {str(error)[:100]}") from None
     return [(event.type, event.start, event.end) for event in events]
+
+
+def stray_lines(file: TextFile, cues: list[Cue]) -> Iterator[int]:
+    """Where each block of WebVTT starts that follows a cue, and is neither a cue nor a note."""
+    known = {cue.line for cue in cues} | {line.number for cue in cues for line in cue.lines}
+    for before, line in itertools.pairwise(file.lines()):
+        if cues and line.number > cues[0].line and line.text.strip() and not before.text:
+            is_cue = line.number in known or line.number + 1 in known
+            if not is_cue and not line.text.startswith(("NOTE", "STYLE", "REGION")):
+                yield line.number
 
 
 def _cues(file: TextFile, is_vtt: bool) -> list[Cue]:

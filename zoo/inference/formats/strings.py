@@ -19,7 +19,9 @@ _KEPT = regex.compile(
     # An address is matched only so that its percent escapes are not taken for placeholders.
     r"(?P<address>://\S++)|(?P<control>[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\p{Cs}]++)"
     rf"|(?P<printf>(?<!\d){PRINTF.pattern})"
-    # Those of i18next, Vue, browser extensions, Ruby, Laravel and Qt.
+    # In a command's help, spaces part an option from what it does.
+    r"|(?P<column>(?=  )(?<=(?:^|\n) {1,8}-[^\n]{0,40}\S) ++)"
+    # The placeholders of i18next, Vue, browser extensions, Ruby, Laravel and Qt.
     r"|\$t\([^()]*+\)|@(?:\.\w++)?:\w++(?:\.\w++)*+|\$\w++\$|%<\w++>[\d.]*+[a-z]"
     r"|(?<![^\s(\"']):[a-z][a-z_]++(?!:)|%L\d++"
 )
@@ -37,14 +39,15 @@ _NOT_WORDS = regex.compile(
     r"\{\{[^{}]*+\}\}|\{[\w.:!]*+\}|</?\w[^<>]*+>|&#?\w++;|%\(\w++\)\w|%[-\d$.]*+\w"
     r"|\b(?:rgb|hsl|hwb|var|calc|url)a?\([^()]*+\)"
 )
+_LETTERS = r"(?:\p{Lu}?[\p{Ll}\p{M}]++|\p{Lu}++)"  # not camelCase
 _WORD = regex.compile(
-    r"(?P<open>[\p{Ps}\p{Pi}\"'*\u00bf\u00a1]*+)"
-    r"(?P<word>(?&letters)(?:[-'\u2019/](?&letters))*+)(?:\(s\))?"
-    r"(?P<close>[\p{Pe}\p{Pf}\p{Terminal_Punctuation}\"'*\u2026]*+)"
-    r"(?(DEFINE)(?P<letters>\p{Lu}?[\p{Ll}\p{M}]++|\p{Lu}++))"
+    r"[\p{Ps}\p{Pi}\"'*\u00bf\u00a1]*+"
+    rf"(?P<word>{_LETTERS}(?:[-'\u2019/]{_LETTERS}){{0,20}}+)(?:\(s\))?"
+    r"[\p{Pe}\p{Pf}\p{Terminal_Punctuation}\"'*\u2026]*+"
 )
 _CASELESS = regex.compile(r"\p{Lo}")  # Chinese and Arabic, among others
 _ADDRESS = regex.compile(r"(?:\w++://|\.{0,2}/)\S*+|[!-~]+\.[a-z\d]{2,4}")
+_LONGEST_LITERAL = 1000  # characters; these patterns backtrack
 _LITERAL = regex.compile(
     r"true|false|null|(?:\d[\d:./TZ+-]*+ ?)++(?:UTC|GMT|[AP]M)?"  # dates and times
     r"|(?:(?:YY++|yy++|MM++|DD++|dd++|HH|hh|mm|ss|Do|[MDdHhaAZz])\b[-\s/.,:]*+){2,}+"
@@ -58,7 +61,7 @@ _LITERAL = regex.compile(
 def is_prose(value: str, keys: Sequence[str]) -> bool:
     """Whether a string may be meant for a reader. `keys` lead to it, the nearest last."""
     value = value.strip()
-    if _LITERAL.fullmatch(value) or _ADDRESS.fullmatch(value):
+    if len(value) <= _LONGEST_LITERAL and (_LITERAL.fullmatch(value) or _ADDRESS.fullmatch(value)):
         return False
     if _CASELESS.search(value):
         return True
@@ -94,10 +97,7 @@ def parts_of(text: str) -> list[str | Inline]:
     for found in matches:
         if _SIMPLE_PRINTF.fullmatch(found[0]) and not (order_matters and _is_positional(found)):
             continue
-        parts += [
-            text[done : found.start()],
-            Inline("point" if found["control"] else "word", found),
-        ]
+        parts += [text[done : found.start()], _inline(found)]
         done = found.end()
     return [part for part in [*parts, text[done:]] if part]
 
@@ -123,6 +123,12 @@ def text_of(parts: Parts, can_number: bool = False) -> str:
         return f"%{number}${part.value[0][1:]}" if number else part.value[0]
 
     return "".join(map(written, parts))
+
+
+def _inline(found: regex.Match) -> Inline:
+    if found["column"]:
+        return Inline("wall", found)
+    return Inline("point" if found["control"] else "word", found)
 
 
 def _is_positional(found: regex.Match) -> bool:

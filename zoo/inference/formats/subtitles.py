@@ -18,7 +18,7 @@ from zoo.inference.formats import cue_layout
 from zoo.inference.formats.base import Context, Inline, Parts, Piece, Warn
 from zoo.inference.formats.cue_layout import Visible, stripped
 from zoo.inference.formats.cue_markup import Markup, Text, closers, is_a, is_time, paired, tags_of
-from zoo.inference.formats.cues import Cue, read_cues, read_times
+from zoo.inference.formats.cues import Cue, read_cues, read_times, stray_lines
 from zoo.inference.formats.splicing import NEWLINE, Edit, Line, TextFile
 from zoo.inference.text.markup import Mark
 from zoo.inference.text.sentences import sentence_spans
@@ -76,6 +76,9 @@ class Subtitles:
         return [Piece(x.shares[0][0].cue.line, x.text) for x in self._sentences]
 
     def render(self, translations: Sequence[Parts | None], warn: Warn) -> bytes:
+        if self._context.format == "vtt":
+            for line in stray_lines(self._file, self._cues):
+                warn(line, "this text is in no cue, so it is neither shown nor translated")
         texts = self._translated_turns(translations)
         layout = self._context.layout
         edits, too_wide = [], []
@@ -309,12 +312,13 @@ def _sentences(run: list[_Turn], language: str) -> Iterator[_Sentence]:
         _extend(text, turn.text)
         starts.append(len(text) - len(turn.text))
         ends.append(len(text))
-    # A sentence that ends inside a pair of tags stays in one piece with the next.
     depths = list(itertools.accumulate(is_a(x, "open") - is_a(x, "close") for x in text))
     cuts = [0]
     for (_, end), (start, _) in itertools.pairwise(sentence_spans(_view(text), _MARKS, language)):
         cut = min(start, ends[bisect.bisect_left(ends, end)])
-        if not depths[cut - 1]:
+        # No piece ends inside a pair of tags, or at a dot such as that in "www.Example.org".
+        is_in_a_word = start == end and _view(text[cut - 1 : cut + 1]).isascii()
+        if not depths[cut - 1] and not is_in_a_word:
             cuts.append(cut)
     for start, end in itertools.pairwise([*cuts, len(text)]):
         shares = []
