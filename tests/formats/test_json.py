@@ -73,6 +73,11 @@ def test_escapes_are_written_as_the_source_wrote_them():
     assert translate(source, "json").content.decode() == marked(source)
 
 
+def test_a_terminals_colour_codes_stay_around_translated_text():
+    result = translate(json.dumps(["\x1b[32mSave\x1b[0m"]), "json", str.upper)
+    assert json.loads(result.content) == ["\x1b[32mSAVE\x1b[0m"]
+
+
 def test_placeholders_that_take_their_values_in_order_may_not_swap():
     source = '["%s follows %s"]'
     result = translate(source, "json", lambda text: " ".join(text.split()[::-1]))

@@ -15,9 +15,11 @@ PRINTF = regex.compile(
 )
 # The translator finds these itself, and can tell from them whether a number is meant.
 _SIMPLE_PRINTF = regex.compile(r"%%|%(?:\(\w+\)|\d\$)?[sd]")
+# A terminal's colour code, a control character, or half of a surrogate pair.
+_CONTROL = r"\x1b\[[\d;]*+[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\p{Cs}]"
 _KEPT = regex.compile(
     # An address is matched only so that its percent escapes are not taken for placeholders.
-    r"(?P<address>://\S++)|(?P<control>[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\p{Cs}]++)"
+    rf"(?P<address>://\S++)|(?P<control>{_CONTROL})"
     rf"|(?P<printf>(?<!\d){PRINTF.pattern})"
     # In a command's help, spaces part an option from what it does.
     r"|(?P<column>(?=  )(?<=(?:^|\n) {1,8}-[^\n]{0,40}\S) ++)"
@@ -38,6 +40,7 @@ _CODE_KEY = regex.compile(r"(?i:cmd|commands?|run|scripts?|args|class(?:_?name)?
 _NOT_WORDS = regex.compile(
     r"\{\{[^{}]*+\}\}|\{[\w.:!]*+\}|</?\w[^<>]*+>|&#?\w++;|%\(\w++\)\w|%[-\d$.]*+\w"
     r"|\b(?:rgb|hsl|hwb|var|calc|url)a?\([^()]*+\)"
+    rf"|{_CONTROL}"
 )
 _LETTERS = r"(?:\p{Lu}?[\p{Ll}\p{M}]++|\p{Lu}++)"  # not camelCase
 _WORD = regex.compile(
