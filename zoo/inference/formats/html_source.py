@@ -60,12 +60,13 @@ _IMPLIED_ENDS = {
     ),
 }
 _TAG_NAME = re.compile(r"<[^\s/>]+")
+_UNFINISHED_TAG = re.compile(r"<[A-Za-z/!?]")
 _ATTRIBUTE = re.compile(r"""([^\s/>][^\s/>=]*)(?:\s*=\s*("[^"]*"|'[^']*'|[^\s>]*))?""", re.ASCII)
 # Pages are often the sources of a site generator, with front matter and template tags.
 _FRONT_MATTER = re.compile(r"---\r?\n(?:.*\n)*?---\r?\n")
-_TEMPLATE_TAG = re.compile(r"(\{\{[^{}]*+\}\}\}?|\{%(?:[^{%]|%(?!\}))*+%\}|\{#[^{#]*+#\})")
+_TEMPLATE_TAG = re.compile(r"(\{\{[^{}]*+\}\}\}?|\{%(?:[^{%]|%(?!\}))*+%\}|\{#[^{#]*+#\}|</>)")
 
-# A "value" is a template's expression, and a "statement" is its logic, such as `{% if x %}`.
+# A "value" is a template's expression. A "statement", such as `{% if x %}`, must keep its place.
 Kind: TypeAlias = Literal["start", "empty", "end", "text", "space", "value", "statement", "other"]
 
 
@@ -206,7 +207,10 @@ class _Tokenizer(HTMLParser):
     def spans(self) -> list[tuple[Kind, str, str]]:
         """Each token's kind, tag name and source."""
         self.feed(self._text)
-        self.close()
+        if _UNFINISHED_TAG.match(self.rawdata):  # What is left over runs to the end of the text.
+            self._note("statement")
+        else:
+            self.close()
         ends = [start for _, _, start in self._starts[1:]] + [len(self._text)]
         return [
             (kind, tag, self._text[start:end])
