@@ -7,18 +7,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-import regex
-
 from zoo.inference.formats import html_rules, html_source
 from zoo.inference.formats.base import Context, Inline, Parts, Piece, Warn
 from zoo.inference.formats.html_rules import CODE, LANGUAGE_ATTRIBUTES, VERBATIM
 from zoo.inference.formats.html_source import BLOCKS, SPACE, Node
+from zoo.inference.formats.rich_text import has_prose, merged, takes_script
 
 _GAP = re.compile(f"[{SPACE}]+")
 _REFERENCE = re.compile(r"&#?\w+;")
 _CONTROLS = ("a", "button", "label")
-# What a raised or lowered text is part of, as in 1st, H2O and m2. After all else it is a note.
-_TAKES_SCRIPT = regex.compile(r"(?:[\d\p{Lu}]|\b\w\w?)$")
 
 
 class _Run(NamedTuple):
@@ -62,7 +59,7 @@ class Html:
         changes = [
             (place, parts)
             for (_, piece, place), parts in zip(self._found, translations, strict=True)
-            if parts is not None and _merged(parts) != piece.parts
+            if parts is not None and _collapsed(parts) != piece.parts
         ]
         values = [(x, "".join(map(str, parts))) for x, parts in changes if isinstance(x, _Value)]
         if changes and self._context.target_language:
@@ -74,7 +71,7 @@ class Html:
             sources[place.element.start] = _with_value(sources[place.element.start], place, value)
         for run, parts in changes:
             if isinstance(run, _Run):
-                written = _written(_merged(parts), run, sources)
+                written = _written(_collapsed(parts), run, sources)
                 sources[run.start : run.end] = [written] + [""] * (run.end - run.start - 1)
         for line, message in self._warnings:
             warn(line, message)
@@ -95,7 +92,7 @@ class Html:
                 self._unclosed.add(node.name)
         if not allowed or is_foreign or node.name in VERBATIM:
             self._kept.add(node)
-        elif node.token.kind == "text" and _has_letter(html.unescape(node.token.source)):
+        elif node.token.kind == "text" and has_prose([html.unescape(node.token.source)]):
             self._with_prose.add(node)
         if node.name not in VERBATIM:
             for child in node.children:
@@ -143,8 +140,8 @@ class Html:
             line = element.token.line + element.token.source.count("\n", 0, start)
             if value.count("{{") != value.count("}}") or "{%" in value or "<?" in value:
                 self._warnings.append((line, f"{name} holds a template's code, so it was left"))
-            elif _has_letter(value):
-                piece = Piece(line, _merged([value.replace("\xad", "")]))
+            elif has_prose([value]):
+                piece = Piece(line, _collapsed([value.replace("\xad", "")]))
                 self._found.append((element.start, piece, _Value(element, name)))
 
     def _find_runs(self, nodes: list[Node]) -> None:
@@ -160,7 +157,7 @@ class Html:
                     self._find_runs(run[0].children)
                 elif run:
                     sources: list[str] = []
-                    piece = Piece(run[0].token.line, _merged(self._parts(run, sources)))
+                    piece = Piece(run[0].token.line, _collapsed(self._parts(run, sources)))
                     place = _Run(run[0].start, run[-1].end, sources)
                     self._found.append((place.start, piece, place))
 
@@ -237,7 +234,7 @@ class Html:
             return "point" if text[:1].islower() else "wall"
         if node.name in ("sub", "sup") and " " not in self._text_of([node]).strip():
             before = self._tokens[node.start - 1]
-            is_joined = before.kind == "text" and _TAKES_SCRIPT.search(before.source[-3:])
+            is_joined = before.kind == "text" and takes_script(before.source)
             return "word" if is_joined else "point"
         if node in self._with_prose:
             return None
@@ -256,17 +253,9 @@ class Html:
         return "".join(texts)
 
 
-def _has_letter(text: str) -> bool:
-    return any(map(str.isalpha, text))
-
-
-def _merged(parts: Iterable[str | Inline]) -> list[str | Inline]:
+def _collapsed(parts: Iterable[str | Inline]) -> list[str | Inline]:
     """Joins adjacent texts, and collapses their white space as a browser does."""
-    merged: list[str | Inline] = []
-    for is_text, group in itertools.groupby(parts, lambda part: isinstance(part, str)):
-        members = list(group)
-        merged += [_GAP.sub(" ", "".join(map(str, members)))] if is_text else members
-    return [part for part in merged if part != ""]
+    return [_GAP.sub(" ", part) if isinstance(part, str) else part for part in merged(parts)]
 
 
 def _written(parts: Parts, run: _Run, sources: Sequence[str]) -> str:
