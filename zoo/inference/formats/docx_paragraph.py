@@ -130,7 +130,7 @@ class Paragraph:
         for emptied in set(_pairs_with_words(self.parts)) - set(_pairs_with_words(parts)):
             if emptied.value.is_link:
                 raise ZooError("a link would have no text")
-            self.notes.append("some formatting found no words in the translation, and is lost")
+            self.notes.append("some formatting found no words to go on, and is lost")
 
     def _read(self, items: list[_Item], depth: int) -> tuple[Element | None, list[str | Inline]]:
         """Returns the properties of most of the text of sibling `items`, and their parts."""
@@ -195,9 +195,9 @@ class Paragraph:
         return [opening, *inner, Inline("close", _Markup(items[-1:]))]
 
     def _untranslated(self, items: list[_Item]) -> Parts:
-        is_field = name_of(items[0].element) in ("fldChar", "fldSimple", "ruby", "sdt")
-        if is_field and re.search(r"[^\W\d] [^\W\d]", shown := _shown(items)):
-            self.notes.append(f"the field that shows {shown[:40]!r} is not translated")
+        is_formula = "}oMath" in str(items[0].element.tag)
+        if not is_formula and re.search(r"[^\W\d] [^\W\d]", shown := _shown(items)):
+            self.notes.append(f"the field or control that shows {shown[:40]!r} is not translated")
         return [_whole(items)]
 
 
@@ -269,16 +269,24 @@ def _is_within_sentence(item: _Item) -> bool:
 
 def _whole(items: list[_Item]) -> Inline:
     """One `Inline` for items that hold no prose."""
-    name = str(items[0].element.tag).rpartition("}")[2]
-    if name == "oMathPara":
+    if str(items[0].element.tag).endswith("}oMathPara"):
         return Inline("wall", _Markup(items))
-    is_drawn = name in ("AlternateContent", "drawing", "pict")  # Its text is in a box of its own.
-    is_word = not is_drawn and any(map(str.isalnum, _shown(items)))
+    is_word = any(map(str.isalnum, _shown(items)))
     return Inline("word" if is_word else "point", _Markup(items))
 
 
 def _shown(items: list[_Item]) -> str:
-    return "".join(text.text or "" for item in items for text in item.element.iter("{*}t"))
+    """The text that items show in their own paragraph, and so not that of a text box."""
+    return "".join(
+        text.text or ""
+        for item in items
+        for text in item.element.iter("{*}t")
+        if _paragraph_of(text) is _paragraph_of(item.element)
+    )
+
+
+def _paragraph_of(element: Element) -> Element | None:
+    return next(element.iterancestors("{*}p"), None)
 
 
 def _is_link_field(code: str) -> bool:

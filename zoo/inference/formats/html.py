@@ -59,7 +59,7 @@ class Html:
         changes = [
             (place, parts)
             for (_, piece, place), parts in zip(self._found, translations, strict=True)
-            if parts is not None and _collapsed(parts) != piece.parts
+            if parts is not None and _collapsed(parts) != _collapsed(piece.parts)
         ]
         values = [(x, "".join(map(str, parts))) for x, parts in changes if isinstance(x, _Value)]
         if changes and self._context.target_language:
@@ -141,14 +141,17 @@ class Html:
             if value.count("{{") != value.count("}}") or "{%" in value or "<?" in value:
                 self._warnings.append((line, f"{name} holds a template's code, so it was left"))
             elif has_prose([value]):
-                piece = Piece(line, _collapsed([value.replace("\xad", "")]))
+                piece = Piece(line, [value.replace("\xad", "")])
                 self._found.append((element.start, piece, _Value(element, name)))
 
     def _find_runs(self, nodes: list[Node]) -> None:
         for divides, group in itertools.groupby(self._flat(nodes), self._dividing.__contains__):
             if divides:
                 for node in group:
-                    if node in self._with_prose:
+                    if node in self._with_prose and node in self._kept:
+                        for child in node.children:  # What lies between them must not move.
+                            self._find_runs([child])
+                    elif node in self._with_prose:
                         self._find_runs(node.children)
                 continue
             for run in self._separate(list(group)):
@@ -214,7 +217,7 @@ class Html:
     def _parts(self, nodes: list[Node], sources: list[str]) -> Iterator[str | Inline]:
         """Yields the parts of `nodes`, and adds the source of each text to `sources`."""
         for node in self._flat(nodes):
-            if node.token.kind in ("text", "space") and node not in self._kept:
+            if node.token.kind in ("text", "space"):
                 sources.append(node.token.source)
                 yield html.unescape(node.token.source).replace("\xad", "")
             elif node.name == "wbr" and not node.attributes:
