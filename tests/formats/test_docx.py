@@ -131,7 +131,7 @@ RAISED = '<w:vertAlign w:val="superscript"/>'
         (A + BOX + "</w:pict></w:r>" + RUNS, ["A * runs", "dog"]),
         (A + "<m:oMath><m:r><m:t>x</m:t></m:r></m:oMath>" + RUNS, ["A W runs"]),
         (DOG + "<w:r><w:tab/><w:t>One</w:t><w:br/><w:t>two</w:t></w:r>", ["dog|One*two"]),
-        (run("The 1") + run("st", RAISED) + run(" dog") + run("2", RAISED), ["The 1W dog*"]),
+        (run("One m") + run("2", RAISED) + run(" dog") + run("2", RAISED), ["One mW dog*"]),
         (A + run("ls", '<w:rStyle w:val="HTMLCode"/>'), ["A W"]),
         ("<w:r><w:t>e</w:t><w:noBreakHyphen/><w:t>mail</w:t></w:r>", ["e\u2011mail"]),
     ],
@@ -195,6 +195,10 @@ def test_each_word_keeps_its_formatting_in_any_order():
     output = opened(translate(saved(document), "docx", backwards))
     assert looks(output) != looks(document)
     assert sorted(looks(output)) == sorted(looks(document))
+
+
+def test_a_raised_ordinal_ending_is_plain_text_for_the_model():
+    assert pieces(document_of(run("The 1") + run("st", RAISED) + run(" dog"))) == ["The 1st dog"]
 
 
 def test_what_the_model_writes_is_text():

@@ -54,6 +54,7 @@ def translated(page, change=marked, **context):
         ("See <a>Paris</a>, <a>Rome</a> and <a>Bonn</a>.", ["See [Paris], [Rome] and [Bonn]."]),
         ("Main Street<br>London, and<br>\nmore", ["Main Street|London, and* more"]),
         ("H<sub>2</sub>O is water<sup>1</sup> too", ["HWO is water* too"]),
+        ("The 1<sup>st</sup> dog", ["The 1st dog"]),
         ('<h1>Title<a href="#t">¶</a></h1>', ["Title"]),
         ("<a href=x><div>One</div>Two</a>", ["One", "Two"]),
         ("</div>A <b>dog</i> runs<div>", ["A *dog* runs"]),
@@ -78,6 +79,7 @@ def test_the_pieces_are_whole_sentences_of_prose(page, expected):
         '<img translate=no alt=a><pre title="ä"><b title=a>a</b></pre>',
         "<td>ä&nbsp;&copy; &#8212; &lt;ä&gt;</td></tr></table>",
         "<p>ä <code>a</p><p>ä</p>",
+        "<p>ä\r  ä\r</p>",
     ],
 )
 def test_only_prose_changes(expected):

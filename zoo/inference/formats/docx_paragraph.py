@@ -16,7 +16,7 @@ from lxml import etree
 from zoo._core.errors import ZooError
 from zoo.inference.formats.base import Inline, Parts
 from zoo.inference.formats.docx_package import Element
-from zoo.inference.formats.rich_text import has_prose, merged, takes_script
+from zoo.inference.formats.rich_text import ORDINAL_ENDINGS, has_prose, merged, takes_script
 
 NAMESPACES = (
     "{http://schemas.openxmlformats.org/wordprocessingml/2006/main",
@@ -237,26 +237,23 @@ def _text(item: _Item) -> _Text | Parts:
     """A text, unless its formatting shows that it is no prose."""
     text = (item.element.text or "") if name_of(item.element) == "t" else _NO_BREAK_HYPHEN
     properties = item.properties
-    if properties is not None:
-        is_blank_to_fill = child(properties, "u") is not None and len(text) > 2 and text.isspace()
-        position = attribute(child(properties, "vertAlign"), "val")
-        is_script = position.endswith("script") and len(text.split()) == 1
-        if is_blank_to_fill or (is_script and not _is_part_of_word(item)):
-            return [Inline("point", _Markup([item]))]
-        if is_script or _CODE_STYLE.fullmatch(attribute(child(properties, "rStyle"), "val")):
-            return [Inline("word", _Markup([item]))]
+    if _CODE_STYLE.fullmatch(attribute(child(properties, "rStyle"), "val")):
+        return [Inline("word", _Markup([item]))]
+    if len(text) > 2 and text.isspace() and child(properties, "u") is not None:
+        return [Inline("point", _Markup([item]))]  # a blank to fill in
+    position = attribute(child(properties, "vertAlign"), "val")
+    if item.run is not None and position.endswith("script") and len(text.split()) == 1:
+        previous = next(item.run.itersiblings("{*}r", preceding=True), None)
+        before = "" if previous is None else _shown([_Item(previous)])
+        if before[-1:].isdigit() and text.strip() in ORDINAL_ENDINGS:
+            return _Text(text, child(previous, "rPr"))
+        return [Inline("word" if takes_script(before) else "point", _Markup([item]))]
     return _Text(text.replace("\xad", ""), properties)
 
 
 def _is_hidden(item: _Item) -> bool:
     setting = child(item.properties, "vanish")
     return setting is not None and attribute(setting, "val") not in ("0", "false", "off")
-
-
-def _is_part_of_word(item: _Item) -> bool:
-    """Whether a raised or lowered text is part of the word before it, as in 1st and H2O."""
-    runs = () if item.run is None else item.run.itersiblings("{*}r", preceding=True)
-    return takes_script(_shown([_Item(run) for run in itertools.islice(runs, 1)]))
 
 
 def _is_within_sentence(item: _Item) -> bool:

@@ -11,7 +11,7 @@ from zoo.inference.formats import html_rules, html_source
 from zoo.inference.formats.base import Context, Inline, Parts, Piece, Warn
 from zoo.inference.formats.html_rules import CODE, LANGUAGE_ATTRIBUTES, VERBATIM
 from zoo.inference.formats.html_source import BLOCKS, SPACE, Node
-from zoo.inference.formats.rich_text import has_prose, merged, takes_script
+from zoo.inference.formats.rich_text import ORDINAL_ENDINGS, has_prose, merged, takes_script
 
 _GAP = re.compile(f"[{SPACE}]+")
 _REFERENCE = re.compile(r"&#?\w+;")
@@ -222,12 +222,19 @@ class Html:
                 yield html.unescape(node.token.source).replace("\xad", "")
             elif node.name == "wbr" and not node.attributes:
                 continue
+            elif self._is_ordinal_ending(node):
+                yield self._text_of([node])
             elif kind := self._inline_kind(node):
                 yield Inline(kind, slice(node.start, node.end))
             else:
                 yield Inline("open", slice(node.start, node.start + 1))
                 yield from self._parts(node.children, sources)
                 yield Inline("close", slice(node.end - 1, node.end))
+
+    def _is_ordinal_ending(self, node: Node) -> bool:
+        is_bare = node.name == "sup" and not node.attributes and node.end - node.start == 3
+        follows_digit = self._tokens[node.start - 1].source[-1].isdigit()
+        return is_bare and follows_digit and self._text_of([node]) in ORDINAL_ENDINGS
 
     def _inline_kind(self, node: Node) -> Literal["word", "point", "wall"] | None:
         """How a node stands in its sentence, or None if its tags go around prose."""
@@ -266,7 +273,7 @@ def _written(parts: Parts, run: _Run, sources: Sequence[str]) -> str:
     escapes = _escapes("".join(run.sources))
     old_gaps = [gap for source in run.sources for gap in _GAP.findall(source)]
     count = sum(part.count(" ") for part in parts if isinstance(part, str))
-    breaks = {i * count // len(old_gaps): gap for i, gap in enumerate(old_gaps) if "\n" in gap}
+    breaks = {i * count // len(old_gaps): x for i, x in enumerate(old_gaps) if x.strip(" \t")}
     gaps = collections.deque(breaks.get(i, " ") for i in range(count))
     return "".join(
         re.sub(" ", lambda _: gaps.popleft(), part.translate(escapes))

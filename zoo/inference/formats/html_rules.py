@@ -8,6 +8,7 @@ import html5lib
 
 from zoo._core.errors import ZooError
 from zoo.inference.formats.html_source import BLOCKS, names
+from zoo.inference.formats.rich_text import ORDINAL_ENDINGS
 
 # Their content is code, data or notation. A `<textarea>` holds a form's value.
 CODE = names("code kbd math samp tt var")
@@ -82,10 +83,15 @@ def page_structure(text: str, name: str, unclosed: Collection[str]) -> object:
         if is_block:
             blocks.append(signature)
             block = len(blocks)
-        elif tag != "wbr":  # Like a soft hyphen, it belongs to a word of the source language.
+        elif not _is_spelling(tag, element):
             inlines[signature] += 1
         stack += [(child, block, allowed, is_verbatim) for child in reversed(element)]
     return blocks, inlines
+
+
+def _is_spelling(tag: str, element: Element) -> bool:
+    """Whether it belongs to how a word of the source language is written, and goes with it."""
+    return tag == "wbr" or (tag == "sup" and element.text in ORDINAL_ENDINGS)
 
 
 def _fixed_attributes(tag: str, element: Element) -> tuple[tuple[str, str], ...]:

@@ -7,6 +7,9 @@ import regex
 
 from zoo.inference.formats.base import Inline
 
+# Word processors raise these after a number. They are English, so they must reach the model as
+# plain text, and are not raised again.
+ORDINAL_ENDINGS = ("st", "nd", "rd", "th")
 _SYMBOL = regex.compile(r"(?:[\d\p{Lu}]|\b\w\w?)$")
 
 
@@ -24,6 +27,6 @@ def has_prose(parts: Iterable[str | Inline]) -> bool:
 
 
 def takes_script(before: str) -> bool:
-    """Whether raised or lowered text after `before` is part of its last word, as in 1st, H2O and
-    m2. After a longer word or after punctuation it is a note's mark."""
+    """Whether raised or lowered text after `before` is part of its last word, as in H2O and m2.
+    After a longer word or after punctuation it is a note's mark."""
     return bool(_SYMBOL.search(before[-3:]))
