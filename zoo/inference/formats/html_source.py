@@ -64,7 +64,7 @@ _UNFINISHED_TAG = re.compile(r"<[A-Za-z/!?]")
 _ATTRIBUTE = re.compile(r"""([^\s/>][^\s/>=]*)(?:\s*=\s*("[^"]*"|'[^']*'|[^\s>]*))?""", re.ASCII)
 # Pages are often the sources of a site generator, with front matter and template tags.
 _FRONT_MATTER = re.compile(r"---\r?\n(?:.*\n)*?---\r?\n")
-_TEMPLATE_TAG = re.compile(r"(\{\{[^{}]*+\}\}\}?|\{%(?:[^{%]|%(?!\}))*+%\}|\{#[^{#]*+#\}|</>)")
+_TEMPLATE_TAG = re.compile(r"(\{\{[^{}]*+\}\}\}?|\{%[^{]*?%\}|\{#[^{#]*+#\}|</>)")
 
 # A "value" is a template's expression. A "statement", such as `{% if x %}`, must keep its place.
 Kind: TypeAlias = Literal["start", "empty", "end", "text", "space", "value", "statement", "other"]
