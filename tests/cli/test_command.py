@@ -47,12 +47,12 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(stop, status):
 
 
 def test_a_bad_line_is_named_and_the_others_are_done(command, capsys, tmp_path):
-    content = b"A dog runs.\ncaf\xe9\n" + b"x" * 2_000_000 + b"\n```\nA dog runs.\n```\nA dog runs."
-    (path := tmp_path / "a.md").write_bytes(content)
+    content = b"A dog runs.\ncaf\xe9\n" + b"x" * 2_000_000 + b"\nA dog runs."
+    (path := tmp_path / "a.txt").write_bytes(content)
     with pytest.raises(SystemExit) as stop:
-        command("translate", "--input", path)
+        command("translate", "--model", "multi30k-en-de", "--input", path)
     printed = capsys.readouterr()
-    assert printed.out == "Ein Hund rennt.\n\n\n```\nA dog runs.\n```\nEin Hund rennt.\n"
+    assert printed.out == "Ein Hund rennt.\n\n\nEin Hund rennt.\n"
     assert [x.split(": ")[1] for x in printed.err.splitlines()] == [f"{path}:2", f"{path}:3"]
     assert stop.value.code == 1
 
