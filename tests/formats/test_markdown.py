@@ -95,7 +95,7 @@ def test_every_example_of_the_spec_keeps_its_html():
         assert found.prose.translate(plain) == expected.prose.translate(plain), source
         untranslated += len(result.untranslated)
         letters.update(found.prose)
-    assert untranslated <= 2
+    assert untranslated == 0
     # What is not marked is addresses, which are shown as text.
     assert letters["ä"] + letters["ø"] > 15 * (letters["a"] + letters["o"]) > 0
 
@@ -108,7 +108,7 @@ def test_what_the_model_writes_never_becomes_markup():
         assert (found.tags, found.code) == (expected.tags, expected.code), source
         untranslated += len(result.untranslated)
         changed += result.content.decode() != source
-    assert untranslated <= 15
+    assert untranslated <= 2
     assert changed > 480
 
 
@@ -264,6 +264,7 @@ def test_a_huge_data_url_is_kept(kind):
         ("a *dog* runs", "dog", " Hund ", "a *Hund* runs"),
         ("May 1", "May 1", "1. Mai", "1\\. Mai"),
         ("# C sharp", "sharp", "#", "# C \\#"),
+        ("see https://a.b", "see ", "siehe", "siehe https://a.b"),
         ("the https://a.b site", " site", "-Seite", "the https://a.b -Seite"),
         ('[x](u "dog")', "dog", 'ein "Hund"', '[x](u "ein \\"Hund\\"")'),
     ],

@@ -9,8 +9,8 @@ from markdown_it.token import Token
 # Python-Markdown knows no backslash before these.
 _ENTITIES = {"<": "&lt;", "&": "&amp;", "$": "&#36;", "~": "&#126;", "=": "&#61;", "?": "&#63;"}
 _ENTITIES |= {":": "&#58;", "/": "&#47;"}
-_ALWAYS_RISKY = "\\`*_[]<$"
-_OFTEN_RISKY = _ALWAYS_RISKY + "&~{"
+_ALWAYS_RISKY = "\\`*_[]<$~"
+_OFTEN_RISKY = _ALWAYS_RISKY + "&{"
 _BLOCK_START = re.compile(
     r"\d{1,9}(?P<number>[.)])(?=\s|$)|(?:#+|[-+*:~])(?=\s|$)|[>|]|[-=_* ]+$"
     r"|```|~~~|:::|///|!!!|\?\?\?|===|\$\$"

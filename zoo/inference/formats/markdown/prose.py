@@ -109,7 +109,9 @@ class Prose:
                 continue
             markup: Markup = part.value
             text = edited(markup.source, changes.get(part, ()), markup.start)
-            if markup.type in TAGS and emphasis is _Emphasis.TAGS:
+            if markup.type == "url" and isinstance(previous, str) and previous[-1:].isalnum():
+                text = _GAP + text
+            elif markup.type in TAGS and emphasis is _Emphasis.TAGS:
                 text = TAGS[markup.type]
             elif markup.type in TAGS and emphasis is _Emphasis.STARS:
                 text = text.replace("_", "*")
