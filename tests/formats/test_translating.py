@@ -38,6 +38,30 @@ def test_only_the_pieces_that_would_change_the_structure_stay_untranslated(monke
     ]
 
 
+def test_a_translation_that_the_format_refuses_is_named_with_the_formats_reason(monkeypatch):
+    class Picky(Words):
+        def render(self, translations, warn):
+            if ["?"] in translations:
+                raise ZooError("a line cannot be a question mark")
+            return super().render(translations, warn)
+
+    monkeypatch.setattr(formats, "parser", lambda name: Picky)
+    result = translate("a\nbad\na", "lines", lambda x: "?" if x == "bad" else "x")
+    assert result.content == b"x\nbad\nx"
+    assert result.untranslated == [
+        "file:2: left untranslated, since a line cannot be a question mark"
+    ]
+
+
+def test_past_the_limit_of_harmful_pieces_the_rest_are_named_and_not_searched(monkeypatch):
+    parses = []
+    monkeypatch.setattr(formats, "parser", lambda name: parses.append(name) or Words)
+    source = "\n".join(["bad"] * 5000)
+    result = translate(source, "lines", lambda x: "!")
+    assert (result.content.decode(), len(result.untranslated)) == (source, 5000)
+    assert len(parses) < 3 * translating.MAX_HARMFUL_PIECES
+
+
 def test_inline_elements_come_back_around_their_words(translator, monkeypatch):
     bold, unbold, code = Inline("open"), Inline("close"), Inline("word")
     seen = []

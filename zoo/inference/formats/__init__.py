@@ -17,7 +17,7 @@ FORMATS = {
     "lines": ("lines", ()),
     "text": ("text", ()),
     "markdown": ("markdown", (".md", ".markdown")),
-    "html": ("html", (".html", ".htm")),
+    "html": ("html", (".html", ".htm", ".shtml")),
     "po": ("po", (".po", ".pot")),
     "json": ("json", (".json",)),
     "yaml": ("yaml", (".yaml", ".yml")),
@@ -30,11 +30,12 @@ SUBTITLES = ("srt", "vtt", "ass")
 # Files with a structure that no format here reads. `.cs`, `.pl` and `.ml` are left out, since
 # corpora end in those codes of Czech, Polish and Malayalam.
 _UNPARSED = """
-    .adoc .bib .csv .doc .epub .ini .ipynb .json5 .jsonl .mdx .ndjson .odp .ods .odt .org .pdf .ppt
-    .pptx .properties .resx .rst .rtf .sbv .strings .sub .svg .tex .tmx .toml .tsv .ttml .xhtml .xlf
+    .adoc .bib .csv .epub .ini .ipynb .json5 .jsonl .mdx .ndjson .odp .ods .org .pdf .ppt
+    .pptx .properties .resx .rst .sbv .strings .sub .svg .tex .tmx .toml .tsv .ttml .xhtml .xlf
     .xliff .xls .xlsx .xml .bash .bat .c .cc .cpp .css .dart .go .h .hpp .java .js .jsx .kt .lua
     .mjs .php .ps1 .py .r .rb .rs .scala .scss .sh .sql .swift .ts .tsx .vue
 """.split()  # noqa: SIM905
+_OTHER_WORD_FILES = (".doc", ".docm", ".dot", ".dotx", ".odt", ".rtf")
 _SRT_START = re.compile(r"\d+\n\d+:\d\d:\d\d[,.]\d+ *-->")
 _JSON_START = re.compile(r'\{\s*("[^"\n]*"\s*:|$)|\[\s*(\{\s*"|\{\s*$|"[^"\n]*"\s*[,\]]|$)')
 
@@ -47,6 +48,8 @@ def format_of(path: str | Path, given: str | None = None) -> str:
             raise ZooError(f"format must be one of {choices}, not {given!r}")
         return given
     ending = Path(str(path).lower().removesuffix(".gz")).suffix
+    if ending in _OTHER_WORD_FILES:
+        raise ZooError(f"{path}: there is no parser for {ending} files; save it as .docx")
     if ending in _UNPARSED:
         raise ZooError(
             f"{path}: there is no parser for {ending} files. The formats are {choices}; "

@@ -80,7 +80,7 @@ class ParsedFile(Protocol):
 def decode_text(content: bytes, name: str) -> tuple[str, bytes]:
     """A UTF-8 file's text, and its BOM or nothing. Line endings are left as they are."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise ZooError(f"{name}:1: not UTF-8 text but UTF-16; save it as UTF-8")
+        raise ZooError(f"{name}:1: not UTF-8 text but UTF-16 or UTF-32; save it as UTF-8")
     bom = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
     body = content[len(bom) :]
     try:

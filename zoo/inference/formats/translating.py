@@ -1,11 +1,12 @@
 """Translates a parsed file's pieces of prose, and puts back only those that keep its structure."""
 
+import contextlib
 import gzip
 import itertools
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from zoo.inference.text.markup import HIDDEN, Mark, ParsedText
 from zoo.inference.text.search import Translation
 
 MAX_FILE_BYTES = 64_000_000
+MAX_HARMFUL_PIECES = 100  # To find each one, the whole file is parsed several times.
 _FIRST_SIGN, _SIGNS = 0x100000, 0xFFFE  # Each `Inline` travels as a private character of plane 16.
 
 # Translates texts, and gives each one's hypotheses, or the error that kept it from the model.
@@ -82,9 +84,10 @@ def translate_file(content: bytes, context: Context, translate: Translate) -> Tr
             translations[index] = parts
             warnings += [(pieces[index].line, warning) for warning in result[0].warnings]
 
-    safe = _safe_translations(parsed, context, translations)
-    for index in translations.keys() - safe.keys():
-        failures[index] = "its translation would change the file's structure"
+    failures |= _unwritable(parsed, translations)
+    writable = {index: parts for index, parts in translations.items() if index not in failures}
+    failures |= _harmful(parsed, context, writable)
+    safe = {index: parts for index, parts in writable.items() if index not in failures}
     output = parsed.render(
         [safe.get(index) for index in range(len(pieces))],
         lambda line, message: warnings.append((line, message)),
@@ -99,31 +102,55 @@ def translate_file(content: bytes, context: Context, translate: Translate) -> Tr
     )
 
 
-def _safe_translations(
+def _render(parsed: ParsedFile, translations: dict[int, Parts]) -> bytes:
+    each = [translations.get(index) for index in range(len(parsed.pieces))]
+    return parsed.render(each, lambda *_: None)
+
+
+def _halves(translations: dict[int, Parts]) -> tuple[dict[int, Parts], dict[int, Parts]]:
+    items = list(translations.items())
+    return dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])
+
+
+def _unwritable(parsed: ParsedFile, translations: dict[int, Parts]) -> dict[int, str]:
+    """The translations that the format refuses to write, with its reasons, found by bisection."""
+    try:
+        _render(parsed, translations)
+    except ZooError as error:
+        if len(translations) <= 1:
+            return dict.fromkeys(translations, str(error))
+        first, second = _halves(translations)
+        return _unwritable(parsed, first) | _unwritable(parsed, second)
+    return {}
+
+
+def _harmful(
     parsed: ParsedFile, context: Context, translations: dict[int, Parts]
-) -> dict[int, Parts]:
-    """The translations with which the file parses to the same structure. Nearly always that is
-    all of them, and takes one check. Otherwise bisection finds the few that do harm."""
+) -> dict[int, str]:
+    """The translations with which the file would parse to another structure. Nearly always there
+    are none, which takes one check. Otherwise bisection finds them."""
     structure = parsed.structure()
     safe: dict[int, Parts] = {}
+    failures: dict[int, str] = {}
 
-    def keeps_structure(chosen: dict[int, Parts]) -> bool:
-        each = [chosen.get(index) for index in range(len(parsed.pieces))]
-        try:
-            return parse(parsed.render(each, lambda *_: None), context).structure() == structure
-        except ZooError:
-            return False
+    def add(more: dict[int, Parts]) -> None:
+        if len(failures) >= MAX_HARMFUL_PIECES:
+            reason = f"{MAX_HARMFUL_PIECES} earlier translations would change the file's structure"
+            failures.update(dict.fromkeys(more, reason))
+            return
+        with contextlib.suppress(ZooError):
+            if parse(_render(parsed, safe | more), context).structure() == structure:
+                safe.update(more)
+                return
+        if len(more) <= 1:
+            reason = "its translation would change the file's structure"
+            failures.update(dict.fromkeys(more, reason))
+            return
+        for half in _halves(more):
+            add(half)
 
-    def add(indices: Sequence[int]) -> None:
-        more = {index: translations[index] for index in indices}
-        if keeps_structure(safe | more):
-            safe.update(more)
-        elif len(indices) > 1:
-            add(indices[: len(indices) // 2])
-            add(indices[len(indices) // 2 :])
-
-    add(list(translations))
-    return safe
+    add(translations)
+    return failures
 
 
 class _Source:

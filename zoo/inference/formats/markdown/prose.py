@@ -53,7 +53,7 @@ class Prose:
     ) -> None:
         self.source = token.content
         self._tokens = token.children or []
-        self._line, self._page, self._place = line, page, place
+        self._page, self._place = page, place
         reader = InlineReader(
             self.source,
             self._tokens,
@@ -85,7 +85,7 @@ class Prose:
             text = self._wrapped(self._written(parts, changes, emphasis, escapes))
             if self._reads_as(text, meant):
                 return text
-        raise ZooError(f"{self._page.context.name}:{self._line}: cannot be written as Markdown")
+        raise ZooError("its translation cannot be written as Markdown")
 
     def _written(
         self,
