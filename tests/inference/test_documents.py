@@ -9,7 +9,6 @@ import pytest
 import zoo
 from tests.support import FORMATS, lines
 from zoo.decoding.mask_predict import spurious_repeats
-from zoo.inference.text.documents import lost_numbers
 from zoo.inference.text.glossary import Glossary
 from zoo.inference.text.markup import Marks
 from zoo.inference.text.search import Searcher
@@ -34,6 +33,12 @@ def test_sentences_end_where_a_reader_would_end_them(sentences):
     marks = Marks()
     hidden = marks.hide(" ".join(sentences))
     assert [marks.show(hidden[a:b]) for a, b in sentence_spans(hidden, marks)] == sentences
+
+
+def test_a_text_longer_than_the_splitters_window_is_split_alike_throughout():
+    sentences = ["Mr. J. Smith sits on Jan. 5 in Rome.", "Why?", "See Fig. 3 here."] * 200
+    text = " ".join(sentences)
+    assert [text[a:b] for a, b in sentence_spans(text)] == sentences
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -137,9 +142,6 @@ def test_a_parallel_model_keeps_the_repeats_of_its_source():
 
 
 def test_a_number_that_is_lost_or_cut_is_reported():
-    assert lost_numbers("77 of 1000, and 35", "7 von 100, und 35") == ["77", "1000"]
-    assert lost_numbers("1,000 or 2000 at 11:15 pm", "1.000 oder 2 000 um 23.15 Uhr") == []
-    assert lost_numbers("10 of 345", "zehn von ३४५") == []
     texts = [f"A man wearing number {x}." for x in (22, 77, 99, 1000)]
     for text, (found,) in zip(texts, zoo.load("multi30k-en-de-ctc").search(texts), strict=True):
         assert text.split()[-1][:-1] in found.text or found.warnings, found.text
@@ -164,7 +166,7 @@ def test_restored_markup_does_not_hide_a_loss(t5, monkeypatch):
     assert link in found.text
     assert found.warnings == (
         "the model seems to have left out much of sentence 1",
-        "the model seems to have lost or cut the number 345",
+        "the model seems to have lost or changed '345'",
     )
 
 

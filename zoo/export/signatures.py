@@ -120,14 +120,15 @@ class Service:
                 return _with_caveats(reply, self._graph.caveats(rows, log_probs))
 
             def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-                if reader.split is None:
-                    reply = answer(*inputs)
-                else:
-                    pieces, join = reader.split(*inputs)
-                    reply = join(answer(*pieces))
-                if reader.caveats is None:
-                    return reply
-                return _with_caveats(reply, reader.caveats(*inputs))
+                pieces, join = reader.split(*inputs) if reader.split else (inputs, dict)
+                answers = answer(*pieces)
+                reply = join(answers)
+                if reader.caveats:
+                    reply = _with_caveats(reply, reader.caveats(*inputs))
+                if reader.sentence_caveats:
+                    statuses = reader.sentence_caveats(pieces[0], answers["text"])
+                    reply = _with_caveats(reply, join(answers | {"status": statuses})["status"])
+                return reply
 
             search = searcher(options)
             return tf.function(serve, input_signature=reader.inputs, autograph=False)

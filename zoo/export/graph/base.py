@@ -18,9 +18,11 @@ REMARKS = (AT_LIMIT, UNREAD, UNWRITTEN)  # A row with a remark still has its tex
 # A row with a caveat has its text too, but the `zoo` command's may differ: see `caveats.py`.
 MARKUP = "markup is not protected"
 SENTENCES = "sentences may be split otherwise than by the command"
+CAPITALS = "text in capitals is not translated in sentence case"
+QUANTITY = "a number, currency or unit may be lost or changed"
 UNFILTERED = "a long pause, faint speech or noise is not filtered"
 NOT_RETRIED = "a doubtful text is not decoded again"
-CAVEATS = (MARKUP, SENTENCES, UNFILTERED, NOT_RETRIED)
+CAVEATS = (MARKUP, SENTENCES, CAPITALS, QUANTITY, UNFILTERED, NOT_RETRIED)
 SPACE = r"[\pZ\s\v\x1c-\x1f\x{85}]+"  # the whitespace of Python's `str.split`
 
 StatusRule = tuple[tf.Tensor, str]  # a condition for each row, and the status where it holds
@@ -41,6 +43,7 @@ class Reader(NamedTuple):
     `request(items)` builds those inputs from the processor's items, followed by an empty row.
     `split(*inputs)`, if given, splits each row into several: see `graph.sentences.split`.
     `caveats(*inputs)`, if given, returns the status of each row that would otherwise be `ok`.
+    `sentence_caveats(source, output)`, if given, does so for each sentence, from its two texts.
     """
 
     inputs: Sequence[tf.TensorSpec]
@@ -48,6 +51,7 @@ class Reader(NamedTuple):
     request: Callable[[Sequence[Any]], Sequence[np.ndarray]]
     split: Callable[..., Any] | None = None
     caveats: Callable[..., tf.Tensor] | None = None
+    sentence_caveats: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None
 
 
 class GraphProcessor(NamedTuple):

@@ -1,8 +1,8 @@
 """Flags the rows whose reply may differ from the `zoo` command's, so that none of them is `ok`.
 
-The graph lacks the pipeline's markup handling, sentence splitter and voice activity detection. Each
-text pattern matches everything that the pipeline would act on, and a little more. Audio can only be
-judged by its loudness.
+The graph lacks the pipeline's markup handling, sentence splitter, handling of capitals, second
+search for a lost number, and voice activity detection. Each text pattern matches everything that
+the pipeline would act on, and a little more. Audio can only be judged by its loudness.
 """
 
 import functools
@@ -13,7 +13,8 @@ import tensorflow as tf
 
 from zoo.data.processors.audio import AudioProcessor
 from zoo.data.processors.text import ABBREVIATIONS, LAST_WORD, SHORT_FORMS, TextProcessor
-from zoo.export.graph import base
+from zoo.export.graph import base, quantities
+from zoo.inference.text import capitals
 
 _MARKUP = (
     r"[<>{}\[\]`\\|_*~@]",  # tags, placeholders, Markdown, code and addresses
@@ -65,15 +66,9 @@ def of_text(
 ) -> tf.Tensor:
     """Returns the status of each row of `text`. `language` is None if it is unknown."""
     text, _rules = base.readable(text, 0)
-    body = text
-    is_prose = tf.fill(tf.shape(text), processor.is_prose)
+    is_prose, body = _prose(processor, text)
     is_split = tf.fill(tf.shape(text), False)
     if processor.instruction and not processor.is_prose:
-        # The pipeline handles a line that starts with T5's `translate ...:` as prose.
-        is_prose = _contains(text, f"^{processor.instruction}")
-        is_prose &= ~_contains(text, r"^\s*(?i:summari)")
-        body = tf.strings.regex_replace(text, f"^{processor.instruction}", "")
-        body = tf.strings.strip(body)
         is_split = _has_inner_end(body) | _contains(body, r"\n")
     elif processor.splits:
         is_split = _has_inner_end(_without_plain_stops(text) if language == "en" else text)
@@ -87,6 +82,37 @@ def of_text(
         (is_prose & has_markup, base.MARKUP),
         (is_prose & (is_split | _contains(text, _ODD_SPACE)), base.SENTENCES),
     )
+
+
+def of_sentences(
+    processor: TextProcessor, source: tf.Tensor, output: tf.Tensor, any_languages: bool = False
+) -> tf.Tensor:
+    """Returns the status of each sentence of `source`, given its translation `output`. With
+    `any_languages`, each row names its own."""
+    if not (processor.is_prose or processor.instruction):
+        return tf.fill(tf.shape(source), base.OK)
+    source, output = (base.readable(text, 0)[0] for text in (source, output))
+    is_prose, body = _prose(processor, source)
+    without_units = tf.strings.regex_replace(body, capitals.UNIT_SYMBOL, " ")
+    in_capitals = _contains(body, capitals.TWO_CAPITALS)
+    in_capitals &= ~_contains(without_units, capitals.ORDINARY_WORD)
+    has_own_languages = any_languages or not processor.is_prose
+    languages = None if has_own_languages else (processor.language, processor.target_language)
+    return base.first_status(
+        (is_prose & in_capitals, base.CAPITALS),
+        (is_prose & quantities.may_be_lost(body, output, languages), base.QUANTITY),
+    )
+
+
+def _prose(processor: TextProcessor, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns whether the pipeline handles each row as prose, and the text that it so handles."""
+    if processor.is_prose or not processor.instruction:
+        return tf.fill(tf.shape(text), processor.is_prose), text
+    # The pipeline handles a line that starts with T5's `translate ...:` as prose.
+    is_prose = _contains(text, f"^{processor.instruction}")
+    is_prose &= ~_contains(text, r"^\s*(?i:summari)")
+    body = tf.strings.regex_replace(text, f"^{processor.instruction}", "")
+    return is_prose, tf.strings.strip(body)
 
 
 def _without_plain_stops(text: tf.Tensor) -> tf.Tensor:

@@ -44,6 +44,7 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
     texts = base.string_reader("text", read_text)._replace(
         split=sentences.split if processor.splits else None,
         caveats=functools.partial(caveats.of_text, processor, processor.language),
+        sentence_caveats=functools.partial(caveats.of_sentences, processor),
     )
     readers = {
         base.DEFAULT: texts,
@@ -85,4 +86,5 @@ def _with_languages(plain: base.Reader, processor: TextProcessor) -> base.Reader
     # A row may be in any language, whose abbreviations the graph does not know.
     language = None if "source" in languages.starts(tokenizer) else processor.language
     row_caveats = functools.partial(caveats.of_text, processor, language)
-    return base.Reader(inputs, read, request, plain.split, row_caveats)
+    sentence_caveats = functools.partial(caveats.of_sentences, processor, any_languages=True)
+    return base.Reader(inputs, read, request, plain.split, row_caveats, sentence_caveats)

@@ -12,9 +12,11 @@ from zoo._core.words import CJK, space_between
 from zoo.data.processors.prompter import Output
 from zoo.data.processors.text import TextProcessor
 from zoo.inference.drafts import part_of
+from zoo.inference.text import quantities
+from zoo.inference.text.capitals import Capitals, is_in_capitals
 from zoo.inference.text.glossary import Glossary
 from zoo.inference.text.markup import HIDDEN, Marks, ParsedText
-from zoo.inference.text.placeholders import Sentence
+from zoo.inference.text.placeholders import QUANTITY_FORMS, Sentence
 from zoo.inference.text.search import Searcher, TextRequest, Translation, joined_translation
 from zoo.inference.text.sentences import fitting, sentence_spans
 from zoo.inference.text.tag_placement import align
@@ -48,6 +50,7 @@ class Document:
         self.gaps: list[str] = []
         self.warnings: list[str] = []
         processor, text = line.processor, line.text.rstrip()
+        self.languages = quantities.Languages(processor.language, processor.target_language)
         self.sentences: list[Sentence] = []
         self._wrapped: list[str] = []  # each sentence as it stood, with any line breaks
         self._marks = marks = Marks(processor.can_encode)
@@ -55,7 +58,10 @@ class Document:
         hidden = marks.hide(line.text if isinstance(line.text, ParsedText) else text)
         hidden = glossary.hide(hidden, marks) if glossary else hidden
         letters = sum(map(str.isalpha, hidden))
-        hidden = marks.hide_unspellable(hidden)
+        self._is_in_capitals = is_in_capitals(_with_terms(hidden, marks))
+        hidden = marks.hide_unspellable(hidden, self._is_in_capitals)
+        if marks.has_malformed_icu:
+            self.warnings.append("its ICU message is malformed, so the rest was left as it was")
         if sum(map(str.isalpha, hidden)) < letters / 2:
             self.warnings.append("the model cannot read most of it, and left that as it was")
         done = 0
@@ -71,22 +77,27 @@ class Document:
         if text and line.text.endswith("  "):  # Markdown's line break
             self.gaps[-1] += "  "
 
-    def request(self, part: int) -> TextRequest:
+    def request(self, part: int, sentence: Sentence) -> TextRequest:
+        """Returns the request for `sentence`, which is the document's `part` or a variant of it."""
         number, _, processor, forced, draft = self.line
-        ids = processor.ids(self.sentences[part].source.strip())
+        ids = processor.ids(sentence.source.strip())
         draft = draft and part_of(draft, part, len(self.sentences))
         return TextRequest(processor, ids, [] if part else forced, (number, part), draft)
+
+    def losses(self, sentence: Sentence, written: Output) -> list[quantities.Loss]:
+        """Returns the lost quantities. An unfinished output has a warning of its own."""
+        if not written.complete:
+            return []
+        return quantities.losses(*sentence.prose_pair(written.text), self.languages)
 
     def check(self, part: int, written: Output) -> None:
         """Warns if the output seems to have lost text. `written` must still have its placeholders,
         as its source does, since restored markup would add to its length and its digits."""
-        if not written.complete:
-            return
-        source = self.sentences[part].source
-        if _is_cut(source, written):
+        sentence = self.sentences[part]
+        if written.complete and _is_cut(sentence.source, written):
             self.warnings.append(f"the model seems to have left out much of sentence {part + 1}")
-        for number in lost_numbers(source, written.text):
-            self.warnings.append(f"the model seems to have lost or cut the number {number}")
+        for loss in self.losses(sentence, written):
+            self.warnings.append(f"the model seems to have lost or changed {loss.text!r}")
 
     def joined(self, translations: list[list[Output]]) -> Answer:
         """Joins the sentences' n-th best outputs into the n-th best, with their mean score."""
@@ -99,25 +110,35 @@ class Document:
                     texts[-1] or space_between(self.sentences[i - 1].source, "a")
                 )
                 space = space_between(parts[i - 1].text, part.text) if may_need_space else ""
-                texts += [space, _rewrapped(part.text, self._wrapped[i]), self.gaps[i + 1]]
+                text = part.text if i else self._with_target_prefix(part.text)
+                texts += [space, _rewrapped(text, self._wrapped[i]), self.gaps[i + 1]]
             outputs.append(joined_translation("".join(texts), parts))
         for sentence, (best, *_) in zip(self.sentences, translations, strict=True):
             if sentence.reorders(best.text):
                 self.warnings.append("placeholders that have no numbers are in another order")
         return Answer(outputs, self.warnings)
 
+    def _with_target_prefix(self, text: str) -> str:
+        """Undoes the capitals on the target prefix, which an output must start with as given."""
+        prefix = self.line.processor.decode(self.line.forced) if self.line.forced else ""
+        capitals = prefix.upper()
+        return prefix + text.removeprefix(capitals) if text.startswith(capitals) else text
+
     def _sentences(self, hidden: str) -> Iterator[tuple[int, int, Sentence]]:
         processor = self.line.processor
 
         @functools.cache
         def sentence(text: str) -> Sentence:
-            return Sentence(joined(_LINE_BREAK.split(text)), self._marks, processor.can_encode)
+            text = joined(_LINE_BREAK.split(text))
+            prose = _with_terms(text, self._marks)
+            in_capitals = self._is_in_capitals or is_in_capitals(prose)
+            capitals = Capitals(prose, processor) if in_capitals else None
+            return Sentence(text, self._marks, processor.can_encode, capitals)
 
         def fits(text: str) -> bool:
-            if len(re.findall(HIDDEN, text)) > _MOST_MARKS or len(text) > 100 * processor.room:
+            if len(text) > 100 * processor.room or len(re.findall(HIDDEN, text)) > _MOST_MARKS:
                 return False
-            longest = f"{sentence(text).source} {sentence(text).reserve}".strip()
-            return len(processor.ids(longest)) <= processor.room
+            return _fits(sentence(text), processor)
 
         spans = [(len(hidden) - len(hidden.lstrip()), len(hidden))]
         if processor.splits or not fits(hidden):
@@ -128,6 +149,16 @@ class Document:
             for start, end in fitting(hidden, span, fits):
                 # Bypass the cache: retries change a `Sentence`, so equal texts must not share one.
                 yield start, end, sentence.__wrapped__(hidden[start:end])
+
+
+def _fits(sentence: Sentence, processor: TextProcessor) -> bool:
+    longest = f"{sentence.source} {sentence.reserve}".strip()
+    return len(processor.ids(longest)) <= processor.room
+
+
+def _with_terms(hidden: str, marks: Marks) -> str:
+    """Shows each glossary term as the source has it, since its letter case is the sentence's."""
+    return re.sub(HIDDEN, lambda x: marks[x[0]].name if marks[x[0]].kind == "term" else " ", hidden)
 
 
 def _rewrapped(translation: str, source: str) -> str:
@@ -143,30 +174,81 @@ def _is_cut(source: str, output: Output) -> bool:
     return not output.tokens or is_wordless or (wanted > 60 and written < wanted / 2)
 
 
-def lost_numbers(source: str, output: str) -> list[str]:
-    """Returns the source's numbers that the output lacks, but only if it has fewer digits, since 11
-    pm may become 23. Numbers up to twelve and round tens are often spelt out, so are ignored."""
-    written = "".join(str(int(digit)) for digit in re.findall(r"\d", output))
-    if len(written) >= len(re.findall(r"\d", source)):
-        return []
-    numbers = dict.fromkeys(re.findall(r"[0-9]{2,}", source))
-    return [x for x in numbers if x not in written and not re.fullmatch(r"0+|1[12]|.0", x)]
+_Part = tuple[Document, int]  # a document, and the index of one of its sentences
+_Results = dict[int, tuple[TextRequest, list[Output]]]  # by the index of the `_Part`
 
 
-def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
-    """Translates all sentences, retries those that lost a placeholder, and restores markup."""
-    parts = [(x, part) for x in documents for part in range(len(x.sentences))]
-    sentences = [document.sentences[part] for document, part in parts]
-    results: dict[int, tuple[TextRequest, list[Output]]] = {}
-    waiting = list(range(len(parts)))
+def _search_keeping_marks(
+    parts: Sequence[_Part], sentences: dict[int, Sentence], search: Searcher
+) -> _Results:
+    """Translates the `sentences`, and retries with other placeholders those that lost one."""
+    results: _Results = {}
+    waiting = list(sentences)
     rounds = 0
     while waiting:
         rounds += 1
-        requests = [parts[i][0].request(parts[i][1]) for i in waiting]
+        requests = [parts[i][0].request(parts[i][1], sentences[i]) for i in waiting]
         for i, request, outputs in zip(waiting, requests, search(requests), strict=True):
             results[i] = request, outputs
         can_retry = rounds < _MOST_ROUNDS
         waiting = [i for i in waiting if can_retry and sentences[i].retry(results[i][1][0].text)]
+    return results
+
+
+def _recover_quantities(parts: Sequence[_Part], results: _Results, search: Searcher) -> None:
+    """Searches again for each sentence that lost a quantity, with a placeholder in its place. A
+    better translation replaces the first in `results`, and its `Sentence` the document's.
+
+    A wider beam might find the quantity too. But CTC models, drafts and baked searches have none,
+    and each must give the answer that the model gives without them.
+    """
+
+    def losses(i: int) -> list[quantities.Loss]:
+        document, part = parts[i]
+        return document.losses(document.sentences[part], results[i][1][0])
+
+    lost = {i: losses(i) for i in results}
+    for form in QUANTITY_FORMS:
+        lost = {i: each for i, each in lost.items() if each}
+        variants = {}
+        for i, each in lost.items():
+            document, part = parts[i]
+            variant = document.sentences[part].protecting(each, form)
+            if variant and _fits(variant, document.line.processor):
+                variants[i] = variant
+        for i, (request, outputs) in _search_keeping_marks(parts, variants, search).items():
+            document, part = parts[i]
+            first = document.sentences[part], results[i][1][0]
+            if _is_better((variants[i], outputs[0]), first, document):
+                document.sentences[part], results[i] = variants[i], (request, outputs)
+                lost[i] = losses(i)
+
+
+def _is_better(
+    second: tuple[Sentence, Output], first: tuple[Sentence, Output], document: Document
+) -> bool:
+    """Whether the second translation loses fewer quantities, and has no new fault."""
+
+    def faults(sentence: Sentence, output: Output) -> tuple[int, ...]:
+        is_cut = _is_cut(sentence.source, output)
+        return not output.complete, is_cut, sentence.lost_marks(output.text)
+
+    if any(new > old for new, old in zip(faults(*second), faults(*first), strict=True)):
+        return False
+    # A model that reads "it is 13 away" may supply a unit of its own.
+    if quantities.added_units(second[0].source, second[1].text, document.languages):
+        return False
+    return len(document.losses(*second)) < len(document.losses(*first))
+
+
+def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
+    """Translates all sentences, retries those that lost a placeholder or a quantity, and restores
+    their markup."""
+    parts = [(x, part) for x in documents for part in range(len(x.sentences))]
+    first = {i: document.sentences[part] for i, (document, part) in enumerate(parts)}
+    results = _search_keeping_marks(parts, first, search)
+    _recover_quantities(parts, results, search)
+    sentences = [document.sentences[part] for document, part in parts]
     for i, (document, part) in enumerate(parts):
         document.check(part, results[i][1][0])
     unplaced = {

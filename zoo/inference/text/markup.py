@@ -3,13 +3,14 @@
 import html
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple, Self, TypeAlias
 
 import regex
 
 from zoo._core.errors import ZooError
 from zoo._core.words import LETTER, UNIT
+from zoo.inference.text import icu
 
 _FIRST, _LAST = 0xF0000, 0x10FFFD  # Unicode's two planes for private use
 HIDDEN = f"[{chr(_FIRST)}-{chr(_LAST)}]"
@@ -21,7 +22,9 @@ _BLOCKS = (
 )
 _INLINE = "a|abbr|b|c|cite|del|em|font|i|ins|label|mark|q|s|small|span|strong|sub|sup|u|v"
 _ATTRIBUTES = r"""(?:\s+[^\s<>="'/]+(?:\s*=\s*(?:"[^"]*+"|'[^']*+'|[^\s"'<>]+))?){0,99}+\s*"""
-_ADDRESS = r"""(?:[^\s<>()\[\]"`]|\([^\s<>()]*+\))+(?<![.,;:!?'*_~\p{Pf}\u3000-\u303f])"""
+_ADDRESS = (  # It ends at a mark, which is a private-use character.
+    r"""(?:[^\s<>()\[\]"`\p{Co}]|\([^\s<>()\p{Co}]*+\))+(?<![.,;:!?'*_~\p{Pf}\u3000-\u303f])"""
+)
 _TARGET = r"\((?:[^()]|\([^()]*+\)){0,4000}+\)|\[[^\[\]]*+\]"  # of a Markdown link
 _SCRIPT = r"<su[bp]\b[^<>]*+>(?:(?!</su[bp]>)(?:<[^<>]*+>|[^\s<])){0,40}+</su[bp]>"
 _EMOJI = r"\p{Extended_Pictographic}\p{Regional_Indicator}"
@@ -34,7 +37,8 @@ _PLACEHOLDERS = [
     r"(?<![\w%])(?:%[a-z_]\w*+%|%\d\b|\$[a-z_]\w*+|@\w++)",
 ]
 _NAMES = [  # addresses, files, paths, flags and identifiers
-    rf"<\w+[:@][^\s<>]*[/@.][^\s<>]++>|\b(?:[a-z]{{2,9}}://|www\.|mailto:|[a-z]:\\){_ADDRESS}",
+    r"<\w++[:@][^\s<>/@.]*+[/@.][^\s<>]++>",
+    rf"\b(?:[a-z]{{2,9}}://|www\.|mailto:|[a-z]:\\){_ADDRESS}",
     r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+",
     rf"(?<![\w.-])(?:[\w-]++\.)+(?-i:com|org|net|edu|gov|io)\b(?:/{_ADDRESS})?",
     rf"(?<![\w./-])(?:[\w-]++[./])+(?<=\.)(?-i:{_FILE_TYPES})\b|\\[a-z]{{2,}}+",
@@ -45,33 +49,33 @@ _EMOJI_RUNS = [
     rf"[{_EMOJI}][{_EMOJI}\p{{Emoji_Modifier}}\ufe0f\u200d\U000e0020-\U000e007f]*+",
     r"[\d#*]\ufe0f?\u20e3",
 ]
+# A line may have a million characters, and each pattern is tried at each. So none may start with a
+# lookbehind of unbounded length, and a search for a closing sign stops at the next opening one.
 _PATTERNS = {
     "wall": [
         # Fenced code and front matter, in a text of several lines.
         r"^ *(?P<fence>```++|~~~++)[^`\n]*+\n(?:.*+\n){0,2000}? *(?P=fence)",
         r"\A(?P<matter>---|\+\+\+)\r?\n(?:.*+\n){0,200}?(?P=matter)",
-        r"<(?P<raw>pre|script|style)\b[^<>]*+>(?s:.{0,100000}?)</(?P=raw)>",
+        r"<(?P<raw>pre|script|style)\b[^<>]*+>(?s:(?!</?(?P=raw)\b).)*+</(?P=raw)>",
         rf"</?(?:{_BLOCKS}){_ATTRIBUTES}/?>|<[!?](?!--)[^<>]*+>",
-        r"(?<=\S)\\n|\\[nrt](?!(?-i:\p{Ll}))|\t(?!(?-i:\p{Ll}))|\t(?=[^\t\n]*+\t)|(?<=\t[^\t\n]*)\t",
+        r"(?<=\S)\\n|\\[nrt](?!(?-i:\p{Ll}))",
+        r"\t(?:(?!(?-i:\p{Ll}))|(?=[^\t\n]*+\t)|(?<=\t[^\t\n]*+\t))",
         r"^ *\[[^\]\n^]++\]: +\S++(?: +[\"'(].*)?$|^:::+ *\w*|\[!\w++\]",
         r"^[ \t]*+(?:(?:#{1,6}|[-*+\u2022]|\d{1,3}[.)])[ \t]+(?:\[[ x]\] )?|(?:> ?)++(?=\D))+",
     ],
-    "choices": [  # of an ICU message
-        r"\{ *\w++ *, *(?:plural|select\w*) *,(?:[^{}]*+\{(?:[^{}]|\{[^{}]*+\})*+\})++ *\}"
-    ],
     "word": [
         r"(?<!`)(?P<ticks>`++).{1,2000}?(?<!`)(?P=ticks)(?!`)",
-        r"<(?P<code>code|kbd|samp|tt|var)\b[^<>]*+>.{0,2000}?</(?P=code)>",
+        r"<(?P<code>code|kbd|samp|tt|var)\b[^<>]*+>(?:(?!</?(?P=code)\b).)*+</(?P=code)>",
         rf"(?<=(?-i:[\d\p{{Lu}}])|\b\w\w?){_SCRIPT}|(?<=\d)(?:&#?\w{{2,10}};)++(?!\p{{L}})",
         *_PLACEHOLDERS,
         *_NAMES,
     ],
     "point": [
-        r"<!--(?s:.{0,10000}?)-->|<[\d:]+\.\d{3}>|\{\\[^{}]*+\}|\[\^\w++\]|&#?\w{2,10};",
+        r"<!--(?s:(?!<!--|-->).)*+-->|<[\d:]+\.\d{3}>|\{\\[^{}]*+\}|\[\^\w++\]|&#?\w{2,10};",
         rf"{_SCRIPT}|<(?:img|input|wbr)\b[^<>]*+>|<[a-z][\w:.-]*+{_ATTRIBUTES}/>",
         *_EMOJI_RUNS,
     ],
-    "tag": [rf"<(?P<slash>/?)(?P<name>[a-z][\w:-]*+|\d+)[\w.-]*+{_ATTRIBUTES}>"],
+    "tag": [rf"<(?P<slash>/?)(?P<name>[a-z][\w:-]*+|\d++)[\w.-]*+{_ATTRIBUTES}>"],
     "link": [rf"(?P<opening>!?\[)(?P<label>(?:[^\[\]]|\[[^\[\]]*+\]){{1,999}}+)\](?:{_TARGET})"],
 }
 # What may stand within a sentence whose file's own parser has taken out the markup.
@@ -94,6 +98,10 @@ _SUSPECT = re.compile(
 )
 # Adjacent elements, as in a menu, are separate sentences.
 _NEXT_ELEMENT = regex.compile(r"<a\b|(?:<\w[^<>]*+>)++[\p{Lu}\d]")
+_ANY_WORD = chr(_FIRST)
+_WORD_RUN = regex.compile(
+    rf"(?<!{LETTER}){LETTER}*+{_ANY_WORD}{LETTER}*+(?: *+{_ANY_WORD}{LETTER}*+)*+"
+)
 _LOOK_ALIKES = {
     **dict.fromkeys("\u2018\u2019\u201a\u02bc\u00b4", "'"),
     **dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"'),
@@ -133,11 +141,18 @@ class ParsedText(str):
 
 
 class Marks(dict[str, Mark]):
-    """One text's marks, by hiding character. `can_encode` asks the tokenizer about a text."""
+    """One text's marks, by hiding character. `can_encode` asks the tokenizer about a text.
+
+    Attributes:
+        has_icu: the text is an ICU message, in which braces and apostrophes are syntax.
+        has_malformed_icu: part of that message could not be read, and is hidden whole.
+    """
 
     def __init__(self, can_encode: Callable[[str], bool] = bool) -> None:
         self._spells = can_encode
         self._hidden: dict[Mark, str] = {}
+        self.has_icu = False
+        self.has_malformed_icu = False
 
     def add(self, text: str, kind: Kind, name: str = "") -> str:
         if (mark := Mark(self.show(text), kind, name)) not in self._hidden:
@@ -158,41 +173,57 @@ class Marks(dict[str, Mark]):
         private = {x: self.add("", "point", x) for x in dict.fromkeys(re.findall(HIDDEN, text))}
         known = text.marks if isinstance(text, ParsedText) else {}
         self.update({hidden: known.get(x, Mark(x, "point")) for x, hidden in private.items()})
-        if isinstance(text, ParsedText) and not text.has_markup:
+        has_markup = not isinstance(text, ParsedText) or text.has_markup
+        text = self._icu_syntax(text.translate(str.maketrans(private)))
+        if not has_markup:
             return _WITHIN_PARSED.sub(
-                lambda match: self.add(match[0], "word" if match["word"] else "point"),
-                text.translate(str.maketrans(private)),
+                lambda match: self.add(match[0], "word" if match["word"] else "point"), text
             )
         text = re.sub(r"&#?\w{2,10};", _letter_for_entity, text)
         closed = {name.lower() for name in re.findall(r"</([\w:-]+)", text)}
-        hidden = self._markup(text.translate(str.maketrans(private)), closed)
+        hidden = self._markup(text, closed)
         if "|" in hidden:  # a table's row
             row = r"(?m)^ *\|.*"
             hidden = re.sub(row, lambda x: x[0].replace("|", self.add("|", "wall")), hidden)
         return self._emphasis(hidden)
 
-    def hide_unspellable(self, hidden: str) -> str:
+    def hide_unspellable(self, hidden: str, in_capitals: bool = False) -> str:
         """Hides what the model cannot encode. Also merges each word mark with the letters that it
-        touches, and with word marks that only spaces separate from it."""
+        touches, and with word marks that only spaces separate from it. A text `in_capitals` will
+        reach the model in small letters, so those are what the model must know."""
+        if in_capitals:
+            spells = self._spells
+            self._spells = lambda text: spells(text) or spells(text.lower())
         if _RAISED.search(hidden) or not self._spells(re.sub(rf"{HIDDEN}|\r?\n", " ", hidden)):
             # Line breaks stay: they separate sentences, and never reach the model.
             odd_space = r"(?!\r?\n)[^\S ]"
             hidden = re.sub(odd_space, lambda x: x[0] if self._spells(x[0]) else " ", hidden)
             hidden = re.sub(rf"(?:(?!{HIDDEN})\S)+", lambda x: self._spelt(x[0]), hidden)
-        if words := "".join(x for x, mark in self.items() if mark.kind == "word"):
-            run = rf"(?<!{LETTER})(?:{LETTER}*+[{words}]{LETTER}*+)(?: *+[{words}]{LETTER}*+)*"
-            hidden = regex.sub(run, lambda x: self.add(x[0], "word"), hidden)
-        return hidden
+        words = {ord(x): _ANY_WORD for x, mark in self.items() if mark.kind == "word"}
+        if not words:
+            return hidden
+        # The search runs on a copy in which all word marks are alike, since a character class of
+        # thousands of them would be slow.
+        shadow = hidden.translate({ord(_ANY_WORD): "?"} | words)
+        runs = (run.span() for run in _WORD_RUN.finditer(shadow))
+        return self._hide_spans(hidden, ((start, end, "word") for start, end in runs))
 
-    def _choices(self, message: str, closed: set[str]) -> str:
-        """Hides all of an ICU message but the text of its choices, in which # is the number."""
-        parts = regex.split(r"(?<!^)\{((?:[^{}]|\{[^{}]*+\})*+)\}", message)
-        number = self.add("#", "word")
-        parts[1::2] = (self._markup(x.replace("#", number), closed) for x in parts[1::2])
-        for i in range(0, len(parts), 2):
-            closing, opening = "}" if i else "", "{" if i + 1 < len(parts) else ""
-            parts[i] = self.add(closing + parts[i] + opening, "wall")
-        return "".join(parts)
+    def _icu_syntax(self, text: str) -> str:
+        """Hides all of an ICU message but its prose."""
+        syntax = icu.syntax(text)
+        self.has_icu = bool(syntax)
+        self.has_malformed_icu = any(span.kind == "malformed" for span in syntax)
+        return self._hide_spans(
+            text,
+            ((start, end, "word" if kind == "word" else "wall") for start, end, kind in syntax),
+        )
+
+    def _hide_spans(self, text: str, spans: Iterable[tuple[int, int, Kind]]) -> str:
+        parts, done = [], 0
+        for start, end, kind in spans:
+            parts += [text[done:start], self.add(text[start:end], kind)]
+            done = end
+        return "".join(parts) + text[done:]
 
     def _markup(self, text: str, closed: set[str]) -> str:
         def hide(match: regex.Match) -> str:
@@ -200,8 +231,6 @@ class Marks(dict[str, Mark]):
                 opening, rest = match["opening"], text[match.end("label") : match.end()]
                 label = self._markup(match["label"], closed)
                 return self.add(opening, "open", "[") + label + self.add(rest, "close", "[")
-            if match["choices"]:
-                return self._choices(match[0], closed)
             if match["tag"]:
                 name = match["name"].lower()
                 if name in closed or re.fullmatch(_INLINE, name) or "=" in match[0]:
@@ -240,7 +269,9 @@ class Marks(dict[str, Mark]):
 
     def _look_alike(self, sign: str) -> str:
         plain = _LOOK_ALIKES.get(sign, sign)
-        return plain if plain != sign and self._spells(plain) and not self._spells(sign) else sign
+        if plain == sign or self._spells(sign) or not self._spells(plain):
+            return sign
+        return "''" if plain == "'" and self.has_icu else plain
 
 
 def _letter_for_entity(entity: re.Match) -> str:

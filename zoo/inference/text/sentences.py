@@ -16,13 +16,15 @@ from zoo.inference.text.markup import Mark
 
 Span = tuple[int, int]
 
+_WINDOW, _CONTEXT = 2000, 200  # characters for `sentencex` to split, and to see on each side
+
 # `sentencex` never splits between a pair of quotes or brackets, so it is not shown them.
 _QUOTES = regex.compile(r"""["\p{Ps}\p{Pe}\p{Pi}\p{Pf}]|(?<!\w)'|'(?!\w)""")
 _ABBREVIATED = regex.compile(
     rf"\b(?:{ABBREVIATIONS}|(?i:am|das|de[mnrs]|die|im|vom|zum) \d\d?)\.$"  # and German ordinals
 )
 _PLAIN_END = regex.compile(rf"(?<![^ -])(?!{SHORT_FORMS}\.){LAST_WORD}[.!?](?= +\p{{Lu}})")
-_TERMINAL = regex.compile(r"[\p{Sentence_Terminal}\u2026].*\w|\n", regex.DOTALL)
+_TERMINAL = regex.compile(r"[\p{Sentence_Terminal}\u2026][^\w\n]*+(*SKIP)\w|\n")
 # A line break ends a sentence, unless the lines were plainly wrapped.
 _BREAK = regex.compile(r"(?<![,\s]) *+\r?\n(?! *\p{Ll})|\n\s*\n")
 
@@ -74,8 +76,7 @@ def _cuts(text: str, marks: Mapping[str, Mark], language: str) -> Iterator[int]:
     ]
     view = "".join(shown for _, shown in seen)
     places = [i for i, shown in seen for _ in shown]  # the offset in `text` of each character
-    found = sentencex.get_sentence_boundaries(language, view)[:-1]
-    ends = {sentence["start_index"] + len(sentence["text"].rstrip()) - 1 for sentence in found}
+    ends = set(_last_characters(view, language))
     if language == "en":  # An exported graph splits here too, and the two must agree.
         ends.update(end.end() - 1 for end in _PLAIN_END.finditer(view))
     for last in sorted(ends):
@@ -88,6 +89,18 @@ def _cuts(text: str, marks: Mapping[str, Mark], language: str) -> Iterator[int]:
         while start < end and _closes(text, start, marks):
             start += 1
         yield start
+
+
+def _last_characters(text: str, language: str) -> Iterator[int]:
+    """Yields the offset of the last character of each sentence but the last. `sentencex` reads a
+    window at a time, since its time is quadratic in a stretch that has no spaces."""
+    for start in range(0, len(text), _WINDOW):
+        first = max(start - _CONTEXT, 0)
+        window = text[first : start + _WINDOW + _CONTEXT]
+        for sentence in sentencex.get_sentence_boundaries(language, window)[:-1]:
+            last = first + sentence["start_index"] + len(sentence["text"].rstrip()) - 1
+            if start <= last < start + _WINDOW:
+                yield last
 
 
 def _closes(text: str, at: int, marks: Mapping[str, Mark]) -> bool:

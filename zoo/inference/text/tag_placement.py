@@ -2,7 +2,7 @@
 
 import dataclasses
 import html
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import regex
@@ -113,15 +113,13 @@ def at_the_ends(nodes: list[Node], size: int) -> bool:
 
 
 class Placer:
-    """Inserts marks into `target` by the alignment `weights`. `restore` rewrites each unit."""
+    """Inserts marks into `target` by the alignment `weights`. `texts` replace its units."""
 
-    def __init__(
-        self, source: str, target: str, weights: np.ndarray, restore: Callable[[str], str]
-    ) -> None:
+    def __init__(self, source: str, target: str, weights: np.ndarray, texts: list[str]) -> None:
         self._source, self._weights = UNIT.findall(source), weights
         self._units = UNIT.findall(target)
         self._gaps = [*UNIT.split(target.strip())[:-1], ""]  # before each unit, and after the last
-        self._texts = list(map(restore, self._units))
+        self._texts = texts
         self._before, self._after = [""] * (len(self._units) + 1), [""] * (len(self._units) + 1)
 
     def __call__(self, nodes: list[Node]) -> str:
