@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import zoo
+from tests.inference.stand_in import StandIn
 from tests.support import FORMATS, lines
 from zoo.decoding.mask_predict import spurious_repeats
 from zoo.inference.text.glossary import Glossary
@@ -125,6 +126,12 @@ def test_any_model_keeps_each_mark_once_and_its_tags_paired(name, translator):
     for source, (best, *_) in zip(texts, model.search(texts), strict=True):
         assert [best.text.count(mark) for mark in kept] == [1] * len(kept), source
         assert ET.fromstring(f"<p>{best.text}</p>").find("b/i") is not None, source
+
+
+def test_tags_survive_an_empty_output(translator):
+    found, warnings = StandIn(translator, lambda text: "").translate("A <b>dog</b> runs.")
+    assert found == "<b></b>"
+    assert "left out" in warnings[0]
 
 
 def test_an_unknown_token_is_marked_and_warned_of(t5):

@@ -155,7 +155,7 @@ class Placer:
         if (node.start, node.end) == whole and low < high and free[low:high].all():
             return low, high
         gains = self._weights[:, node.start : node.end].sum(axis=1) - _SURE
-        totals = np.cumsum([0, *np.where(free, gains, -1e6)])
+        totals = np.cumsum([0.0, *np.where(free, gains, -1e6)])
         scores = totals - totals[:, None]  # [start, end]
         for edge, first, axis in ((node.start, True, scores), (node.end - 1, False, scores.T)):
             if _is_word(self._source[edge]):  # Then the span should not end on punctuation there.
