@@ -1,6 +1,7 @@
 """Helpers that several test files use."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -63,9 +64,11 @@ def lines(path):
 
 
 def reference_outputs(name):
-    """Multi30k's test sources and a model's outputs, but for one whose "#" the reference loses."""
+    """Multi30k's test sources and a model's outputs. Lines with "#" or a digit are left out, since
+    the reference may lose those, and we search again for them."""
     sides = lines("data/multi30k/raw/test2016.en"), lines(f"checkpoints/{name}.test2016.de")
-    return ([x for x, y in zip(side, sides[0], strict=True) if "#" not in y] for side in sides)
+    is_kept = [not re.search(r"[#\d]", source) for source in sides[0]]
+    return ([x for x, kept in zip(side, is_kept, strict=True) if kept] for side in sides)
 
 
 def toy_model(seed=0, blocks=None, **fields):
