@@ -87,6 +87,10 @@ def main() -> None:
     )
     if teacher:
         training.start_from(text_model, teacher)
+        taught = translator.stored.processor
+        if taught.target_language:  # The student learns only the pair that it is taught.
+            pairs = [(taught.language, taught.target_language)]
+            text_model = dataclasses.replace(text_model, language_pairs=pairs)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
     targets = (pair.target for pair in splits.train.pairs)
     text_model = training.check_characters(text_model, targets, FLAGS.add_characters)

@@ -14,8 +14,9 @@ from zoo.decoding.options import DecodingOptions
 from zoo.inference.engine import Engine
 from zoo.inference.litert.convert import check_precision, convert_once, read_export
 from zoo.inference.text.program import SOURCE
-from zoo.pretrained.catalogue import BUNDLED, DEFAULT_TRANSLATOR, locate
+from zoo.pretrained.catalogue import BUNDLED, locate
 from zoo.pretrained.checkpoint import blame_files
+from zoo.pretrained.default_translator import choose_translator
 from zoo.pretrained.folder import CONFIG, LITE_CONFIG, Folder
 from zoo.pretrained.stored import StoredModel
 
@@ -26,7 +27,7 @@ Models = dict[str, StoredModel]  # by role: "model", and any "draft" or "rerank"
 
 
 def load(
-    model: Name = DEFAULT_TRANSLATOR,
+    model: Name | None = None,
     *,
     draft: Name | None = None,
     rerank: Name | None = None,
@@ -37,6 +38,8 @@ def load(
     a `Translator` (for any text model), `Transcriber`, `Predictor`, `Detector` or `Describer`.
 
     Args:
+        model: by default, the translator from `source_language` (`"en"`) to `target_language`
+            (`"de"`), which is downloaded on first use: T5-small or an Opus-MT model.
         draft: `"source"`, or a cheaper model, for speculative decoding. The output stays the same
             as `model`'s greedy output.
         rerank: an autoregressive model that picks among a non-autoregressive `model`'s lengths.
@@ -44,11 +47,23 @@ def load(
         **options: the pipeline's options, which become the defaults of its calls. For a text model,
             `task` names a task of the `text_to_text` recipe.
     """
-    return Loader(model, draft, rerank, precision, **options).load()
+    options |= {"draft": draft, "rerank": rerank, "precision": precision}
+    return load_pipeline(model, options)
+
+
+def load_pipeline(
+    model: Name | None, options: dict[str, Any], will_use_weights: bool = True
+) -> Any:
+    """Does as `load`, whose keywords are the `options`. See `Loader.load` for the last argument."""
+    if model is not None:
+        return Loader(model, **options).load(will_use_weights)
+    default = choose_translator(options)
+    with default.downloading():
+        return Loader(default.repository, **default.options).load(will_use_weights)
 
 
 class Loader:
-    """Does the work of `load`, and takes its arguments."""
+    """Does the work of `load` for a named model, and takes its arguments."""
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from zoo._core.errors import ZooError
 from zoo.cli.options import LineGroups, load_model, refuse_flags
-from zoo.pretrained.catalogue import DEFAULT_CHAT, DEFAULT_TRANSLATOR
+from zoo.pretrained.catalogue import DEFAULT_CHAT
 
 if TYPE_CHECKING:
     from zoo.inference.text.chat import Chat
@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace, groups: LineGroups) -> None:
     refuse_flags(arguments, _NOT_FOR_CHAT, "--chat")
     from zoo.inference.text.chat import Chat
 
-    if arguments.model == DEFAULT_TRANSLATOR:  # The default translator cannot chat.
+    if arguments.model is None:  # The default translator cannot chat.
         arguments.model = DEFAULT_CHAT
     chat = Chat(load_model(arguments, "translate"), arguments.system)
     failed = False

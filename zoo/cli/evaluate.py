@@ -9,6 +9,7 @@ from zoo.cli.guard import check_listed_files
 from zoo.cli.options import add_model_options, check_writable, load_model
 from zoo.data.corpus import read_aligned
 from zoo.kinds.base import EvaluationData
+from zoo.pretrained.catalogue import BUNDLED_TRANSLATOR
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +46,10 @@ def run(arguments: argparse.Namespace) -> None:
     corpus = None if arguments.data else read_aligned(source, arguments.reference)
     if arguments.output:
         check_writable(arguments.output)
+    if arguments.hypotheses and arguments.model is None:
+        # Nothing is decoded, and every translator has the same metrics in every language.
+        arguments.model = BUNDLED_TRANSLATOR
+        arguments.prefix = arguments.source_language = arguments.target_language = None
     loaded = load_model(arguments, progress=True)
     columns = arguments.columns.split(",") if arguments.columns else None
     kind = loaded.stored.kind

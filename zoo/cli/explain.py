@@ -11,7 +11,7 @@ from zoo._core.errors import ZooError
 from zoo._core.progress import progress_bar
 from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
-from zoo.pretrained.catalogue import DEFAULT_DETECTOR, DEFAULT_TRANSLATOR
+from zoo.pretrained.catalogue import DEFAULT_DETECTOR
 
 if TYPE_CHECKING:
     from zoo.explain import Explainer, Explanation
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
         items = list(_read(arguments.input))
     gold = _read_gold(arguments.gold, arguments.gold_from, items) if arguments.gold else []
 
-    if arguments.model == DEFAULT_TRANSLATOR and _is_picture(arguments.source or ""):
+    if arguments.model is None and _is_picture(arguments.source or ""):
         arguments.model = DEFAULT_DETECTOR
 
     from zoo.explain import Explainer, explanation

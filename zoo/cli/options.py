@@ -13,7 +13,6 @@ from zoo.data.lines import read_groups
 from zoo.decoding.options import DecodingOptions
 from zoo.inference.detector import DetectionOptions
 from zoo.inference.subtitles import Layout
-from zoo.pretrained.catalogue import DEFAULT_TRANSLATOR
 
 # Input lines in the groups in which they arrive. An unreadable line is replaced by its error.
 LineGroups = Iterator[list[str | ZooError]]
@@ -36,8 +35,8 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
     },
     "text": {
         "prefix": (str, "put this text before each input, such as a T5 task"),
-        "source_language": (str, "the input's language, for a multilingual model: e.g. eng_Latn"),
-        "target_language": (str, "the output's language, for a multilingual model: e.g. deu_Latn"),
+        "source_language": (str, "the input's language: en, fr, ..., or the model's own code"),
+        "target_language": (str, "the output's language: de, fr, ..., or the model's own code"),
         "raw": (bool, "turn sentence splitting and markup protection off: change no text"),
         "prose": (bool, "turn sentence splitting and markup protection on"),
         "split": (str, "`none` turns only sentence splitting off; `sentences` equals --prose"),
@@ -68,6 +67,7 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "batch_size": (int, "decode this many inputs at once"),
     },
 }
+_SHORT_FLAGS = {"source_language": ["--from"], "target_language": ["--to"]}
 _LAYOUT_HELP = {
     "max_line_width": "put at most this many characters on a subtitle line",
     "max_lines": "put at most this many lines in a subtitle cue",
@@ -76,12 +76,17 @@ _LAYOUT_HELP = {
 
 
 def add_model_options(
-    parser: argparse.ArgumentParser, groups: Sequence[str], default: str | None = DEFAULT_TRANSLATOR
+    parser: argparse.ArgumentParser, groups: Sequence[str], default: str | None = None
 ) -> None:
+    """Adds `--model`, and the flags of these `groups`. Without a `default`, the languages choose
+    the model if the verb takes them, and otherwise the user must."""
     about = "the model to use: a name from `zoo list`, a model folder or a Hugging Face id"
+    has_default = bool(default) or "text" in groups
     if default:
         about += " (default: %(default)s)"
-    parser.add_argument("--model", default=default, required=default is None, help=about)
+    elif has_default:
+        about += " (default: T5-small or Opus-MT, chosen by --from (en) and --to (de); downloads)"
+    parser.add_argument("--model", default=default, required=not has_default, help=about)
     for title in groups:
         group = parser.add_argument_group(f"{title} options")
         for name, (kind, about) in _GROUPS[title].items():
@@ -93,7 +98,10 @@ def add_model_options(
                 settings = {"action": _SWITCH}
             if kind is list:
                 settings = {"action": "append", "metavar": "WORD"}
-            group.add_argument(f"--{name}", help=about + _default(name), **settings)
+            if name in _SHORT_FLAGS:
+                settings["metavar"] = "LANGUAGE"
+            flags = [f"--{name}", *_SHORT_FLAGS.get(name, [])]
+            group.add_argument(*flags, help=about + _default(name), **settings)
 
 
 def _default(name: str) -> str:
@@ -106,10 +114,10 @@ def _default(name: str) -> str:
 
 def load_model(arguments: argparse.Namespace, verb: str | None = None, **overrides: Any) -> Any:
     """Loads `--model` with the flags' options. Given a `verb`, refuses a model for another verb."""
-    from zoo.loading import Loader
+    from zoo.loading import load_pipeline
 
     options = {name: getattr(arguments, name, None) for group in _GROUPS.values() for name in group}
-    loaded = Loader(arguments.model, **options | overrides).load(will_use_weights=False)
+    loaded = load_pipeline(arguments.model, options | overrides, will_use_weights=False)
     if verb not in (None, loaded.verb):
         how = "from Python" if loaded.verb == "describe" else f"with `zoo {loaded.verb}`"
         raise ZooError(f"{arguments.model} is not for `zoo {verb}`; use it {how}")

@@ -16,7 +16,7 @@ from zoo.cli.options import (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_text_input(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, with probabilities")
-    add_model_options(parser, ["running"], default=None)
+    add_model_options(parser, ["running"])
 
 
 def run(arguments: argparse.Namespace) -> None:

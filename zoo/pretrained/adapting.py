@@ -52,4 +52,6 @@ def with_task(
         task=task,
         mode="raw",
         symbols=tuple(symbols),
+        language_pairs=(),
+        confidence=None,
     )

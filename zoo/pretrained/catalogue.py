@@ -6,7 +6,9 @@ from pathlib import Path
 from zoo._core.errors import ZooError
 from zoo.pretrained.folder import CONFIG, Folder
 
-DEFAULT_TRANSLATOR = "multi30k-en-de"
+BUNDLED_TRANSLATOR = "multi30k-en-de"
+T5_SMALL = "google-t5/t5-small"
+T5_PAIRS = (("en", "de"), ("en", "fr"), ("en", "ro"))  # all that the original T5 models learnt
 DEFAULT_TRANSCRIBER = "openai/whisper-base"
 DEFAULT_CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
@@ -14,7 +16,7 @@ BUNDLED = Path(__file__).parent / "bundled"
 _MULTI30K, _APACHE, _MIT = "non-commercial", "Apache-2.0", "MIT"
 # Each model's licence and description, for `zoo list`.
 CATALOGUE = {
-    "multi30k-en-de": (_MULTI30K, "bundled; English to German, picture captions only"),
+    BUNDLED_TRANSLATOR: (_MULTI30K, "bundled; English to German, picture captions only"),
     "multi30k-en-de-ctc": (_MULTI30K, "bundled; the same in one pass: faster, less accurate"),
     "multi30k-en-de-nat": (_MULTI30K, "bundled; a parallel decoder whose length you can set"),
     "an4": ("free, with credit", "bundled; speech of spelt letters, numbers and a few commands"),
@@ -22,7 +24,7 @@ CATALOGUE = {
     "facebook/m2m100_418M": (_MIT, "1.9 GB; translates among 100 languages"),
     "facebook/nllb-200-distilled-600M": ("CC-BY-NC-4.0, non-commercial", "2.5 GB; among 200"),
     "facebook/mbart-large-50-many-to-many-mmt": ("see its page", "2.4 GB; among 50"),
-    "google-t5/t5-small": (_APACHE, "240 MB; English to German, French or Romanian, summaries"),
+    T5_SMALL: (_APACHE, "240 MB; the default for English to German, French or Romanian; summaries"),
     "google/flan-t5-small": (_APACHE, "310 MB; follows instructions"),
     "google/flan-t5-base": (_APACHE, "990 MB; follows instructions"),
     "facebook/bart-base": (_APACHE, "560 MB; fills <mask>, and is a start for fine-tuning"),

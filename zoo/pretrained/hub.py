@@ -14,6 +14,18 @@ logger = logging.getLogger(__name__)
 _LOG_IN = "and set HF_TOKEN or run `hf auth login`"
 
 
+class DownloadError(UnavailableError):
+    """A file of `repository` could not be fetched. `reason` says why, without any advice."""
+
+    def __init__(self, message: str, repository: str = "", reason: str = "") -> None:
+        super().__init__(message)
+        self.repository, self.reason = repository, reason
+
+
+def is_cached(repository: str, name: str) -> bool:
+    return isinstance(huggingface_hub.try_to_load_from_cache(repository, name), str)
+
+
 def fetch(
     repository: str, name: str, revision: str | None = None, first: bool = False
 ) -> Path | None:
@@ -39,9 +51,11 @@ def fetch(
     except errors.RevisionNotFoundError:
         raise UnavailableError(f"{repository} has no revision {revision!r}") from None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise UnavailableError(
+        raise DownloadError(
             f"no folder and no public Hub model named {repository!r}; `zoo list` shows known "
-            f"models. For a private one, get access, {_LOG_IN}"
+            f"models. For a private one, get access, {_LOG_IN}",
+            repository,
+            "the Hub has no such model",
         ) from None
     except Exception as error:  # The client also lets its HTTP library's errors through.
         cause = error.__cause__ or error
@@ -49,9 +63,12 @@ def fetch(
         if status == 404 and revision and not first:
             _record_missing(repository, name, revision)
             return None
-        raise UnavailableError(
-            f"{repository} is not a folder, and cannot be downloaded "
-            f"({first_line(cause).removesuffix(': None.')}); check the name and the network"
+        reason = first_line(cause).removesuffix(": None.")
+        raise DownloadError(
+            f"{repository} is not a folder, and cannot be downloaded ({reason}); "
+            "check the name and the network",
+            repository,
+            reason,
         ) from None
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from zoo._core.errors import ZooError
 from zoo._core.files import staging
 from zoo._core.validation import Fields, check_text
 from zoo.data import tasks
+from zoo.data.language_codes import Pair
 from zoo.data.processors.audio import AudioProcessor
 from zoo.data.processors.features import FeatureProcessor
 from zoo.data.processors.prompter import Prompter
@@ -84,6 +85,18 @@ class StoredModel:
         raise NotImplementedError
 
 
+class Confidence(NamedTuple):
+    """How sure a model was of its outputs for validation data, as log-probabilities per token.
+
+    Attributes:
+        usual: the median.
+        low: the level below which an output gets a warning.
+    """
+
+    usual: float
+    low: float
+
+
 @dataclass(frozen=True)
 class TextModel(StoredModel):
     """A model from text to text.
@@ -98,6 +111,9 @@ class TextModel(StoredModel):
         split: `"none"` turns off sentence splitting, so that a prose model gets each line whole, if
             it fits. It also stops a summariser from cutting a long input into parts.
         chat_template: a language model's chat template, in Jinja.
+        language_pairs: the ISO 639-1 codes of all the pairs that it translates, such as
+            `[("en", "de")]`. Any other pair is refused. Empty if they are not known.
+        confidence: how sure it usually is, if a recipe has recorded that.
     """
 
     prefix: str = ""
@@ -106,6 +122,8 @@ class TextModel(StoredModel):
     mode: str = "raw"
     split: str = "auto"
     chat_template: str = ""
+    language_pairs: Sequence[Pair] = ()
+    confidence: Confidence | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -156,13 +174,17 @@ class TextModel(StoredModel):
             is_prose=is_prose,
             splits=is_prose and self.split != "none",
             reads_prefix=self.mode == "by_prefix" and not has_task,
+            language_pairs=self.language_pairs,
         )
 
 
 def text_settings(stored: TextModel) -> dict[str, Any]:
     """Returns what a text model's folder records besides its weights, tokenizer and decoding."""
     names = ("prefix", "task", "symbols", "mode", "split", "chat_template")
-    return {name: getattr(stored, name) for name in names}
+    return {name: getattr(stored, name) for name in names} | {
+        "language_pairs": ["-".join(pair) for pair in stored.language_pairs],
+        "confidence": stored.confidence and stored.confidence._asdict(),
+    }
 
 
 def read_text_settings(config: Fields, end_id: int) -> dict[str, Any]:
@@ -173,7 +195,24 @@ def read_text_settings(config: Fields, end_id: int) -> dict[str, Any]:
         "mode": config.get("mode", "") or _migrated_mode(config, end_id),
         "split": "none" if config.get("split", "auto") == "none" else "auto",
         "chat_template": config.get("chat_template", ""),
+        "language_pairs": _read_language_pairs(config),
+        "confidence": _read_confidence(config.section("confidence")),
     }
+
+
+def _read_language_pairs(config: Fields) -> tuple[Pair, ...]:
+    pairs = []
+    for pair in config.get("language_pairs", [], list[str]):
+        if not (match := re.fullmatch("([a-z]{2,3})-([a-z]{2,3})", pair)):
+            raise ZooError(f"language_pairs in {config.file} has {pair!r:.40}, not such as 'en-de'")
+        pairs.append((match[1], match[2]))
+    return tuple(pairs)
+
+
+def _read_confidence(recorded: Fields) -> Confidence | None:
+    if not recorded.values:
+        return None
+    return Confidence(recorded.need("usual", float), recorded.need("low", float))
 
 
 def _migrated_mode(config: Fields, end_id: int) -> str:

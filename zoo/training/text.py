@@ -150,6 +150,8 @@ def _repeatable_tokens(corpus: Corpus, tokenizer: Tokenizer) -> list[int]:
 
 def _adapt_to_corpus(text_model: TextModel, corpus: Corpus) -> TextModel:
     """Changes the defaults that would keep the model from writing the corpus's targets."""
+    # Training may teach it other languages, and changes how sure it is.
+    text_model = dataclasses.replace(text_model, language_pairs=(), confidence=None)
     if corpus.mode:
         text_model = dataclasses.replace(text_model, mode=corpus.mode, split="auto")
     if text_model.model.config.merges_repeats:

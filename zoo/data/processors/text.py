@@ -1,16 +1,16 @@
 """Prepares text for a `Seq2Seq`: start tokens, a prefix, the text's tokens, and the end token."""
 
 import copy
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from zoo.config import ModelConfig
+from zoo.data.language_codes import Pair, base_code, pair_in_prefix
 from zoo.data.processors.base import Processor
 from zoo.data.tasks import as_source
 from zoo.data.tokenizers.base import TextTokenizer
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
-from zoo.data.tokenizers.languages import chosen, starts
+from zoo.data.tokenizers.languages import SIDES, chosen, starts
 from zoo.decoding.program import Row
 
 # The pipeline and an export split sentences alike by the next three patterns, so these keep to the
@@ -30,10 +30,6 @@ LAST_WORD = r"(?:\p{Ll}{2,}|\pL{5,}|[0-9]{3,})"
 # How a line may start: with T5's task, or with Opus-MT's target language.
 TASK_PREFIX = r"(?i:\s*(translate (?:from )?\w+ (?:in)?to \w+|summari[sz]e):)"
 TARGET_TAG = r"\s*>>\w+<<"
-# The sentence splitter's language codes, by three-letter code or start of the English name.
-_PAIRS = """eng:en deu:de ger:de fra:fr fre:fr spa:es ita:it por:pt nld:nl dut:nl pol:pl rus:ru
-ukr:uk bul:bg dan:da fin:fi ell:el slk:sk arb:ar hin:hi jpn:ja hye:hy kaz:kk mya:my"""
-_CODES = {pair[:3]: pair[4:] for pair in _PAIRS.split()}
 UNKNOWN = "\u2047"  # shows where a model wrote its unknown token, as in SentencePiece
 
 
@@ -45,6 +41,7 @@ class TextProcessor(Processor):
         is_prose: whether the pipeline protects markup from the model.
         splits: whether the pipeline splits the input into sentences, and decodes each separately.
         instruction: the pattern of a task prefix or language tag that may start a line, if any.
+        language_pairs: all the pairs that the model translates, if it declares them.
     """
 
     def __init__(
@@ -57,10 +54,12 @@ class TextProcessor(Processor):
         is_prose: bool = False,
         splits: bool = False,
         reads_prefix: bool = False,
+        language_pairs: Sequence[Pair] = (),
     ) -> None:
         super().__init__(tokenizer, config)
         self.prefix, self.task = prefix.rstrip(), task
         self.is_prose, self.splits = is_prose, splits
+        self.language_pairs = language_pairs
         self.instruction = TASK_PREFIX if reads_prefix else None
         if "target" in starts(tokenizer) and not reads_prefix:
             self.instruction = TARGET_TAG
@@ -91,19 +90,21 @@ class TextProcessor(Processor):
 
     @property
     def language(self) -> str:
-        """The code of the source's language, as far as it is known."""
-        if code := chosen(self.tokenizer, "source"):
-            return _CODES.get(code[:3], code.partition("_")[0])
-        named = re.match(r"\s*translate (\w+)", self.prefix, re.IGNORECASE)
-        return _CODES.get(named[1].lower()[:3], "en") if named else "en"
+        """The source language's ISO 639-1 code. English is assumed if the model does not say."""
+        return self._language_of("source") or "en"
 
     @property
     def target_language(self) -> str | None:
-        """The code of the target's language, if it is known."""
-        if code := chosen(self.tokenizer, "target"):
-            return _CODES.get(code[:3], code.partition("_")[0])
-        named = re.match(r"\s*translate \w+ to (\w+)", self.prefix, re.IGNORECASE)
-        return _CODES.get(named[1].lower()[:3]) if named else None
+        """The target language's ISO 639-1 code, or None if the model does not say."""
+        return self._language_of("target")
+
+    def _language_of(self, side: str) -> str | None:
+        """A language that has no ISO 639-1 code keeps its three-letter code."""
+        if code := chosen(self.tokenizer, side):
+            return base_code(code)
+        is_fixed = len(self.language_pairs) == 1
+        pair = self.language_pairs[0] if is_fixed else pair_in_prefix(self.prefix)
+        return pair[SIDES.index(side)] if pair else None
 
     def decode(self, ids: Sequence[int]) -> str:
         if self.strips:

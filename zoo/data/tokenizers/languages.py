@@ -9,6 +9,7 @@ import json
 from typing import Any
 
 from zoo._core.errors import ZooError
+from zoo.data.language_codes import base_code, iso_code
 from zoo.data.tokenizers.base import BaseTokenizer
 
 SIDES = ("source", "target")
@@ -37,11 +38,15 @@ def with_languages(tokenizer: Any, source: str | None = None, target: str | None
                 setattr(changed, start, [_token(tokenizer, side, code)])
             elif not getattr(tokenizer, start):
                 setattr(changed, start, [tokenizer.unknown_id])
-        elif code and code.lower() != (chosen(tokenizer, side) or "").lower():
-            only = chosen(tokenizer, side)
-            which = f"its {side} is always {only}" if only else "it has no language tokens"
+        elif code and not _is_named(only := chosen(tokenizer, side) or "", code):
+            which = f"its {side} is always {only}" if only else "it cannot be told a language"
             raise ZooError(f"{side}_language does not apply to this model: {which}")
     return changed
+
+
+def _is_named(model_code: str, given: str) -> bool:
+    """Whether `given` is the model's own code, or else its language's ISO code or English name."""
+    return given.lower() == model_code.lower() or iso_code(given) == base_code(model_code)
 
 
 def unchosen(tokenizer: BaseTokenizer) -> list[str]:
@@ -60,12 +65,19 @@ def _token(tokenizer: BaseTokenizer, side: str, code: str) -> int:
     known = {name.lower(): name for name in tokenizer.languages}
     if (wanted := code.strip("<>_ ").lower().replace("-", "_")) in known:
         return tokenizer.languages[known[wanted]]
+    matches = [name for name in known if _is_named(name, wanted)]
+    # A code with no script stands for the language's usual one. Between scripts, the user chooses.
+    usual = [name for name in matches if "_" not in name] or matches
+    if len(usual) == 1:
+        return tokenizer.languages[known[usual[0]]]
 
-    def nearness(name: str) -> tuple[bool, float]:
-        return name[:2] == wanted[:2], difflib.SequenceMatcher(None, name, wanted).ratio()
+    def nearness(name: str) -> tuple[bool, bool, float]:
+        similarity = difflib.SequenceMatcher(None, name, wanted).ratio()
+        return name in matches, name[:2] == wanted[:2], similarity
 
     nearest = ", ".join(known[name] for name in sorted(known, key=nearness, reverse=True)[:5])
-    raise ZooError(f"unknown {side}_language {code!r}; the nearest codes are {nearest}")
+    problem = "ambiguous" if matches else "unknown"
+    raise ZooError(f"{problem} {side}_language {code!r}; the nearest codes are {nearest}")
 
 
 def without_choice(tokenizer: Any) -> Any:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from zoo.data.processors.text import UNKNOWN, TextProcessor
+from zoo.data.language_codes import english_name
+from zoo.data.processors.text import TASK_PREFIX, UNKNOWN, TextProcessor
 from zoo.data.tasks import ESCAPES
 from zoo.data.tokenizers import languages
 from zoo.export.graph import base, caveats, sentences, tokenizers
@@ -20,6 +21,8 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
     def read_text(text: tf.Tensor) -> base.Rows:
         text, rules = base.readable(text, processor.room, tokenizer.most_bytes)
         rules.append((tf.strings.regex_full_match(text, f"({base.SPACE})?"), base.EMPTY))
+        if processor.instruction == TASK_PREFIX and processor.language_pairs:
+            rules.append((_asks_for_unknown_pair(text, processor), "unknown target_language"))
         if processor.is_prose:
             text = tf.strings.regex_replace(text, f"^{base.SPACE}|{base.SPACE}$", "")
         if processor.task == "parsing":
@@ -56,6 +59,17 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
         readers["languages"] = _with_languages(readers[base.DEFAULT], processor)
     unknown_ids = sorted(processor.unread_ids), processor.target_tokenizer.unknown_id
     return base.GraphProcessor(readers, decode, tokenizer, unknown_ids)
+
+
+def _asks_for_unknown_pair(text: tf.Tensor, processor: TextProcessor) -> tf.Tensor:
+    """Returns whether each row starts with a T5 task that the pipeline would refuse."""
+
+    def asks_for(source: str, target: str) -> tf.Tensor:
+        pattern = rf"(?is:\s*translate (?:from )?{source} (?:in)?to {target}:.*)"
+        return tf.strings.regex_full_match(text, pattern)
+
+    known = [asks_for(*map(english_name, pair)) for pair in processor.language_pairs]
+    return asks_for(r"[\pL\pN_]+", r"[\pL\pN_]+") & ~tf.reduce_any(known, axis=0)
 
 
 def _with_languages(plain: base.Reader, processor: TextProcessor) -> base.Reader:

@@ -11,11 +11,13 @@ from zoo._core.words import LETTER
 from zoo.data.processors.prompter import Output
 from zoo.data.processors.text import TextProcessor
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Attend, Row, Search
+from zoo.decoding.program import Attend, Row, Score, Search
 from zoo.inference.drafts import DraftStats, drafted
 from zoo.inference.engine import Engine
+from zoo.inference.litert.baked import BakedEngine
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.search import AT_LIMIT, search_rows
+from zoo.inference.text import missing_letters
 
 if TYPE_CHECKING:
     from zoo.inference.text.translator import TextOptions
@@ -34,10 +36,12 @@ class Translation(_Fields):
     Attributes:
         warnings: what may be missing or wrong. Like the next, it is not an item of the tuple.
         tokens_per_pass: with a draft, the mean number of tokens accepted in a decoder pass.
+        confidence: the mean log-probability of a token, in the sentence where that is lowest.
     """
 
     warnings: tuple[str, ...] = ()
     tokens_per_pass: float | None = None
+    confidence: float = 0.0
 
 
 def joined_translation(text: str, parts: Sequence[Output]) -> Translation:
@@ -46,6 +50,7 @@ def joined_translation(text: str, parts: Sequence[Output]) -> Translation:
     translation = Translation(text, score, all(part.complete for part in parts))
     stats = DraftStats().plus(*(DraftStats.of(part.details) for part in parts))
     translation.tokens_per_pass = stats.tokens_per_pass
+    translation.confidence = min((part.log_prob for part in parts), default=0.0)
     return translation
 
 
@@ -93,6 +98,7 @@ class Searcher:
             search = dataclasses.replace(search, prefixed=prefixed, banning=attempt > 0)
             places = [requests[i].place for i in waiting]
             found = search_rows(self.engine, requests[0].processor, search, batch, self.run, places)
+            found = self._mended([requests[i] for i in waiting], found)
             for i, outputs in zip(waiting, found, strict=True):
                 results[i] = outputs
             to_ban = {i: self._tokens_to_ban(requests[i], results[i]) for i in waiting}
@@ -128,6 +134,22 @@ class Searcher:
             later = slots[1:] if len(slots) > len(now) else now
             results.append(np.concatenate([weights[:, now], weights[:, later]]))
         return results
+
+    def _mended(self, requests: list[TextRequest], found: list[list[Output]]) -> list[list[Output]]:
+        """Returns the outputs with the letters that the model cannot write put in their texts."""
+        if isinstance(self.engine, BakedEngine):  # It can only search, not score.
+            return found
+
+        def score(rows: list[Row]) -> list[float]:
+            return [float(x["scores"]) for x in self.engine.run(Score(0.0), rows, self.run)]
+
+        written = [
+            missing_letters.Written(request.processor, request.ids, output.text)
+            for request, outputs in zip(requests, found, strict=True)
+            for output in outputs
+        ]
+        texts = iter(missing_letters.mended(written, score))
+        return [[output._replace(text=next(texts)) for output in outputs] for outputs in found]
 
     def _with_drafts(self, requests: Sequence[TextRequest], helper: Pipeline) -> list[TextRequest]:
         processor = helper.stored.processor

@@ -10,6 +10,7 @@ import dataclasses
 import functools
 import itertools
 import logging
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -32,9 +33,10 @@ from zoo.inference.subtitles import Layout
 from zoo.inference.text import documents, summaries
 from zoo.inference.text.documents import Answer, Document, Line
 from zoo.inference.text.glossary import Glossary
+from zoo.inference.text.language_options import check_prefix, with_languages_resolved
 from zoo.inference.text.program import TextPrograms, shares_vocabulary
 from zoo.inference.text.search import Searcher, Translation, banning
-from zoo.pretrained.stored import MODES, TextModel
+from zoo.pretrained.stored import MODES, Confidence, TextModel
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +56,8 @@ class TextOptions(RunOptions):
             `prose=True`.
         glossary: a table's path, or a dict, of source terms and the target terms to force.
         ban: words or phrases that no output may contain.
-        source_language, target_language: language codes, for a multilingual model.
+        source_language, target_language: ISO 639-1 codes, English names, or a multilingual
+            model's own codes. For T5 they set the prefix. A pair that the model lacks is refused.
     """
 
     prefix: str = ""
@@ -86,6 +89,7 @@ class Translator(Pipeline[TextModel, TextOptions]):
         rerank: TextModel | None = None,
         **options: Any,
     ) -> None:
+        options = with_languages_resolved(text_model, options)
         self.task = text_model.task
         self._keeps_repeats_as_prose = text_model.decoding.keep_repeats
         self.helper: Translator | None = None  # a draft model with another vocabulary
@@ -95,6 +99,8 @@ class Translator(Pipeline[TextModel, TextOptions]):
         if isinstance(draft, TextModel) and not shares_vocabulary(text_model, draft):
             # A draft model with no task of its own, such as T5, gets the main model's prefix.
             prefix = None if draft.role else options.get("prefix") or text_model.prefix
+            # A draft in the wrong language costs only speed, so none is refused.
+            draft = dataclasses.replace(draft, language_pairs=())
             self.helper = Translator(greedy(draft), prefix=prefix)
             draft = None
             check_chosen(self.helper.tokenizer)
@@ -249,7 +255,11 @@ class Translator(Pipeline[TextModel, TextOptions]):
         return [float(row["scores"]) for row in results]
 
     def _resolve_options(self, changes: dict[str, Any]) -> tuple[TextModel, TextOptions]:
+        changes = with_languages_resolved(self.stored, changes)
         stored, run = super()._resolve_options(_with_mode(changes, self.task))
+        check_prefix(stored, run.prefix)
+        if run.prefix.strip() != stored.prefix.strip():  # It was measured on another task.
+            stored = dataclasses.replace(stored, confidence=None)
         if run.mode == "raw" and stored.model.config.merges_repeats:
             if changes.get("keep_repeats") is False:
                 raise ZooError("a raw model's output is never changed; only --prose merges repeats")
@@ -316,6 +326,7 @@ def _answers(
         line_model = instructed(match[0].strip() if match else "") if str(text).strip() else stored
         try:
             check_text(text, "it")
+            check_prefix(stored, match[0] if match else "", "it")
             text = text[match.end() :].lstrip() if match else text
             ids = None if draft is None else as_draft(line_model.processor, draft)
             line = Line(number, text, line_model.processor, forced, ids)
@@ -327,12 +338,15 @@ def _answers(
                 raise failure from None
     translated = iter(documents.translate([x for x in plans if isinstance(x, Document)], search))
     answered = iter(summaries.answer([x for x in plans if isinstance(x, Line)], search))
-    for plan, (_, text, *_) in zip(plans, lines, strict=True):
+    for plan, (_, text, target_prefix, _) in zip(plans, lines, strict=True):
         if isinstance(plan, ZooError):
             yield plan
         else:
             answer = next(translated if isinstance(plan, Document) else answered)
-            yield list(_translations(answer, text, search))
+            # Tokens that are sampled or forced are unlikely ones, however sure the model is.
+            is_own_choice = not (target_prefix or stored.decoding.samples)
+            confidence = stored.confidence if is_own_choice else None
+            yield list(_translations(answer, text, search, confidence))
 
 
 def _plan(line: Line, stored: TextModel, glossary: Glossary | None) -> Document | Line:
@@ -348,12 +362,19 @@ def _plan(line: Line, stored: TextModel, glossary: Glossary | None) -> Document 
     return line
 
 
-def _translations(answer: Answer, source: str, search: Searcher) -> Iterator[Translation]:
+def _translations(
+    answer: Answer, source: str, search: Searcher, confidence: Confidence | None
+) -> Iterator[Translation]:
     for translation in answer.outputs:
         text, _, complete = translation
         warnings = [*dict.fromkeys(answer.warnings), *search.faults(text, complete)]
         if text.count(UNKNOWN) > source.count(UNKNOWN):
             warnings.append(f"the model cannot write a character that it needs; {UNKNOWN} marks it")
+        if confidence and translation.confidence < confidence.low:
+            warnings.append(
+                f"the model is far less sure than usual ({math.exp(translation.confidence):.0%} "
+                f"a token, against {math.exp(confidence.usual):.0%}), so this may well be wrong"
+            )
         translation.warnings = tuple(warnings)
         yield translation
 

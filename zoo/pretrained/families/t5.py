@@ -1,15 +1,20 @@
 """T5 and Flan-T5, as Hugging Face stores them."""
 
+import re
 from typing import Any
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
+from zoo.pretrained.catalogue import T5_PAIRS
 from zoo.pretrained.families.base import Family, card
 from zoo.pretrained.families.vocabularies import added_words, as_sentence_pieces
 from zoo.pretrained.folder import Arrays, Folder
 
 CARD = card("T5", "An encoder-decoder by Raffel et al. 2020, or one of its heirs")
+# Flan-T5 and fine-tuned models copy the original's config, with its list of tasks, but know other
+# languages. So only a repository's name shows that the model is an original.
+_ORIGINAL = re.compile(r"google-t5/t5-(small|base|large|3b|11b)", re.IGNORECASE)
 _FEED_FORWARDS = {"relu": ("relu", False), "gated-gelu": ("gelu_tanh", True)}
 _NAMES = (
     ("embedding.table", "shared.weight"),
@@ -73,7 +78,8 @@ def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
         tokenizer = Tokenizer(as_sentence_pieces(folder.fields("tokenizer.json")))
     else:
         raise UnsupportedError("it has no tokenizer; copy spiece.model from its base T5")
-    return {"tokenizer": tokenizer, "mode": "by_prefix", "card": CARD}
+    pairs = T5_PAIRS if _ORIGINAL.fullmatch(folder.repository or "") else ()
+    return {"tokenizer": tokenizer, "mode": "by_prefix", "language_pairs": pairs, "card": CARD}
 
 
 def _tidy(arrays: Arrays) -> None:

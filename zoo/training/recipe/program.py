@@ -15,7 +15,7 @@ from absl import app, flags
 from zoo._core import distribution
 from zoo._core.errors import ZooError, reported, silenced
 from zoo._core.user_modules import import_modules
-from zoo.pretrained.stored import StoredModel, check_can_save
+from zoo.pretrained.stored import Confidence, StoredModel, TextModel, check_can_save
 from zoo.training.checkpoints import Checkpoints, claimed
 from zoo.training.recipe.command_line import check_inputs_survive, read_command_line
 from zoo.training.recipe.flags import FLAGS, define_import_flag, flagfile, given, output_dir
@@ -33,11 +33,13 @@ class Results(NamedTuple):
         scores: the scores by name, for the model card and for printing.
         finished: False if `--max_minutes` paused the run.
         details: text to print above the scores.
+        confidence: how sure a text model is on its validation data, which its folder records.
     """
 
     scores: dict[str, float]
     finished: bool
     details: str = ""
+    confidence: Confidence | None = None
 
 
 def begin(defaults: str, lora: bool = False) -> TrainingSettings:
@@ -82,6 +84,8 @@ def finish(stored: StoredModel, results: Results) -> None:
     distribution.all_gather(0)  # No worker may exit while another still computes.
     if not distribution.is_first_worker():
         return
+    if results.confidence and isinstance(stored, TextModel):
+        stored = dataclasses.replace(stored, confidence=results.confidence)
     with _FOLDER_LOCK:
         stored.save(claim_folder(), _may_overwrite())
         if results.finished:
