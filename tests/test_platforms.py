@@ -17,10 +17,10 @@ del os.pread
 import zoo
 from zoo import cli, data
 
-cli.main(["translate", "A dog runs."])
+cli.main(["translate", "--model", "multi30k-en-de", "A dog runs."])
 cli.main(["predict", "--model", sys.argv[1], "a dog"])
 print(data.read_pairs(sys.argv[2]).targets)
-cli.main(["export", "--output", sys.argv[2] + ".export"])
+cli.main(["export", "--model", "multi30k-en-de", "--output", sys.argv[2] + ".export"])
 """
 
 

@@ -12,9 +12,12 @@ from tests.support import ROOT, python, shared, toy_model
 from zoo.data import Tokenizer
 from zoo.inference import TextModel
 
+BUNDLED = ("--model", "multi30k-en-de")
+
 
 def test_standard_input_line_by_line_and_nothing_on_standard_error():
-    result = python("-m", "zoo", "translate", stdin="\ufeffA dog runs.\r\n\nA\u2028dog\x0cruns.")
+    lines = "\ufeffA dog runs.\r\n\nA\u2028dog\x0cruns."
+    result = python("-m", "zoo", "translate", *BUNDLED, stdin=lines)
     assert (result.stdout, result.stderr) == ("Ein Hund rennt.\n\nEin Hund rennt.\n", "")
 
 
@@ -50,7 +53,7 @@ def test_a_bad_line_is_named_and_the_others_are_done(command, capsys, tmp_path):
     content = b"A dog runs.\ncaf\xe9\n" + b"x" * 2_000_000 + b"\nA dog runs."
     (path := tmp_path / "a.txt").write_bytes(content)
     with pytest.raises(SystemExit) as stop:
-        command("translate", "--model", "multi30k-en-de", "--input", path)
+        command("translate", *BUNDLED, "--input", path)
     printed = capsys.readouterr()
     assert printed.out == "Ein Hund rennt.\n\n\nEin Hund rennt.\n"
     assert [x.split(": ")[1] for x in printed.err.splitlines()] == [f"{path}:2", f"{path}:3"]
@@ -66,7 +69,7 @@ def test_help_and_list_import_no_keras():
 
 def test_n_best_is_one_json_line_for_each_input(command):
     first, empty = map(
-        json.loads, command("generate", "--n_best", 2, "A dog runs.", "").splitlines()
+        json.loads, command("generate", *BUNDLED, "--n_best", 2, "A dog runs.", "").splitlines()
     )
     assert first["text"] == first["n_best"][0]["text"] == "Ein Hund rennt."
     assert (len(first["n_best"]), empty["text"]) == (2, "")
@@ -75,7 +78,7 @@ def test_n_best_is_one_json_line_for_each_input(command):
 def test_the_bundled_model_reaches_41_bleu(command):
     raw = shared("data/multi30k/raw")
     files = ["--source", raw / "test2016.en", "--reference", raw / "test2016.de"]
-    scores = json.loads(command("evaluate", *files, "--json"))
+    scores = json.loads(command("evaluate", *BUNDLED, *files, "--json"))
     assert scores["bleu"] >= 41.0
     assert "case:mixed" in scores["signature"]
     assert scores["split"] == "sentences"
@@ -87,7 +90,7 @@ def test_the_bundled_model_reaches_41_bleu(command):
         (["translate", "--model", "nope", "a"], "`zoo list` shows"),
         (["translate", "--input", "absent.txt"], "absent.txt: No such file"),
         (["translate", "--input", "absent.txt", "a"], "either TEXT or --input"),
-        (["translate", "--beam_size", "0", "a"], "beam_size must be between"),
+        (["translate", *BUNDLED, "--beam_size", "0", "a"], "beam_size must be between"),
         (["evaluate", "--source", "a"], "--source and --reference"),
     ],
 )

@@ -59,7 +59,10 @@ def test_list(zoo):
 
 
 def test_translate(zoo):
-    assert zoo("translate", " ".join(PAIRS)) == " ".join(PAIRS.values()) + "\n"
+    assert (
+        zoo("translate", "--model", "multi30k-en-de", " ".join(PAIRS))
+        == " ".join(PAIRS.values()) + "\n"
+    )
 
 
 def test_generate_from_a_hugging_face_checkpoint(zoo):
@@ -97,12 +100,26 @@ def test_detect(zoo):
 
 
 def test_evaluate(zoo):
-    scores = json.loads(zoo("evaluate", "--json", "--data", "pairs.tsv"))
+    scores = json.loads(
+        zoo("evaluate", "--model", "multi30k-en-de", "--json", "--data", "pairs.tsv")
+    )
     assert scores["bleu"] == pytest.approx(100)
 
 
 def test_explain(zoo):
-    assert zoo("explain", "--output", "map.png", "--target", "Ein Hund", "A dog") == "map.png\n"
+    assert (
+        zoo(
+            "explain",
+            "--model",
+            "multi30k-en-de",
+            "--output",
+            "map.png",
+            "--target",
+            "Ein Hund",
+            "A dog",
+        )
+        == "map.png\n"
+    )
     with Image.open("map.png") as drawn:
         assert drawn.format == "PNG"
 
@@ -121,7 +138,7 @@ def test_export_for_serving(zoo):
 
 
 def test_export_for_litert_names_the_releases_that_the_package_needs(zoo):
-    zoo("export", "--format", "litert", "--output", "lite")
+    zoo("export", "--model", "multi30k-en-de", "--format", "litert", "--output", "lite")
     assert zoo("translate", "--model", "lite", "A dog runs.") == "Ein Hund rennt.\n"
     ours = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     named = set(map(Requirement, Path("lite/requirements.txt").read_text("utf-8").splitlines()))

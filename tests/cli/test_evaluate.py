@@ -18,11 +18,12 @@ def test_kept_outputs_line_up_and_score_the_same_from_their_file(command, tmp_pa
     (tmp_path / "a.en").write_text("A dog runs.\n\nTwo men are sitting on a bench.\n")
     (tmp_path / "a.de").write_text("Ein Hund rennt.\n\nZwei Männer sitzen auf einer Bank.\n")
     given, kept = ["evaluate", "--json", "--reference", tmp_path / "a.de"], tmp_path / "out.de"
-    ran = json.loads(command(*given, "--source", tmp_path / "a.en", "--output", kept))
+    decoding = [*given, "--model", "multi30k-en-de", "--source", tmp_path / "a.en"]
+    ran = json.loads(command(*decoding, "--output", kept))
     assert kept.read_text().split("\n")[:2] == ["Ein Hund rennt.", ""]
     assert json.loads(command(*given, "--hypotheses", kept)).items() <= ran.items()
     with pytest.raises(SystemExit, match="an input"):
-        command(*given, "--source", tmp_path / "a.en", "--output", tmp_path / "a.de")
+        command(*decoding, "--output", tmp_path / "a.de")
 
 
 def test_a_file_of_tags_is_scored_without_running_the_model(command, tmp_path):

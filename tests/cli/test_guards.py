@@ -149,11 +149,11 @@ def test_two_outputs_may_not_be_one_file(files):
 @pytest.mark.parametrize(
     "line",
     [
-        "translate --input a >> b",
-        "translate < a >> b",
-        "translate a < b >> b",  # With TEXT, standard input is not read.
-        "translate a >> a",  # TEXT is no file's name.
-        f"translate < {os.devnull} >> {os.devnull}",
+        "translate --model mine --input a >> b",
+        "translate --model mine < a >> b",
+        "translate --model mine a < b >> b",  # With TEXT, standard input is not read.
+        "translate --model mine a >> a",  # TEXT is no file's name.
+        f"translate --model mine < {os.devnull} >> {os.devnull}",
         "translate --model mine --input a >> mine/scores.txt",
     ],
 )

@@ -112,7 +112,7 @@ def test_t5_aligns_hansards_with_a_reading_chosen_without_gold(command, tmp_path
     assert line.startswith("layer 1, a step later")
     assert float(line.split()[-3]) <= 16
     with pytest.raises(SystemExit, match=r"gold:1: .* see --gold_from"):
-        command(*files)
+        command(*files, *model)
 
 
 def test_text_stays_text_in_pictures_and_json(explainer, tmp_path):

@@ -24,7 +24,8 @@ SENTENCES = [
 @pytest.fixture(scope="module")
 def export(tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved_models") / "multi30k"
-    result = python("-m", "zoo", "export", "--output", folder, KERAS_BACKEND="jax")
+    flags = ["--model", "multi30k-en-de", "--output", folder]
+    result = python("-m", "zoo", "export", *flags, KERAS_BACKEND="jax")
     assert result.returncode == 0, result.stderr
     return Path(result.stdout.strip())
 

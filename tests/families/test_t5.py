@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -21,7 +22,8 @@ def test_greedy_output_equals_that_of_transformers(model, outputs):
     expected = lines(f"data/expected/{outputs}")[:50]
     translator = zoo.load(model, prefix="translate English to German: ", max_length=128)
     actual = translator(lines("data/wmt14/newstest2014.en")[: len(expected)])
-    actual = [text.replace("\u2047", "") for text in actual]  # transformers shows no unknown token.
+    # transformers shows no unknown token, where we have the missing letter or its mark.
+    actual = [re.sub("[ÄÖ\u2047]", "", text) for text in actual]
     assert np.mean([a == b for a, b in zip(actual, expected, strict=True)]) >= 0.98
 
 

@@ -95,8 +95,8 @@ def test_saving_training_and_explaining_read_what_a_search_reads(name, tmp_path)
     ("name", "options", "message"),
     [
         ("nllb", {}, "needs --source_language and --target_language; it knows: deu_Latn eng"),
-        ("nllb", {"source_language": "de"}, "the nearest codes are deu_Latn"),
-        ("marian", {"target_language": "fr"}, "the nearest codes are fra, deu"),
+        ("nllb", {"source_language": "deutsch"}, "the nearest codes are deu_Latn"),
+        ("marian", {"target_language": "frr"}, "the nearest codes are fra, deu"),
         ("marian_separate", {"source_language": "de"}, "its source is always en"),
     ],
 )

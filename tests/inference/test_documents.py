@@ -135,7 +135,7 @@ def test_tags_survive_an_empty_output(translator):
 
 
 def test_an_unknown_token_is_marked_and_warned_of(t5):
-    ((found,),) = t5.search("Open the door!")
+    ((found,),) = t5.search("Open the door!", raw=True)
     assert found.text == "\u2047ffnen Sie die Tür!"
     assert "cannot write" in found.warnings[0]
 

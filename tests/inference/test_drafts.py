@@ -27,8 +27,14 @@ TEXTS = [
     ],
 )
 def test_a_draft_file_under_rules_and_a_prefix(how):
-    model = zoo.load(no_repeat_ngram=2, min_length=4, **how)
-    greedy = zoo.load(beam_size=1, no_repeat_ngram=2, min_length=4, precision=how.get("precision"))
+    model = zoo.load("multi30k-en-de", no_repeat_ngram=2, min_length=4, **how)
+    greedy = zoo.load(
+        "multi30k-en-de",
+        beam_size=1,
+        no_repeat_ngram=2,
+        min_length=4,
+        precision=how.get("precision"),
+    )
     wanted, paces = greedy(TEXTS, target_prefix="Ein"), []
     for drafts in (wanted, [x.replace("e", "a", 2) for x in wanted], ["Stau", "", "Stau am Tor"]):
         found = [x[0] for x in model.search(TEXTS, "Ein", draft_file=drafts)]
@@ -41,9 +47,11 @@ def test_a_draft_file_under_rules_and_a_prefix(how):
 @pytest.mark.parametrize("precision", ["float32", "int8"])
 def test_the_source_and_any_model_draft_for_real_sentences(precision):
     texts, paces = lines("data/multi30k/raw/val.en")[:60], {}
-    wanted = zoo.load(beam_size=1, precision=precision)(texts)
+    wanted = zoo.load("multi30k-en-de", beam_size=1, precision=precision)(texts)
     for draft in ("source", "multi30k-en-de-nat", "multi30k-en-de", BART):
-        found = [x[0] for x in zoo.load(draft=draft, precision=precision).search(texts)]
+        found = [
+            x[0] for x in zoo.load("multi30k-en-de", draft=draft, precision=precision).search(texts)
+        ]
         assert [x.text for x in found] == wanted
         paces[draft] = sum(x.tokens_per_pass for x in found) / len(found)
     assert paces["multi30k-en-de"] > paces["multi30k-en-de-nat"] > 2 > paces["source"]
@@ -71,30 +79,36 @@ def test_a_smaller_whisper_drafts_with_the_same_words_and_times(command):
 
 def test_the_command_reads_drafts_and_reports_its_pace(command, tmp_path):
     (drafts := tmp_path / "old.de").write_bytes("\ufeffEin Hund rennt.\r\n".encode())
-    found = json.loads(command("translate", "--json", "--draft_file", drafts, "A dog runs."))
+    translate = ("translate", "--model", "multi30k-en-de")
+    found = json.loads(command(*translate, "--json", "--draft_file", drafts, "A dog runs."))
     assert (found["text"], found["tokens_per_pass"] > 2) == ("Ein Hund rennt.", True)
     (padded := tmp_path / "padded.de").write_text("Ein Hund rennt.\n \n\n")
-    assert (
-        json.loads(command("translate", "--json", "--draft_file", padded, "A dog runs.")) == found
-    )
+    assert json.loads(command(*translate, "--json", "--draft_file", padded, "A dog runs.")) == found
     for flags, message in [
         (["A dog."], "has 1 lines, but the input has 2"),
         (["--beam_size", 2], "greedy search only"),
         (["--draft", "source"], "not both"),
-        (["--model", "multi30k-en-de-nat"], "does not apply to a parallel model"),
     ]:
         with pytest.raises(SystemExit, match=message):
-            command("translate", "--draft_file", drafts, "A cat.", *flags)
+            command(*translate, "--draft_file", drafts, "A cat.", *flags)
+    with pytest.raises(SystemExit, match="does not apply to a parallel model"):
+        command("translate", "--model", "multi30k-en-de-nat", "--draft_file", drafts, "A cat.")
 
 
 def test_drafts_that_cannot_work_are_refused(tmp_path):
     for mistake, message in [
-        (lambda: zoo.load(draft="an4"), "another kind of input"),
+        (lambda: zoo.load("multi30k-en-de", draft="an4"), "another kind of input"),
         (lambda: zoo.load("an4", draft="source"), "only to models from text to text"),
         (lambda: zoo.load("an4", draft="an4", ctc_weight=0.5), "greedy search only"),
         (lambda: zoo.load(MARIAN, draft="source"), "vocabulary of its own"),
-        (lambda: export_litert(zoo.load(draft="source"), tmp_path), "when you run it"),
-        (lambda: export_saved_model(zoo.load(draft=BART), tmp_path), "another vocabulary"),
+        (
+            lambda: export_litert(zoo.load("multi30k-en-de", draft="source"), tmp_path),
+            "when you run it",
+        ),
+        (
+            lambda: export_saved_model(zoo.load("multi30k-en-de", draft=BART), tmp_path),
+            "another vocabulary",
+        ),
     ]:
         with pytest.raises(zoo.ZooError, match=message):
             mistake()

@@ -40,7 +40,7 @@ def fresh_cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def lite():
-    return zoo.load(engine="litert")
+    return zoo.load("multi30k-en-de", engine="litert")
 
 
 def test_int8_beam_search_is_within_half_a_bleu_of_float32(lite, translator):
@@ -72,7 +72,8 @@ def test_whisper_gives_the_words_and_times_that_it_gives_on_keras():
 
 def test_two_first_runs_convert_once_and_import_no_keras(fresh_cache):
     def run(beams):
-        return python("-c", WITHOUT_KERAS, "translate", "--beam_size", beams, stdin="A dog runs.")
+        flags = ["--model", "multi30k-en-de", "--beam_size", beams]
+        return python("-c", WITHOUT_KERAS, "translate", *flags, stdin="A dog runs.")
 
     with ThreadPoolExecutor(2) as pool:
         for result in pool.map(run, (1, 2)):
@@ -96,16 +97,16 @@ def test_the_cache_drops_what_was_used_longest_ago(fresh_cache, monkeypatch):
         os.utime(folder, (age, age))
     assert len(list(fresh_cache.iterdir())) == 3
     assert [key for key in "abcd" if cache.find(key)] == ["a", "c", "d"]
-    assert zoo.load().engine.has_keras_model  # Converted, it would not fit.
+    assert zoo.load("multi30k-en-de").engine.has_keras_model  # Converted, it would not fit.
     monkeypatch.setenv("ZOO_CACHE_GB", "lots")
     with pytest.raises(zoo.ZooError, match="ZOO_CACHE_GB must be a number"):
-        zoo.load()
+        zoo.load("multi30k-en-de")
 
 
 def test_a_cache_that_cannot_be_written_leaves_keras(tmp_path, monkeypatch, caplog):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
-    assert zoo.load().engine.has_keras_model
+    assert zoo.load("multi30k-en-de").engine.has_keras_model
     assert "LiteRT is faster, but needs to write" in caplog.text
     assert zoo.load(FORMATS / "version-3/litert")("a dog")
 
@@ -139,14 +140,18 @@ def test_threads_and_target_prefixes(lite):
 
 
 def test_mistakes_get_one_line(lite, command, tmp_path):
-    export = command("export", "--format", "litert", "--output", tmp_path / "a").strip()
+    flags = ["--model", "multi30k-en-de", "--format", "litert", "--output", tmp_path / "a"]
+    export = command("export", *flags).strip()
     for mistake, message in [
         (lambda: lite("A dog.", engine="xla"), "only on the engine litert"),
         (lambda: lite.save(tmp_path / "b"), "cannot save a LiteRT model"),
         (lambda: Explainer(lite), "cannot explain a LiteRT model"),
-        (lambda: export_litert(zoo.load(), export), "is in use"),
-        (lambda: zoo.load(precision="int4"), "must be float32 or int8"),
-        (lambda: zoo.load(precision="int8", engine="graph"), "only on the engine litert"),
+        (lambda: export_litert(zoo.load("multi30k-en-de"), export), "is in use"),
+        (lambda: zoo.load("multi30k-en-de", precision="int4"), "must be float32 or int8"),
+        (
+            lambda: zoo.load("multi30k-en-de", precision="int8", engine="graph"),
+            "only on the engine litert",
+        ),
         (lambda: zoo.load(export, precision="float32"), "exported in int8"),
         (
             lambda: zoo.load(FORMATS / "version-2/tagger", engine="litert"),

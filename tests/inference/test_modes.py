@@ -25,9 +25,10 @@ def network_outputs(translator, texts):
 def test_raw_gives_the_networks_own_output_in_python_and_from_the_command(translator, command):
     expected = network_outputs(translator, AWKWARD)
     assert translator(AWKWARD, raw=True) == expected
-    assert command("translate", "--raw", *AWKWARD).splitlines() == expected
+    printed = command("translate", "--model", "multi30k-en-de", "--raw", *AWKWARD)
+    assert printed.splitlines() == expected
     assert not set(translator(AWKWARD)) & set(expected)
-    assert zoo.load(raw=True)(AWKWARD, prose=True) == translator(AWKWARD)
+    assert zoo.load("multi30k-en-de", raw=True)(AWKWARD, prose=True) == translator(AWKWARD)
     with pytest.raises(zoo.ZooError, match="either --raw"):
         translator("A dog runs.", raw=True, prose=True)
 

@@ -43,7 +43,7 @@ def test_the_ctc_model_keeps_the_words_of_short_inputs(translator):
 @pytest.mark.parametrize("draft", [NAT, CTC])
 def test_a_draft_gives_the_greedy_output_on_the_test_set(draft):
     sources, expected = reference_outputs("ar")
-    assert zoo.load(draft=draft)(sources[::4]) == expected[::4]
+    assert zoo.load("multi30k-en-de", draft=draft)(sources[::4]) == expected[::4]
 
 
 @pytest.mark.slow

@@ -101,7 +101,7 @@ def test_bad_calls_are_named(translator, texts, options, message):
 
 def test_one_model_answers_several_threads():
     texts = ["A dog runs.", "Two men are cooking.", "A girl in a red coat jumps.", "A cat sleeps."]
-    fresh = zoo.load(beam_size=1)  # so that the threads also race to trace it
+    fresh = zoo.load("multi30k-en-de", beam_size=1)  # so that the threads also race to trace it
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(fresh, texts * 5))
     assert together == fresh(texts) * 5

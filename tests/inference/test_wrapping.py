@@ -18,6 +18,6 @@ def test_other_wrapped_text_gets_one_warning(capsys, tmp_path):
     (tmp_path / "a.txt").write_text(
         "Two men in red shirts and blue hats are riding their old\nbikes.\n" * 2
     )
-    cli.main(["translate", "--input", str(tmp_path / "a.txt")])
+    cli.main(["translate", "--model", "multi30k-en-de", "--input", str(tmp_path / "a.txt")])
     (warning,) = (x for x in capsys.readouterr().err.splitlines() if "seems to continue" in x)
     assert "--format text" in warning

@@ -25,7 +25,7 @@ def edit_config(folder, change):
 
 
 def test_saving_keeps_weights_and_defaults_and_never_overwrites_unasked(tmp_path):
-    original = zoo.load(prefix="A", beam_size=2)
+    original = zoo.load("multi30k-en-de", prefix="A", beam_size=2)
     original.save(tmp_path)
     copy = load_text_model(tmp_path)
     assert (copy.prefix, copy.decoding.beam_size, copy.card) == ("A", 2, original.stored.card)

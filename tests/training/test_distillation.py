@@ -20,7 +20,7 @@ def test_resumes_from_its_cache_but_never_from_another_teachers(
     assert distil(teacher, CORPUS).targets == translator(SOURCES)
     assert "2 lines came from the cache" in caplog.records[-1].message
 
-    on_litert = zoo.load()
+    on_litert = zoo.load("multi30k-en-de")
     assert distil(on_litert, CORPUS).targets == translator(SOURCES)
     assert "5 lines came from the cache" in caplog.records[-1].message
     assert not on_litert.engine.has_keras_model

@@ -79,8 +79,10 @@ def test_the_parallel_recipe_learns(flags, tmp_path, decoder):
 
     sources, targets = map(list, zip(*PAIRS, strict=True))
     if teacher:
-        targets = zoo.load()(sources)
-        assert zoo.load(draft=tmp_path / "model")(sources) == zoo.load(beam_size=1)(sources)
+        targets = zoo.load("multi30k-en-de")(sources)
+        assert zoo.load("multi30k-en-de", draft=tmp_path / "model")(sources) == zoo.load(
+            "multi30k-en-de", beam_size=1
+        )(sources)
     else:
         assert (
             "pairs.tsv:13: skipped this pair for a target too long for the canvas" in result.stderr
@@ -97,3 +99,16 @@ def test_a_multilingual_teacher_teaches_one_pair(flags, tmp_path):
     assert "Distilling 13 lines" in log
     assert re.search(r"(\d+) of the student's \1 weights start as the teacher's", log)
     assert zoo.load(tmp_path / "model").search("A dog")[0]
+
+
+@pytest.mark.slow
+def test_a_recipe_records_how_sure_its_model_is(tmp_path):
+    table = tmp_path / "pairs.tsv"
+    table.write_text("".join(f"a {n} dog\tein {n} Hund\n" for n in range(10, 70)))
+    files = ["--train", table, "--valid", table, "--output_dir", tmp_path / "model"]
+    recipe("recipes/translation.py", *files, "--steps=2", "--raw", "--max_length=16")
+    model = zoo.load(tmp_path / "model")
+    scores = sorted(x[0].score for x in model.search(f"a {n} dog" for n in range(10, 70)))
+    usual, low = model.stored.confidence
+    assert usual == pytest.approx((scores[29] + scores[30]) / 2, abs=0.01)
+    assert low < usual

@@ -67,7 +67,9 @@ def english_name(code: str) -> str:
 
 
 def describe_pairs(pairs: Sequence[Pair]) -> str:
-    return ", ".join(f"{english_name(source)} to {english_name(target)}" for source, target in pairs)
+    return ", ".join(
+        f"{english_name(source)} to {english_name(target)}" for source, target in pairs
+    )
 
 
 def translation_prefix(source: str, target: str) -> str:

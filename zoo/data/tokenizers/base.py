@@ -71,6 +71,10 @@ class TextTokenizer(BaseTokenizer):
         """Returns the text of a `token`, which starts with `▁` if it starts a word."""
         raise NotImplementedError
 
+    def spelling_log_prob(self, word: str) -> float:
+        """Returns how likely the vocabulary alone finds `word`, or 0 if it cannot tell."""
+        return 0.0
+
     def with_pieces(self, pieces: Sequence[str], byte_fallback: bool = False) -> "TextTokenizer":
         """Returns a tokenizer that never splits these `pieces`."""
         raise ZooError("trees and label sets need a model with a plain SentencePiece vocabulary")

@@ -15,6 +15,7 @@ from zoo.data.tokenizers.base import TextTokenizer
 
 UNKNOWN_SURFACE = " \u2047 "  # how SentencePiece spells its unknown token
 UNITS = {"sentencepiece": "bpe", "character": "char", "word": "word"}  # `Tokenizer.learn`'s kinds
+_PRIVATE = "\ue000"
 _MOST_SENTENCES = 2_000_000  # A sample this large gives the same pieces, in bounded memory.
 
 
@@ -127,6 +128,13 @@ class Tokenizer(TextTokenizer):
 
     def piece(self, token: int) -> str:
         return self._pieces.id_to_piece(token)
+
+    def spelling_log_prob(self, word: str) -> float:
+        """Returns the unigram log-probability of `word`, alone or as the end of a compound."""
+        # No piece joins a private character to the word, which then has no leading space.
+        within = self.encode(_PRIVATE + word)[len(self.encode(_PRIVATE)) :]
+        best = max(sum(map(self._pieces.get_score, ids)) for ids in (self.encode(word), within))
+        return 0.0 if float(best).is_integer() else best  # BPE's scores are only ranks.
 
 
 def _trained(texts: Iterable[str], seed: int, settings: dict[str, Any]) -> bytes:

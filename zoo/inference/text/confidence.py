@@ -8,21 +8,20 @@ from zoo._core.errors import ZooError
 from zoo.inference.text.translator import Translator
 from zoo.pretrained.stored import Confidence
 
-_FALSE_ALARM_SHARE = 0.01  # of inputs like the validation data
-_FEWEST_OUTPUTS = 50  # With fewer, one new input in fifty would be less sure than them all.
+_FALSE_ALARM_SHARE = 0.02  # of inputs like the validation data
+_FEWEST_OUTPUTS = 50  # With fewer, that share of them is less than one output.
 # A model of an exact task is about equally sure of everything, so its least sure outputs are no
 # worse than the rest. "Far below" is therefore at least this much, in log-probability per token.
-_LEAST_MARGIN = 0.25
+_LEAST_MARGIN = 0.2
 
 
 def measure_confidence(translator: Translator, sources: Iterable[str]) -> Confidence | None:
     """Returns the `translator`'s confidence on `sources` that it was not trained on, or None if
-    they are too few. Greedy search is used, as it is the quickest, and a beam is seldom less sure.
-    """
+    they are too few."""
     texts = [source for source in sources if source.strip()]
     if len(texts) < _FEWEST_OUTPUTS:
         return None
-    results = translator.stream(texts, keep_going=True, beam_size=1, batch_size=64)
+    results = translator.stream(texts, keep_going=True, batch_size=64)
     log_probs = [found[0].confidence for found in results if not isinstance(found, ZooError)]
     if len(log_probs) < _FEWEST_OUTPUTS or not np.isfinite(log_probs).all():
         return None

@@ -2,9 +2,12 @@
 
 The model learnt to write its unknown token for any of them. Each letter that the target language
 allows in that place has a stand-in which the model can write, such as ö for Ö. The model scores the
-text with each stand-in, and the likeliest decides. Where no letter fits, the gap stays marked.
+text with each stand-in, the vocabulary scores the word, and the likeliest letter is put in. Where
+no letter fits, the gap stays marked.
 """
 
+import math
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -33,10 +36,15 @@ class Letter(NamedTuple):
 
 
 # A capital starts a word, or stands in a word of capitals.
-_CAPITAL = r"(?<![\pL\pN])_\pL|(?<=\p{Lu})_(?!\p{Ll})"
+_CAPITAL = r"(?<![\pL\pN])_(?!\p{Lu}\p{Ll})\pL|(?<=\p{Lu})_(?![^\P{Ll}ß])"
 _SENTENCE_START = r"(?<=(?:^|[.!?:«“\"(])[^\pL\pN]*)"
+# Few German words start with Ö: öde, öffnen, Öhr, Öko, Öl, Önologie, örtlich, Öse, Österreich.
+_AFTER_OE = r"(?=_(?:\P{Ll}|ß|$|d|ff|hr|k|l|no|r[et]|s|tz|z))"
 _LETTERS = {
-    "de": (Letter("Ä", ["ä"], "ae", _CAPITAL), Letter("Ö", ["ö"], "oe", _CAPITAL)),
+    "de": (
+        Letter("Ä", ["ä", "Ae"], "ae", _CAPITAL),
+        Letter("Ö", ["ö", "Oe"], "oe", rf"{_AFTER_OE}(?:{_CAPITAL})"),
+    ),
     "fr": (
         Letter("À", ["à"], "a", rf"{_SENTENCE_START}_ [\pL\pN]|(?<=\p{{Lu}}[ J'])_(?!\pL)"),
         Letter("Â", ["â"], "a", rf"(?=_(?i:[gmnpt]))(?:{_CAPITAL})"),
@@ -44,10 +52,10 @@ _LETTERS = {
         Letter("È", ["è"], "e", rf"(?=_(?i:[^\PLaeiou]))(?:{_CAPITAL})"),
         Letter("Ê", ["ê"], "e", rf"(?=_(?i:[clmnpqtv]))(?:{_CAPITAL})"),
         Letter("Ô", ["ô"], "o", rf"(?=_(?i:[lmnpt]))(?:{_CAPITAL})"),
-        Letter("Œ", ["oe", "Oe"], "oe", rf"{_SENTENCE_START}_(?:u|il|d|n|so)|_(?:U|IL)"),
+        Letter("Œ", ["oe"], "oe", rf"{_SENTENCE_START}_(?:u|il|d|n|so)|_(?:U|IL)"),
         Letter("œ", ["oe"], "oe", rf"(?!{_SENTENCE_START})(?:_(?:u|il)|(?<!\pL)_[dnse]|(?<=f)_t)"),
-        Letter("ë", ["e", "è"], "e", r"(?<=(?i:[ao]|gu))_"),
-        Letter("ï", ["i", "î"], "i", r"(?<=(?i:[aoéu]))_"),
+        Letter("ë", ["e"], "e", r"(?<=(?i:[ao]|gu))_"),
+        Letter("ï", ["i"], "i", r"(?<=(?i:[aoéu]))_(?!l(?:le)?s?\b)"),  # unlike Noël or Joëlle
     ),
     "ro": (
         Letter("Ă", ["ă"], "a", _CAPITAL),
@@ -67,11 +75,12 @@ class Written(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    """A `letter` for a `gap`, and the `row` that scores one of its stand-ins there."""
+    """A `letter` for a `gap`, a row to score for each stand-in, and the vocabulary's score."""
 
     gap: tuple[int, int]  # the index of the text, and of the character
     letter: str
-    row: Row
+    rows: list[Row]
+    spelling_log_prob: float
 
 
 def mended(outputs: Sequence[Written], score: Callable[[list[Row]], list[float]]) -> list[str]:
@@ -83,10 +92,13 @@ def mended(outputs: Sequence[Written], score: Callable[[list[Row]], list[float]]
             if len(letters) == 1:
                 chosen[index, place] = letters[0].letter
             else:
-                trials += _trials(output, (index, place), letters)
-    scores = score([trial.row for trial in trials]) if trials else []
-    for _, trial in sorted(zip(scores, trials, strict=True), key=lambda scored: scored[0]):
-        chosen[trial.gap] = trial.letter  # The likeliest comes last.
+                trials += [_trial(output, (index, place), letter) for letter in letters]
+    log_probs = iter(score([row for trial in trials for row in trial.rows]) if trials else [])
+    best: dict[tuple[int, int], float] = {}
+    for trial in trials:
+        merit = statistics.fmean(next(log_probs) for _ in trial.rows) + trial.spelling_log_prob
+        if merit > best.get(trial.gap, -math.inf):
+            best[trial.gap], chosen[trial.gap] = merit, trial.letter
     texts = [output.text for output in outputs]
     for (index, place), letter in chosen.items():
         texts[index] = texts[index][:place] + letter + texts[index][place + 1 :]
@@ -123,27 +135,41 @@ def _fits(letter: Letter, text: str, place: int) -> bool:
     return pattern.match(filled, place) is not None
 
 
+def _word_around(text: str, place: int) -> tuple[str, str]:
+    """Returns the letters of the gap's word that come before it, and those after it."""
+    before = regex.match(rf"(?r)[\pL{UNKNOWN}]*", text[:place])[0]
+    return before, regex.match(rf"[\pL{UNKNOWN}]*", text[place + 1 :])[0]
+
+
 def _letter_in_source(output: Written, place: int) -> str | None:
     """If the gap's word is a name that the source has too, returns the source's letter there."""
-    before = regex.search(rf"[\pL{UNKNOWN}]*$", output.text[:place])[0]
-    after = regex.match(rf"[\pL{UNKNOWN}]*", output.text[place + 1 :])[0]
+    before, after = _word_around(output.text, place)
     if len((before + after).replace(UNKNOWN, "")) + 1 < _SHORTEST_NAME:
         return None
-    word = rf"{before}(\pL){after}".replace(UNKNOWN, r"(?:\pL)")
+    word = rf"{before}(\pL){after}".replace(UNKNOWN, r"\pL")
     source = output.processor.tokenizer.decode(output.source)
     match = regex.search(rf"(?<!\pL)(?=\p{{Lu}}){word}(?!\pL)", source)
     return match[1] if match else None
 
 
-def _trials(output: Written, gap: tuple[int, int], letters: list[Letter]) -> Iterator[_Trial]:
+def _trial(output: Written, gap: tuple[int, int], letter: Letter) -> _Trial:
     processor, source, text = output
-    place = gap[1]
+    tokenizer, place = processor.target_tokenizer, gap[1]
+    before, after = _word_around(text, place)
+    earlier = text[: place - len(before)]
     # What comes after the next word says little about this one, and would take time to score.
-    after = regex.match(r"\S*\s*\S*", text[place + 1 :])[0]
-    for letter in letters:
-        for stand_in in letter.stand_ins:
-            # The mark itself would be encoded as "??". A missing letter gives the unknown token.
-            spelt = (text[:place] + stand_in + after).replace(UNKNOWN, letter.letter)
-            ids = processor.target_tokenizer.encode(spelt)
-            target = [*processor.prompt()[1:], *ids][: processor.config.max_length]
-            yield _Trial(gap, letter.letter, processor.row(source) | {"target": target})
+    later = regex.match(r"\S*\s*\S*", text[place + 1 + len(after) :])[0]
+    if regex.search(r"\p{Lu}", before[1:] + after):  # The model has seen few words in capitals.
+        before, after = before.lower(), after.lower()
+
+    def spelt(*parts: str) -> str:
+        # Another gap's mark would be encoded as "??". A missing letter gives the unknown token.
+        return "".join(parts).replace(UNKNOWN, letter.letter)
+
+    rows = []
+    for stand_in in letter.stand_ins:
+        ids = tokenizer.encode(spelt(earlier, before, stand_in, after, later))
+        target = [*processor.prompt()[1:], *ids][: processor.config.max_length]
+        rows.append(processor.row(source) | {"target": target})
+    spelling = tokenizer.spelling_log_prob(spelt(before, letter.stand_ins[0], after))
+    return _Trial(gap, letter.letter, rows, spelling)
