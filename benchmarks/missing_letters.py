@@ -3,8 +3,8 @@
 python benchmarks/missing_letters.py newstest2014.en newstest2014.de --to de
 
 Each reference is taken as T5 would write it, with a gap for each character that it lacks. The gaps
-are then filled as those of a translation are, and compared with the reference. A word that the source
-has too gets no gap, since the pipeline copies such a word without showing it to the model.
+are then filled as those of a translation are, and compared with the reference. A word that the
+source has too gets no gap, since the pipeline copies such a word without showing it to the model.
 """
 
 import argparse

@@ -203,7 +203,7 @@ def read_text_settings(config: Fields, end_id: int) -> dict[str, Any]:
 def _read_language_pairs(config: Fields) -> tuple[Pair, ...]:
     pairs = []
     for pair in config.get("language_pairs", [], list[str]):
-        if not (match := re.fullmatch("([a-z]{2,3})-([a-z]{2,3})", pair)):
+        if not (match := re.fullmatch("([^-]+)-([^-]+)", pair)):
             raise ZooError(f"language_pairs in {config.file} has {pair!r:.40}, not such as 'en-de'")
         pairs.append((match[1], match[2]))
     return tuple(pairs)

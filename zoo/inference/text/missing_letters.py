@@ -113,8 +113,7 @@ def _candidates(output: Written) -> Iterator[tuple[int, list[Letter]]]:
     tokenizer = processor.target_tokenizer
     alphabet = _LETTERS.get(processor.target_language or "", ())
     missing = [x for x in alphabet if tokenizer.unknown_id in tokenizer.encode(x.letter)]
-    # The other decoders cannot score the start of a text.
-    if not missing or processor.config.decoder != "autoregressive":
+    if not missing:
         return
     for gap in regex.finditer(UNKNOWN, text):
         place = gap.start()

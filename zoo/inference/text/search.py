@@ -139,6 +139,8 @@ class Searcher:
         """Returns the outputs with the letters that the model cannot write put in their texts."""
         if isinstance(self.engine, BakedEngine):  # It can only search, not score.
             return found
+        if "prefix" not in self.engine.programs.model.decoder.takes:
+            return found  # Only a left-to-right decoder can score the start of a text.
 
         def score(rows: list[Row]) -> list[float]:
             return [float(x["scores"]) for x in self.engine.run(Score(0.0), rows, self.run)]
