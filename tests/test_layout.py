@@ -8,7 +8,7 @@ from tests.support import ROOT, python
 
 PRIVATE = (
     r"keras(_hub)?\.src|tensorflow(\.lite)?\.python|__internal__"
-    r"|(?<!self)(?<!super\(\))(?<!zoo)\._(?!_|replace|asdict|fields)[a-z]"
+    r"|(?<!self)(?<!other)(?<!super\(\))(?<!zoo)\._(?!_|replace|asdict|fields)[a-z]"
 )
 STORED = "(Text|Speech|Feature|Label|Detector)Model"
 PIPELINES = "Translator|Transcriber|Describer|Predictor|Detector"

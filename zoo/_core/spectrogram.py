@@ -43,7 +43,7 @@ def clip_features(
     """Returns each clip's features and mask. `whole` pads clips with silence to that length."""
     samples = ops.shape(waveform)[1]
     if whole:
-        # A model such as Whisper was trained on whole windows, and attends to the silence too.
+        # A model that was trained on whole windows attends to the silence too.
         padded = ops.pad(waveform, [[0, 0], [0, whole - samples]])
         return features_of(ops.reshape(padded, (-1, whole)), None)
     # Append silence, or only the batch's longest clip would end in reflection padding.

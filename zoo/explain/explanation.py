@@ -110,7 +110,10 @@ class Explanation:
         return Map(columns.labels(words), rows.labels(words), weights)
 
     def save(self, path: str | Path, method: str | None = None, **choices: Any) -> None:
-        """Writes `path` as `.html`, `.png`, `.svg` or `.json`. The other arguments go to `map`."""
+        """Writes `path` as `.html`, `.png`, `.svg` or `.json`.
+
+        `method` and `choices` are as for `map`.
+        """
         path, method = Path(path), method or self.methods[0]
         form = check_format(path)
         if form == ".html":

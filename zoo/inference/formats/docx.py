@@ -26,15 +26,15 @@ _REWRITTEN = ("noBreakHyphen", "r", "t", *STALE)
 class _Place(int):
     """Stands for a line's number, which a Word file lacks: it sorts as one, and prints as words."""
 
-    _label: str
+    label: str
 
     def __new__(cls, order: int, label: str) -> Self:
         place = super().__new__(cls, order)
-        place._label = label
+        place.label = label
         return place
 
     def __str__(self) -> str:
-        return f" {self._label}"
+        return f" {self.label}"
 
 
 class _AltText:

@@ -1,6 +1,6 @@
 """Translates prose a sentence at a time, and keeps its markup and spacing.
 
-`Document._sentences` splits unless `--split none` is given. With `--raw`, no line comes here.
+A `Document` splits its lines unless `--split none` is given. With `--raw`, no line comes here.
 """
 
 import functools
