@@ -1,9 +1,11 @@
 """Files as recorders, pipes and `cat` leave them give all their sound, or say what is missing."""
 
 import io
+import itertools
 import os
 import select
 import socket
+import tempfile
 import threading
 
 import av
@@ -185,3 +187,180 @@ def test_every_channel_of_surround_sound_is_read(form, channels):
     # Vorbis orders its channels otherwise than FFmpeg does.
     heard = np.abs(np.fft.rfft(found, 16_000, axis=0)).argmax(axis=0)
     assert sorted(heard) == list(pitches)
+
+
+RATE = 16_000
+
+
+def muxed(form, *tracks, codec="pcm_s16le", layout="mono", stamp=lambda time: time):
+    """Each track is `(samples, language)`. `stamp` gives a packet's timestamp from its time."""
+    file = io.BytesIO()
+    with av.open(file, "w", format=form) as media:
+        streams = [media.add_stream(codec, rate=RATE, layout=layout) for _ in tracks]
+        for stream, (_, language) in zip(streams, tracks, strict=True):
+            stream.metadata["language"] = language
+        for stream, (samples, _) in zip(streams, tracks, strict=True):
+            packets = []
+            for at in range(0, len(samples), 800):
+                piece = samples[at : at + 800].astype("float32").reshape(1, -1)
+                frame = av.AudioFrame.from_ndarray(piece, "flt", layout)
+                frame.sample_rate, frame.pts = RATE, at
+                packets += stream.encode(frame)
+            for packet in [*packets, *stream.encode()]:
+                time = stamp(float(packet.pts * packet.time_base))
+                packet.pts = packet.dts = round(time / packet.time_base)
+                media.mux(packet)
+    return file.getvalue()
+
+
+def heard(content, **options):
+    """Returns the mono samples, the warnings about an intact file, and those of damage."""
+    warnings, damage = [], []
+    blocks = stream_channels(content, warnings.append, damaged=damage.append, **options)
+    return np.concatenate(list(blocks))[:, 0], warnings, damage
+
+
+def tone(pitch, length=1):
+    return np.sin(2 * np.pi * pitch * np.arange(round(length * RATE)) / RATE) / 8
+
+
+def level(samples, pitch):
+    """Returns the amplitude of a pitch in the first second, relative to that of `tone`."""
+    return np.abs(np.fft.rfft(samples[:RATE]))[pitch] * 16 / RATE
+
+
+def beep_at_the_end():
+    return np.concatenate([np.zeros(11 * RATE), tone(440)]), "eng"
+
+
+def onset(samples):
+    return np.argmax(np.abs(samples) > 0.05) / RATE
+
+
+@pytest.mark.parametrize(("form", "codec"), [("matroska", "pcm_s16le"), ("mpegts", "mp2")])
+def test_short_gaps_add_up_and_are_summarised(form, codec):
+    content = muxed(form, beep_at_the_end(), codec=codec, stamp=lambda x: x + 0.2 * int(x))
+    samples, _, damage = heard(content)
+    assert onset(samples) == pytest.approx(13.2, abs=0.25)  # MPEG-TS stamps only some packets.
+    assert len(damage) == 6
+    assert "places in all" in damage[-1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_times_follow_any_clock(seed):
+    random = np.random.default_rng(seed)
+    speed, gaps = random.uniform(0.95, 1.05), random.choice([0, 0.03, 0.3, 5], 11)
+
+    def stamp(time):
+        return 100 + speed * time + gaps[: int(time)].sum()
+
+    samples, _, _ = heard(muxed("matroska", beep_at_the_end(), stamp=stamp))
+    assert onset(samples) == pytest.approx(stamp(11) - 100, abs=0.11)
+
+
+@pytest.mark.parametrize("stamp", [lambda x: x + 100, lambda x: x + 0.04 * (round(x * 20) % 2)])
+def test_a_late_or_jittery_clock_is_no_damage_and_changes_no_sample(stamp):
+    samples, warnings, damage = heard(muxed("matroska", (sweep(RATE), "eng"), stamp=stamp))
+    assert_allclose(samples, sweep(RATE), atol=1e-4)
+    assert warnings == damage == []
+
+
+def test_overlaps_and_leaps_of_the_clock_are_reported():
+    _, (warning,), _ = heard(muxed("matroska", beep_at_the_end(), stamp=lambda x: 0.8 * x))
+    assert "timestamps overlap" in warning
+    leap = muxed("matroska", beep_at_the_end(), stamp=lambda x: x + 3600 * (x >= 5))
+    samples, _, damage = heard(leap)
+    assert onset(samples) == pytest.approx(11, abs=0.01)
+    assert "jump of 1:00:00" in damage[0]
+
+
+def test_a_transport_stream_may_restart_but_not_end_inside_a_packet():
+    content = muxed("mpegts", (tone(440, 3), "eng"), codec="mp2")
+    samples, _, damage = heard(content * 2)
+    assert (len(samples) / RATE, damage) == (pytest.approx(6, abs=0.2), [])
+    assert "cut short" in heard(content[:-100])[2][0]
+
+
+def surround(form, channels, layout):
+    if layout:
+        codec = "flac" if form == "flac" else "pcm_s16le"
+        return muxed(form, (channels, "eng"), codec=codec, layout=layout)
+    soundfile.write(file := io.BytesIO(), channels, RATE, format=form)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("form", "layout", "count"),
+    [("wav", "5.1", 6), ("wav", None, 6), ("flac", "5.1(side)", 6), ("flac", "7.1", 8)],
+)
+def test_the_centre_stands_out_more_than_in_ffmpegs_own_mix(form, layout, count):
+    centre, bass = 700, 50
+    pitches = [500, 600, centre, bass, 900, 1000, 1100, 1200][:count]
+    content = surround(form, np.stack([tone(x) for x in pitches], axis=1), layout)
+    with av.open(io.BytesIO(content)) as media:
+        mixer = av.AudioResampler("flt", "mono")
+        frames = itertools.chain.from_iterable(map(mixer.resample, media.decode()))
+        theirs = np.concatenate([frame.to_ndarray()[0] for frame in frames])
+    ours = read_audio(content)
+    assert level(ours, centre) == pytest.approx(1, abs=0.01)
+    assert level(ours, bass) < 0.01
+    for pitch in set(pitches) - {centre, bass}:
+        assert 0.3 < level(ours, pitch) < level(theirs, pitch) / level(theirs, centre)
+
+
+@pytest.mark.parametrize(
+    ("count", "layout"), [(3, None), (6, None), (8, None), (10, None), (16, "hexadecagonal")]
+)
+def test_no_microphone_is_left_out_of_a_mix(count, layout):
+    pitches = 600 + 100 * np.arange(count)
+    mixed = read_audio(surround("wav", np.stack([tone(x) for x in pitches], axis=1), layout))
+    levels = [level(mixed, pitch) for pitch in pitches]
+    assert min(levels) > max(levels) / 5
+
+
+@pytest.fixture(scope="module")
+def dubbed():
+    """An MP4 in English and twice in French, whose pitches are 300, 400 and 500 Hz."""
+    tracks = [(tone(300), "eng"), (tone(400), "fra"), (tone(500), "fre")]
+    content = bytearray(muxed("mp4", *tracks, codec="aac"))
+    # The lowest flag of a track's header marks the default. The oldest PyAV cannot set it.
+    headers = [at for at in range(len(content)) if content.startswith(b"tkhd", at)]
+    for at, is_default in zip(headers, [False, False, True], strict=True):
+        content[at + 7] = 2 + is_default
+    return bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("track", "pitch", "choice"),
+    [
+        (None, 500, "1 (eng), 2 (fra), 3 (fre)"),
+        (1, 300, None),
+        ("2", 400, None),
+        ("EN", 300, None),
+        ("eng", 300, None),
+        ("fr", 500, "2 (fra), 3 (fre)"),
+    ],
+)
+def test_a_track_is_chosen_by_number_language_or_mark(dubbed, track, pitch, choice):
+    samples, warnings, damage = heard(dubbed, track=track)
+    assert level(samples, pitch) > 0.8
+    expected = [f"only audio track 3 is read; --track chooses among {choice}"] if choice else []
+    assert (warnings, damage) == (expected, [])
+
+
+@pytest.mark.parametrize("track", [0, 4, -1, "de", "", 1.5, True])
+def test_a_track_that_is_absent_is_refused_with_those_that_there_are(dubbed, track):
+    with pytest.raises(ZooError, match=r"no audio track .* 1 \(eng\), 2 \(fra\), 3 \(fre\)"):
+        heard(dubbed, track=track)
+    with pytest.raises(ZooError, match="no audio track"):
+        heard((tone(300), RATE), track=track)
+
+
+def test_an_upload_is_read_from_memory(dubbed):
+    with tempfile.SpooledTemporaryFile(1 << 20) as upload:
+        upload.write(dubbed)
+        upload.seek(0)
+        assert level(heard(upload, track=2)[0], 400) > 0.8
+        upload.seek(0)
+        with pytest.raises(ZooError, match=r"^the file: has no audio track 9"):
+            heard(upload, track=9)

@@ -4,45 +4,66 @@ import contextlib
 import importlib
 import io
 import itertools
+import math
 import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
-
-import numpy as np
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from zoo._core.errors import ZooError, first_line
 from zoo._core.lazy import lazy_import
+from zoo.data.audio.filters import DRIFT, Block, Filters
 from zoo.data.audio.headers import Header, inspect, parts
+from zoo.data.audio.tracks import Track, choose_track, matching_tracks
 
 av, soundfile = lazy_import("av"), lazy_import("soundfile")
 
 # A path (`-` is standard input), a file's content, or a binary file object.
 File: TypeAlias = str | Path | bytes | BinaryIO
 Warn: TypeAlias = Callable[[str], None]
-Block: TypeAlias = tuple[np.ndarray, int]  # `[samples, channels]`, and their rate
 
 _HEAD = 1 << 14  # bytes of a pipe that are looked at first
 _SLACK = 0.25  # seconds by which valid headers and timestamps can be off
 _LONGEST_GAP = 600  # seconds; a larger jump in the timestamps means that they restarted
 _LONGEST_MP3_FRAME = 2881  # bytes
+_MOST_FAULTS = 5  # warned of one by one; the rest are counted
+_WORTH_A_WARNING = 1  # seconds of overlapping sound that was dropped
+_CLOCKLESS = ("mp3", "aac", "ac3", "eac3", "amr", "wav")  # formats that store no timestamps
 _UNMEASURED = ("mp3", "aac", "ac3", "eac3", "amr", "mpeg", "mpegts")  # formats of guessed length
-# NumPy's type for each of FFmpeg's sample formats.
-_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
-def frames(source: File, warn: Warn) -> Iterator[Block]:
+def _ignore(message: str) -> None:
+    pass
+
+
+class Reading(NamedTuple):
+    """How to read a file, and where to report on it.
+
+    Attributes:
+        track: the audio track to read.
+        mix: mix surround sound to one channel.
+        warn: gets each warning about an intact file.
+        damaged: gets each warning that sound is lost.
+    """
+
+    track: Track = None
+    mix: bool = True
+    warn: Warn = _ignore
+    damaged: Warn = _ignore
+
+
+def frames(source: File, reading: Reading) -> Iterator[Block]:
     """Yields all the audio, with silence in place of lost parts. Errors do not name the file."""
     seconds = 0.0
     with _opened(source) as (file, piped):
         if file is None:
             return
         for part in [file] if piped else _split(file):
-            with _container(part, piped or inspect(part)) as container:
-                seconds = yield from container.frames(warn, seconds)
+            with _container(part, piped or inspect(part), reading) as container:
+                seconds = yield from container.frames(seconds)
 
 
 def stated_seconds(source: File, exact: bool) -> float | None:
@@ -51,7 +72,7 @@ def stated_seconds(source: File, exact: bool) -> float | None:
         if file is None:
             return 0.0
         header = piped or inspect(file)
-        with _container(file, header) as container:
+        with _container(file, header, Reading()) as container:
             if not exact:
                 return container.estimate
             return None if header.open_ended else container.declared
@@ -64,13 +85,11 @@ def clock(seconds: float) -> str:
 
 
 class _Container:
-    """An open file's main audio track."""
+    """One audio track of an open file."""
 
-    def __init__(self, media: Any, header: Header) -> None:
-        if not media.streams.audio:
-            raise ZooError("holds no audio")
-        self._media, self._header = media, header
-        self._track = media.streams.best("audio") or media.streams.audio[0]
+    def __init__(self, media: Any, header: Header, reading: Reading) -> None:
+        self._media, self._header, self._reading = media, header, reading
+        self._track = choose_track(media, reading.track, reading.warn)
         # A video's sound may start after its picture, from which times count.
         self._origin = (media.start_time or 0) / av.time_base
 
@@ -79,52 +98,63 @@ class _Container:
         if (track := self._track).duration:
             end = ((track.start_time or 0) + track.duration) * track.time_base
             return max(float(end) - self._origin, 0.0)
-        return (self._media.duration or 0) / av.time_base
+        return self._since_origin((self._media.duration or 0) / av.time_base)
 
     @property
     def declared(self) -> float | None:
         header, form = self._header, self._media.format.name
         if form == "wav" or (form in _UNMEASURED and not header.counted):
             return header.seconds
-        if self._track.duration or len(self._media.streams) == 1:
+        # ASF gives each track the length of the longest.
+        if (self._track.duration and form != "asf") or len(self._media.streams) == 1:
             return self.estimate or None
         # Matroska's own length is that of its longest track.
         with contextlib.suppress(KeyError, ValueError):
             hours, minutes, seconds = map(float, self._track.metadata["DURATION"].split(":"))
-            return 3600 * hours + 60 * minutes + seconds
+            return self._since_origin(3600 * hours + 60 * minutes + seconds)
         return None
 
-    def frames(self, warn: Warn, start: float) -> Generator[Block, None, float]:
+    def _since_origin(self, length: float) -> float:
+        """Matroska's lengths count from timestamp 0, even if the file starts later."""
+        is_matroska = self._media.format.name.startswith("matroska")
+        return max(length - self._origin, 0.0) if is_matroska else length
+
+    def frames(self, start: float) -> Generator[Block, None, float]:
         """Yields the track's blocks, which begin at `start` seconds, and returns their end time."""
-        if (tracks := len(self._media.streams.audio)) > 1:
-            number = self._media.streams.audio.index(self._track) + 1
-            warn(f"only audio track {number} of {tracks} is read")
-        now = quiet_until = start
-        expected = self._origin  # the next frame's timestamp, if nothing is lost
-        damaged = False
+        timeline = _Timeline(self._origin, self._media.format.name not in _CLOCKLESS)
+        filters = Filters(self._reading.mix)
+        faults = _Faults(self._reading.damaged, start)
+        corrupt = False  # whether the last packet was
         for frame in self._decoded():
             if frame is None:
-                damaged = True
+                corrupt = True
                 continue
-            samples, rate = _samples(frame), frame.sample_rate
-            stamp = expected if frame.time is None else frame.time
-            gap = stamp - expected if _SLACK < stamp - expected < _LONGEST_GAP else 0.0
-            if (damaged or (gap and now > start)) and now >= quiet_until:
-                until = f" to {clock(now + gap)}" if gap else ""
-                warn(f"damaged at {clock(now)}{until}; the sound there is lost")
-                quiet_until = now + gap + 1  # One fault often spoils several packets.
-            for left in range(round(gap * rate), 0, -rate):
-                yield np.zeros((min(left, rate), samples.shape[1]), "float32"), rate
-            yield samples, rate
-            now += gap + len(samples) / rate
-            expected, damaged = stamp + len(samples) / rate, False
-        end = start + (self.declared or 0)
-        if now == 0 and (damaged or end > _SLACK or self._media.format.name != "wav"):
+            expected = timeline.end
+            time, jump = timeline.place(frame, corrupt)
+            if jump > _LONGEST_GAP:
+                faults.add(time, time, f"later times leave out its clock's jump of {clock(jump)}")
+            elif corrupt or (jump > DRIFT and expected > 0):  # A late start is no fault.
+                faults.add(expected, time, "the sound there is lost")
+            corrupt = False
+            yield from filters.push(frame, time)
+        yield from filters.flush()
+        faults.summarise()
+        if filters.dropped > _WORTH_A_WARNING:
+            self._reading.warn(
+                f"its timestamps overlap, so {filters.dropped:.1f} s of sound are left out"
+            )
+        self._check_end(start, start + filters.seconds, corrupt)
+        return start + filters.seconds
+
+    def _check_end(self, start: float, end: float, corrupt: bool) -> None:
+        """Reports a track that ends before it should, or in a `corrupt` packet."""
+        declared_end = start + (self.declared or 0)
+        if end == 0 and (corrupt or declared_end > _SLACK or self._media.format.name != "wav"):
             raise ZooError("damaged: none of its sound can be read")
-        if now < end - _SLACK or damaged or self._header.cut:
-            whole = f" of {clock(end)}" if now < end - _SLACK else ""
-            warn(f"cut short or damaged: its sound ends at {clock(now)}{whole}")
-        return now
+        is_short = end < declared_end - _SLACK
+        if is_short or corrupt or self._header.cut:
+            whole = f" of {clock(declared_end)}" if is_short else ""
+            self._reading.damaged(f"cut short or damaged: its sound ends at {clock(end)}{whole}")
 
     def _decoded(self) -> Iterator[Any]:
         """Yields the decoded frames, with None for each corrupt packet."""
@@ -144,6 +174,59 @@ class _Container:
             yield None
 
 
+class _Timeline:
+    """Gives each frame its time by the container's clock, continued wherever that clock restarts.
+
+    `aresample` alone would drop all the sound after a restart, as in files joined with `cat`.
+
+    Attributes:
+        end: the time at which the last frame ends.
+    """
+
+    def __init__(self, origin: float, has_clock: bool) -> None:
+        self.end = 0.0
+        self._origin = origin  # the timestamp of time 0
+        self._has_clock = has_clock
+        self._last_stamp: float | None = None
+
+    def place(self, frame: Any, after_damage: bool) -> tuple[float, float]:
+        """Returns the next frame's time, and the seconds by which the clock jumps before it."""
+        stamp, jump = frame.time, 0.0
+        if stamp not in (None, self._last_stamp):  # The frames of a packet may share its stamp.
+            jump = stamp - self._origin - self.end
+            self._last_stamp = stamp
+        time = self.end + jump
+        # Without a clock FFmpeg guesses the stamps, which then show only how much damage cost.
+        is_guess = not (self._has_clock or after_damage)
+        if is_guess or time < 0 or not -_SLACK < jump <= _LONGEST_GAP:
+            self._origin += jump
+            time = self.end
+        self.end = time + frame.samples / frame.sample_rate
+        return time, 0.0 if is_guess else jump
+
+
+class _Faults:
+    """Reports the first few damaged places of a track that begins at `start`, and counts others."""
+
+    def __init__(self, report: Warn, start: float) -> None:
+        self._report, self._start = report, start
+        self._count = 0
+        self._last_end = -math.inf
+
+    def add(self, start: float, end: float, effect: str) -> None:
+        if start > self._last_end + _SLACK:  # One fault often spoils several packets.
+            self._count += 1
+            if self._count <= _MOST_FAULTS:
+                until = f" to {clock(self._start + end)}" if end - start > DRIFT else ""
+                self._report(f"damaged at {clock(self._start + start)}{until}; {effect}")
+        self._last_end = end
+
+    def summarise(self) -> None:
+        if self._count > _MOST_FAULTS:
+            last = clock(self._start + self._last_end)
+            self._report(f"damaged in {self._count} places in all, the last at {last}")
+
+
 class _SoundFile:
     """A `_Container` that uses libsndfile, for the few formats that FFmpeg misreads."""
 
@@ -151,17 +234,18 @@ class _SoundFile:
         self._file = file
         self.estimate = self.declared = file.frames / file.samplerate
 
-    def frames(self, warn: Warn, start: float) -> Generator[Block, None, float]:
+    def frames(self, start: float) -> Generator[Block, None, float]:
         while len(samples := self._file.read(1 << 16, "float32", always_2d=True)):
             yield samples, self._file.samplerate
         return start + self.declared
 
 
 @contextlib.contextmanager
-def _container(file: Any, header: Header) -> Iterator[_Container | _SoundFile]:
+def _container(file: Any, header: Header, reading: Reading) -> Iterator[_Container | _SoundFile]:
     if not isinstance(file, _Pipe):
         file.seek(0)
     if header.misread:
+        matching_tracks([None], reading.track)  # It has one track, of no language.
         with soundfile.SoundFile(file) as opened:
             yield _SoundFile(opened)
         return
@@ -170,7 +254,7 @@ def _container(file: Any, header: Header) -> Iterator[_Container | _SoundFile]:
     if header.open_ended and header.wav:  # PyAV 19 warns of an option that a format does not have.
         options["ignore_length"] = "1"
     with av.open(file, "r", container_options=options, **_lenient_metadata()) as media:
-        yield _Container(media, header)
+        yield _Container(media, header, reading)
 
 
 def _lenient_metadata() -> dict[str, str]:
@@ -259,15 +343,3 @@ class _Pipe:
 
     def read(self, size: int = -1, /) -> bytes:
         return self._head.read(size) or self._read(size)
-
-
-def _samples(frame: Any) -> np.ndarray:
-    """Returns a frame's `[samples, channels]`, whether it is planar or interleaved."""
-    if not frame.format.is_planar:
-        return frame.to_ndarray().reshape(frame.samples, -1)
-    # Before PyAV 18.1.1, `frame.planes` and `to_ndarray` count planes past the end of their array
-    # when there are eight or more, as in 7.1 sound, and crash the process.
-    channels = range(frame.layout.nb_channels)
-    planes = [av.audio.plane.AudioPlane(frame, channel) for channel in channels]
-    dtype = _SAMPLE_TYPES[frame.format.packed.name]
-    return np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in planes]).T

@@ -10,6 +10,7 @@ _LONGEST_OGG_PAGE = 65_307
 _MOST_CHUNKS = 1000
 _SCAN = 1 << 22  # bytes searched at a time
 _SHORTEST_PART = 4096  # bytes; each track of an Ogg file starts with a first page of its own
+_TS_PACKET = 188  # bytes, of which the first is `G`
 _TELEPHONE_CODECS = (b"\x38\0", b"\x40\0")  # NMS and G.721 ADPCM
 _STARTS = (rb"OggS\x00\x02", rb"fLaC[\x00\x80]\x00\x00\x22", rb"FORM.{4}AIF[FC]")
 
@@ -21,7 +22,7 @@ class Header(NamedTuple):
         seconds: a WAV's length, as declared.
         open_ended: a WAV's samples continue past their declared end, as after a recorder's crash.
         counted: an MP3 declares its length. Otherwise FFmpeg estimates it from the bit rate.
-        cut: an Ogg file ends inside a page.
+        cut: an Ogg file ends inside a page, or an MPEG-TS file inside a packet.
         misread: FFmpeg would decode it as noise: a big-endian WAV, or an old telephone codec.
         wav: it is a WAV that FFmpeg reads, which includes RF64 and BW64.
     """
@@ -47,6 +48,8 @@ def inspect(file: BinaryIO) -> Header:
         page = tail[tail.rfind(b"OggS\0") :]
         count = page[26] if len(page) > 26 else 0
         return Header(cut=len(page) < 27 + count + sum(page[27 : 27 + count]))
+    if _read(file, 0, 4 * _TS_PACKET)[::_TS_PACKET] == b"GGGG":
+        return Header(cut=size % _TS_PACKET > 0)
     tags = 0
     if head[:3] == b"ID3":  # The tag's size follows, in four bytes of seven bits each.
         tags = 10 + sum(byte << 7 * i for i, byte in enumerate(head[9:5:-1]))

@@ -11,7 +11,9 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.lazy import lazy_import
-from zoo.data.audio.containers import Block, File, Warn, clock, frames, stated_seconds
+from zoo.data.audio.containers import File, Reading, Warn, clock, frames, stated_seconds
+from zoo.data.audio.filters import Block
+from zoo.data.audio.tracks import Track, matching_tracks
 
 soxr = lazy_import("soxr")
 
@@ -28,10 +30,23 @@ Audio: TypeAlias = File | tuple[np.ndarray, int]
 Blocks: TypeAlias = Iterator[Block]
 
 
-def stream_channels(audio: Audio, warn: Warn, mix: bool = True) -> Iterator[np.ndarray]:
-    """Yields blocks `[samples, channels]`, so that a long recording takes little memory."""
+def stream_channels(
+    audio: Audio, warn: Warn, mix: bool = True, track: Track = None, damaged: Warn | None = None
+) -> Iterator[np.ndarray]:
+    """Yields blocks `[samples, channels]`, so that a long recording takes little memory.
+
+    Args:
+        warn: gets each warning, which does not name the file.
+        mix: mix the channels to one.
+        track: an audio track's number, from 1, or its language; by default the one the file marks.
+        damaged: gets, in place of `warn`, each warning that the file is cut short or damaged.
+    """
     with _named(audio):
-        blocks = _file_blocks(audio, warn) if is_file(audio) else _array_blocks(audio)
+        if is_file(audio):
+            blocks = _file_blocks(audio, Reading(track, mix, warn, damaged or warn))
+        else:
+            matching_tracks([None], track)  # An array is one track, of no language.
+            blocks = _array_blocks(audio)
         yield from _resampled(((_mixed(x), rate) for x, rate in blocks) if mix else blocks)
 
 
@@ -54,7 +69,7 @@ def duration(audio: Audio, exact: bool = True) -> float:
         source: Any = audio
         if (seconds := stated_seconds(source, exact)) is not None:
             return seconds
-        return sum(len(samples) / rate for samples, rate in frames(source, lambda _: None))
+        return sum(len(samples) / rate for samples, rate in frames(source, Reading()))
 
 
 def is_file(audio: object) -> bool:
@@ -64,7 +79,10 @@ def is_file(audio: object) -> bool:
 def name_of(audio: Audio) -> str:
     if isinstance(audio, str | Path):
         return "standard input" if str(audio) == "-" else str(audio)
-    return str(getattr(audio, "name", "the file" if is_file(audio) else "the array"))
+    name = getattr(audio, "name", None)  # A temporary file has None or a number here.
+    if isinstance(name, str):
+        return name
+    return "the file" if is_file(audio) else "the array"
 
 
 def change_speed(samples: np.ndarray, factor: float) -> np.ndarray:
@@ -82,26 +100,28 @@ def _named(audio: Audio) -> Iterator[None]:
         raise ZooError(f"{name_of(audio)}: {error}") from None
 
 
-def _file_blocks(source: Any, warn: Warn) -> Blocks:
+def _file_blocks(source: Any, reading: Reading) -> Blocks:
     scale, seconds, was_valid = 1.0, 0.0, True
-    for block, rate in _gathered(frames(source, warn)):
+    for block, rate in _gathered(frames(source, reading)):
         valid = np.abs(block) <= 2**31  # False for NaN too.
         if valid.all():
             scale = max(scale, _full_scale(block))
         elif was_valid:
             at = seconds + valid.all(axis=1).argmin() / rate
-            warn(f"damaged at {clock(at)}, where its samples are NaN or out of all range")
+            reading.damaged(
+                f"damaged at {clock(at)}, where its samples are NaN or out of all range"
+            )
         seconds += len(block) / rate
         was_valid = bool(valid.all())
         yield np.clip(np.where(valid, block, 0) / np.float32(scale), -LOUDEST, LOUDEST), rate
 
 
 def _gathered(short: Blocks) -> Blocks:
-    """Joins frames of a few milliseconds into float blocks of a few seconds."""
+    """Joins frames of a few milliseconds into blocks of a few seconds."""
     for (rate, _), alike in itertools.groupby(short, lambda x: (x[1], x[0].shape[1])):
         parts, size = [], 0
         for samples, _ in alike:
-            parts.append(_as_float(samples))
+            parts.append(samples)
             size += len(samples)
             if size >= _BLOCK_SECONDS * rate:
                 yield np.concatenate(parts), rate
@@ -130,7 +150,7 @@ def _array_blocks(audio: object) -> Blocks:
 
 
 def _mixed(block: np.ndarray) -> np.ndarray:
-    """Returns the mean of the channels, after inverting any whose polarity is reversed."""
+    """Mixes stereo, or channels of no known layout: their mean, with reversed polarity undone."""
     if block.shape[1] == 1:
         return block
     centred = block - block.mean(axis=0)
