@@ -9,6 +9,7 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo.data.audio.containers import clock
 from zoo.data.audio.read import SAMPLE_RATE, Audio, name_of, stream_channels
+from zoo.data.audio.tracks import Track
 from zoo.inference.drafts import DraftStats
 from zoo.inference.speech.retries import Languages
 from zoo.inference.speech.transcript import Segment, Transcript
@@ -29,7 +30,7 @@ class Recording:
     """
 
     def __init__(
-        self, audio: Audio, separate: bool, new_cutter: Callable[[], WindowCutter]
+        self, audio: Audio, separate: bool, new_cutter: Callable[[], WindowCutter], track: Track
     ) -> None:
         self.name = name_of(audio)
         self.seconds = 0.0
@@ -38,6 +39,8 @@ class Recording:
         self.done = False
         self.draft_stats = DraftStats()
         self._audio, self._separate, self._new_cutter = audio, separate, new_cutter
+        self._track = track
+        self._damaged = False
         self._cutters: list[WindowCutter] = []
         self._segments: list[Segment] = []
         self._unsettled: list[Segment] = []
@@ -47,7 +50,8 @@ class Recording:
     def windows(self) -> Iterator[tuple[Window, int | None]]:
         """Yields each window with its channel. Then sets `done`, and `error` if reading failed."""
         try:
-            for block in stream_channels(self._audio, self.warn, mix=not self._separate):
+            mix = not self._separate
+            for block in stream_channels(self._audio, self.warn, mix, self._track, self._on_damage):
                 yield from self._push(block, last=False)
             yield from self._push(np.zeros((0, 1), "float32"), last=True)
         except ZooError as error:
@@ -65,6 +69,10 @@ class Recording:
     def warn(self, message: str, channel: int | None = None) -> None:
         self._warnings.append(message if channel is None else f"channel {channel}: {message}")
         logger.warning(f"{self.name}: {self._warnings[-1]}")
+
+    def _on_damage(self, message: str) -> None:
+        self._damaged = True
+        self.warn(message)
 
     def add(self, segments: list[Segment]) -> None:
         self._unsettled += segments
@@ -88,7 +96,9 @@ class Recording:
         weighted = sum((x.language_confidence or 0) * (x.end - x.start) for x in scored)
         confidence = round(weighted / spoken[language], 3) if scored else None
         per_pass = self.draft_stats.tokens_per_pass
-        return Transcript(self._segments, language, confidence, self._warnings, per_pass)
+        return Transcript(
+            self._segments, language, confidence, self._warnings, per_pass, self._damaged
+        )
 
     def _push(self, block: np.ndarray, last: bool) -> Iterator[tuple[Window, int | None]]:
         if not self._cutters:

@@ -42,6 +42,7 @@ class SpeechOptions(RunOptions):
         task: `"translate"` writes English, whatever is spoken.
         prompt: names and terms to expect, spelt as they should be.
         channels: `"separate"` transcribes each channel on its own.
+        track: an audio track's number, from 1, or its language; by default the one the file marks.
         no_vad: turn voice activity detection off, and decode all of the audio.
         timestamps: split even a short clip into sentences.
         word_timestamps: as `timestamps`, but refuse a model that can only estimate word times.
@@ -52,6 +53,7 @@ class SpeechOptions(RunOptions):
     task: str = one_of("transcribe", "translate")
     prompt: str = ""
     channels: str = one_of("mix", "separate")
+    track: Any = None  # a number or text
     no_vad: bool = False
     timestamps: bool = False
     word_timestamps: bool = False
@@ -194,7 +196,8 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
         lenient = not self.stored.processor.prompter.hallucinates
         cutter = functools.partial(WindowCutter, size, patience, not run.no_vad, lenient)
         for audio in recordings:
-            queue.append(recording := Recording(audio, run.channels == "separate", cutter))
+            recording = Recording(audio, run.channels == "separate", cutter, run.track)
+            queue.append(recording)
             for caveat in self.stored.processor.prompter.caveats(run.task):
                 recording.warn(caveat)
             yield from ((recording, window, channel) for window, channel in recording.windows())

@@ -56,6 +56,7 @@ class Transcript:
         language_confidence: its probability, if it was detected.
         warnings: what may be missing or wrong, and where.
         tokens_per_pass: with a draft, the mean number of tokens accepted in a decoder pass.
+        damaged: the recording is cut short or damaged, so words may be missing; see `warnings`.
     """
 
     segments: list[Segment]
@@ -63,6 +64,7 @@ class Transcript:
     language_confidence: float | None = None
     warnings: list[str] = field(default_factory=list)
     tokens_per_pass: float | None = None
+    damaged: bool = False
 
     @property
     def text(self) -> str:
