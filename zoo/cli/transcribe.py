@@ -1,21 +1,29 @@
 """Transcribe audio or video files of any length."""
 
 import argparse
+import contextlib
+import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from zoo._core.errors import ZooError
-from zoo._core.files import write_atomically
+from zoo._core.files import fingerprint
 from zoo.cli.options import add_layout_options, add_model_options, given_layout, load_model
+from zoo.cli.transcript_folder import TranscriptFolder, checksum
 from zoo.inference import subtitles
 from zoo.inference.speech.transcript import Segment, Transcript, text_pieces
-from zoo.inference.speech.tts import DEFAULT_VOICE, speaker_for
+from zoo.inference.speech.tts import DEFAULT_VOICE, Speaker, speaker_for
 from zoo.inference.subtitles import Layout
-from zoo.pretrained.catalogue import DEFAULT_TRANSCRIBER
+from zoo.pretrained.catalogue import DEFAULT_TRANSCRIBER, locate
+
+Outcome = Transcript | ZooError  # a recording's transcript, or why it cannot be read
+Results = Generator[Segment | Outcome, None, None]  # each recording's segments, then its outcome
 
 _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
+_SUBTITLES = ("srt", "vtt")
+# A command may differ in these arguments from the one that it resumes. Any other is compared.
+_FREE_ON_RESUMING = ("audio", "output_dir", "overwrite", "batch_size", "run")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=list(_SUFFIXES), default="text", help=about)
     about = "mix the channels (the default), or transcribe each separately, as for a call's sides"
     add("--channels", choices=["mix", "separate"], default="mix", help=about)
+    about = "read this audio track: its number, from 1, or language (default: the file's default)"
+    add("--track", metavar="N|LANGUAGE", help=about)
     about = "with --format json: refuse a model that can only estimate the times of words"
     add("--word_timestamps", action="store_true", help=about)
-    add("--output_dir", type=Path, help="write one transcript for each recording into this folder")
+    about = "write one transcript for each recording into this folder; a second run resumes"
+    add("--output_dir", type=Path, help=about)
     add("--overwrite", action="store_true", help="replace output files that already exist")
     add("--speak", type=Path, metavar="OUT.wav", help="also synthesise the text into this WAV file")
     add("--voice", help=f"the Piper voice for --speak, by name or file (default: {DEFAULT_VOICE})")
@@ -37,66 +48,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    form = arguments.format
-    has_cues = form in ("srt", "vtt")
-    layout = given_layout(arguments, has_cues)
-    if arguments.word_timestamps and form != "json":
-        raise ZooError("--word_timestamps needs --format json")
-    one_line_each = form == "json" or (form == "text" and arguments.channels == "mix")
-    if not one_line_each and len(arguments.audio) > 1 and not arguments.output_dir:
-        what = "subtitles" if has_cues else "separate channels"
-        raise ZooError(f"{what} for several recordings need --output_dir")
-    destinations = _destinations(arguments)
-    speaker = None
-    if arguments.speak or arguments.voice:
-        speaker = speaker_for(arguments.audio, arguments.speak, arguments.voice)
-        if arguments.speak.expanduser().exists() and not arguments.overwrite:
-            raise ZooError(f"{arguments.speak} exists; name another file, or use --overwrite")
-    streaming = not destinations and form != "json"
-    results = load_model(arguments, "transcribe").stream(
-        arguments.audio,
-        with_segments=streaming,
-        channels=arguments.channels,
-        timestamps=form != "text" or bool(speaker),
-        word_timestamps=arguments.word_timestamps,
-        progress=not (streaming and sys.stdout.isatty()),
-    )
-    failed = False
-    for path in arguments.audio:
-        outcome: list[Any] = []
-        segments = _segments(results, outcome)
-        pieces = subtitles.pieces(segments, form, layout) if has_cues else text_pieces(segments)
-        for piece in pieces:
-            print(piece if streaming else "", end="", flush=True)
-        if isinstance(result := outcome[0], ZooError):
-            print(f"error: {result}", file=sys.stderr)
-            failed = True
-            if not (destinations or has_cues):
-                print("null" if form == "json" else "")  # Output line N must match file N.
-        elif destinations:
-            write_atomically(destinations[path], _content(result, path, form, layout).encode())
-            print(destinations[path])
-        elif not has_cues:
-            print("" if streaming else _content(result, path, form, layout).rstrip())
-    results.close()
-    if speaker and not failed:
-        speaker.speak(result, arguments.task == "translate")
-    if failed:
+    """Exits with 1 if a recording is unreadable, cut short or damaged, after doing all the rest."""
+    layout = given_layout(arguments, arguments.format in _SUBTITLES)
+    _check_flags(arguments)
+    speaker = _speaker(arguments)
+    transcribe = _write_transcripts if arguments.output_dir else _print_transcripts
+    if not transcribe(arguments, layout, speaker):
         sys.exit(1)
-
-
-def _segments(results: Iterator[Any], outcome: list[Any]) -> Iterator[Segment]:
-    """Yields the next recording's segments, then appends its transcript or error to `outcome`."""
-    while isinstance(result := next(results), Segment):
-        yield result
-    outcome.append(result)
-
-
-def _content(transcript: Transcript, path: Path, form: str, layout: Layout) -> str:
-    if form in ("srt", "vtt"):
-        return "".join(subtitles.pieces(transcript.segments, form, layout))
-    name = str(path).encode(errors="replace").decode()
-    return (transcript.to_json(audio=name) if form == "json" else transcript.text) + "\n"
 
 
 def output_path(arguments: argparse.Namespace, recording: Path) -> Path:
@@ -105,14 +63,149 @@ def output_path(arguments: argparse.Namespace, recording: Path) -> Path:
     return arguments.output_dir / (stem + _SUFFIXES[arguments.format])
 
 
-def _destinations(arguments: argparse.Namespace) -> dict[Path, Path]:
-    if not arguments.output_dir:
-        return {}
-    sources: dict[Path, Path] = {}
-    for path in arguments.audio:
-        destination = output_path(arguments, path)
-        if sources.setdefault(destination, path) != path:
-            raise ZooError(f"{sources[destination]} and {path} would both write {destination}")
-        if destination.exists() and not arguments.overwrite:
-            raise ZooError(f"{destination} exists; name another folder, or use --overwrite")
-    return {path: destination for destination, path in sources.items()}
+def _check_flags(arguments: argparse.Namespace) -> None:
+    if arguments.word_timestamps and arguments.format != "json":
+        raise ZooError("--word_timestamps needs --format json")
+    if len(arguments.audio) > 1 and not arguments.output_dir:
+        if arguments.format in _SUBTITLES:
+            raise ZooError("subtitles for several recordings need --output_dir")
+        if arguments.format == "text" and arguments.channels == "separate":
+            raise ZooError("separate channels for several recordings need --output_dir")
+
+
+def _speaker(arguments: argparse.Namespace) -> Speaker | None:
+    if not (arguments.speak or arguments.voice):
+        return None
+    speaker = speaker_for(arguments.audio, arguments.speak, arguments.voice)
+    # A transcript's file does not hold enough to speak from, so this command cannot resume.
+    outputs = [arguments.speak.expanduser()]
+    if arguments.output_dir:
+        outputs.append(output_path(arguments, arguments.audio[0]))
+    for output in outputs:
+        if output.exists() and not arguments.overwrite:
+            raise ZooError(f"{output} exists; name another, or use --overwrite")
+    return speaker
+
+
+def _results(arguments: argparse.Namespace, recordings: Sequence[Path], streaming: bool) -> Results:
+    """Loads the model and transcribes. Segments come only if `streaming`, each when it is known."""
+    yield from load_model(arguments, "transcribe").stream(
+        recordings,
+        with_segments=streaming,
+        channels=arguments.channels,
+        track=arguments.track,
+        timestamps=arguments.format != "text" or bool(arguments.speak),
+        word_timestamps=arguments.word_timestamps,
+        progress=not (streaming and sys.stdout.isatty()),
+    )
+
+
+class _NextRecording:
+    """The next recording's part of `results`: first its `segments`, and then its `outcome`."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self._next = next(results)
+
+    def segments(self) -> Iterator[Segment]:
+        while isinstance(self._next, Segment):
+            yield self._next
+            self._next = next(self._results)
+
+    def outcome(self) -> Outcome:
+        assert not isinstance(self._next, Segment), "read the segments first"
+        return self._next
+
+
+def _print_transcripts(
+    arguments: argparse.Namespace, layout: Layout, speaker: Speaker | None
+) -> bool:
+    """Prints text and cues as they are decoded. Returns whether every recording was intact."""
+    form, all_intact = arguments.format, True
+    with contextlib.closing(_results(arguments, arguments.audio, form != "json")) as results:
+        for path in arguments.audio:
+            recording = _NextRecording(results)
+            if form != "json":
+                for piece in _pieces(recording.segments(), form, layout):
+                    print(piece, end="", flush=True)
+            outcome = recording.outcome()
+            # An unreadable recording gets a line too, so that line N is that of recording N.
+            if form == "json":
+                print("null" if isinstance(outcome, ZooError) else _json(outcome, path))
+            elif form == "text":
+                print()
+            all_intact &= _finish(outcome, arguments, speaker)
+    return all_intact
+
+
+def _write_transcripts(
+    arguments: argparse.Namespace, layout: Layout, speaker: Speaker | None
+) -> bool:
+    """Writes the transcripts that `--output_dir` lacks, and prints the path of each transcript.
+    Returns whether every recording was intact, also those that an earlier run did."""
+    outputs = {path: output_path(arguments, path) for path in arguments.audio}
+    folder = TranscriptFolder(outputs, _options(arguments))
+    finished = {} if arguments.overwrite else folder.finished()
+    missing = [path for path in outputs if path not in finished]
+    all_intact = True
+    with contextlib.closing(_results(arguments, missing, streaming=False)) as results:
+        for path, output in outputs.items():
+            if record := finished.get(path):
+                folder.keep(path, record)
+                print(output)
+                all_intact &= not record.damaged
+                continue
+            outcome = _NextRecording(results).outcome()
+            if isinstance(outcome, Transcript):
+                content = _content(outcome, path, arguments.format, layout)
+                folder.write(path, content, outcome.warnings, outcome.damaged)
+                print(output)
+            all_intact &= _finish(outcome, arguments, speaker)
+    return all_intact
+
+
+def _finish(outcome: Outcome, arguments: argparse.Namespace, speaker: Speaker | None) -> bool:
+    """Reports an error, or speaks the transcript. Returns whether the recording was intact."""
+    if isinstance(outcome, ZooError):
+        print(f"error: {outcome}", file=sys.stderr)
+        return False
+    if speaker:
+        speaker.speak(outcome, arguments.task == "translate")
+    return not outcome.damaged
+
+
+def _pieces(segments: Iterable[Segment], form: str, layout: Layout) -> Iterable[str]:
+    return subtitles.pieces(segments, form, layout) if form in _SUBTITLES else text_pieces(segments)
+
+
+def _json(transcript: Transcript, path: Path) -> str:
+    return transcript.to_json(audio=str(path).encode(errors="replace").decode())
+
+
+def _content(transcript: Transcript, path: Path, form: str, layout: Layout) -> str:
+    if form in _SUBTITLES:
+        return "".join(subtitles.pieces(transcript.segments, form, layout))
+    return (_json(transcript, path) if form == "json" else transcript.text) + "\n"
+
+
+def _options(arguments: argparse.Namespace) -> dict[str, str]:
+    """Returns the flags that can change a transcript. A file or a model counts by its content."""
+    options = {}
+    for name, value in vars(arguments).items():
+        # Flags that are not given are left out, so that a later release may add some.
+        if name in _FREE_ON_RESUMING or value is None or value is False:
+            continue
+        if name == "model":
+            options[name] = _model_version(value)
+        else:
+            options[name] = checksum(value) if isinstance(value, Path) else str(value)
+    return options
+
+
+def _model_version(model: str) -> str:
+    """Returns a key that changes when a folder is trained again, or a download is updated."""
+    folder = locate(model)
+    # Subfolders do not count, since `--output_dir` may be one.
+    files = (path for path in folder.path.iterdir() if path.is_file())
+    version = folder.fingerprint if folder.repository else fingerprint(files)
+    return hashlib.sha256(version.encode()).hexdigest()
