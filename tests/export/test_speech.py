@@ -132,3 +132,9 @@ def test_whisper_passes_the_check_and_stores_its_weights_once(tmp_path):
     export = export_with("serving_default token_ids", transcriber, tmp_path / "whisper")
     size = sum(path.stat().st_size for path in export.glob("variables/*"))
     assert size < 1.15 * 4 * transcriber.model.count_params()
+
+
+def test_the_graph_says_that_it_mixes_surround_sound_otherwise_than_the_command():
+    files = [wav_bytes(np.zeros((9, 6))), wav_bytes(np.zeros((9, 2))), b""]
+    statuses = tf.function(audio._mix_caveats, autograph=False)(tf.constant(files))
+    assert list(statuses.numpy()) == [b"surround sound is mixed as a plain mean", b"ok", b"ok"]

@@ -142,10 +142,20 @@ def in_graph(processor: AudioProcessor) -> base.GraphProcessor:
         return tf.strings.strip(tf.strings.regex_replace(tokenizer.decode(ids), r"[\s\v]+", " "))
 
     waveforms = base.padded_reader("waveform", "float32", read_waveforms, np.asarray)
-    files = base.string_reader("audio", read_files, _wav_file)
+    files = base.string_reader("audio", read_files, _wav_file)._replace(caveats=_mix_caveats)
     readers = {base.DEFAULT: files, "waveform": waveforms, base.TOKEN_IDS: waveforms}
     row_caveats = functools.partial(caveats.of_audio, processor)
     return base.GraphProcessor(readers, decode, tokenizer, caveats=row_caveats)
+
+
+def _mix_caveats(audio: tf.Tensor) -> tf.Tensor:
+    """Returns each WAV file's status: only the command mixes channels by their layout."""
+
+    def channels(wav: tf.Tensor) -> tf.Tensor:
+        return _number(wav, _chunk(wav, b"fmt ")[0] + 2, 2)
+
+    counts = tf.map_fn(channels, audio, fn_output_signature=tf.int64)
+    return first_status((counts > 2, base.SURROUND))
 
 
 def _wav_file(samples: np.ndarray) -> bytes:

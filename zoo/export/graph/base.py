@@ -22,7 +22,8 @@ CAPITALS = "text in capitals is not translated in sentence case"
 QUANTITY = "a number, currency or unit may be lost or changed"
 UNFILTERED = "a long pause, faint speech or noise is not filtered"
 NOT_RETRIED = "a doubtful text is not decoded again"
-CAVEATS = (MARKUP, SENTENCES, CAPITALS, QUANTITY, UNFILTERED, NOT_RETRIED)
+SURROUND = "surround sound is mixed as a plain mean"
+CAVEATS = (MARKUP, SENTENCES, CAPITALS, QUANTITY, UNFILTERED, NOT_RETRIED, SURROUND)
 SPACE = r"[\pZ\s\v\x1c-\x1f\x{85}]+"  # the whitespace of Python's `str.split`
 
 StatusRule = tuple[tf.Tensor, str]  # a condition for each row, and the status where it holds
