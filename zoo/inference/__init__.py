@@ -4,13 +4,23 @@ from zoo.inference.describer import Describer
 from zoo.inference.detector import Detection, Detector
 from zoo.inference.formats.translating import TranslatedFile
 from zoo.inference.predictor import Prediction, Predictor
+from zoo.inference.speech.alignment.aligner import align
 from zoo.inference.speech.transcriber import Transcriber
-from zoo.inference.speech.transcript import Segment, Transcript, Word
+from zoo.inference.speech.transcript import (
+    AlignedWord,
+    Alignment,
+    Mismatch,
+    Segment,
+    Transcript,
+    Word,
+)
 from zoo.inference.text.chat import Chat
 from zoo.inference.text.translator import Translation, Translator
 from zoo.pretrained.stored import DetectorModel, FeatureModel, LabelModel, SpeechModel, TextModel
 
 __all__ = [
+    "AlignedWord",
+    "Alignment",
     "Chat",
     "Describer",
     "Detection",
@@ -18,6 +28,7 @@ __all__ = [
     "DetectorModel",
     "FeatureModel",
     "LabelModel",
+    "Mismatch",
     "Prediction",
     "Predictor",
     "Segment",
@@ -29,4 +40,5 @@ __all__ = [
     "Translation",
     "Translator",
     "Word",
+    "align",
 ]

@@ -100,6 +100,40 @@ class Transcript:
         return "".join(subtitles.pieces(self.segments, form, layout))
 
 
+@dataclass(frozen=True)
+class AlignedWord(Word):
+    """A word of the user's text. If it was not `found` in the audio, its times are a guess. `found`
+    is None for what nobody says, such as a speaker's label or a dash, which takes no time."""
+
+    found: bool | None = None
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """A place, from `start` to `end` in seconds, where the user's text and the speech differ.
+
+    Attributes:
+        text: the words that were not found in the audio, or nothing.
+        heard: what the model heard there and the text lacks, or nothing.
+        line: the place in the text, counting from 1.
+    """
+
+    text: str
+    heard: str
+    line: int
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Alignment(Transcript):
+    """A transcript that has exactly the words of the user's text, as `AlignedWord`s, and lists its
+    `mismatches` with the speech. A passage that the recording has no time for is a segment that
+    ends where it starts, and gets no subtitle."""
+
+    mismatches: list[Mismatch] = field(default_factory=list)
+
+
 def text_pieces(segments: Iterable[Segment]) -> Iterator[str]:
     """Yields a transcript's text piece by piece, as its segments arrive."""
     spoken = (segment for segment in segments if one_line(segment.text))
