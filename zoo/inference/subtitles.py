@@ -94,6 +94,8 @@ def _in_order(segments: Iterable["Segment"], layout: Layout) -> Iterator[_Cue]:
 
 
 def _cues(segment: "Segment", layout: Layout) -> list[_Cue]:
+    if segment.words and segment.start == segment.end:  # aligned text that is never spoken
+        return []
     text = one_line(segment.text)
     lead = label(segment.channel)
     width = layout.max_line_width
