@@ -20,6 +20,7 @@ from zoo.inference.drafts import DraftStats, greedy
 from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.speech import segments as segmenting
+from zoo.inference.speech.alignment.aligner import aligned_results
 from zoo.inference.speech.program import SpeechPrograms
 from zoo.inference.speech.recording import Recording
 from zoo.inference.speech.retries import WindowDecoder
@@ -99,6 +100,7 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
         *,
         speak: str | Path | None = None,
         voice: str | Path | None = None,
+        align: str | Path | None = None,
         **options: Any,
     ) -> list[Transcript]:
         """Returns a `Transcript` for each recording. Raises `ZooError` if one cannot be read.
@@ -107,6 +109,7 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
             audio, sample_rate, **options: as for a call.
             speak: a `.wav` file in which to speak one recording's text, each segment at its time.
             voice: the name of a Piper voice for `speak`, or its `.onnx` file.
+            align: a text file of what is said in one recording. The result is its `Alignment`.
         """
         recordings, _ = _recordings(audio, sample_rate)
         speaker = None
@@ -114,7 +117,7 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
             speaker = speaker_for(recordings, speak, voice)
             options = {"timestamps": True} | options
         transcripts = []
-        for result in self.stream(recordings, **options):
+        for result in self.stream(recordings, align=align, **options):
             if isinstance(result, ZooError):
                 raise result
             transcripts.append(result)
@@ -143,8 +146,13 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
 
         `recordings` and `options` are as for a call.
         """
+        text_file = options.pop("align", None)
         stored, run = self._resolve_options(options)
         recordings = _recordings(recordings, None)[0]
+        if text_file is not None:
+            results = self.stream(recordings, **options)
+            yield from aligned_results(results, text_file, len(recordings), run, with_segments)
+            return
         seconds = _total_seconds(recordings)
         engine_name = self.engine.choose_engine(run, seconds)  # A second costs about a sentence.
         window_run = dataclasses.replace(run, engine=engine_name, progress=False)
