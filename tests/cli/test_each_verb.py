@@ -79,6 +79,9 @@ def test_transcribe(zoo):
     heard = json.loads(zoo(*given, CHECKPOINTS / "wav2vec2", "--no_vad"))
     assert heard["text"]
     assert 0 < heard["segments"][-1]["end"] <= 1.01
+    Path("said.txt").write_text(heard["text"] + " 2", "utf-8")
+    aligned = zoo(*given, CHECKPOINTS / "wav2vec2", "--no_vad", "--align", "said.txt")
+    assert json.loads(aligned)["mismatches"][-1]["text"] == "2"
 
 
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])

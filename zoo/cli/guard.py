@@ -20,6 +20,7 @@ INPUTS = (
     "draft_file",
     "gold",
     "audio",
+    "align",
     "images",
     "voice",
 )

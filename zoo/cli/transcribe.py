@@ -30,7 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("audio", nargs="+", type=Path, metavar="AUDIO", help="a recording's file, or - for stdin")
     about = "write plain text (the default), JSON with word times, or SRT or WebVTT subtitles"
-    add("--format", choices=list(_SUFFIXES), default="text", help=about)
+    add("--format", choices=list(_SUFFIXES), help=about)
+    about = "time the words of this transcript, and write them (by default as SRT)"
+    add("--align", type=Path, metavar="TEXT_FILE", help=about)
     about = "mix the channels (the default), or transcribe each separately, as for a call's sides"
     add("--channels", choices=["mix", "separate"], default="mix", help=about)
     about = "read this audio track: its number, from 1, or language (default: the file's default)"
@@ -49,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Exits with 1 if a recording is unreadable, cut short or damaged, after doing all the rest."""
+    arguments.format = _format(arguments)
     layout = given_layout(arguments, arguments.format in _SUBTITLES)
     _check_flags(arguments)
     speaker = _speaker(arguments)
@@ -60,7 +63,11 @@ def run(arguments: argparse.Namespace) -> None:
 def output_path(arguments: argparse.Namespace, recording: Path) -> Path:
     """Returns the file in `--output_dir` that gets this recording's transcript."""
     stem = "stdin" if str(recording) == "-" else recording.stem
-    return arguments.output_dir / (stem + _SUFFIXES[arguments.format])
+    return arguments.output_dir / (stem + _SUFFIXES[_format(arguments)])
+
+
+def _format(arguments: argparse.Namespace) -> str:
+    return arguments.format or ("srt" if arguments.align else "text")
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:
@@ -96,7 +103,8 @@ def _results(arguments: argparse.Namespace, recordings: Sequence[Path], streamin
         track=arguments.track,
         timestamps=arguments.format != "text" or bool(arguments.speak),
         word_timestamps=arguments.word_timestamps,
-        progress=not (streaming and sys.stdout.isatty()),
+        align=arguments.align,
+        progress=bool(arguments.align) or not (streaming and sys.stdout.isatty()),
     )
 
 
