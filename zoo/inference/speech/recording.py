@@ -11,7 +11,7 @@ from zoo.data.audio.containers import clock
 from zoo.data.audio.read import SAMPLE_RATE, Audio, name_of, stream_channels
 from zoo.data.audio.tracks import Track
 from zoo.inference.drafts import DraftStats
-from zoo.inference.speech.retries import Languages
+from zoo.inference.speech.languages import Languages
 from zoo.inference.speech.transcript import Segment, Transcript
 from zoo.inference.speech.vad import FRAME_SECONDS
 from zoo.inference.speech.windows import Window, WindowCutter
@@ -26,7 +26,7 @@ class Recording:
 
     Attributes:
         seconds: how much audio has been read.
-        languages: the language history of each channel.
+        languages: what settles the language of each channel.
     """
 
     def __init__(
@@ -80,7 +80,8 @@ class Recording:
     def settle(self) -> list[Segment]:
         """Returns the new segments that no later one can precede. Call it only after adding the
         segments of every window yielded so far."""
-        waiting = (window.times(0, 1)[0] for window, _ in self._pending)
+        held = [attempt.window for known in self.languages.values() for attempt in known.held]
+        waiting = (window.times(0, 1)[0] for window in [*held, *(x for x, _ in self._pending)])
         until = min([*waiting, *(x.settled_until for x in self._cutters)], default=np.inf)
         in_order = sorted(self._unsettled, key=lambda segment: segment.start)
         settled = [x for x in in_order if x.start < until or not self._separate]

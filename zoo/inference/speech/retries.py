@@ -14,6 +14,7 @@ from zoo.decoding.program import Row, Search
 from zoo.inference.drafts import drafted
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.search import best_outputs, with_fallback
+from zoo.inference.speech.languages import SURE, Languages
 from zoo.inference.speech.vad import FRAME, frames_in
 from zoo.inference.speech.windows import Window
 from zoo.inference.speech.word_times import even_starts, token_starts
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 _WORDLESS = frames_in(1.5)  # No token takes this much speech to say.
 _SHORTEST_HALVED = frames_in(6)
 _MOST_SPLITS = 3
-_SURE = 0.85  # the probability at which a language counts as certain
 
 
 class Attempt(NamedTuple):
@@ -42,23 +42,6 @@ class Attempt(NamedTuple):
     gaps: list[tuple[int, int]]
     language: str | None
     languages: dict[str, float]
-
-
-class Languages:
-    """Tracks the languages of one channel. A few words or a noise can sound like any language, so a
-    change of language needs a high probability."""
-
-    def __init__(self) -> None:
-        self.heard: set[str] = set()  # the languages detected with certainty
-        self._last: str | None = None
-
-    def choose(self, attempt: Attempt) -> str | None:
-        probabilities, language, last = attempt.languages, attempt.language, self._last
-        if probabilities and language and last:
-            needed = 0.5 if language in self.heard else max(0.4, 10 * probabilities[last])
-            language = language if probabilities[language] > needed else last
-        self._last = language if language in self.heard else last
-        return language
 
 
 class WindowDecoder:
@@ -92,17 +75,20 @@ class WindowDecoder:
 
     def repaired(self, attempt: Attempt, known: Languages, splits: int = 0) -> Iterator[Attempt]:
         """Yields `attempt` or its replacements, and updates its channel's `known` languages."""
-        stretches = self._confident_stretches(attempt)
-        known.heard.update(language for language, _ in stretches)
-        if splits < _MOST_SPLITS:
-            cuts = self._language_cuts(attempt.window, stretches) or self._cuts(attempt)
-            pieces = attempt.window.split(cuts) if cuts else []
-            if len(pieces) > 1:
+        window, may_split = attempt.window, splits < _MOST_SPLITS
+        if may_split:
+            cuts = self._language_cuts(window, self._confident_stretches(attempt))
+            if cuts and len(pieces := window.split(cuts)) > 1:
                 for piece in self.decode(pieces):
                     yield from self.repaired(piece, known, splits + 1)
                 return
         if (language := known.choose(attempt)) != attempt.language:
-            (attempt,) = self.decode([attempt.window], language)
+            (attempt,) = self.decode([window], language)
+        cuts = self._cuts(attempt) if may_split else []
+        if cuts and len(pieces := window.split(cuts)) > 1:
+            for piece in self.decode(pieces, language):
+                yield from self.repaired(piece, known, splits + 1)
+            return
         row = self._row(attempt.window, language)
         (output,) = with_fallback(self._pipeline, self._search, [row], self._run, [attempt.output])
         yield attempt if output is attempt.output else self._attempt(attempt.window, output)
@@ -158,7 +144,7 @@ class WindowDecoder:
             size = self._config.max_samples // FRAME // len(stretches)
             for number, probabilities in enumerate(stretches):
                 spoken = np.flatnonzero(attempt.window.speech[number * size :][:size])
-                if probabilities.max() >= _SURE and len(spoken) >= _WORDLESS:
+                if probabilities.max() >= SURE and len(spoken) >= _WORDLESS:
                     middle = number * size + int(np.median(spoken))
                     confident.append((self._prompter.codes[probabilities.argmax()], middle))
         return confident

@@ -23,7 +23,7 @@ from zoo.inference.speech import segments as segmenting
 from zoo.inference.speech.alignment.aligner import aligned_results
 from zoo.inference.speech.program import SpeechPrograms
 from zoo.inference.speech.recording import Recording
-from zoo.inference.speech.retries import WindowDecoder
+from zoo.inference.speech.retries import Attempt, WindowDecoder
 from zoo.inference.speech.transcript import Segment, Transcript
 from zoo.inference.speech.tts import speaker_for
 from zoo.inference.speech.vad import FRAME, frames_in
@@ -169,6 +169,8 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
             while (batch := list(itertools.islice(windows, next(sizes)))) or queue:
                 self._add_segments(batch, decoder, run)
                 while queue:
+                    if queue[0].done:
+                        self._finish_languages(queue[0], decoder, run)
                     settled = queue[0].settle()
                     if with_segments:
                         yield from settled
@@ -213,16 +215,37 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
     def _add_segments(
         self, batch: list[_Queued], decoder: WindowDecoder, run: SpeechOptions
     ) -> None:
-        processor = self.stored.processor
         attempts = decoder.decode([window for _, window, _ in batch])
-        for (recording, window, channel), first in zip(batch, attempts, strict=True):
-            by_sentence = run.timestamps or run.word_timestamps or not window.whole
-            for attempt in decoder.repaired(first, recording.languages[channel]):
-                recording.add(segmenting.segments(attempt, processor, by_sentence, channel))
-                stats = DraftStats.of(attempt.output.details)
-                recording.draft_stats = recording.draft_stats.plus(stats)
-                for message in segmenting.warnings(attempt):
-                    recording.warn(message, channel)
+        for (recording, _, channel), attempt in zip(batch, attempts, strict=True):
+            for ready in recording.languages[channel].admit(attempt):
+                self._add_window(recording, channel, ready, decoder, run)
+
+    def _finish_languages(
+        self, recording: Recording, decoder: WindowDecoder, run: SpeechOptions
+    ) -> None:
+        """At a recording's end, adds the windows that still wait for their language."""
+        for channel, languages in recording.languages.items():
+            for attempt in languages.release():
+                self._add_window(recording, channel, attempt, decoder, run)
+            for message in languages.warnings():
+                recording.warn(message, channel)
+
+    def _add_window(
+        self,
+        recording: Recording,
+        channel: int | None,
+        first: Attempt,
+        decoder: WindowDecoder,
+        run: SpeechOptions,
+    ) -> None:
+        processor = self.stored.processor
+        by_sentence = run.timestamps or run.word_timestamps or not first.window.whole
+        for attempt in decoder.repaired(first, recording.languages[channel]):
+            recording.add(segmenting.segments(attempt, processor, by_sentence, channel))
+            stats = DraftStats.of(attempt.output.details)
+            recording.draft_stats = recording.draft_stats.plus(stats)
+            for message in segmenting.warnings(attempt):
+                recording.warn(message, channel)
 
 
 def _recordings(audio: Any, sample_rate: int | None) -> tuple[list[Audio], bool]:
