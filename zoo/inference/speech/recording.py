@@ -13,12 +13,9 @@ from zoo.data.audio.tracks import Track
 from zoo.inference.drafts import DraftStats
 from zoo.inference.speech.languages import Languages
 from zoo.inference.speech.transcript import Segment, Transcript
-from zoo.inference.speech.vad import FRAME_SECONDS
 from zoo.inference.speech.windows import Window, WindowCutter
 
 logger = logging.getLogger(__name__)
-
-_WORTH_A_WARNING = 5  # seconds of loud sound that was skipped as non-speech
 
 
 class Recording:
@@ -57,13 +54,8 @@ class Recording:
         except ZooError as error:
             self.error = error
         for number, cutter in enumerate(self._cutters, start=1):
-            frames, first = cutter.skipped
-            if (seconds := frames * FRAME_SECONDS) >= _WORTH_A_WARNING:
-                self.warn(
-                    f"{seconds:.0f} s of sound, first at {clock(first * FRAME_SECONDS)}, were "
-                    "skipped as no speech; if that is wrong, use --no_vad",
-                    number if self._separate else None,
-                )
+            for message in cutter.warnings():
+                self.warn(message, number if self._separate else None)
         self._cutters, self.done = [], True
 
     def warn(self, message: str, channel: int | None = None) -> None:

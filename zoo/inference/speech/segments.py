@@ -66,6 +66,8 @@ def warnings(attempt: Attempt) -> Iterator[str]:
         yield f"the text {whole} stops at the length limit"
     if not (output.looping or output.at_limit):
         yield from (f"the speech {span(*gap)} got no words" for gap in attempt.gaps)
+    if not (output.text or attempt.gaps) and window.probably_speech:
+        yield f"the speech {whole} got no words"
 
 
 def _ends_segment(word: Word, following: Word, by_sentence: bool) -> bool:

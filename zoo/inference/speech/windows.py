@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from zoo.data.audio.containers import clock
 from zoo.inference.speech.vad import FRAME, FRAME_SECONDS, SPEECH, Frame, VoiceDetector, frames_in
 
 LONG_PAUSE = frames_in(2)  # Models lose their place in longer pauses, so those are shortened.
@@ -14,6 +15,11 @@ _SHORTEST_SPEECH = 3  # frames
 _LOUD = 0.01  # -40 dB
 _FAINT = 1 / 8  # of the window's loudest speech; models skip a sentence below this
 _FAINT_WINDOW = 0.004  # Models mishear a window that never gets louder.
+_SILENT = 0.001  # -60 dB
+_WORTH_A_WARNING = frames_in(5)  # of loud sound that was skipped as non-speech
+# A voice is background if it is both 31.6 dB below the main speech and within 18 dB of the noise.
+_BELOW_SPEECH, _ABOVE_NOISE = 1 / 38, 8
+_SECOND = frames_in(1)
 
 
 class Window:
@@ -21,6 +27,7 @@ class Window:
 
     Attributes:
         detected: voice activity detection was used; otherwise speech is found by loudness.
+        levels: the root mean square of each frame, as it was recorded.
         runs: the stretches of speech, as `[start, end)` in this window's frames.
         whole: this is its recording's only window.
     """
@@ -28,14 +35,14 @@ class Window:
     def __init__(self, frames: Sequence[Frame], detected: bool, whole: bool = False) -> None:
         self.frames, self.detected, self.whole = frames, detected, whole
         self._probabilities = np.array([frame.probability for frame in frames])
-        levels = np.array([frame.level for frame in frames])
+        self.levels = levels = np.array([frame.level for frame in frames])
         mask = self._probabilities >= SPEECH if detected else levels > 0.03 * levels.max()
         self.runs = _runs(_with_onsets(mask, levels) if detected else mask)
         self.speech = np.zeros(len(frames), bool)
         for start, end in self.runs:
             self.speech[start:end] = True
         self._gains = _gains(levels, self.speech & detected)
-        self._levels = levels * self._gains / max((levels * self._gains).max(), 1e-5)
+        self._loudness = levels * self._gains / max((levels * self._gains).max(), 1e-5)
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -53,6 +60,11 @@ class Window:
     def surely_speech(self) -> bool:
         return self.detected and (self._probabilities > 0.9).sum() >= frames_in(0.4)
 
+    @property
+    def probably_speech(self) -> bool:
+        """Unlike `surely_speech`, this holds for one short word."""
+        return self.detected and (self.whole or self._probabilities.max() > 0.9)
+
     def times(self, start: int, end: int) -> tuple[float, float]:
         """Returns the start and end of frames `[start, end)`, in seconds into the recording."""
         first, last = self.frames[start], self.frames[end - 1]
@@ -62,7 +74,7 @@ class Window:
 
     def activity(self) -> np.ndarray:
         """Returns a score for each frame, which is lowest in the middle of long, quiet pauses."""
-        return _smooth(self._probabilities + self._levels, 25) + 2 * _smooth(self._levels, 7)
+        return _smooth(self._probabilities + self._loudness, 25) + 2 * _smooth(self._loudness, 7)
 
     def pause_in(self, start: int, end: int) -> int:
         """Returns the best frame to cut at in `[start, end)`."""
@@ -83,7 +95,7 @@ class WindowCutter:
 
     A pause of `patience` frames ends a window early. If `lenient`, a clip that fits one window is
     yielded even with no speech detected, unless it is a steady hiss or hum: a model may have been
-    trained on other sounds.
+    trained on other sounds. Voices in the background are left out, as pauses are.
 
     Attributes:
         skipped: how many loud frames were dropped as non-speech, and the number of the first.
@@ -99,6 +111,10 @@ class WindowCutter:
         self._next = 0  # the number of the next frame
         self._emitted = 0  # windows so far
         self.skipped = (0, 0)
+        self._background = (0, 0)  # the same, for speech that was dropped as background
+        self._speech_levels = np.zeros(0)  # those of the last window with a second of speech
+        self._lenient = lenient
+        self._has_sound = self._found_nothing = False
 
     @property
     def settled_until(self) -> float:
@@ -111,6 +127,7 @@ class WindowCutter:
         for frame in self._detector.push(samples, last):
             self._next = frame.number + 1
             self._pause.append(frame)
+            self._has_sound |= frame.level > _SILENT
             fits = self._next <= self._size and not self._emitted
             self._clip = [*self._clip, frame] if fits and self._clip is not None else None
             if frame.probability >= SPEECH:
@@ -131,6 +148,22 @@ class WindowCutter:
                 self.skipped = (0, 0)
                 if (window := Window(self._clip, detected=False, whole=True)).runs:
                     yield window
+            self._found_nothing = self._has_sound and not (self._emitted or self._lenient)
+
+    def warnings(self) -> Iterator[str]:
+        """Yields a warning for each kind of sound that was left out, and that may hold words."""
+
+        def amount(what: str, frames: int, first: int) -> str:
+            seconds = max(round(frames * FRAME_SECONDS), 1)
+            return f"{seconds} s of {what}, first at {clock(first * FRAME_SECONDS)}, were skipped"
+
+        if self.skipped[0] >= _WORTH_A_WARNING:
+            yield f"{amount('sound', *self.skipped)} as no speech; if that is wrong, use --no_vad"
+        elif self._found_nothing:
+            yield "no speech was found; if that is wrong, use --no_vad"
+        if self._background[0]:
+            skipped = amount("very faint speech", *self._background)
+            yield f"{skipped} as background; to keep it, transcribe that part alone"
 
     def _finish(self, last: bool) -> Iterator[Window]:
         if self._kept:
@@ -149,14 +182,65 @@ class WindowCutter:
     def _emit(self, count: int, whole: bool = False) -> Iterator[Window]:
         window = Window(self._kept[:count], self._detect, whole)
         self._kept = self._kept[count:]
+        if self._detect:
+            window = self._without_background(window)
         if window.runs:
             self._emitted += 1
             yield window
 
+    def _without_background(self, window: Window) -> Window:
+        """Turns each stretch of background voices into a shortened pause."""
+        frames = list(window.frames)
+        stretches = _background_stretches(window, self._speech_levels)
+        for start, end in stretches:
+            self._skip(frames[start + _MARGIN : end - _MARGIN])
+            if window.part(start, end).surely_speech:
+                spoken = start + np.flatnonzero(window.speech[start:end])
+                self._background = _counted(self._background, [frames[i] for i in spoken])
+        for start, end in reversed(stretches):
+            margins = frames[start : start + _MARGIN] + frames[end - _MARGIN : end]
+            frames[start:end] = [frame._replace(probability=0.0) for frame in margins]
+        if stretches:
+            window = Window(frames, window.detected, window.whole)
+        if window.speech.sum() >= _SECOND:
+            self._speech_levels = window.levels[window.speech]
+        return window
+
     def _skip(self, frames: list[Frame]) -> None:
-        if loud := [frame.number for frame in frames if frame.level > _LOUD]:
-            count, first = self.skipped
-            self.skipped = (count + len(loud), first if count else loud[0])
+        if loud := [frame for frame in frames if frame.level > _LOUD]:
+            self.skipped = _counted(self.skipped, loud)
+
+
+def _counted(so_far: tuple[int, int], frames: list[Frame]) -> tuple[int, int]:
+    """Adds `frames` to a count of frames, and keeps the number of the first."""
+    count, first = so_far
+    return count + len(frames), min(first, frames[0].number) if count else frames[0].number
+
+
+def _background_stretches(window: Window, earlier: np.ndarray) -> list[tuple[int, int]]:
+    """Returns the long pauses of the main speech that hold only background voices, such as another
+    speaker's in a headset. Amplified, those give invented words. `earlier` are the levels of the
+    speech before this window."""
+    levels = window.levels
+    spoken = np.sort(np.concatenate([earlier, levels[window.speech]]))
+    if len(spoken) < _SECOND:
+        return []
+    loud = spoken[-_SECOND]  # A bang or a cough is too short to set this level.
+    main_runs = [(start, end) for start, end in window.runs if levels[start:end].max() > loud / 10]
+    main = np.concatenate([earlier, *(levels[start:end] for start, end in main_runs)])
+    edges = [0, *itertools.chain(*main_runs), len(window)]
+    stretches = []
+    for start, end in zip(edges[::2], edges[1::2], strict=True):
+        faint = levels[start:end][window.speech[start:end]]
+        if end - start > LONG_PAUSE and len(faint):
+            noise = np.percentile(levels[start:end], 5)
+            if _rms(faint) < min(_BELOW_SPEECH * _rms(main), _ABOVE_NOISE * noise):
+                stretches.append((start, end))
+    return stretches
+
+
+def _rms(levels: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(levels**2)))
 
 
 def _is_steady(frames: list[Frame]) -> bool:
