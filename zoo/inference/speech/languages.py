@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from zoo.inference.speech.retries import Attempt
 
 SURE = 0.85  # the probability at which a language counts as certain
-_SURE_OF_A_WORD = 0.95  # the same, for less speech than a phrase
-_PHRASE, _SENTENCE = 1.5, 3.0  # seconds of speech
+# For this many seconds of speech, the least probability that is evidence. A sentence needs little,
+# since close relatives such as Hindi and Urdu share theirs.
+_NEEDED = ((3.0, 0.4), (1.5, SURE), (0.0, 0.95))
 _ODDS = 10  # Strong evidence makes one language this many times as likely as another.
+_ODDS_OF_A_GUESS = 4  # A language with less of a lead over the runner-up is warned of.
 _HALF_LIFE = 30  # seconds of speech, after which a window's evidence counts half
 _MOST_HELD_SECONDS, _MOST_HELD_WINDOWS = 30, 8
 
@@ -26,10 +28,12 @@ class Languages:
 
     Attributes:
         held: the first attempts, while they wait.
+        familiar: the languages that were chosen, or certain for a few seconds within a window.
     """
 
     def __init__(self) -> None:
         self.held: list[Attempt] = []
+        self.familiar: set[str] = set()
         self._scores: dict[str, float] = {}  # sums of log-probabilities, weighted by seconds
         self._chosen: dict[str, float] = {}  # the highest probability of each chosen language
         self._certain: set[str] = set()
@@ -39,10 +43,9 @@ class Languages:
         if self._scores or not attempt.languages:
             return [attempt]
         self.held.append(attempt)
-        runner_up = sorted(attempt.languages.values())[-2:][0]
         is_full = len(self.held) >= _MOST_HELD_WINDOWS
         is_full |= sum(map(_seconds, self.held)) >= _MOST_HELD_SECONDS
-        return self.release() if is_full or _is_strong(attempt, runner_up) else []
+        return self.release() if is_full or _is_strong(attempt, _runner_up(attempt)) else []
 
     def release(self) -> list["Attempt"]:
         """Settles the first language on the held attempts together, and returns them."""
@@ -55,15 +58,17 @@ class Languages:
         """Returns the language in which to decode this attempt's window."""
         if not attempt.languages:
             return attempt.language
-        scores, likeliest = self._scores, _best(attempt.languages)
-        if scores and self._is_change(attempt):
+        scores = self._scores
+        if scores and (new := self._change(attempt)):
             # The new language takes over the old one's lead, so it is as hard to displace.
-            current = _best(scores)
-            scores[likeliest], scores[current] = scores[current], scores[likeliest]
+            old = _best(scores)
+            scores[new], scores[old] = scores[old], scores[new]
         self._count(attempt)
         language = _best(scores)
         self._chosen[language] = max(self._chosen.get(language, 0), attempt.languages[language])
-        if language == likeliest and _is_sure(attempt):
+        self.familiar.add(language)
+        is_clear = _leads(attempt, _runner_up(attempt), _ODDS_OF_A_GUESS)
+        if is_clear and language == _best(attempt.languages):
             self._certain.add(language)
         return language
 
@@ -76,11 +81,13 @@ class Languages:
                     f"{probability:.2f}; if that is wrong, use --language"
                 )
 
-    def _is_change(self, attempt: "Attempt") -> bool:
-        probabilities, likeliest = attempt.languages, _best(attempt.languages)
-        # Speakers who have changed language once are likely to change back.
-        is_return = likeliest in self._chosen and probabilities[likeliest] > 0.5
-        return is_return or _is_strong(attempt, probabilities[_best(self._scores)])
+    def _change(self, attempt: "Attempt") -> str | None:
+        """Returns the language that this attempt is evidence enough for, whatever came before."""
+        probabilities, familiar = attempt.languages, self.familiar
+        # Speakers are more likely to change back to a language than to a new one.
+        new = _best({x: p * (_ODDS if x in familiar else 1) for x, p in probabilities.items()})
+        is_return = new in familiar and probabilities[new] > 0.5
+        return new if is_return or _is_strong(attempt, probabilities[_best(self._scores)]) else None
 
     def _count(self, attempt: "Attempt") -> None:
         seconds = _seconds(attempt)
@@ -91,17 +98,20 @@ class Languages:
 
 
 def _is_strong(attempt: "Attempt", rival: float) -> bool:
-    """Whether the attempt's likeliest language rules out one whose probability is `rival`."""
-    probability = max(attempt.languages.values())
-    # Close relatives, such as Hindi and Urdu, share their probability, so neither is ever sure.
-    is_likely = probability > 0.4 and _seconds(attempt) >= _SENTENCE
-    has_words = bool(attempt.output.text)
-    return has_words and probability > _ODDS * rival and (is_likely or _is_sure(attempt))
+    """Whether the attempt rules out a language whose probability is `rival`. Noise never does."""
+    return bool(attempt.output.text) and _leads(attempt, rival, _ODDS)
 
 
-def _is_sure(attempt: "Attempt") -> bool:
-    needed = SURE if _seconds(attempt) >= _PHRASE else _SURE_OF_A_WORD
-    return max(attempt.languages.values()) >= needed
+def _leads(attempt: "Attempt", rival: float, odds: float) -> bool:
+    """Whether the attempt's likeliest language has `odds` times the probability `rival`, and is
+    likely enough for so much speech."""
+    probability, seconds = max(attempt.languages.values()), _seconds(attempt)
+    needed = next(least for shortest, least in _NEEDED if seconds >= shortest)
+    return probability >= max(needed, odds * rival)
+
+
+def _runner_up(attempt: "Attempt") -> float:
+    return sorted([0, *attempt.languages.values()])[-2]
 
 
 def _seconds(attempt: "Attempt") -> float:

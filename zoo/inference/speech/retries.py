@@ -76,12 +76,13 @@ class WindowDecoder:
     def repaired(self, attempt: Attempt, known: Languages, splits: int = 0) -> Iterator[Attempt]:
         """Yields `attempt` or its replacements, and updates its channel's `known` languages."""
         window, may_split = attempt.window, splits < _MOST_SPLITS
-        if may_split:
-            cuts = self._language_cuts(window, self._confident_stretches(attempt))
-            if cuts and len(pieces := window.split(cuts)) > 1:
-                for piece in self.decode(pieces):
-                    yield from self.repaired(piece, known, splits + 1)
-                return
+        stretches = self._confident_stretches(attempt)
+        known.familiar.update(language for language, _ in stretches)
+        cuts = self._language_cuts(window, stretches) if may_split else []
+        if cuts and len(pieces := window.split(cuts)) > 1:
+            for piece in self.decode(pieces):
+                yield from self.repaired(piece, known, splits + 1)
+            return
         if (language := known.choose(attempt)) != attempt.language:
             (attempt,) = self.decode([window], language)
         cuts = self._cuts(attempt) if may_split else []
