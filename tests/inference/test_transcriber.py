@@ -84,6 +84,15 @@ def test_the_bundled_model_reaches_12_percent(an4):
     assert evaluate_speech(an4, read_clips(shared("data/speech/an4/test.tsv")))["wer"] <= 12
 
 
+def test_word_times_that_are_estimates_come_with_a_warning(an4):
+    path = shared("data/speech/an4/train/an251-fash-b.flac")
+    (transcript,) = an4.transcribe(path, word_timestamps=True)
+    (word,) = transcript.segments[0].words
+    assert word.text == "yes"
+    assert 0 < word.start < word.end <= 1
+    assert transcript.warnings[0].startswith("word times are estimates")
+
+
 def test_xla_hears_the_same(an4):
     paths = [clip.path for clip in read_clips(shared("data/speech/an4/test.tsv"))[:3]]
     texts = an4(paths, engine="graph")
@@ -107,7 +116,6 @@ def test_long_audio_is_cut_at_pauses(an4):
         ("whisper", {"ctc_weight": 0.5}, "no CTC head"),
         ("whisper", {"sample_rate": None}, "needs its rate"),
         ("an4", {"task": "translate"}, "multilingual model"),
-        ("an4", {"word_timestamps": True}, "lists its alignment heads"),
         ("an4", {"prefix": "a"}, "no option 'prefix'"),
     ],
 )

@@ -46,7 +46,8 @@ class SpeechOptions(RunOptions):
         track: an audio track's number, from 1, or its language; by default the one the file marks.
         no_vad: turn voice activity detection off, and decode all of the audio.
         timestamps: split even a short clip into sentences.
-        word_timestamps: as `timestamps`, but refuse a model that can only estimate word times.
+        word_timestamps: time each word, in `Segment.words`. It implies `timestamps`, and warns if
+            the model can only estimate the times.
     """
 
     batch_size: int = bounded(8, 1, 256)
@@ -190,9 +191,6 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
             self.engine.programs.check_drafting(stored.decoding)
         if stored.decoding.n_best > 1:
             raise ZooError("n_best does not apply to speech")
-        has_times = processor.prompter.heads(processor.config) or processor.config.is_encoder_only
-        if run.word_timestamps and not has_times:
-            raise ZooError("word_timestamps needs a model that lists its alignment heads")
         return with_language(stored, run.language), run
 
     def _windows(
@@ -208,9 +206,15 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
         for audio in recordings:
             recording = Recording(audio, run.channels == "separate", cutter, run.track)
             queue.append(recording)
-            for caveat in self.stored.processor.prompter.caveats(run.task):
+            for caveat in self._caveats(run):
                 recording.warn(caveat)
             yield from ((recording, window, channel) for window, channel in recording.windows())
+
+    def _caveats(self, run: SpeechOptions) -> Iterator[str]:
+        prompter, config = self.stored.processor.prompter, self.stored.processor.config
+        yield from prompter.caveats(run.task)
+        if run.word_timestamps and not (prompter.heads(config) or config.is_encoder_only):
+            yield "word times are estimates: this model's words are spread evenly over the speech"
 
     def _add_segments(
         self, batch: list[_Queued], decoder: WindowDecoder, run: SpeechOptions
