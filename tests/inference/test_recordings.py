@@ -69,14 +69,72 @@ def test_without_a_detector_windows_hold_every_sample_once(seed):
     assert np.array_equal(kept, sound[: len(kept)])
 
 
+def meeting(name):
+    return read_audio(shared(f"data/speech/meetings/{name}.flac"))
+
+
+def cut(*parts):
+    """Returns the times of the frames that a model would get as speech, and the warnings."""
+    cutter = WindowCutter(30 * RATE // FRAME, 10 * RATE // FRAME, True, False)
+    windows = cutter.push(np.concatenate(parts).astype("float32"), last=True)
+    numbers = [x.frames[i].number for x in windows for i in np.flatnonzero(x.speech)]
+    return np.array(numbers) * FRAME / RATE, list(cutter.warnings())
+
+
+@pytest.mark.parametrize("gain", [0.1, 1, 10])
+def test_background_voices_are_skipped_with_a_warning_at_any_volume(gain):
+    times, (warning,) = cut(gain * meeting("trn04"))
+    assert times[0] == pytest.approx(14.03, abs=0.2)  # where the labelled speech starts
+    assert "very faint speech, first at 0:05.0" in warning
+
+
+def test_background_voices_are_skipped_in_a_later_window_but_heard_alone():
+    background, main = np.split(meeting("trn04"), [round(13.8 * RATE)])
+    assert cut(main, silence(11), background)[0].max() < len(main) / RATE + 0.1
+    assert len(cut(background)[0]) > 5 * RATE / FRAME
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_speaker_30_db_quieter_is_no_background_even_in_noise(seed):
+    random = np.random.default_rng(seed)
+    loud, quiet = (meeting(x)[14 * RATE :] for x in random.permutation(["trn03", "trn06"]))
+    quiet = quiet[random.integers(10 * RATE) :][: 6 * RATE]
+    quiet = quiet * loud.std() / quiet.std() * 10 ** (-30 / 20)
+    sound = np.concatenate([quiet, silence(0.5), loud])
+    times, warnings = cut(sound + silence(len(sound) / RATE, quiet.std() / 4))
+    assert (times < 6).sum() > 4 * RATE / FRAME
+    assert not warnings
+
+
+def test_a_short_sound_that_is_taken_for_no_speech_is_warned_of_but_silence_is_not():
+    assert cut(silence(0.5, 0.05))[1] == ["no speech was found; if that is wrong, use --no_vad"]
+    assert not cut(silence(0.5))[1]
+
+
+def test_a_meeting_has_no_words_before_its_speech(model):
+    found = transcribe(model, meeting("trn04"))
+    assert found.segments[0].start > 14
+    assert {x.language for x in found.segments} == {"en"}
+    assert "until I finish writing" in found.text
+
+
+def test_one_unclear_word_is_warned_of(model):
+    path = shared("data/speech/fsdd/audio/0_nicolas_0.wav")
+    (found,) = model.transcribe(path)
+    assert "use --language" in found.warnings[-1]
+    assert found.text or "got no words" in found.warnings[0]
+    assert "--language" not in " ".join(model.transcribe(path, language="en")[0].warnings)
+
+
 def test_no_text_comes_before_the_speech(model):
     found = transcribe(model, silence(10), silence(22, 0.002), english(2))
     assert (plain_words(found.text), found.language) == ("in being comparatively modern", "en")
     assert found.segments[0].start == pytest.approx(32, abs=0.3)
 
 
-def test_a_faint_sentence_is_heard(model):
-    faint = english(11) * 10 ** (-25 / 20)
+@pytest.mark.parametrize("decibels", [25, 30])
+def test_a_faint_sentence_is_heard(model, decibels):
+    faint = english(11) * 10 ** (-decibels / 20)
     assert (
         "first importance that the letter" in transcribe(model, english(9), faint, english(6)).text
     )
@@ -96,6 +154,15 @@ def test_each_segment_has_its_own_language(model):
     assert {x.language for x in found.segments if x.end < 29.7} == {"en"}
     assert {x.language for x in found.segments if x.end > 29.7} == {"fr"}
     assert "mot de passe" in found.text
+
+
+def test_a_change_is_followed_in_a_window_that_mixes_languages(whisper):
+    by_length = sorted(clips("asterisk_fr"), key=lambda clip: clip.seconds)
+    french, pause = [read_audio(clip.path) for clip in by_length[:5]], silence(0.5)
+    first = [english(4), pause, french[0], silence(0.3), french[2], pause]
+    found = transcribe(whisper, *first, english(6), pause, french[1], french[4])
+    assert "block books" in found.text
+    assert "Le responsable" in found.text
 
 
 def test_cues_and_words_lie_on_their_sound(model):
