@@ -41,6 +41,17 @@ def test_formats_and_files(command, clip, tmp_path):
     assert (tmp_path / "an251-fash-b.srt").read_text() == f"1\n{span}\nyes\n\n"
 
 
+def test_word_timestamps_turns_word_times_on(command, clip, tmp_path):
+    arguments = ["transcribe", "--model", "an4", "--word_timestamps", clip]
+    (word,) = json.loads(command(*arguments))["segments"][0]["words"]
+    assert word["text"] == "yes"
+    assert 0 < word["start"] < word["end"]
+    assert command(*arguments, "--output_dir", tmp_path).endswith(".json\n")
+    assert "-->" in command(*arguments, "--format", "srt")
+    with pytest.raises(SystemExit, match="plain text has no times"):
+        command(*arguments, "--format", "text")
+
+
 def test_standard_input_is_a_recording(command, clip, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(clip.read_bytes())))
     assert command("transcribe", "--model", "an4", "-") == "yes\n"

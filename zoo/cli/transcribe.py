@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--channels", choices=["mix", "separate"], default="mix", help=about)
     about = "read this audio track: its number, from 1, or language (default: the file's default)"
     add("--track", metavar="N|LANGUAGE", help=about)
-    about = "with --format json: refuse a model that can only estimate the times of words"
+    about = "give each word its times; with no --format, the output is JSON"
     add("--word_timestamps", action="store_true", help=about)
     about = "write one transcript for each recording into this folder; a second run resumes"
     add("--output_dir", type=Path, help=about)
@@ -67,12 +67,16 @@ def output_path(arguments: argparse.Namespace, recording: Path) -> Path:
 
 
 def _format(arguments: argparse.Namespace) -> str:
-    return arguments.format or ("srt" if arguments.align else "text")
+    if arguments.format:
+        return arguments.format
+    if arguments.word_timestamps:
+        return "json"
+    return "srt" if arguments.align else "text"
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:
-    if arguments.word_timestamps and arguments.format != "json":
-        raise ZooError("--word_timestamps needs --format json")
+    if arguments.word_timestamps and arguments.format == "text":
+        raise ZooError("plain text has no times; use --word_timestamps with json, srt or vtt")
     if len(arguments.audio) > 1 and not arguments.output_dir:
         if arguments.format in _SUBTITLES:
             raise ZooError("subtitles for several recordings need --output_dir")
