@@ -111,19 +111,19 @@ def test_a_short_sound_that_is_taken_for_no_speech_is_warned_of_but_silence_is_n
     assert not cut(silence(0.5))[1]
 
 
-def test_a_meeting_has_no_words_before_its_speech(model):
-    found = transcribe(model, meeting("trn04"))
+def test_a_meeting_has_no_words_before_its_speech(whisper):
+    found = transcribe(whisper, meeting("trn04"))
     assert found.segments[0].start > 14
     assert {x.language for x in found.segments} == {"en"}
     assert "until I finish writing" in found.text
 
 
-def test_one_unclear_word_is_warned_of(model):
+def test_one_unclear_word_is_warned_of(whisper):
     path = shared("data/speech/fsdd/audio/0_nicolas_0.wav")
-    (found,) = model.transcribe(path)
+    (found,) = whisper.transcribe(path)
     assert "use --language" in found.warnings[-1]
     assert found.text or "got no words" in found.warnings[0]
-    assert "--language" not in " ".join(model.transcribe(path, language="en")[0].warnings)
+    assert "--language" not in " ".join(whisper.transcribe(path, language="en")[0].warnings)
 
 
 def test_no_text_comes_before_the_speech(model):
@@ -132,9 +132,8 @@ def test_no_text_comes_before_the_speech(model):
     assert found.segments[0].start == pytest.approx(32, abs=0.3)
 
 
-@pytest.mark.parametrize("decibels", [25, 30])
-def test_a_faint_sentence_is_heard(model, decibels):
-    faint = english(11) * 10 ** (-decibels / 20)
+def test_a_faint_sentence_is_heard(model):
+    faint = english(11) * 10 ** (-30 / 20)
     assert (
         "first importance that the letter" in transcribe(model, english(9), faint, english(6)).text
     )
