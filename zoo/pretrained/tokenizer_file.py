@@ -6,7 +6,7 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import Fields
-from zoo.data.tokenizers.base import BaseTokenizer
+from zoo.data.tokenizers.base import RECORDED_IDS, BaseTokenizer
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.data.tokenizers.mapped_pieces import MappedPieces, target_side
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
@@ -17,13 +17,12 @@ logger = logging.getLogger(__name__)
 
 _CLASSES = (Tokenizer, BytePairTokenizer, MappedPieces, WordFeatures, WordPieces)
 TOKENIZERS = {cls.file_name: cls for cls in _CLASSES}
-_FRAME_FIELDS = ("source_start", "source_end", "target_start")
 
 
 def describe(tokenizer: BaseTokenizer) -> dict[str, Any]:
-    frame = {name: list(ids) for name in _FRAME_FIELDS if (ids := getattr(tokenizer, name))}
+    recorded = {name: list(ids) for name in RECORDED_IDS if (ids := getattr(tokenizer, name))}
     digest = hashlib.sha256(tokenizer.proto).hexdigest()
-    return {"file": tokenizer.file_name, "sha256": digest, **frame}
+    return {"file": tokenizer.file_name, "sha256": digest, **recorded}
 
 
 def read(folder: Folder, config: Fields, default: type = Tokenizer) -> Any:
@@ -34,7 +33,7 @@ def read(folder: Folder, config: Fields, default: type = Tokenizer) -> Any:
         tokenizer = kind(folder.read(kind.file_name))
     except RuntimeError:
         raise ZooError(f"{kind.file_name} is not a tokenizer") from None
-    vars(tokenizer).update({name: recorded.get(name, [], list[int]) for name in _FRAME_FIELDS})
+    vars(tokenizer).update({name: recorded.get(name, [], list[int]) for name in RECORDED_IDS})
     return tokenizer
 
 

@@ -1,9 +1,15 @@
 """The interface of every tokenizer, so that no caller needs to ask which kind it has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from types import MappingProxyType
+from typing import TypeVar
 
 from zoo._core.errors import ZooError
+
+# The lists of ids that a model folder records beside the tokenizer's own file.
+RECORDED_IDS = ("source_start", "source_end", "target_start", "added_ids")
+
+Changed = TypeVar("Changed", bound="BaseTokenizer")
 
 
 class BaseTokenizer:
@@ -15,6 +21,7 @@ class BaseTokenizer:
         end_id: the id of the end token, or -1 if there is none.
         source_start, source_end, target_start: tokens that the model reads around every source, and
             before every target.
+        added_ids: the output tokens that `add_tokens` made, whose rows training must not freeze.
         languages: for a multilingual model, the token of each language's code.
         told: whose language `source_start` and `target_start` each name: "source", "target" or "".
         spoken: the language code of each side that has just one language, if it is known.
@@ -28,10 +35,22 @@ class BaseTokenizer:
     source_start: Sequence[int] = ()
     source_end: Sequence[int] = ()
     target_start: Sequence[int] = ()
+    added_ids: Sequence[int] = ()
     languages: Mapping[str, int] = MappingProxyType({})
     told: Sequence[str] = ()
     spoken: Mapping[str, str] = MappingProxyType({})
     target: "TextTokenizer | None" = None
+
+    def _handing_on(self, changed: Changed) -> Changed:
+        """Gives a `changed` tokenizer the ids that its file does not hold."""
+        vars(changed).update({name: getattr(self, name) for name in RECORDED_IDS})
+        return changed
+
+
+def check_not_special(tokens: Sequence[str], special: Container[str]) -> None:
+    for token in tokens:
+        if token in special:
+            raise ZooError(f"{token!r} is one of the model's special tokens; choose another name")
 
 
 class TextTokenizer(BaseTokenizer):
@@ -78,6 +97,10 @@ class TextTokenizer(BaseTokenizer):
     def with_pieces(self, pieces: Sequence[str], byte_fallback: bool = False) -> "TextTokenizer":
         """Returns a tokenizer that never splits these `pieces`."""
         raise ZooError("trees and label sets need a model with a plain SentencePiece vocabulary")
+
+    def with_tokens(self, tokens: Sequence[str]) -> "TextTokenizer":
+        """Returns a tokenizer that reads and writes each of these `tokens` as one token."""
+        raise NotImplementedError
 
     def with_characters(self, characters: Sequence[str]) -> "TextTokenizer":
         """Returns a tokenizer that has a token for each of these `characters`."""

@@ -1,6 +1,7 @@
 """Byte-level BPE, as GPT-2 introduced it."""
 
 import functools
+import itertools
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.lazy import lazy_import
 from zoo._core.validation import Fields
-from zoo.data.tokenizers.base import TextTokenizer
+from zoo.data.tokenizers.base import TextTokenizer, check_not_special
 
 tokenizers = lazy_import("tokenizers")
 
@@ -24,7 +25,7 @@ class BytePairTokenizer(TextTokenizer):
     space = " "
 
     def __init__(self, proto: bytes, added_words: bool = True) -> None:
-        self.proto = proto
+        self.proto, self._takes_words = proto, added_words
         description = Fields.parse(proto, self.file_name)
         added = description.get("added_tokens", [], list[dict])
         words = [x for x in added if added_words and not x.get("special")]
@@ -59,6 +60,18 @@ class BytePairTokenizer(TextTokenizer):
 
     def piece(self, token: int) -> str:
         return self._names.get(token) or self.pieces.decode([token]).replace(" ", "▁")
+
+    def with_tokens(self, tokens: Sequence[str]) -> "BytePairTokenizer":
+        if not self._takes_words:
+            raise ZooError("this model cannot take new tokens: ids after its last mean timestamps")
+        check_not_special(tokens, self.special)
+        described, known = json.loads(self.proto), self.pieces.get_vocab()
+        free_ids = itertools.count(max([*known.values(), *self.special.values()]) + 1)
+        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+        for token in tokens:
+            entry = {"id": known[token] if token in known else next(free_ids), "content": token}
+            described.setdefault("added_tokens", []).append(entry | flags)
+        return self._handing_on(BytePairTokenizer(json.dumps(described).encode()))
 
     @functools.cached_property
     def spellings(self) -> list[bytes]:

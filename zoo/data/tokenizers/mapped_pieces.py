@@ -11,7 +11,7 @@ import sentencepiece
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import Fields
-from zoo.data.tokenizers.base import TextTokenizer
+from zoo.data.tokenizers.base import TextTokenizer, check_not_special
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
 
 
@@ -57,20 +57,12 @@ class MappedPieces(TextTokenizer):
         return [[self._ids.get(piece, self.unknown_id) for piece in pieces] for pieces in split]
 
     def with_characters(self, characters: Sequence[str]) -> "MappedPieces":
-        def grown(old: MappedPieces) -> dict[str, Any]:
-            pieces = [*old.pieces, *(x for x in characters if x not in old.pieces)]
-            splitter = old.splitter and Tokenizer(old.splitter).with_characters(characters).proto
-            return side(pieces, splitter)
+        # A source that has a table of its own stays as it is.
+        return self._grown(characters, source_too=target_side(self).pieces == self.pieces)
 
-        described = json.loads(self.proto)
-        target = target_side(self)
-        if target is not self:
-            described["target"] |= grown(target)
-        if target.pieces == self.pieces:  # Otherwise the source has a table of its own.
-            described |= grown(self)
-        changed = MappedPieces(json.dumps(described).encode())
-        changed.source_start, changed.target_start = self.source_start, self.target_start
-        return changed
+    def with_tokens(self, tokens: Sequence[str]) -> "MappedPieces":
+        check_not_special(tokens, {x[1:] for x in self.pieces if x.startswith("\0")})
+        return self._grown(tokens, source_too=True)
 
     def decode(self, ids: Sequence[int], unknown: str = "") -> str:
         known = (i for i in ids if i < self.size)
@@ -79,6 +71,19 @@ class MappedPieces(TextTokenizer):
 
     def piece(self, token: int) -> str:
         return self.pieces[token].removeprefix("\0")
+
+    def _grown(self, added: Sequence[str], source_too: bool) -> "MappedPieces":
+        def grown(old: MappedPieces) -> dict[str, Any]:
+            known = set(old.pieces)
+            pieces = [*old.pieces, *(x for x in added if x not in known)]
+            return side(pieces, old.splitter and Tokenizer(old.splitter).with_pieces(added).proto)
+
+        described = json.loads(self.proto)
+        if self.target:
+            described["target"] |= grown(self.target)
+        if source_too:
+            described |= grown(self)
+        return self._handing_on(MappedPieces(json.dumps(described).encode()))
 
     def _read(self, described: Fields) -> None:
         self.pieces: list[str] = described.need("pieces", list[str])

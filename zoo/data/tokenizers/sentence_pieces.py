@@ -11,7 +11,7 @@ from typing import Any
 import sentencepiece
 
 from zoo._core.errors import ZooError, first_line
-from zoo.data.tokenizers.base import TextTokenizer
+from zoo.data.tokenizers.base import TextTokenizer, check_not_special
 
 UNKNOWN_SURFACE = " \u2047 "  # how SentencePiece spells its unknown token
 UNITS = {"sentencepiece": "bpe", "character": "char", "word": "word"}  # `Tokenizer.learn`'s kinds
@@ -62,7 +62,7 @@ class Tokenizer(TextTokenizer):
 
         With `byte_fallback` it spells an unknown character in bytes.
         """
-        model = _parsed(self.proto)
+        model = parsed(self.proto)
         kinds = type(model).SentencePiece
         wanted = dict.fromkeys(pieces, kinds.USER_DEFINED)
         if byte_fallback:
@@ -72,21 +72,26 @@ class Tokenizer(TextTokenizer):
         for piece, kind in wanted.items():
             entry = known[piece] if piece in known else model.pieces.add(piece=piece)
             entry.type = kind
-        changed = Tokenizer(model.SerializeToString())
-        changed.source_start, changed.target_start = self.source_start, self.target_start
+        changed = self._handing_on(Tokenizer(model.SerializeToString()))
         for piece in pieces:
             text = piece.lstrip("▁")
             if changed.encode(text)[-1:] != [changed.id_of(piece)]:
-                raise ZooError(f"the label {text!r} cannot be one token; spell it more plainly")
+                raise ZooError(f"{text!r} cannot be one token; spell it more plainly")
         return changed
 
     def with_characters(self, characters: Sequence[str]) -> "Tokenizer":
         """Returns a tokenizer that has a token for each of these `characters`."""
         return self.with_pieces(characters)
 
+    def with_tokens(self, tokens: Sequence[str]) -> "Tokenizer":
+        entries = parsed(self.proto).pieces
+        special = {x.piece for x in entries if x.type in (x.CONTROL, x.UNKNOWN, x.BYTE)}
+        check_not_special(tokens, special)
+        return self.with_pieces([f"▁{x}" for x in tokens] if self.has_whole_words else tokens)
+
     def with_special_tokens(self) -> tuple["Tokenizer", dict[str, int]]:
         """Returns a tokenizer with pad, begin and end tokens, and their ids by config field."""
-        model, pieces = _parsed(self.proto), self._pieces
+        model, pieces = parsed(self.proto), self._pieces
         ids = {"pad_id": pieces.pad_id(), "begin_id": pieces.bos_id(), "end_id": pieces.eos_id()}
         spec, known = model.trainer_spec, {entry.piece for entry in model.pieces}
         for name, field in zip(ids, ("pad_piece", "bos_piece", "eos_piece"), strict=True):
@@ -101,7 +106,7 @@ class Tokenizer(TextTokenizer):
 
     @property
     def has_whole_words(self) -> bool:
-        spec = _parsed(self.proto).trainer_spec
+        spec = parsed(self.proto).trainer_spec
         return spec.model_type == spec.WORD
 
     @functools.cached_property
@@ -165,6 +170,6 @@ def _trained(texts: Iterable[str], seed: int, settings: dict[str, Any]) -> bytes
     return proto.getvalue()
 
 
-def _parsed(proto: bytes) -> Any:
+def parsed(proto: bytes) -> Any:
     schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2")
     return schema.ModelProto.FromString(proto)
