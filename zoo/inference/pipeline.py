@@ -2,13 +2,14 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from zoo._core.errors import ZooError
 from zoo.inference.engine import Engine, RunOptions
 from zoo.inference.litert.model import LiteEngine, LiteModel
+from zoo.pretrained.new_tokens import with_tokens
 from zoo.pretrained.stored import StoredModel
 
 logger = logging.getLogger(__name__)
@@ -66,6 +67,16 @@ class Pipeline(Generic[Stored, Options]):
         self.stored.save(folder, overwrite)
         for name in self.unstorable_options:
             logger.warning("%s does not hold the option %s; give it when you load it", folder, name)
+
+    def add_tokens(self, tokens: str | Iterable[str]) -> None:
+        """Makes each of the `tokens` one token, in the tokenizer and in the network. The network is
+        replaced, with any LoRA merged in, so call this before `compile` or `enable_lora`."""
+        require_keras(self, "add tokens to")
+        if self.has_helper_models:
+            raise ZooError("add the tokens to the model alone, without a draft or a reranker")
+        self.stored = with_tokens(self.stored, tokens)
+        self.tokenizer = self.stored.tokenizer
+        self.engine = self._make_engine(self.stored, {})
 
     def _make_engine(self, stored: StoredModel, helpers: dict[str, Any]) -> Engine:
         if isinstance(stored.model, Engine):  # a LiteRT file with its search baked in
