@@ -85,9 +85,11 @@ class GraphBytePairs(GraphBytePairDecoder):
         names = [re.escape(token["content"]) for token in self._added]
         for token, name in zip(self._added, names, strict=True):
             before, after = (f"[{_SPACES}]*" * token[side] for side in ("lstrip", "rstrip"))
-            text = tf.strings.regex_replace(text, f"{before}({name}){after}", _CUT + rb"\1" + _CUT)
-        if self._parts_digits:
-            text = tf.strings.regex_replace(text, r"\pN", _CUT + rb"\0" + _CUT)
+            if before or after:
+                text = tf.strings.regex_replace(text, f"{before}({name}){after}", r"\1")
+        # One pass, so that neither a digit nor a shorter token is cut out of an added token.
+        if alone := [*names, r"\pN"] if self._parts_digits else names:
+            text = tf.strings.regex_replace(text, "|".join(alone), _CUT + rb"\0" + _CUT)
         # The last space of a run belongs to the next word.
         spaces = f"([{_SPACES}])([{_SPACES}][^{_SPACES}])"
         text = tf.strings.regex_replace(text, spaces, rb"\1" + _CUT + rb"\2")
