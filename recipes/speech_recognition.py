@@ -73,7 +73,8 @@ def main() -> None:
     if FLAGS.freeze_encoder:
         recogniser.model.encoder.trainable = False
     if FLAGS.lora_rank:
-        recogniser.model.enable_lora(FLAGS.lora_rank, tables=FLAGS.add_characters)
+        has_new_tokens = bool(FLAGS.add_characters or recogniser.tokenizer.added_ids)
+        recogniser.model.enable_lora(FLAGS.lora_rank, tables=has_new_tokens)
 
     speeds = data.SPEEDS if FLAGS.speed_perturbation else (1.0,)
     config = recogniser.model.config

@@ -64,7 +64,8 @@ def main() -> None:
     targets = [] if symbols else splits.train.targets
     text_model = training.check_characters(text_model, targets, FLAGS.add_characters)
     if FLAGS.lora_rank:
-        text_model.model.enable_lora(FLAGS.lora_rank, tables=bool(symbols or FLAGS.add_characters))
+        has_new_tokens = bool(symbols or FLAGS.add_characters or text_model.tokenizer.added_ids)
+        text_model.model.enable_lora(FLAGS.lora_rank, tables=has_new_tokens)
 
     examples = training.encode_text(text_model, splits.train)
     pad_id = text_model.model.config.pad_id
