@@ -4,9 +4,9 @@ from typing import Any
 
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer, read_tokenizer_json
-from zoo.pretrained.families import fairseq
-from zoo.pretrained.families.base import Family, card
-from zoo.pretrained.folder import Folder
+from zoo.pretrained.families import exported_tokenizers, fairseq
+from zoo.pretrained.families.base import Family, Files, Writer, card
+from zoo.pretrained.folder import Arrays, Folder
 
 CARD = card("BART", "An encoder-decoder by Lewis et al. 2020")
 _SPECIAL = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
@@ -33,4 +33,23 @@ def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     return {"tokenizer": tokenizer, "decoding": decoding, "card": CARD, "task": task}
 
 
-FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy)
+def _claims(stored: Any) -> bool:
+    return stored.model.config.embedding_norm and isinstance(stored.tokenizer, BytePairTokenizer)
+
+
+def _write(stored: Any, arrays: Arrays) -> Files:
+    config, start = stored.model.config, stored.tokenizer.source_start
+    made = exported_tokenizers.from_byte_pairs(
+        stored.tokenizer, config.vocabulary_size, start, [config.end_id]
+    )
+    tokens = exported_tokenizers.FAIRSEQ_TOKENS | {"mask_token": "<mask>"}
+    tokens = {role: name for role, name in tokens.items() if made.token_to_id(name) is not None}
+    settings = exported_tokenizers.settings(
+        exported_tokenizers.GENERIC, config.max_length, **tokens
+    )
+    files = {"tokenizer.json": made.to_str().encode(), "tokenizer_config.json": settings}
+    return fairseq.write(stored, arrays) | files
+
+
+_WRITER = Writer("BartForConditionalGeneration", _claims, _write)
+FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy, writer=_WRITER)

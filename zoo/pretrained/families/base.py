@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,6 +31,34 @@ FAIRSEQ_NAMES = (
 _ACTIVATIONS = {"gelu_new": "gelu_tanh", "swish": "silu"} | {x: x for x in ("gelu", "relu", "silu")}
 # A tied table is saved under any or all of these names.
 _TIED = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
+# The heads of a PyTorch model, whose names lack the prefix of the rest.
+_HEADS = ("lm_head", "proj_out", "final_logits_bias", "class_labels_classifier", "bbox_predictor")
+
+Files: TypeAlias = dict[str, Any]  # By name: bytes, or a value to write as JSON.
+
+
+class Writer(NamedTuple):
+    """How a stored model becomes one of a family's checkpoints again.
+
+    Attributes:
+        architecture: the name of the model's class in transformers.
+        claims: whether a stored model looks like one of the family. It may be loose, since the
+            exporter reads the result back, and refuses it if the architecture has changed.
+        write: given the stored model and its arrays under their names, undoes `Family.tidy` in
+            place, and returns the other files. It may raise `UnsupportedError`.
+        prefix: starts the name of each weight, other than those of the heads.
+    """
+
+    architecture: str
+    claims: Callable[[Any], bool]
+    write: Callable[[Any, Arrays], Files]
+    prefix: str = "model."
+
+    def prefixed(self, arrays: Arrays) -> Arrays:
+        return {
+            name if name.startswith(_HEADS) else self.prefix + name: array
+            for name, array in arrays.items()
+        }
 
 
 class Family(NamedTuple):
@@ -43,6 +71,7 @@ class Family(NamedTuple):
         tidy: changes the checkpoint's arrays in place, where renaming is not enough.
         restore: replaces `parts` for one of our folders, given its section named after the family.
         kind: the key of its models' kind in `zoo.kinds.MODULES`.
+        writer: exports its models to transformers.
     """
 
     config: Callable[[Folder, Fields], dict[str, Any]]
@@ -51,6 +80,7 @@ class Family(NamedTuple):
     tidy: Callable[[Arrays], None] = lambda arrays: None
     restore: Callable[[Folder, Fields], dict[str, Any]] | None = None
     kind: str = "text"
+    writer: Writer | None = None
 
     def their_name(self, name: str) -> str:
         for pattern, replacement in self.names:
@@ -86,6 +116,10 @@ class Family(NamedTuple):
             renamed[ours] = LazyArray(shape, read)
         return renamed
 
+    def their_arrays(self, arrays: Arrays) -> Arrays:
+        """Returns our arrays under their names and in their layout: the inverse of `renamed`."""
+        return {self.their_name(name): _in_their_layout(name, x) for name, x in arrays.items()}
+
 
 def card(name: str, what: str) -> str:
     terms = "That checkpoint's page gives its training data and its terms."
@@ -98,11 +132,25 @@ def activation(name: str) -> str:
     return _ACTIVATIONS[name]
 
 
+def their_activation(name: str) -> str:
+    return {"gelu_tanh": "gelu_new"}.get(name, name)
+
+
 def shared_size(hf_config: Fields, name: str) -> int:
     """Reads a size that the encoder and the decoder must share, since our config has only one."""
     if hf_config.need(f"encoder_{name}") != hf_config.need(f"decoder_{name}"):
         raise UnsupportedError(f"encoder_{name} and decoder_{name} differ")
     return hf_config.need(f"encoder_{name}")
+
+
+def _in_their_layout(name: str, array: np.ndarray) -> np.ndarray:
+    if name.endswith(("query.kernel", "key.kernel", "value.kernel")):
+        array = array.reshape(len(array), -1)  # from [hidden_dim, heads, head_dim]
+    elif name.endswith("output.kernel"):
+        array = array.reshape(-1, array.shape[-1])  # from [heads, head_dim, hidden_dim]
+    elif name.endswith(".bias"):
+        array = array.ravel()
+    return array.T if name.endswith("kernel") else array
 
 
 def _in_our_layout(name: str, stored: Any, shape: tuple[int, ...]) -> np.ndarray:

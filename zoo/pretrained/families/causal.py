@@ -7,8 +7,9 @@ from zoo._core.errors import ZooError
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer, read_tokenizer_json
 from zoo.decoding.options import DecodingOptions
-from zoo.pretrained.families import fairseq
-from zoo.pretrained.families.base import card
+from zoo.pretrained.families import exported_tokenizers, fairseq
+from zoo.pretrained.families.base import Files, card
+from zoo.pretrained.families.generation import search_settings
 from zoo.pretrained.folder import Folder
 
 logger = logging.getLogger(__name__)
@@ -48,6 +49,47 @@ def parts(name: str, folder: Folder, hf_config: Fields, positions: int) -> dict[
         "card": card(name, "A language model"),
         "chat_template": _chat_template(folder),
     }
+
+
+def claims(positions: str, stored: Any) -> bool:
+    config = stored.model.config
+    has_byte_pairs = isinstance(stored.tokenizer, BytePairTokenizer)
+    return config.is_language_model and config.positions == positions and has_byte_pairs
+
+
+def write(stored: Any, fields: dict[str, Any]) -> Files:
+    """Returns a checkpoint's files, given the `fields` of its config that are the family's own."""
+    config, tokenizer, options = stored.model.config, stored.tokenizer, stored.decoding
+    described = Fields.parse(tokenizer.proto, tokenizer.file_name)
+    start = _added_first(described.section("post_processor"), tokenizer)
+    if list(tokenizer.source_start[: len(start)]) != start:
+        start = []
+    made = exported_tokenizers.from_byte_pairs(tokenizer, config.vocabulary_size, start, [])
+    # What fine-tuning put around each source, such as the marks of a chat, is given as text.
+    frame = {"prefix": tokenizer.source_start[len(start) :], "suffix": tokenizer.source_end}
+    texts = {name: made.decode(list(x), skip_special_tokens=False) for name, x in frame.items()}
+    roles = {"bos_token": config.begin_id, "eos_token": config.end_id, "pad_token": config.end_id}
+    ids = {f"{role}_id": token for role, token in roles.items()}
+    longest = {"max_new_tokens": options.max_length}
+    if not options.max_length or options.max_length >= config.max_length - 1:
+        longest = {"max_length": config.max_length}
+    if options.no_repeat_ngram:
+        logger.warning("in transformers, no_repeat_ngram also bans the n-grams of the prompt")
+    files = {
+        "config.json": fields | ids | texts | {"vocab_size": config.vocabulary_size},
+        "generation_config.json": ids | search_settings(options) | longest,
+        "tokenizer.json": made.to_str().encode(),
+        "tokenizer_config.json": exported_tokenizers.settings(
+            exported_tokenizers.GENERIC,
+            config.max_length,
+            **{role: made.id_to_token(token) for role, token in roles.items()},
+            unk_token=made.id_to_token(config.end_id),  # CTranslate2 needs one.
+            padding_side="left",
+        ),
+    }
+    if stored.chat_template:
+        files["chat_template.jinja"] = stored.chat_template.encode()
+    return files
 
 
 def _end_id(hf_config: Fields) -> int:

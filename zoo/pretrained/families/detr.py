@@ -8,7 +8,16 @@ import numpy as np
 
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.validation import Fields
-from zoo.pretrained.families.base import FAIRSEQ_NAMES, Family, activation, card, shared_size
+from zoo.pretrained.families.base import (
+    FAIRSEQ_NAMES,
+    Family,
+    Files,
+    Writer,
+    activation,
+    card,
+    shared_size,
+)
+from zoo.pretrained.families.fairseq import their_sizes
 from zoo.pretrained.folder import Arrays, Folder
 
 NAMES = (
@@ -33,6 +42,13 @@ _RESNET = (
     (r"downsample\.1", "shortcut.bn"),
     (r"\.+convolution\.", ".conv."),
     (r"\.+(normalization|bn)\.", ".norm."),
+)
+# These turn the names of our ResNet's layers into those of transformers' own.
+_THEIR_RESNET = (
+    ("^front_end", "backbone.conv_encoder.model"),
+    ("stem", "embedder.embedder"),
+    (r"stages\.(\d+)", r"encoder.stages.\1.layers"),
+    ("convolutions", "layer"),
 )
 _NORM_EPSILON = 1e-5
 
@@ -114,4 +130,44 @@ def _tidy(arrays: Arrays) -> None:
         arrays[name] = np.swapaxes(np.asarray(arrays[name]), 2, 3)  # `.T` then gives our layout.
 
 
-FAMILY = Family(_config, _parts, NAMES, _tidy, kind="detector")
+def _untidy(arrays: Arrays) -> None:
+    """Gives each convolution of the ResNet a batch norm that only adds its bias."""
+    for name in [name for name, x in arrays.items() if x.ndim == 4]:
+        arrays[name] = np.swapaxes(arrays[name], 2, 3)
+    for name in [x for x in arrays if x.startswith("front_end.") and x.endswith(".bias")]:
+        layer = ours = name.removesuffix(".bias")
+        for pattern, replacement in _THEIR_RESNET:
+            layer = re.sub(pattern, replacement, layer)
+        arrays[f"{layer}.convolution.weight"] = arrays.pop(f"{ours}.weight")
+        bias = arrays[f"{layer}.normalization.bias"] = arrays.pop(name)
+        for part, value in (("weight", 1), ("running_mean", 0), ("running_var", 1 - _NORM_EPSILON)):
+            arrays[f"{layer}.normalization.{part}"] = np.full_like(bias, value)
+
+
+def _write(stored: Any, arrays: Arrays) -> Files:
+    _untidy(arrays)
+    config = stored.model.config
+    depths, widths = zip(*config.stages, strict=True)
+    backbone = {
+        "model_type": "resnet",
+        "embedding_size": config.stem_dim,
+        "depths": depths,
+        "hidden_sizes": widths,
+        "out_features": [f"stage{len(depths)}"],
+    }
+    fields = {
+        "backbone_config": backbone,
+        "num_queries": config.num_slots,
+        "id2label": dict(enumerate(stored.labels)),
+    }
+    processor = {
+        "image_processor_type": "DetrImageProcessor",
+        "size": {"shortest_edge": config.short_side, "longest_edge": config.long_side},
+        "image_mean": config.mean,
+        "image_std": config.deviation,
+    }
+    return {"config.json": their_sizes(config) | fields, "preprocessor_config.json": processor}
+
+
+_WRITER = Writer("DetrForObjectDetection", lambda stored: True, _write)
+FAMILY = Family(_config, _parts, NAMES, _tidy, kind="detector", writer=_WRITER)

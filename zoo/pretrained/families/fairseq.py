@@ -2,13 +2,23 @@
 
 import functools
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from zoo._core.validation import Fields
+from zoo.config import ModelConfig
+from zoo.data.tokenizers.languages import unchosen
 from zoo.decoding.options import DecodingOptions
-from zoo.pretrained.families.base import FAIRSEQ_NAMES, activation, shared_size
+from zoo.pretrained.families.base import (
+    FAIRSEQ_NAMES,
+    Files,
+    activation,
+    shared_size,
+    their_activation,
+)
+from zoo.pretrained.families.generation import encoder_decoder, token_ids
 from zoo.pretrained.folder import Arrays, Folder
 
 logger = logging.getLogger(__name__)
@@ -83,3 +93,56 @@ def tidy(arrays: Arrays, learned_positions: bool = True) -> None:
 
 
 tidy_sinusoidal = functools.partial(tidy, learned_positions=False)
+
+
+def their_sizes(config: Any) -> dict[str, Any]:
+    """Returns the part of a `config.json` that every family with fairseq's layers has."""
+    return {
+        "is_encoder_decoder": True,
+        "d_model": config.hidden_dim,
+        "encoder_layers": config.num_encoder_layers,
+        "decoder_layers": config.num_decoder_layers,
+        "encoder_ffn_dim": config.intermediate_dim,
+        "decoder_ffn_dim": config.intermediate_dim,
+        "encoder_attention_heads": config.num_heads,
+        "decoder_attention_heads": config.num_heads,
+        "activation_function": their_activation(config.activation),
+    }
+
+
+def write(stored: Any, arrays: Arrays, order: Sequence[int] = ()) -> Files:
+    """Undoes `tidy`, and returns the model's config and generation config.
+
+    `order` lists our ids in the order that they are to have there, if that differs.
+    """
+    config: ModelConfig = stored.model.config
+    order = list(order or range(config.vocabulary_size))
+    _untidy(arrays, config, order)
+    ids = token_ids(*map(order.index, (config.pad_id, config.begin_id, config.end_id)))
+    start = stored.tokenizer.target_start
+    is_forced = start and "target" not in unchosen(stored.tokenizer)
+    settings = encoder_decoder(stored, ids, order.index(start[0]) if is_forced else None)
+    fields = {
+        "vocab_size": config.vocabulary_size,
+        "max_position_embeddings": config.max_length,
+        "dropout": config.dropout,
+        "attention_dropout": config.attention_dropout,
+        "scale_embedding": config.scale_embedding,
+        "normalize_before": config.norm_first,  # for CTranslate2
+    }
+    return {"config.json": their_sizes(config) | ids | fields, "generation_config.json": settings}
+
+
+def _untidy(arrays: Arrays, config: ModelConfig, order: list[int]) -> None:
+    bias = arrays.get("final_logits_bias", np.zeros(config.vocabulary_size, "float32"))
+    arrays["final_logits_bias"] = bias[None, order]
+    for name in {"shared.weight", "lm_head.weight"} & arrays.keys():
+        arrays[name] = arrays[name][order]
+    for stack in ("encoder", "decoder"):
+        if (name := f"{stack}.embed_positions.weight") in arrays:
+            arrays[name] = np.pad(arrays[name], [(2, 0), (0, 0)])
+    if config.source_vocabulary_size:
+        arrays["decoder.embed_tokens.weight"] = arrays.pop("shared.weight")
+    elif "lm_head.weight" in arrays:  # transformers then ties none of the tables.
+        for stack in ("encoder", "decoder"):
+            arrays[f"{stack}.embed_tokens.weight"] = arrays["shared.weight"]

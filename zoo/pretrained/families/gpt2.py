@@ -9,7 +9,7 @@ import numpy as np
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
 from zoo.pretrained.families import causal
-from zoo.pretrained.families.base import Family, activation
+from zoo.pretrained.families.base import Family, Files, Writer, activation, their_activation
 from zoo.pretrained.folder import Arrays, Folder
 from zoo.pretrained.weight_files import LazyArray
 
@@ -75,4 +75,30 @@ def _part(array: Any, number: int, count: int) -> np.ndarray:
     return np.array_split(np.asarray(array), count, axis=-1)[number].T
 
 
-FAMILY = Family(_config, _parts, NAMES, _tidy)
+def _write(stored: Any, arrays: Arrays) -> Files:
+    for name in list(arrays):
+        if ".attn.query." in name:
+            parts = [arrays.pop(name.replace("query", x)) for x in ("query", "key", "value")]
+            arrays[name.replace("query", "c_attn")] = np.concatenate(parts).T
+        elif re.search(r"\.c_(proj|fc)\.weight$", name):
+            arrays[name] = arrays[name].T
+    config = stored.model.config
+    fields = {
+        "n_positions": config.max_length,
+        "n_layer": config.num_decoder_layers,
+        "n_embd": config.hidden_dim,
+        "n_inner": config.intermediate_dim,
+        "n_head": config.num_heads,
+        "scale_attn_weights": config.score == "scaled_dot",
+        "activation_function": their_activation(config.activation),
+        "layer_norm_epsilon": config.norm_epsilon,
+        "resid_pdrop": config.dropout,
+        "attn_pdrop": config.attention_dropout,
+    }
+    return causal.write(stored, fields)
+
+
+_WRITER = Writer(
+    "GPT2LMHeadModel", functools.partial(causal.claims, "learned"), _write, "transformer."
+)
+FAMILY = Family(_config, _parts, NAMES, _tidy, writer=_WRITER)

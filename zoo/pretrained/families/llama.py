@@ -1,11 +1,12 @@
 """Llama's architecture (Touvron et al. 2023), which SmolLM2 has, as Hugging Face stores it."""
 
+import functools
 from typing import Any
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
 from zoo.pretrained.families import causal
-from zoo.pretrained.families.base import Family, activation
+from zoo.pretrained.families.base import Family, Files, Writer, activation, their_activation
 from zoo.pretrained.folder import Arrays, Folder
 
 NAMES = (
@@ -60,4 +61,25 @@ def _tidy(arrays: Arrays) -> None:
         del arrays[name]
 
 
-FAMILY = Family(_config, _parts, NAMES, _tidy)
+def _write(stored: Any, arrays: Arrays) -> Files:
+    config = stored.model.config
+    fields = {
+        "max_position_embeddings": config.max_length,
+        "num_hidden_layers": config.num_decoder_layers,
+        "hidden_size": config.hidden_dim,
+        "intermediate_size": config.intermediate_dim,
+        "num_attention_heads": config.num_heads,
+        "num_key_value_heads": config.num_key_value_heads,
+        "head_dim": config.head_dim,
+        "hidden_act": their_activation(config.activation),
+        "attention_bias": config.use_bias,
+        "mlp_bias": config.use_bias,
+        "rms_norm_eps": config.norm_epsilon,
+        "attention_dropout": config.attention_dropout,
+        "rope_theta": config.rotary_wavelength,
+    }
+    return causal.write(stored, fields)
+
+
+_WRITER = Writer("LlamaForCausalLM", functools.partial(causal.claims, "rotary"), _write)
+FAMILY = Family(_config, _parts, NAMES, _tidy, writer=_WRITER)

@@ -3,12 +3,15 @@
 import re
 from typing import Any
 
+import numpy as np
+
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.validation import Fields
-from zoo.pretrained.families import fairseq
-from zoo.pretrained.families.base import Family, card
+from zoo.data.tokenizers.languages import chosen
+from zoo.pretrained.families import exported_tokenizers, fairseq
+from zoo.pretrained.families.base import Family, Files, Writer, card
 from zoo.pretrained.families.vocabularies import fairseq_vocabulary, multilingual
-from zoo.pretrained.folder import Folder
+from zoo.pretrained.folder import Arrays, Folder
 
 _M2M100 = card("M2M100", "A multilingual translator by Fan et al. 2021")
 _NLLB = card("NLLB", "A multilingual translator by the NLLB Team 2022, for non-commercial use")
@@ -52,4 +55,64 @@ def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     }
 
 
-FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy_sinusoidal)
+def _claims(stored: Any) -> bool:
+    return stored.model.config.sinusoids == "halves_inclusive" and bool(stored.tokenizer.told)
+
+
+def _write(stored: Any, arrays: Arrays) -> Files:
+    _fold_output_bias(arrays)
+    if list(stored.tokenizer.languages) == _CODES.split():
+        files = _write_m2m100(stored, arrays)
+    else:
+        files = fairseq.write(stored, arrays)
+        files |= exported_tokenizers.multilingual(stored, "NllbTokenizer", unigram=False)
+    del arrays["final_logits_bias"]
+    return files
+
+
+def _write_m2m100(stored: Any, arrays: Arrays) -> Files:
+    """Their languages must follow the vocabulary, so any added tokens move in front of those."""
+    tokenizer, config = stored.tokenizer, stored.model.config
+    languages = list(tokenizer.languages.values())
+    words = sorted(set(range(tokenizer.size)) - set(languages))
+    spare = range(tokenizer.size, config.vocabulary_size)
+    names = exported_tokenizers.names_of([tokenizer.pieces[x] for x in words], len(words))
+    codes = dict(enumerate(map(tokenizer.piece, languages), start=len(words)))
+    special = {names.index(x): x for x in exported_tokenizers.FAIRSEQ_TOKENS.values()} | codes
+    settings = exported_tokenizers.settings(
+        "M2M100Tokenizer",
+        config.max_length,
+        added_tokens_decoder={i: {"content": x, "special": True} for i, x in special.items()},
+        additional_special_tokens=list(codes.values()),
+        num_madeup_words=len(spare),
+        src_lang=chosen(tokenizer, "source"),
+        tgt_lang=chosen(tokenizer, "target"),
+    )
+    return fairseq.write(stored, arrays, [*words, *languages, *spare]) | {
+        "vocab.json": exported_tokenizers.numbered(names),
+        "sentencepiece.bpe.model": tokenizer.splitter,
+        "tokenizer_config.json": settings,
+    }
+
+
+def _fold_output_bias(arrays: Arrays) -> None:
+    """Moves a bias that fine-tuning has learnt into the output table, since their model has none.
+
+    A layer norm's output is `gain * x + shift`, where `x` sums to 0. So its product with `1 / gain`
+    is a constant, and adding a multiple of that vector to a token's row acts as a bias.
+    """
+    bias = arrays.pop("final_logits_bias", np.zeros(1))
+    if not bias.any():
+        return
+    table: Any = arrays.get("lm_head.weight", arrays["shared.weight"])
+    with np.errstate(all="ignore"):
+        direction = 1 / arrays["decoder.layer_norm.weight"].astype("float64")
+        direction /= direction @ arrays["decoder.layer_norm.bias"]
+    # A much larger change would cost the table its precision.
+    if not np.abs(bias).max() * np.abs(direction).max() < 100 * np.abs(table).max():
+        raise UnsupportedError("it has learnt an output bias, which their model cannot hold")
+    arrays["lm_head.weight"] = table + np.outer(bias, direction.astype("float32"))
+
+
+_WRITER = Writer("M2M100ForConditionalGeneration", _claims, _write)
+FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy_sinusoidal, writer=_WRITER)

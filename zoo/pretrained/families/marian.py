@@ -1,16 +1,19 @@
 """Marian's translators, such as Opus-MT, as Hugging Face stores them."""
 
+import logging
 import re
 from typing import Any
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
-from zoo.data.tokenizers.languages import with_languages
+from zoo.data.tokenizers.languages import chosen, with_languages
 from zoo.data.tokenizers.mapped_pieces import MappedPieces, side
-from zoo.pretrained.families import fairseq
-from zoo.pretrained.families.base import Family, card
+from zoo.pretrained.families import exported_tokenizers, fairseq
+from zoo.pretrained.families.base import Family, Files, Writer, card
 from zoo.pretrained.families.vocabularies import SPECIAL, in_order, token_of
-from zoo.pretrained.folder import Folder
+from zoo.pretrained.folder import Arrays, Folder
+
+logger = logging.getLogger(__name__)
 
 _CARD = card("Marian", "A translator built with Marian (Junczys-Dowmunt et al. 2018)")
 
@@ -50,4 +53,49 @@ def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     return {"tokenizer": tokenizer, "decoding": decoding, "mode": "prose", "card": _CARD}
 
 
-FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy_sinusoidal)
+def _claims(stored: Any) -> bool:
+    return stored.model.config.sinusoids == "halves" and stored.tokenizer.target is not None
+
+
+def _write(stored: Any, arrays: Arrays) -> Files:
+    config, source, target = stored.model.config, stored.tokenizer, stored.tokenizer.target
+    if arrays["shared.weight"][config.begin_id].any():
+        logger.warning(
+            "CTranslate2 takes the embedding of Marian's start token to be zero, and this one "
+            "is not, so its output may differ; transformers is not affected"
+        )
+    rows = config.vocabulary_size
+    source_rows = config.source_vocabulary_size or rows
+    is_separate = source.pieces != target.pieces
+    order = list(range(rows))
+    names = exported_tokenizers.names_of(source.pieces, source_rows)
+    if not (is_separate or config.source_vocabulary_size):
+        order.append(order.pop(config.pad_id))  # CTranslate2 drops the last row as the padding's.
+        names = [names[token] for token in order]
+    files: Files = fairseq.write(stored, arrays, order) | {
+        "source.spm": source.splitter,
+        "target.spm": target.splitter,
+        "vocab.json": exported_tokenizers.numbered(names),
+        "tokenizer_config.json": exported_tokenizers.settings(
+            "MarianTokenizer",
+            config.max_length,
+            separate_vocabs=is_separate,
+            source_lang=source.spoken.get("source"),
+            target_lang=source.spoken.get("target"),
+        ),
+    }
+    if is_separate:
+        target_names = exported_tokenizers.names_of(target.pieces, rows)
+        files["target_vocab.json"] = exported_tokenizers.numbered(target_names)
+    files["config.json"] |= {
+        "vocab_size": source_rows,
+        "decoder_vocab_size": rows,
+        "share_encoder_decoder_embeddings": not config.source_vocabulary_size,
+    }
+    if source.told and (code := chosen(source, "target")):
+        files["config.json"]["prefix"] = f">>{code}<< "
+    return files
+
+
+_WRITER = Writer("MarianMTModel", _claims, _write)
+FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy_sinusoidal, writer=_WRITER)

@@ -4,10 +4,10 @@ from typing import Any
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
-from zoo.pretrained.families import fairseq
-from zoo.pretrained.families.base import Family, card
+from zoo.pretrained.families import exported_tokenizers, fairseq
+from zoo.pretrained.families.base import Family, Files, Writer, card
 from zoo.pretrained.families.vocabularies import fairseq_vocabulary, multilingual
-from zoo.pretrained.folder import Folder
+from zoo.pretrained.folder import Arrays, Folder
 
 _CARD = card("mBART-50", "A multilingual translator by Tang et al. 2020")
 # The language codes, in the order of their ids, which follow the vocabulary.
@@ -34,4 +34,17 @@ def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     return {"tokenizer": tokenizer, "decoding": decoding, "mode": "prose", "card": _CARD}
 
 
-FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy)
+def _claims(stored: Any) -> bool:
+    return bool(stored.tokenizer.told) and list(stored.tokenizer.languages) == _CODES.split()
+
+
+def _write(stored: Any, arrays: Arrays) -> Files:
+    files = fairseq.write(stored, arrays)
+    files |= exported_tokenizers.multilingual(stored, "MBart50Tokenizer", unigram=True)
+    # Without this, CTranslate2 takes it for the mBART of 25 languages.
+    files["config.json"]["tokenizer_class"] = files["tokenizer_config.json"]["tokenizer_class"]
+    return files
+
+
+_WRITER = Writer("MBartForConditionalGeneration", _claims, _write)
+FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy, writer=_WRITER)

@@ -12,4 +12,5 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     return t5.FAMILY.config(folder, hf_config._replace(values=settings)) | {"scale_output": False}
 
 
-FAMILY = t5.FAMILY._replace(config=_config)
+# Nothing tells a loaded mT5 from a T5 v1.1, so it is exported as one, which computes the same.
+FAMILY = t5.FAMILY._replace(config=_config, writer=None)

@@ -5,9 +5,10 @@ from typing import Any
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
-from zoo.data.tokenizers.sentence_pieces import Tokenizer
+from zoo.data.tokenizers.sentence_pieces import Tokenizer, parsed
 from zoo.pretrained.catalogue import T5_PAIRS
-from zoo.pretrained.families.base import Family, card
+from zoo.pretrained.families import exported_tokenizers, generation
+from zoo.pretrained.families.base import Family, Files, Writer, card
 from zoo.pretrained.families.vocabularies import added_words, as_sentence_pieces
 from zoo.pretrained.folder import Arrays, Folder
 
@@ -16,6 +17,7 @@ CARD = card("T5", "An encoder-decoder by Raffel et al. 2020, or one of its heirs
 # languages. So only a repository's name shows that the model is an original.
 _ORIGINAL = re.compile(r"google-t5/t5-(small|base|large|3b|11b)", re.IGNORECASE)
 _FEED_FORWARDS = {"relu": ("relu", False), "gated-gelu": ("gelu_tanh", True)}
+_SENTINELS = 100
 _NAMES = (
     ("embedding.table", "shared.weight"),
     ("embedding.output_table", "lm_head.weight"),
@@ -89,4 +91,64 @@ def _tidy(arrays: Arrays) -> None:
         arrays[name.replace("wi_1", "wi")] = arrays.pop(name)
 
 
-FAMILY = Family(_config, _parts, _NAMES, _tidy)
+def _claims(stored: Any) -> bool:
+    return stored.model.config.positions == "relative" and isinstance(stored.tokenizer, Tokenizer)
+
+
+def _write(stored: Any, arrays: Arrays) -> Files:
+    config, proto = stored.model.config, stored.tokenizer.proto
+    if config.gated:
+        for name in [name for name in arrays if ".wi." in name]:
+            arrays[name.replace(".wi.", ".wi_1.")] = arrays.pop(name)
+    ids = generation.token_ids(config.pad_id, config.begin_id, config.end_id)
+    fields = {
+        "is_encoder_decoder": True,
+        "vocab_size": config.vocabulary_size,
+        "n_positions": config.max_length,
+        "num_layers": config.num_encoder_layers,
+        "num_decoder_layers": config.num_decoder_layers,
+        "d_model": config.hidden_dim,
+        "d_ff": config.intermediate_dim,
+        "num_heads": config.num_heads,
+        "d_kv": config.head_dim or config.hidden_dim // config.num_heads,
+        "feed_forward_proj": "gated-gelu" if config.gated else "relu",
+        "layer_norm_epsilon": config.norm_epsilon,
+        "dropout_rate": config.dropout,
+        "relative_attention_num_buckets": config.relative_buckets,
+        "relative_attention_max_distance": config.relative_max_distance,
+        "scale_decoder_outputs": config.scale_output,
+    }
+    rows = config.vocabulary_size
+    made = exported_tokenizers.from_sentence_pieces(
+        proto, _pieces(proto, rows), rows, [], [config.end_id]
+    )
+    settings = exported_tokenizers.settings(
+        exported_tokenizers.GENERIC,
+        config.max_length,
+        pad_token=made.id_to_token(config.pad_id),
+        eos_token=made.id_to_token(config.end_id),
+        unk_token=made.id_to_token(stored.tokenizer.unknown_id),
+        extra_ids=0,  # `T5Tokenizer` would otherwise add any sentinels that have no row.
+    )
+    return {
+        "config.json": ids | fields,
+        "generation_config.json": generation.encoder_decoder(stored, ids, None),
+        "spiece.model": proto,
+        "tokenizer.json": made.to_str().encode(),
+        "tokenizer_config.json": settings,
+    }
+
+
+def _pieces(proto: bytes, rows: int) -> list[str]:
+    """Lists the pieces as a `MappedPieces` does. The sentinels count down from the end of the
+    original pieces, and added tokens take the rows of the first."""
+    entries = parsed(proto).pieces
+    pieces = ["\0" + x.piece if x.type in (x.CONTROL, x.UNKNOWN) else x.piece for x in entries]
+    last = max(token for token, x in enumerate(entries) if x.type == x.NORMAL) + _SENTINELS
+    if last < rows and not any("<extra_id_" in piece for piece in pieces):
+        pieces += [f"\0<extra_id_{last - token}>" for token in range(len(pieces), last + 1)]
+    return pieces
+
+
+_WRITER = Writer("T5ForConditionalGeneration", _claims, _write, prefix="")
+FAMILY = Family(_config, _parts, _NAMES, _tidy, writer=_WRITER)

@@ -14,13 +14,19 @@ SPECIAL = ("<s>", "<pad>", "</s>", "<unk>")
 _MAX_TOKENS = 2**20
 
 
+def unused(token: int) -> str:
+    """Returns a name for an id that no piece has."""
+    return f"<unused {token}>"
+
+
 def in_order(ids: dict[str, int], special: Collection[str]) -> list[str]:
     """Lists the pieces by id, for a `MappedPieces`. A NUL marks special pieces and unused ids."""
     if not ids or not all(isinstance(x, int) and 0 <= x < _MAX_TOKENS for x in ids.values()):
         raise ZooError("its vocabulary does not give each piece a number")
     pieces = ["\0"] * (max(ids.values()) + 1)
     for piece, token in ids.items():
-        pieces[token] = "\0" + piece if piece in special else piece
+        if piece != unused(token):
+            pieces[token] = "\0" + piece if piece in special else piece
     return pieces
 
 
@@ -69,7 +75,7 @@ def as_sentence_pieces(json_file: Fields) -> bytes:
             kind = kinds.UNKNOWN
         else:
             kind = kinds.CONTROL if piece in special | {"\0"} else kinds.NORMAL
-        name = f"<unused {token}>" if piece == "\0" else piece
+        name = unused(token) if piece == "\0" else piece
         score = scores.get(piece, -token)  # In BPE, pieces with lower ids merge first.
         model.pieces.add(piece=name, score=score, type=kind)
     for step in _steps(json_file.section("normalizer")):

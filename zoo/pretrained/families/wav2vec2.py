@@ -7,7 +7,8 @@ import numpy as np
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.mapped_pieces import MappedPieces
-from zoo.pretrained.families.base import Family, activation, card
+from zoo.pretrained.families import exported_tokenizers
+from zoo.pretrained.families.base import Family, Files, Writer, activation, card, their_activation
 from zoo.pretrained.families.vocabularies import SPECIAL, in_order, token_of
 from zoo.pretrained.folder import Arrays, Folder
 
@@ -112,4 +113,60 @@ def _tidy(arrays: Arrays) -> None:
             arrays[f"{_POSITIONS}.weight"] = direction * (length / norm).astype("float32")
 
 
-FAMILY = Family(_config, _parts, _NAMES, _tidy, kind="audio")
+def _claims(stored: Any) -> bool:
+    return bool(stored.model.config.convolutions) and isinstance(stored.tokenizer, MappedPieces)
+
+
+def _write(stored: Any, arrays: Arrays) -> Files:
+    config, tokenizer = stored.model.config, stored.tokenizer
+    if tokenizer.splitter or "|" in tokenizer.pieces:
+        raise UnsupportedError("its tokens must be characters other than |, which means a space")
+    kernel = arrays[f"{_POSITIONS}.weight_v"] = arrays.pop(f"{_POSITIONS}.weight")
+    squares = np.square(kernel, dtype="float64").sum(axis=(0, 1), keepdims=True)
+    arrays[f"{_POSITIONS}.weight_g"] = np.sqrt(squares)
+    channels, kernels, strides = zip(*config.convolutions, strict=True)
+    fields = {
+        "vocab_size": config.vocabulary_size,
+        "pad_token_id": config.pad_id,
+        "num_hidden_layers": config.num_encoder_layers,
+        "hidden_size": config.hidden_dim,
+        "intermediate_size": config.intermediate_dim,
+        "num_attention_heads": config.num_heads,
+        "hidden_act": their_activation(config.activation),
+        "hidden_dropout": config.dropout,
+        "layer_norm_eps": config.norm_epsilon,
+        "do_stable_layer_norm": config.norm_first,
+        "conv_dim": channels,
+        "conv_kernel": kernels,
+        "conv_stride": strides,
+        "conv_bias": config.convolution_bias,
+        "feat_extract_norm": config.convolution_norm,
+        "num_conv_pos_embeddings": config.position_kernel,
+        "num_conv_pos_embedding_groups": config.position_groups,
+        "mask_time_prob": 0.0,  # We do not keep the vector that masks frames in their training.
+    }
+    names = exported_tokenizers.names_of(tokenizer.pieces, config.vocabulary_size)
+    names = ["|" if name == "▁" else name for name in names]
+    return {
+        "config.json": fields,
+        "vocab.json": exported_tokenizers.numbered(names),
+        "tokenizer_config.json": {
+            "tokenizer_class": "Wav2Vec2CTCTokenizer",
+            "clean_up_tokenization_spaces": False,
+            "pad_token": names[config.pad_id],
+            "unk_token": names[tokenizer.unknown_id],
+            "bos_token": "<s>" if "<s>" in names else None,
+            "eos_token": "</s>" if "</s>" in names else None,
+        },
+        "preprocessor_config.json": {
+            "feature_extractor_type": "Wav2Vec2FeatureExtractor",
+            "processor_class": "Wav2Vec2Processor",
+            "sampling_rate": 16_000,
+            "do_normalize": config.audio_norm == "clip",
+            "return_attention_mask": config.convolution_norm == "layer",
+        },
+    }
+
+
+_WRITER = Writer("Wav2Vec2ForCTC", _claims, _write, prefix="wav2vec2.")
+FAMILY = Family(_config, _parts, _NAMES, _tidy, kind="audio", writer=_WRITER)

@@ -7,7 +7,8 @@ import numpy as np
 
 from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
-from zoo.pretrained.families.base import FAIRSEQ_NAMES, Family, card, shared_size
+from zoo.pretrained.families.base import FAIRSEQ_NAMES, Family, Writer, card, shared_size
+from zoo.pretrained.families.whisper import exporting
 from zoo.pretrained.families.whisper.settings import special_tokens, tokenizer_json
 from zoo.pretrained.families.whisper.tokens import WhisperTokenizer, WhisperTokens
 from zoo.pretrained.folder import Arrays, Folder
@@ -73,4 +74,5 @@ def _tidy(arrays: Arrays) -> None:
         arrays[name.replace("weight", "bias")] = np.zeros(arrays[name].shape[:1])
 
 
-FAMILY = Family(_config, _parts, _NAMES, _tidy, _restore, kind="audio")
+_WRITER = Writer("WhisperForConditionalGeneration", exporting.claims, exporting.write)
+FAMILY = Family(_config, _parts, _NAMES, _tidy, _restore, kind="audio", writer=_WRITER)
