@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from zoo._core.errors import ZooError
 from zoo._core.positions import SINUSOIDS
 from zoo._core.spectrogram import HOP, SAMPLE_RATE
-from zoo._core.validation import bounded, check_fields, one_of
+from zoo._core.validation import bounded, check_fields, check_names, one_of
 
 MAX_BEAMS = 64
 _PAPER = {"num_encoder_layers": 6, "num_decoder_layers": 6, "norm_first": False}
@@ -67,6 +67,9 @@ class ModelConfig:
             `max_length` with the target.
         num_key_value_heads, rotary_wavelength: passed to a language model's blocks. The second is
             for `positions="rotary"`.
+        length_predictor: how a parallel decoder finds its length and its slots' inputs. `"counts"`
+            uses `IntegrateAndFire`. `"classifier"` classifies the pooled encoder states, and gives
+            each slot an equal share of the source.
         length_range: how far from the source's length a parallel decoder's output can be. For a
             source that is not text, an output has fewer than twice this many tokens.
         upsample: a CTC decoder's slots for each source token.
@@ -88,6 +91,7 @@ class ModelConfig:
     end_id: int = bounded(2, 0)
 
     decoder: str = one_of("autoregressive", "parallel", "ctc", "none", "language_model")
+    length_predictor: str = one_of("counts", "classifier")
     length_range: int = bounded(32, MAX_BEAMS // 2, 4096)
     upsample: int = bounded(2, 1, 8)
 
@@ -179,6 +183,15 @@ class ModelConfig:
             raise ZooError(f"size must be one of {', '.join(SIZES)}, not {size!r}")
         return cls(**(SIZES[size] | fields))
 
+    @classmethod
+    def from_stored(cls, fields: dict[str, Any]) -> "ModelConfig":
+        """Returns the config that a model was saved with, from its `fields` in any release."""
+        check_names(cls, fields)
+        if fields.get("decoder") == "parallel":
+            # A parallel model that names no predictor was saved when there was only this one.
+            fields = {"length_predictor": "classifier"} | fields
+        return cls(**fields)
+
     @property
     def max_samples(self) -> int:
         return self.max_seconds * SAMPLE_RATE
@@ -198,6 +211,11 @@ class ModelConfig:
     def is_language_model(self) -> bool:
         """Whether the model is decoder-only."""
         return self.decoder == "language_model"
+
+    @property
+    def counts_tokens(self) -> bool:
+        """Whether the decoder predicts how many tokens each source position yields."""
+        return self.decoder == "parallel" and self.length_predictor == "counts"
 
     @property
     def merges_repeats(self) -> bool:

@@ -35,6 +35,8 @@ DESIGNS = {name: x for name, x in FAMILIES.items() if name != "additive"} | {
     "own tables": {"source_vocabulary_size": 14, "scale_output": True, "activation": "silu"},
     "other waves": {"sinusoids": "halves_inclusive", "first_position": 2},
     "parallel": {"decoder": "parallel"},
+    "parallel audio": AUDIO | {"decoder": "parallel", "positions": "relative"},
+    "classified length": {"decoder": "parallel", "length_predictor": "classifier"},
     "ctc": {"decoder": "ctc", "positions": "relative", "upsample": 3},
     "language model": LANGUAGE_MODEL | {"positions": "learned", "pad_id": -1},
     "grouped": LANGUAGE_MODEL

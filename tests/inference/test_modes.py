@@ -68,7 +68,7 @@ def test_an_older_folder_keeps_the_behaviour_that_it_records(recorded, role, tmp
 
 
 def test_a_parallel_model_merges_only_repeats_that_may_be_merged():
-    model = toy_model(decoder="parallel", num_decoder_layers=1)
+    model = toy_model(decoder="parallel", length_predictor="classifier", num_decoder_layers=1)
     for weight in model.weights:
         weight.assign(np.zeros(weight.shape))
     model.decoder.final_norm.beta.assign(np.ones(16))

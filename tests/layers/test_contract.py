@@ -27,6 +27,10 @@ USES = {
     "rotary": lambda x: layers.RotaryPositionEncoding()(x),
     "grouped": lambda x: layers.GroupedQueryAttention(4, 2, 2)(x),
     "decoder_only": lambda x: layers.DecoderOnlyBlock(4, 8, num_key_value_heads=2, rotary=100.0)(x),
+    # The slots have no mask of their own, so there is just one, which is never empty.
+    "counting": lambda x: layers.DecoderBlock(2, 8)(
+        x, layers.IntegrateAndFire(0.4)(x, num_slots=1)[0]
+    ),
     "custom_score": lambda x: layers.EncoderBlock(2, 8, score=SharpAttention(4.0))(x),
     "custom_encoder": lambda x: AdaptedBlock(2, 8, strength=2.0)(x),
     "custom_decoder": lambda x: SharpBlock(2, 8)(x, x),

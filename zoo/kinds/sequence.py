@@ -19,7 +19,7 @@ class SequenceKind(Kind):
 
     def read_design(self, config: Fields) -> Design:
         architecture = config.section("architecture")
-        model = record(ModelConfig, architecture.need("config", dict))
+        model = ModelConfig.from_stored(architecture.need("config", dict))
         return Design(
             model,
             architecture.need("encoder_block", str),

@@ -14,6 +14,7 @@ from zoo.layers.attention import (
 from zoo.layers.audio import ConvolutionStem, LogMel, SpecAugment
 from zoo.layers.blocks import DecoderBlock, DecoderOnlyBlock, EncoderBlock
 from zoo.layers.convolution import ConvolutionalEncoderBlock
+from zoo.layers.counting import IntegrateAndFire
 from zoo.layers.embedding import TokenEmbedding
 from zoo.layers.feed_forward import FeedForward
 from zoo.layers.grouped_query_attention import GroupedQueryAttention
@@ -35,6 +36,7 @@ __all__ = [
     "EncoderBlock",
     "FeedForward",
     "GroupedQueryAttention",
+    "IntegrateAndFire",
     "LearnedPositionEncoding",
     "LogMel",
     "MultiHeadAttention",

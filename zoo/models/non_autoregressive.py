@@ -1,8 +1,8 @@
 """The networks and losses of the non-autoregressive decoders: length prediction, and CTC.
 
-The length is predicted by `LengthPredictingDecoder.length_head`, and trained by `_length_loss` in
-that class. `zoo.decoding.methods.non_autoregressive` has the half that needs no Keras: there
-`length_log_probs` applies the head to the pooled encoder states, and `generate` decodes.
+The length is the sum of the counts of `LengthPredictingDecoder.counter`, and is trained by
+`_length_loss` in that class. `zoo.decoding.methods.non_autoregressive` has the half that needs no
+Keras: there `slot_inputs` and `length_log_probs` use the counts, and `generate` decodes.
 """
 
 from typing import Any
@@ -10,9 +10,10 @@ from typing import Any
 import keras
 from keras import ops
 
+from zoo import layers
 from zoo._core.backend import Shape, Tensor
 from zoo.decoding import ctc
-from zoo.decoding.mask_predict import count, lowest, slot_numbers
+from zoo.decoding.mask_predict import count, lowest
 from zoo.decoding.methods.base import Memory
 from zoo.decoding.methods.non_autoregressive import (
     CTC,
@@ -28,7 +29,11 @@ from zoo.models.stack import Decoder
 # Glancing reveals this many target tokens per first-pass mistake, at a run's start and at its end.
 _GLANCE_FROM, _GLANCE_TO = 0.5, 0.3
 
-_LENGTH_LOSS_WEIGHT = 0.1
+_GLANCING_ROWS = 0.75  # The other rows see random tokens, which trains mask-predict's later passes.
+
+_COUNT_LOSS_WEIGHT = 0.2
+_CLASSIFIER_LOSS_WEIGHT = 0.1
+_INITIAL_COUNT_PER_FRAME = 0.08  # Speech has 25 frames a second, and about two words.
 
 
 class NonAutoregressiveDecoder(NonAutoregressive, Decoder):
@@ -81,15 +86,25 @@ class NonAutoregressiveDecoder(NonAutoregressive, Decoder):
 
 
 class LengthPredictingDecoder(LengthPredicting, NonAutoregressiveDecoder):
-    """Predicts the target's length with a linear classifier, then fills that many slots."""
+    """Predicts the target's length by counting or by a classifier, then fills that many slots."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.length_head = keras.layers.Dense(2 * self.config.length_range, dtype="float32")
+        if self.config.counts_tokens:
+            initial_count = _INITIAL_COUNT_PER_FRAME if self.config.source == "audio" else 1.0
+            self.counter = layers.IntegrateAndFire(initial_count, dtype=self.dtype_policy)
+        else:
+            self.length_head = keras.layers.Dense(2 * self.config.length_range, dtype="float32")
 
     def build(self, input_shape: Shape | None = None) -> None:
         super().build()
-        self.length_head.build((None, self.config.hidden_dim))
+        if self.config.counts_tokens:
+            self.counter.build((None, None, self.config.hidden_dim))
+        else:
+            self.length_head.build((None, self.config.hidden_dim))
+
+    def counts(self, memory: Memory) -> Tensor:
+        return self.counter.count(memory.states, memory.mask)
 
     def loss(self, memory: Memory, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         """Returns token loss plus length loss, and the logits. The canvas has the true length."""
@@ -103,33 +118,31 @@ class LengthPredictingDecoder(LengthPredicting, NonAutoregressiveDecoder):
         logits = self.start(memory, real)(target, revealed)
         length_loss = self._length_loss(memory, real, objective)
         token_loss = objective.token_loss(logits, target, real & ~revealed)
-        return token_loss + _LENGTH_LOSS_WEIGHT * length_loss, logits
+        return token_loss + length_loss, logits
 
     def _length_loss(self, memory: Memory, real: Tensor, objective: Objective) -> Tensor:
-        """Returns the cross-entropy of the length head against each target's true length.
-
-        Class c means a length of `base + c - length_range`, where `base` is the source's length
-        for text and a constant otherwise. A length out of range counts as the nearest class.
-        """
-        reach = self.config.length_range
-        classes = ops.clip(count(real) - self._base(memory.lengths) + reach, 0, 2 * reach - 1)
-        losses = -label_log_probs(self.length_log_probs(memory), classes)
+        """Returns the weighted absolute error of the counts' sum, or the weighted cross-entropy of
+        the classifier, for which a length out of range counts as the nearest class."""
+        if self.config.counts_tokens:
+            errors = ops.sum(self.counts(memory), axis=1) - ops.cast(count(real), "float32")
+            losses = _COUNT_LOSS_WEIGHT * ops.abs(errors)
+        else:
+            shortest = self._possible_lengths(memory)[:, 0]
+            classes = ops.clip(count(real) - shortest, 0, 2 * self.config.length_range - 1)
+            log_probs = label_log_probs(self.length_log_probs(memory), classes)
+            losses = -_CLASSIFIER_LOSS_WEIGHT * log_probs
         has_target = ops.any(real, axis=1, keepdims=True)  # A filler row is all padding.
         return masked_mean(losses[:, None], has_target, objective.weights)
 
     def _slots_to_reveal(
         self, memory: Memory, target: Tensor, real: Tensor, objective: Objective
     ) -> Tensor:
-        """Picks the target tokens that the decoder sees. Half the rows use glancing, which trains
-        the first pass. To train later passes, a quarter see random tokens and a quarter a prefix.
-        """
+        """Picks the target tokens that the decoder sees: by glancing, or else at random."""
         glanced = self.glance(self.first_pass(memory, real), target, real, objective)
         rows = ops.shape(real)[:1]
         number = ops.cast(self.uniform(rows) * ops.cast(count(real), "float32"), "int32")
-        prefix = slot_numbers(real) < number[:, None]
-        draw = self.uniform(rows)[:, None]
-        masked = ops.where(draw < 0.75, self.random_slots(real, number), prefix)
-        return ops.where(draw < 0.5, glanced, masked)
+        glances = self.uniform(rows)[:, None] < _GLANCING_ROWS
+        return ops.where(glances, glanced, self.random_slots(real, number))
 
 
 class CTCDecoder(CTC, NonAutoregressiveDecoder):

@@ -10,7 +10,6 @@ from keras import ops
 from zoo import layers
 from zoo._core.backend import Shape, Tensor
 from zoo._core.errors import ZooError
-from zoo._core.validation import check_names
 from zoo.config import Design, ModelConfig
 from zoo.decoding.search import Hypotheses, Rule
 from zoo.layers.base import register
@@ -227,7 +226,7 @@ class Seq2Seq(Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        check_names(ModelConfig, config["config"])
+        model_config = ModelConfig.from_stored(config["config"])
         blocks = {x: find_block(config[x], base) for x, base in _PARTS.items() if x in config}
-        arguments: dict[str, Any] = config | blocks | {"config": ModelConfig(**config["config"])}
+        arguments: dict[str, Any] = config | blocks | {"config": model_config}
         return cls(**arguments)

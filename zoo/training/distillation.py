@@ -24,7 +24,7 @@ from zoo.inference import TextModel, Translator
 from zoo.inference.engine import RunOptions
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.weights import named_weights, plain_weights
-from zoo.pretrained.stored import text_settings
+from zoo.pretrained.stored import StoredModel, text_settings
 
 logger = logging.getLogger(__name__)
 
@@ -145,7 +145,7 @@ def student_config(teacher: TextModel, **changes: Any) -> ModelConfig:
     A student sees its data too few times to need dropout.
     """
     config = teacher.model.config
-    fields = {"dropout": 0.0} | changes
+    fields = {"dropout": 0.0, "length_predictor": "counts"} | changes
     if config.is_language_model:
         raise ZooError(
             "a teacher needs an encoder, and a language model has none; use a translator"
@@ -155,7 +155,7 @@ def student_config(teacher: TextModel, **changes: Any) -> ModelConfig:
     return dataclasses.replace(config, **fields)
 
 
-def start_from(student: TextModel, teacher: TextModel) -> None:
+def start_from(student: StoredModel, teacher: StoredModel) -> None:
     """Copies each weight of `teacher` that has the same name and shape into `student`."""
     weights = named_weights(student.model)
     teacher_weights = dict(plain_weights(teacher.model))

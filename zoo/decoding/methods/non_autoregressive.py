@@ -1,13 +1,14 @@
 """Non-autoregressive (NAT, or parallel) decoding: the methods that emit all tokens at once.
 
 - `NonAutoregressive` is the base class. It builds the decoder's inputs for a canvas of slots.
-- `LengthPredicting` predicts the target length (`length_log_probs` and `_predict_lengths`), then
-  fills that many slots in one pass, or in several by mask-predict (Ghazvininejad et al. 2019).
+- `LengthPredicting` counts the tokens that each source position yields (`counts`). Their sum is the
+  length (`length_log_probs`), and their running sum says what each slot reads (`slot_inputs`). It
+  fills the slots in one pass, or in several by mask-predict (Ghazvininejad et al. 2019).
 - `CTC` needs no length prediction. It fills an upsampled canvas with tokens and blanks, and
   collapses them (Graves et al. 2006).
 - `EncoderOnlyCTC` applies CTC directly to the encoder's states.
 
-The networks, with the length head, the losses and glancing training (Qian et al. 2021), are in
+The networks, with the counting layer, the losses and glancing training (Qian et al. 2021), are in
 zoo/models/non_autoregressive.py. The searches are in zoo/decoding/mask_predict.py.
 """
 
@@ -16,6 +17,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from zoo._core.counting import slot_weights
 from zoo._core.ops import Tensor, backend, ops
 from zoo.config import ModelConfig
 from zoo.decoding import ctc, rules
@@ -38,12 +40,14 @@ from zoo.decoding.search import Hypotheses
 
 # The length head's weight in ranking candidates. Without it, short ones win by being easy to fill.
 _LENGTH_SCORE_WEIGHT = 0.5
+# A length's log-probability falls by this much for each token between it and the counts' sum.
+_LENGTH_SHARPNESS = 1.2
 _FRAMES_PER_SECOND = 25  # of audio. It scales the sum of any source's states, other than text's.
 
 
 class NonAutoregressive(DecodingMethod):
-    """Fills a canvas of output slots in parallel. A masked slot's input is the encoder state at the
-    same relative position (uniform copy), and a revealed slot's is its token's embedding."""
+    """Fills a canvas of output slots in parallel. A masked slot's input comes from the encoder's
+    states (`slot_inputs`), and a revealed slot's is its token's embedding."""
 
     causal = False
 
@@ -51,17 +55,22 @@ class NonAutoregressive(DecodingMethod):
         """Runs the decoder's blocks. `projected` is the cross-attention KV cache from `project`."""
         raise NotImplementedError
 
+    def slot_inputs(self, memory: Memory, real: Tensor) -> Tensor:
+        """Returns the inputs `[batch, n * slots, hidden_dim]` of the canvases `[batch, n, slots]`.
+
+        Slot t of T copies state floor((t + 0.5) S / T) of S, which is called uniform copy.
+        """
+        scaled = (2 * slot_numbers(real) + 1) * memory.lengths[:, None, None]
+        copies = scaled // ops.maximum(2 * count(real), 1)[..., None]
+        copies = ops.reshape(ops.where(real, copies, 0), (ops.shape(real)[0], -1))
+        return backend.gather_rows(memory.states, copies)
+
     def start(self, memory: Memory, real: Tensor, suppress: Sequence[int] = ()) -> Fill:
         """Returns a function that fills the canvas `real`, `[batch, (n,) slots]`."""
         batch_size, slots = ops.shape(real)[0], ops.shape(real)[-1]
         width = self.config.hidden_dim
-        flat = ops.reshape(real, (batch_size, -1, slots))
-        source_lengths = memory.lengths[:, None, None]
-        # Slot t of T copies state floor((t + 0.5) S / T) of S.
-        scaled = (2 * slot_numbers(real) + 1) * source_lengths
-        copies = scaled // ops.maximum(2 * count(flat), 1)[..., None]
-        copies = ops.reshape(ops.where(flat, copies, 0), (batch_size, -1))
-        copied = ops.reshape(backend.gather_rows(memory.states, copies), (*ops.shape(real), width))
+        copied = self.slot_inputs(memory, ops.reshape(real, (batch_size, -1, slots)))
+        copied = ops.reshape(copied, (*ops.shape(real), width))
         memory_cache = self.project(memory)
         to_logits = self.embedding.output_projection()
 
@@ -90,8 +99,7 @@ class LengthPredicting(NonAutoregressive):
     )
     takes = ("reranker",)
     beam_option = "length_beam"
-    # The length predictor. Class c means a target of `_base + c - length_range` tokens.
-    length_head: Any
+    length_head: Any  # the classifier of a model that does not count
 
     @classmethod
     def adapt_config(cls, config: ModelConfig, length_gap: int) -> ModelConfig:
@@ -99,7 +107,7 @@ class LengthPredicting(NonAutoregressive):
 
     def default_options(self) -> DecodingOptions:
         if self.config.source != "text":
-            return DecodingOptions(keep_repeats=True, iterations=4)  # People do say "two two".
+            return DecodingOptions(keep_repeats=True)  # People do say "two two".
         return DecodingOptions()
 
     def presets(self, given: DecodingOptions) -> dict[str, DecodingOptions]:
@@ -109,8 +117,25 @@ class LengthPredicting(NonAutoregressive):
         )
         return {"one_pass": given.override(iterations=1), "refined": refined}
 
+    def counts(self, memory: Memory) -> Tensor:
+        """Returns how many tokens each source position yields: `[batch, length]`, 0 at padding."""
+        raise NotImplementedError
+
+    def slot_inputs(self, memory: Memory, real: Tensor) -> Tensor:
+        """Gives each slot the mean of the states that the counts assign to it."""
+        if not self.config.counts_tokens:
+            return super().slot_inputs(memory, real)
+        weights = slot_weights(self.counts(memory), count(real), ops.shape(real)[-1])
+        batch_size, source_length = ops.shape(memory.mask)
+        weights = ops.reshape(weights, (batch_size, -1, source_length))
+        return ops.matmul(ops.cast(weights, memory.states.dtype), memory.states)
+
     def length_log_probs(self, memory: Memory) -> Tensor:
-        """Predicts the length: returns log-probabilities `[batch, 2 * length_range]`."""
+        """Predicts the length: returns the log-probability of each of `_possible_lengths`."""
+        if self.config.counts_tokens:
+            total = ops.sum(self.counts(memory), axis=1, keepdims=True)
+            distances = ops.abs(ops.cast(self._possible_lengths(memory), "float32") - total)
+            return ops.log_softmax(-_LENGTH_SHARPNESS * distances)
         if self.config.source != "text":
             # The frame count says little of the token count. Sum pooling can count; a mean cannot.
             return ops.log_softmax(self.length_head(memory.total / _FRAMES_PER_SECOND))
@@ -128,6 +153,11 @@ class LengthPredicting(NonAutoregressive):
         limit = config.max_length - 1
         predicted, length_log_probs = self._predict_lengths(memory, options)
         lengths = ops.clip(predicted, 1, limit)
+        at_limit = predicted > limit
+        if config.counts_tokens and not options.length:
+            # The counts may add up to more than `length_range` allows.
+            most = ops.cast(self._possible_lengths(memory)[:, -1:], "float32")
+            at_limit |= ops.sum(self.counts(memory), axis=1, keepdims=True) > most + 0.5
 
         def decode(slots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             real = ops.arange(slots, dtype="int32") < lengths[..., None]
@@ -142,7 +172,7 @@ class LengthPredicting(NonAutoregressive):
                 surplus &= ~ops.any(ops.equal(tokens[..., None], repeatable), axis=-1)
             tokens, kept = compact(tokens, real & ~surplus if merge else real)
             if request.reranker is not None:
-                scores = request.reranker(Hypotheses(tokens, kept, scores, predicted > limit))
+                scores = request.reranker(Hypotheses(tokens, kept, scores, at_limit))
             return tokens, kept, scores
 
         if options.length:
@@ -153,7 +183,7 @@ class LengthPredicting(NonAutoregressive):
             longest = backend.smaller((width + config.length_range) * percent // 100 + 1, limit)
             tokens, kept, scores = _on_a_small_canvas(decode, ops.max(lengths), width, longest)
         _, best = ops.top_k(scores, options.n_best)
-        candidates = Hypotheses(tokens, kept, scores, predicted > limit)
+        candidates = Hypotheses(tokens, kept, scores, at_limit)
         return Hypotheses(*(backend.gather_rows(field, best) for field in candidates))
 
     def passes(self, memory: Memory, options: DecodingOptions) -> list[Canvas]:
@@ -177,14 +207,17 @@ class LengthPredicting(NonAutoregressive):
             return source_length
         return source_length * 0 + self.config.length_range  # `* 0` keeps the shape.
 
+    def _possible_lengths(self, memory: Memory) -> Tensor:
+        """Returns the lengths that the model chooses among: `[batch, 2 * length_range]`."""
+        reach = self.config.length_range
+        return self._base(memory.lengths)[:, None] + ops.arange(-reach, reach, dtype="int32")
+
     def _predict_lengths(self, memory: Memory, options: DecodingOptions) -> tuple[Tensor, Tensor]:
         """Returns the scaled best lengths `[batch, length_beam]`, and their log-probabilities."""
         if options.length:
             return ops.full_like(memory.lengths[:, None], options.length), 0.0
-        log_probs = self.length_log_probs(memory)
-        base = self._base(memory.lengths)[:, None]
-        lengths = base + slot_numbers(log_probs) - self.config.length_range
-        log_probs = ops.where(lengths > 0, log_probs, IMPOSSIBLE)
+        lengths = self._possible_lengths(memory)
+        log_probs = ops.where(lengths > 0, self.length_log_probs(memory), IMPOSSIBLE)
         log_probs, best = ops.top_k(log_probs, options.length_beam)
         scaled = ops.cast(backend.gather_rows(lengths, best), "float32") * options.length_scale
         return ops.cast(ops.floor(scaled + 0.5), "int32"), log_probs

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.counting import counts_from, windows
 from zoo._core.numpy_ops import log_softmax
 from zoo._core.positions import distance_buckets, relative_bias, rotary_waves, sinusoids
 from zoo.config import ModelConfig
@@ -233,6 +234,10 @@ class _LengthPredicting(LengthPredicting, _NonAutoregressive):
     def __init__(self, session: LiteSession, config: ModelConfig) -> None:
         super().__init__(session, config)
         self.length_head = dense(session, "length_head", 2 * config.length_range)
+
+    def counts(self, memory: Memory) -> Array:
+        logits = dense(self._session, "count", 1)(windows(memory.states, memory.mask))
+        return counts_from(logits, memory.mask)
 
 
 class _CTC(CTC, _NonAutoregressive):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ai_edge_litert import schema_py_generated as schema
 
+from zoo._core.counting import WINDOW
 from zoo._core.spectrogram import SAMPLE_RATE
 from zoo.config import Design
 from zoo.decoding.methods import KINDS
@@ -45,7 +46,9 @@ def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
         graphs["attend"] = functools.partial(_decode, shows_attention=True)
     if config.ctc_head:
         graphs["ctc_head"] = functools.partial(_head, "ctc_head", config.vocabulary_size)
-    if issubclass(KINDS[config.decoder], LengthPredicting):
+    if config.counts_tokens:
+        graphs["count"] = _count
+    elif issubclass(KINDS[config.decoder], LengthPredicting):
         lengths = 2 * config.length_range
         graphs["length_head"] = functools.partial(_head, "decoder.length_head", lengths)
     for stack in ("decoder",) if config.is_language_model else ("encoder", "decoder"):
@@ -92,6 +95,16 @@ def _logits(net: Layers) -> dict[str, Value]:
 
 def _head(name: str, size: int, net: Layers) -> dict[str, Value]:
     return {"logits": net.dense(name, net.graph.input("states", ANY, net.width), size, exact=True)}
+
+
+def _count(net: Layers) -> dict[str, Value]:
+    """Builds the two dense layers of `IntegrateAndFire`, whose input is each state's window."""
+    size = WINDOW * net.width
+    states = net.graph.input("states", ANY, size)
+    hidden = net.dense("decoder.counter.hidden", states, net.width, exact=True)
+    return {
+        "logits": net.dense("decoder.counter.logit", net.activate("relu", hidden), 1, exact=True)
+    }
 
 
 def _from_features(net: Layers) -> dict[str, Value]:
