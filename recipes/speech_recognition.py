@@ -3,6 +3,8 @@
 zoo train speech_recognition --train clips.tsv --output_dir runs/speech
 zoo train speech_recognition --train clips.tsv --init_from openai/whisper-tiny --language en \\
     --output_dir runs/whisper
+zoo train speech_recognition --train clips.tsv --teacher runs/speech --decoder parallel \\
+    --freeze_encoder --output_dir runs/parallel
 """
 
 import dataclasses
@@ -30,8 +32,9 @@ flags.DEFINE_float("batch_seconds", 60, "Audio in a batch, with padding.", 0.1, 
 flags.DEFINE_bool("spec_augment", True, "SpecAugment: mask random frequency bands and time spans.")
 flags.DEFINE_bool("speed_perturbation", True, "Play clips up to 15% faster or slower at random.")
 flags.DEFINE_string("init_from", None, "Fine-tune this model, and keep its vocabulary.")
+flags.DEFINE_string("teacher", None, "Start a new model from this one's encoder and other weights.")
 flags.DEFINE_string("language", None, "Whisper: the code of the clips' language, such as en.")
-flags.DEFINE_bool("freeze_encoder", False, "Fine-tune only the decoder.")
+flags.DEFINE_bool("freeze_encoder", False, "With --init_from or --teacher: train only the decoder.")
 flags.DEFINE_bool("pad_audio", None, "Whisper: --nopad_audio stops padding clips to 30 s.")
 
 # The encoder does most of the work in speech, so the decoder can be shallow.
@@ -43,25 +46,47 @@ CONFIG = {
     "positions": "relative",  # Absolute positions make it easier to memorise a small dataset.
 }
 recipe.show_defaults(
-    {"from scratch": ("speech", CONFIG), "with --init_from": ("speech_fine_tuning", {})}
+    {
+        "from scratch": ("speech", CONFIG),
+        "with --teacher": ("speech_student", {}),
+        "with --init_from": ("speech_fine_tuning", {}),
+    }
 )
 
 
-def main() -> None:
+def check_flags() -> None:
+    if FLAGS.init_from and FLAGS.teacher:
+        raise ZooError("give either --init_from or --teacher, not both")
+    if FLAGS.teacher and (fixed := recipe.given("size", "vocabulary")):
+        raise ZooError(f"--{min(fixed)} does not apply with --teacher")
     architecture = recipe.given("size", "units", "vocabulary_size", "vocabulary", "decoder")
     if FLAGS.init_from and architecture:
         raise ZooError("--init_from sets the size, units and decoder; leave those flags out")
     tuning = recipe.given("language", "pad_audio", "lora_rank")
-    if not FLAGS.init_from and (FLAGS.freeze_encoder or tuning):
-        raise ZooError(f"--{min(tuning, default='freeze_encoder')} applies only with --init_from")
-    defaults = "speech_fine_tuning" if FLAGS.init_from else "speech"
+    if tuning and not FLAGS.init_from:
+        raise ZooError(f"--{min(tuning)} applies only with --init_from")
+    if FLAGS.freeze_encoder and not (FLAGS.init_from or FLAGS.teacher):
+        raise ZooError("--freeze_encoder applies only with --init_from or --teacher")
+
+
+def main() -> None:
+    check_flags()
+    defaults = "speech_student" if FLAGS.teacher else "speech"
+    if FLAGS.init_from:
+        defaults = "speech_fine_tuning"
     settings = recipe.begin(defaults, bool(FLAGS.lora_rank))
     splits = recipe.read_clips()
 
-    training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from))
+    training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from or FLAGS.teacher))
     changes = recipe.given("dropout", "spec_augment", "decoder", "vocabulary_size", "pad_audio")
     if FLAGS.init_from:
         recogniser = training.pretrained_speech_model(FLAGS.init_from, FLAGS.language, **changes)
+    elif FLAGS.teacher:
+        teacher = training.load_speech_model(FLAGS.teacher)
+        recogniser = training.speech_student(
+            teacher, splits.train, FLAGS.units, settings.seed, **changes
+        )
+        recogniser = dataclasses.replace(recogniser, card=teacher.card)  # The new card credits it.
     else:
         config = ModelConfig.from_size(FLAGS.size or "tiny", **(CONFIG | changes))
         units = FLAGS.units or "character"

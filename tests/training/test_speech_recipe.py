@@ -5,10 +5,13 @@ import pytest
 import soundfile
 
 import zoo
-from tests.support import python, recipe, toy_model
+from tests.families.test_translators import FOLDER
+from tests.support import SOUND, python, recipe, toy_model
 from zoo.data import Clip, Tokenizer
+from zoo.decoding.program import Search
 from zoo.inference import SpeechModel
-from zoo.training import encode_clips, pretrained_speech_model
+from zoo.inference.search import best_outputs
+from zoo.training import encode_clips, load_speech_model, pretrained_speech_model, speech_student
 
 PITCHES = {"do": 300, "mi": 900, "so": 2500}
 TUNES = list(itertools.permutations(PITCHES, 2))
@@ -50,6 +53,25 @@ def test_a_frozen_encoder_stays_as_it_was(flags, tmp_path):
     tuned = zoo.load(tmp_path / "model").model
     assert all(map(np.array_equal, tuned.encoder.get_weights(), parent.encoder.get_weights()))
     assert not all(map(np.array_equal, tuned.decoder.get_weights(), parent.decoder.get_weights()))
+
+
+@pytest.mark.parametrize("name", ["an4", FOLDER / "whisper", FOLDER / "wav2vec2"])
+def test_a_student_has_its_teachers_encoder_and_runs_on_litert(name, tmp_path):
+    teacher, clips = load_speech_model(name), [Clip("", None, "go no", "", 1.0)]
+    student = speech_student(teacher, clips, decoder="parallel", spec_augment=True)
+    ours, theirs = student.model.encoder.get_weights(), teacher.model.encoder.get_weights()
+    assert all(np.array_equal(*pair) for pair in zip(ours, theirs, strict=True))
+    assert student.model.config.counts_tokens
+    assert (student.tokenizer is teacher.tokenizer) == (name == "an4")
+    assert len(encode_clips(student, clips)) == 1
+    student.save(tmp_path)
+    config = student.model.config
+    samples = config.max_samples if config.pad_audio else len(SOUND[0])
+    on_litert = zoo.load(tmp_path, engine="litert")
+    rows, search = [student.processor.encode(SOUND[0])], Search(student.decoding)
+    (output,) = best_outputs(on_litert, search, rows, on_litert.run_options, retry=False)
+    # Before training, each frame yields 0.08 tokens.
+    assert len(output.tokens) == round(0.08 * config.frames(samples))
 
 
 @pytest.mark.slow

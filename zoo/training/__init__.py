@@ -20,7 +20,13 @@ from zoo.training.metrics import Metric, Validation, Validator
 from zoo.training.precision import choose_precision
 from zoo.training.reporting import model_card
 from zoo.training.settings import TrainingSettings
-from zoo.training.speech import encode_clips, new_speech_model, pretrained_speech_model
+from zoo.training.speech import (
+    encode_clips,
+    load_speech_model,
+    new_speech_model,
+    pretrained_speech_model,
+    speech_student,
+)
 from zoo.training.task_scores import check_lengths, evaluate_task
 from zoo.training.text import encode_text, for_task, new_text_model, pretrained_text_model
 from zoo.training.validators import label_validator, metric_of, speech_validator, text_validator
@@ -45,6 +51,7 @@ __all__ = [
     "evaluate_task",
     "for_task",
     "label_validator",
+    "load_speech_model",
     "load_text_model",
     "metric_of",
     "model_card",
@@ -55,6 +62,7 @@ __all__ = [
     "pretrained_label_model",
     "pretrained_speech_model",
     "pretrained_text_model",
+    "speech_student",
     "speech_validator",
     "start_from",
     "student_config",

@@ -17,6 +17,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "parallel_small": {"steps": 5000, "learning_rate": 2e-3, "batch_tokens": 9216},
     "student": {"steps": 4000, "learning_rate": 2e-3, "batch_tokens": 1536, "warmup_steps": 100},
     "speech": {"steps": 3000, "learning_rate": 2e-3},
+    "speech_student": {"steps": 1500, "learning_rate": 2e-3, "warmup_steps": 100},
     "speech_fine_tuning": _TUNING | {"steps": 500, "learning_rate": 1e-4, "label_smoothing": 0.0},
     "classification": {"steps": 1500, "learning_rate": 1e-3, "batch_tokens": 1024},
     "tagging": {"steps": 1500, "learning_rate": 4e-3, "batch_tokens": 1024},

@@ -17,9 +17,13 @@ from zoo.decoding import ctc
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.pretrained.keras_model import load_model
 from zoo.pretrained.stored import SpeechModel, with_language
+from zoo.training.distillation import start_from
 from zoo.training.vocabularies import read_vocabulary
 
 logger = logging.getLogger(__name__)
+
+# For a student whose teacher has no decoder, or no vocabulary that it can keep.
+_DECODER_LAYERS, _VOCABULARY_SIZE = 2, 1000
 
 
 def new_speech_model(
@@ -47,31 +51,83 @@ def new_speech_model(
         config = dataclasses.replace(config, **fields)
     else:
         tokenizer = Tokenizer.learn(texts, config.vocabulary_size, seed, UNITS[units])
-    lengths = [len(tokenizer.encode(text)) for text in texts]
     # Longer recordings are cut into segments of a length that the model was trained on.
     longest = math.ceil(1.5 * max(clip.seconds for clip in clips))
-    config = dataclasses.replace(
-        config,
-        source="audio",
-        ctc_head=True,
-        vocabulary_size=tokenizer.size,
-        max_seconds=min(config.max_seconds, max(longest, 2)),
-        length_range=max(config.length_range, min(max(lengths), config.max_length) // 2 + 1),
-    )
+    max_seconds = min(config.max_seconds, max(longest, 2))
+    config = dataclasses.replace(config, source="audio", max_seconds=max_seconds)
     blocks = {"encoder_block": layers.ConvolutionalEncoderBlock} | blocks
-    model = Seq2Seq(config, **blocks)
+    model = Seq2Seq(_for_texts(config, tokenizer, texts), **blocks)
     return SpeechModel(model, tokenizer, model.decoder.default_options())
+
+
+def speech_student(
+    teacher: SpeechModel,
+    clips: Sequence[Clip],
+    units: str | None = None,
+    seed: int = 0,
+    **changes: Any,
+) -> SpeechModel:
+    """Returns a recogniser with the teacher's encoder, and each of its other weights that fits.
+
+    Args:
+        teacher: a trained recogniser, from `load_speech_model`.
+        clips: the training clips.
+        units: learn a vocabulary of these units from the clips. By default the student keeps a
+            SentencePiece vocabulary, and replaces any other, such as Whisper's, by characters.
+        seed: seeds the sampling of texts for the vocabulary, if there are many.
+        **changes: changes to the teacher's config, such as `decoder`.
+    """
+    config, tokenizer = teacher.model.config, teacher.tokenizer
+    texts = [clip.text for clip in clips]
+    fields = {
+        "decoder": "autoregressive",
+        "length_predictor": "counts",
+        "num_decoder_layers": config.num_decoder_layers or _DECODER_LAYERS,
+    } | _supported(config, changes)
+    size = fields.pop("vocabulary_size", None)
+    if units or size or not isinstance(tokenizer, Tokenizer):
+        kind = UNITS[units or "character"]
+        tokenizer = Tokenizer.learn(texts, size or _VOCABULARY_SIZE, seed, kind)
+        fields |= {name: getattr(ModelConfig, name) for name in ("pad_id", "begin_id", "end_id")}
+    config = _for_texts(dataclasses.replace(config, **fields), tokenizer, texts)
+    architecture = teacher.model.architecture() | {"config": dataclasses.asdict(config)}
+    model = Seq2Seq.from_config(architecture)
+    student = SpeechModel(model, tokenizer, model.decoder.default_options())
+    start_from(student, teacher)
+    return student
+
+
+def _for_texts(config: ModelConfig, tokenizer: Tokenizer, texts: Sequence[str]) -> ModelConfig:
+    """Returns `config` with a CTC head, the tokenizer's size, and room for the longest text."""
+    longest = min(max(len(tokenizer.encode(text)) for text in texts), config.max_length)
+    # An output has under twice this many tokens, and a window may be 1.5 times the longest clip.
+    length_range = max(config.length_range, longest * 3 // 4 + 1)
+    return dataclasses.replace(
+        config, ctc_head=True, vocabulary_size=tokenizer.size, length_range=length_range
+    )
+
+
+def load_speech_model(name: str) -> SpeechModel:
+    """Loads the recogniser `name`: a bundled name, a folder or a Hugging Face id."""
+    loaded = load_model(name)
+    if not isinstance(loaded, SpeechModel):
+        raise ZooError(f"{name} is not a speech model")
+    return loaded
 
 
 def pretrained_speech_model(name: str, language: str | None, **changes: Any) -> SpeechModel:
     """Loads the model `name` to fine-tune on speech in `language`, with `changes` to its config."""
-    loaded = load_model(name)
-    if not isinstance(loaded, SpeechModel):
-        raise ZooError(f"{name} is not a speech model")
-    if loaded.model.config.convolutions and changes.pop("spec_augment", False):
+    loaded = load_speech_model(name)
+    model = loaded.model.with_config(**_supported(loaded.model.config, changes))
+    return with_language(dataclasses.replace(loaded, model=model), language, fine_tuning=True)
+
+
+def _supported(config: ModelConfig, changes: dict[str, Any]) -> dict[str, Any]:
+    """Returns the `changes` without SpecAugment, if the model has no spectrogram."""
+    if config.convolutions and changes.get("spec_augment"):
         logger.info("This model has no spectrogram, so SpecAugment is left out")
-    loaded = dataclasses.replace(loaded, model=loaded.model.with_config(**changes))
-    return with_language(loaded, language, fine_tuning=True)
+        return changes | {"spec_augment": False}
+    return changes
 
 
 def encode_clips(
