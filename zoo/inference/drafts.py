@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
+from zoo.config import ModelConfig
 from zoo.data.lines import read_lines
 from zoo.data.processors.base import Processor
 from zoo.decoding.program import Row, Search
@@ -15,6 +16,7 @@ from zoo.inference.pipeline import Pipeline, Stored
 from zoo.inference.search import best_outputs
 
 _REACH = 512  # tokens of a long draft to keep on each side of a sentence's expected position
+_LIMIT_UNIT = 64  # tokens
 
 
 class DraftStats(NamedTuple):
@@ -68,6 +70,22 @@ def greedy(stored: Stored) -> Stored:
     if stored.decoding.ctc_weight < 1:
         changes["ctc_weight"] = 0.0
     return dataclasses.replace(stored, decoding=stored.decoding.override(**changes))
+
+
+def continuing(
+    search: Search, config: ModelConfig, prefix: list[int], draft: list[int], most: int | None
+) -> tuple[Search, Row]:
+    """Returns a search and its further inputs, for a text that must start with `prefix`, probably
+    starts as `draft`, and needs at `most` so many tokens. Without `most`, `search` is unchanged."""
+    if most is None:
+        return search, {}
+    options = search.options
+    # Each limit is a program of its own, which Keras would compile, so there are only a few.
+    limit = (max(most, options.min_length) // _LIMIT_UNIT + 1) * _LIMIT_UNIT
+    options = options.override(max_length=min(limit, options.max_length or config.max_length))
+    is_greedy = options.paths == 1 and not (options.samples or options.ctc_weight)
+    search = dataclasses.replace(search, options=options, prefixed=True, drafted=is_greedy)
+    return search, {"prefix": prefix, "draft": [*draft, config.end_id]}
 
 
 def drafted(
