@@ -5,6 +5,7 @@ from zoo.inference.detector import Detection, Detector
 from zoo.inference.formats.translating import TranslatedFile
 from zoo.inference.predictor import Prediction, Predictor
 from zoo.inference.speech.alignment.aligner import align
+from zoo.inference.speech.live import LiveTranscriber
 from zoo.inference.speech.transcriber import Transcriber
 from zoo.inference.speech.transcript import (
     AlignedWord,
@@ -28,6 +29,7 @@ __all__ = [
     "DetectorModel",
     "FeatureModel",
     "LabelModel",
+    "LiveTranscriber",
     "Mismatch",
     "Prediction",
     "Predictor",

@@ -11,7 +11,7 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo.data.processors.prompter import Output
 from zoo.decoding.program import Row, Search
-from zoo.inference.drafts import drafted
+from zoo.inference.drafts import continuing, drafted
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.search import best_outputs, with_fallback
 from zoo.inference.speech.languages import SURE, Languages
@@ -72,6 +72,25 @@ class WindowDecoder:
                 row["draft"] = draft
         outputs = best_outputs(self._pipeline, self._search, rows, self._run, retry=False)
         return list(map(self._attempt, windows, outputs))
+
+    def continued(
+        self,
+        window: Window,
+        language: str | None,
+        prefix: list[int],
+        draft: list[int],
+        most_tokens: int | None,
+    ) -> Attempt:
+        """Decodes a window whose text must start with `prefix`, and probably starts as `draft`."""
+        search, inputs = continuing(self._search, self._config, prefix, draft, most_tokens)
+        row = self._row(window, language) | inputs
+        (output,) = best_outputs(self._pipeline, search, [row], self._run, retry=False)
+        return self._attempt(window, output)
+
+    def latest_language(self, attempt: Attempt) -> str | None:
+        """Returns the language of the last stretch in which that is certain."""
+        stretches = self._confident_stretches(attempt)
+        return stretches[-1][0] if stretches else None
 
     def repaired(self, attempt: Attempt, known: Languages, splits: int = 0) -> Iterator[Attempt]:
         """Yields `attempt` or its replacements, and updates its channel's `known` languages."""

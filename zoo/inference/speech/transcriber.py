@@ -21,6 +21,7 @@ from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.speech import segments as segmenting
 from zoo.inference.speech.alignment.aligner import aligned_results
+from zoo.inference.speech.live import LiveTranscriber
 from zoo.inference.speech.program import SpeechPrograms
 from zoo.inference.speech.recording import Recording
 from zoo.inference.speech.retries import Attempt, WindowDecoder
@@ -138,6 +139,16 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
                 raise result
             if isinstance(result, Segment):
                 yield result
+
+    def live(self, sample_rate: int = 16_000, **options: Any) -> LiveTranscriber:
+        """Starts to transcribe mono audio that arrives in blocks, at `sample_rate`. `options` are
+        as for a call."""
+        stored, run = self._resolve_options(options)
+        if self._helper or run.channels == "separate":
+            name = "draft" if self._helper else "channels=separate"
+            raise ZooError(f"{name} does not apply to live transcription; leave it out")
+        run = dataclasses.replace(run, engine=self.engine.choose_engine(run, 0), progress=False)
+        return LiveTranscriber(WindowDecoder(self, stored, run), stored.processor, sample_rate, run)
 
     def stream(
         self, recordings: Iterable[Audio], with_segments: bool = False, **options: Any
