@@ -35,12 +35,17 @@ soxr = lazy_import("soxr")
 
 logger = logging.getLogger(__name__)
 
-STEP = 1.0  # seconds: the least new audio that is worth a pass
-_WINDOW = frames_in(20)  # A longer window gives more context, but each pass verifies more tokens.
-_SETTLED = 1.2  # seconds of later audio, after which a word is committed without agreement
-_AGREED = 0.4  # the same, for a word on which two passes agree
+_STEP = 1.0  # seconds: the least new audio that is worth a pass
+# A model that pads its audio takes as long over a short window, so it may have more context.
+_WINDOW, _PADDED_WINDOW = frames_in(10), frames_in(24)
+# The seconds of later audio after which a word is committed: if two passes agree, and regardless.
+# A translation waits longer, since later speech often changes it.
+_MARGINS = {"transcribe": (0.4, 1.2), "translate": (1.0, 3.0)}
 _SURE = 0.85  # the probability at which a new language is believed
-_LANGUAGE_FROM, _LANGUAGE_BY = frames_in(1.5), frames_in(4)  # of speech, to decide on its language
+_PHRASE = frames_in(1.5)  # Less speech can sound like any language.
+# The speech for which words wait while the first language, or a change, is in doubt.
+_FIRST_DOUBT, _LATER_DOUBT = frames_in(6), frames_in(3)
+_ROUGHNESS = 0.2  # seconds by which word times are often off
 _TOKENS_A_SECOND = 30  # more than any speech needs; it limits the time that a loop can take
 _WORTH_A_WARNING = frames_in(5)  # of loud sound that was skipped as non-speech
 _CLOSING = regex.compile(r"[\p{Terminal_Punctuation}\p{Pe}\p{Pf}\u2026]+")
@@ -86,10 +91,15 @@ class LiveTranscriber:
         self._decoder, self._processor, self._sample_rate = decoder, processor, sample_rate
         self._resampler = soxr.ResampleStream(sample_rate, SAMPLE_RATE, 1)
         config = processor.config
-        size = min(config.max_samples // FRAME, _WINDOW)
-        self._cutter = WindowCutter(size, LONG_PAUSE, not run.no_vad, lenient=False)
         self._takes_prefix = bool(processor.prompter.heads(config))
         self._has_word_times = self._takes_prefix or config.is_encoder_only
+        self._translating = run.task == "translate"
+        self._agreed_margin, self._margin = _MARGINS[run.task]
+        size = min(config.max_samples // FRAME, _PADDED_WINDOW if config.pad_audio else _WINDOW)
+        # A full window is cut well before its end, among words that are committed already. Those
+        # after the cut are the context of the next window, and no doubtful word is cut in two.
+        reserve = size // 5 if self._has_word_times else 0
+        self._cutter = WindowCutter(size, LONG_PAUSE, not run.no_vad, False, reserve)
         if not self._has_word_times:
             logger.warning("this model does not time its words, so they come only at long pauses")
         for caveat in processor.prompter.caveats(run.task):
@@ -115,11 +125,13 @@ class LiveTranscriber:
         floats = read_audio((samples, SAMPLE_RATE))  # At this rate it only checks and scales them.
         self.seconds += len(floats) / self._sample_rate
         additions = self._push(floats, last=False)
-        if self._has_word_times and self.seconds - self._last_pass >= STEP:
+        if self._has_word_times and self.seconds - self._last_pass >= _STEP:
             self._last_pass = self.seconds
             # A copy of the cutter shows the window that is still open, as if the stream ended now.
             for window in copy.deepcopy(self._cutter).push(_NO_SAMPLES, last=True):
                 additions += self._transcribe(window, is_open=True)
+                if self._committed_until < window.times(0, len(window))[1]:
+                    break  # A full window comes as two, and the second must wait for the first.
         return additions
 
     def finish(self) -> list[Segment]:
@@ -127,7 +139,14 @@ class LiveTranscriber:
         if self._finished:
             return []
         self._finished = True
-        return self._push(_NO_SAMPLES, last=True)
+        additions = self._push(_NO_SAMPLES, last=True)
+        skipped, first = self._cutter.skipped
+        if skipped >= _WORTH_A_WARNING:
+            logger.warning(
+                f"{skipped * FRAME_SECONDS:.0f} s of sound, from {clock(first * FRAME_SECONDS)}, "
+                "were skipped as no speech; if that is wrong, use --no_vad"
+            )
+        return additions
 
     def _push(self, samples: np.ndarray, last: bool) -> list[Segment]:
         """Gives the cutter more audio, and commits all the words of each window that it closes."""
@@ -138,13 +157,6 @@ class LiveTranscriber:
             additions += self._transcribe(window, is_open=False)
             end = window.times(0, len(window))[1]
             self._committed = [word for word in self._committed if word.middle >= end]
-        skipped, first = self._cutter.skipped
-        if skipped >= _WORTH_A_WARNING and (additions or last):
-            logger.warning(
-                f"{skipped * FRAME_SECONDS:.0f} s of sound, from {clock(first * FRAME_SECONDS)}, "
-                "were skipped as no speech; if that is wrong, use --no_vad"
-            )
-            self._cutter.skipped = (0, 0)
         return additions
 
     def _transcribe(self, window: Window, is_open: bool) -> list[Segment]:
@@ -163,25 +175,26 @@ class LiveTranscriber:
             return []
         if not known and not is_open:
             repaired = self._decoder.repaired(attempt, self._languages)
-            return [x for piece in repaired for x in self._commit(piece, self._words(piece))]
+            return [x for piece in repaired for x in self._commit_all(piece)]
         attempt = self._after(attempt, known)
-        if known and self._is_astray(attempt):
-            # Start afresh after the committed words: they are often what misleads the model.
-            frame = _frame_at(window, self._committed_until)
-            cut = window.pause_in(frame - frames_in(0.1), frame + frames_in(0.2))
-            self._restart = max(window.times(cut, cut + 1)[0], start + FRAME_SECONDS)
-            self._committed, self._tentative = [], []
-            return self._transcribe(window, is_open)
-        if attempt.output.looping or attempt.output.at_limit:
+        if known and self._takes_prefix:
+            attempt = attempt._replace(gaps=attempt.gaps or self._unsaid_ending(attempt, is_open))
+            if self._is_astray(attempt):
+                return self._start_afresh(attempt) + self._transcribe(window, is_open)
+        if not known and (cut := self._skipped_opening(attempt)):
+            additions = self._transcribe(window.part(0, cut), is_open=False)
+            self._start_at(window, cut)
+            return additions + self._transcribe(window, is_open)
+        if is_open and (attempt.output.looping or attempt.output.at_limit):
             return []  # More audio usually cures this. If not, the closed window is repaired.
 
         words = self._words(attempt)
         count = self._count_certain(words, attempt) if is_open else len(words)
         self._tentative = words[count:]
         if (known or words) and not self._tentative and not attempt.gaps:
-            self._complete_until = min(self.seconds - _SETTLED, end)
-        if is_open:
-            attempt = _part(attempt, self._processor, 0, sum(len(x.tokens) for x in words[:count]))
+            self._complete_until = min(self.seconds - self._margin, end)
+        if count:
+            self._languages.choose(attempt)  # A short closed window will need this history.
         return self._commit(attempt, words[:count])
 
     def _decode(self, window: Window, known: list[_Word], is_open: bool) -> Attempt | None:
@@ -192,18 +205,17 @@ class LiveTranscriber:
         most = None
         if self._takes_prefix and (is_open or known):
             most = len(prefix) + round(_TOKENS_A_SECOND * new_frames * FRAME_SECONDS)
-        language = self._language if known else None
-        attempt = self._decoder.continued(window, language, prefix, draft, most)
-        if attempt.language == self._language or not attempt.languages:
+        attempt = self._decoder.continued(window, self._language, prefix, draft, most)
+        likeliest = max(attempt.languages, key=attempt.languages.__getitem__, default=None)
+        if known or likeliest in (None, self._language):
             return attempt
         spoken = window.speech.sum()
-        if attempt.languages[attempt.language or ""] >= _SURE and spoken >= _LANGUAGE_FROM:
-            return attempt
-        if is_open and spoken < _LANGUAGE_BY:
+        if attempt.languages[likeliest] >= _SURE and spoken >= _PHRASE:
+            if likeliest != attempt.language:
+                return self._decoder.continued(window, likeliest, prefix, draft, most)
+        elif is_open and spoken < (_LATER_DOUBT if self._language else _FIRST_DOUBT):
             self._tentative = self._words(attempt)
             return None
-        if self._language:
-            return self._decoder.continued(window, self._language, prefix, draft, most)
         return attempt
 
     def _after(self, attempt: Attempt, known: list[_Word]) -> Attempt:
@@ -221,13 +233,51 @@ class LiveTranscriber:
             first += 1
         return _part(attempt, self._processor, min(first, len(tokens)), len(tokens))
 
+    def _unsaid_ending(self, attempt: Attempt, is_open: bool) -> list[tuple[int, int]]:
+        """Returns any speech that follows the last word after a pause, as a gap. A prefix that ends
+        a sentence invites the end token, and a word or two are too short for the usual check."""
+        window = attempt.window
+        said_until = max([self._committed_until, *(word.end for word in self._words(attempt))])
+        frame = _frame_at(window, said_until)
+        start = next((start for start, _ in window.runs if start >= frame), None)
+        if start is None or self._translating or not window.part(start, len(window)).surely_speech:
+            return []
+        is_recent = is_open and self.seconds - window.times(start, start + 1)[0] < self._margin
+        return [] if is_recent else [(start, len(window))]
+
     def _is_astray(self, attempt: Attempt) -> bool:
-        """Whether the text loops, skips speech, or is in a language that is no longer spoken."""
-        output = attempt.output
-        if not self._takes_prefix:
-            return False
-        changed = self._decoder.latest_language(attempt) not in (None, attempt.language)
-        return bool(output.looping or output.at_limit or attempt.gaps or changed)
+        """Whether the text loops, skips speech, or keeps to a language that is no longer spoken."""
+        is_outdated = self._decoder.latest_language(attempt) not in (None, attempt.language)
+        return bool(
+            attempt.output.looping or attempt.output.at_limit or attempt.gaps or is_outdated
+        )
+
+    def _start_afresh(self, attempt: Attempt) -> list[Segment]:
+        """Commits the words before any gap, and makes the open window start after the committed
+        words, since those are often what misleads the model."""
+        window, output, additions = attempt.window, attempt.output, []
+        if attempt.gaps and not (output.looping or output.at_limit):
+            gap_start = window.times(*attempt.gaps[0])[0]
+            words = [word for word in self._words(attempt) if word.end <= gap_start + _ROUGHNESS]
+            while words and not words[-1].separable:
+                words.pop()
+            additions = self._commit(attempt._replace(gaps=[]), words)
+        near = (self._committed_until - _ROUGHNESS / 2, self._committed_until + _ROUGHNESS)
+        self._start_at(window, window.pause_in(*(_frame_at(window, time) for time in near)))
+        return additions
+
+    def _skipped_opening(self, attempt: Attempt) -> int:
+        """If the text leaves out the window's first speech, returns the pause that ends that."""
+        window = attempt.window
+        words = self._words(attempt) if attempt.gaps else []
+        if not words or window.times(*attempt.gaps[0])[0] > words[0].end:
+            return 0
+        start, end = attempt.gaps[0]
+        return window.pause_in((start + end) // 2, end)
+
+    def _start_at(self, window: Window, frame: int) -> None:
+        self._restart = window.times(frame, frame + 1)[0]
+        self._committed, self._tentative = [], []
 
     def _words(self, attempt: Attempt) -> list[_Word]:
         tokens, text, decode = attempt.output.tokens, attempt.output.text, self._processor.decode
@@ -249,23 +299,37 @@ class LiveTranscriber:
     def _count_certain(self, words: list[_Word], attempt: Attempt) -> int:
         """Returns how many of the leading `words` can be committed."""
         count, agreeing = 0, True
+        gaps = [attempt.window.times(*gap)[0] for gap in attempt.gaps]
         for number, word in enumerate(words):
             earlier = self._tentative[number].text if number < len(self._tentative) else None
             agreeing = agreeing and word.text == earlier
             is_followed = number + 1 < len(words)
-            if self.seconds - word.end < (_AGREED if agreeing and is_followed else _SETTLED):
+            margin = self._agreed_margin if agreeing and is_followed else self._margin
+            if self.seconds - word.end < margin:
                 break
+            if number and any(words[0].end < gap < word.end for gap in gaps):
+                break  # The next pass will try that speech again.
             if word.separable:
                 count = number + 1
         return count
 
     def _commit(self, attempt: Attempt, words: list[_Word]) -> list[Segment]:
-        """Returns the additions for all of `attempt`, whose words are `words`."""
+        """Commits these leading `words` of `attempt`, and returns them as additions."""
+        if not words:
+            return []
+        part = _part(attempt, self._processor, 0, len(_tokens(words)))
+        return self._commit_all(
+            part._replace(gaps=[x for x in part.gaps if x[0] < part.starts[-1]])
+        )
+
+    def _commit_all(self, attempt: Attempt) -> list[Segment]:
         for message in segmenting.warnings(attempt):
             logger.warning(message)
+        if not attempt.output.text:
+            return []
+        self._committed += self._words(attempt)
+        self._language = attempt.language
         additions = segmenting.segments(attempt, self._processor, True, None)
-        self._committed += words
-        self._language = attempt.language if words else self._language
         return [self._in_order(addition) for addition in additions]
 
     def _in_order(self, addition: Segment) -> Segment:
@@ -289,13 +353,11 @@ def _frame_at(window: Window, seconds: float) -> int:
 
 
 def _part(attempt: Attempt, processor: AudioProcessor, first: int, stop: int) -> Attempt:
-    """Returns the attempt with only the tokens `[first, stop)`, and the gaps among those."""
+    """Returns the attempt with only the tokens `[first, stop)`, and no gap before those."""
     output, starts = attempt.output, attempt.starts[first : stop + 1]
     tokens, details = output.tokens[first:stop], dict(output.details)
     if "token_log_probs" in details:
         details["token_log_probs"] = details["token_log_probs"][first:stop]
-    earliest = starts[0] if first else 0
-    latest = starts[-1] if stop < len(output.tokens) else len(attempt.window)
-    gaps = [(start, end) for start, end in attempt.gaps if end >= earliest and start < latest]
+    gaps = [(start, end) for start, end in attempt.gaps if not first or end >= starts[0]]
     output = output._replace(tokens=tokens, text=processor.decode(tokens), details=details)
     return attempt._replace(output=output, starts=starts, gaps=gaps)
