@@ -101,7 +101,10 @@ class WindowCutter:
         skipped: how many loud frames were dropped as non-speech, and the number of the first.
     """
 
-    def __init__(self, size: int, patience: int, detect: bool, lenient: bool) -> None:
+    def __init__(
+        self, size: int, patience: int, detect: bool, lenient: bool, reserve: int = 0
+    ) -> None:
+        self._reserve = reserve  # the fewest frames that a full window leaves for the next
         self._size, self._patience, self._detect = size, patience, detect
         self._detector = VoiceDetector(detect)
         self._kept: list[Frame] = []  # the frames for the next window, up to the last speech
@@ -175,6 +178,7 @@ class WindowCutter:
         while len(self._kept) > self._size:
             earliest = self._size * 6 // 10
             activity = Window(self._kept, self._detect).activity()[earliest : self._size + 1]
+            activity = activity[: len(activity) - self._reserve]
             # Among equal pauses the latest is best, since a window costs the same however full.
             lateness = np.linspace(0, 0.2, len(activity))
             yield from self._emit(max(earliest + int((activity - lateness).argmin()), 1))
