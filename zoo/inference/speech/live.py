@@ -18,11 +18,12 @@ import regex
 from zoo._core.errors import ZooError
 from zoo._core.lazy import lazy_import
 from zoo._core.words import space_between
-from zoo.data.audio.containers import clock
 from zoo.data.audio.read import MAX_RATE, MIN_RATE, SAMPLE_RATE, read_audio
+from zoo.data.audio.tracks import matching_tracks
 from zoo.data.processors.audio import AudioProcessor
 from zoo.inference.speech import segments as segmenting
-from zoo.inference.speech.retries import Attempt, Languages, WindowDecoder
+from zoo.inference.speech.languages import SURE, Languages
+from zoo.inference.speech.retries import Attempt, WindowDecoder
 from zoo.inference.speech.transcript import Segment
 from zoo.inference.speech.vad import FRAME, FRAME_SECONDS, frames_in
 from zoo.inference.speech.windows import LONG_PAUSE, Window, WindowCutter
@@ -41,13 +42,11 @@ _WINDOW, _PADDED_WINDOW = frames_in(10), frames_in(24)
 # The seconds of later audio after which a word is committed: if two passes agree, and regardless.
 # A translation waits longer, since later speech often changes it.
 _MARGINS = {"transcribe": (0.4, 1.2), "translate": (1.0, 3.0)}
-_SURE = 0.85  # the probability at which a new language is believed
 _PHRASE = frames_in(1.5)  # Less speech can sound like any language.
 # The speech for which words wait while the first language, or a change, is in doubt.
 _FIRST_DOUBT, _LATER_DOUBT = frames_in(6), frames_in(3)
 _ROUGHNESS = 0.2  # seconds by which word times are often off
 _TOKENS_A_SECOND = 30  # more than any speech needs; it limits the time that a loop can take
-_WORTH_A_WARNING = frames_in(5)  # of loud sound that was skipped as non-speech
 _CLOSING = regex.compile(r"[\p{Terminal_Punctuation}\p{Pe}\p{Pf}\u2026]+")
 _NO_SAMPLES = np.zeros(0, "float32")
 
@@ -88,6 +87,7 @@ class LiveTranscriber:
     ) -> None:
         if not (isinstance(sample_rate, int | np.integer) and MIN_RATE <= sample_rate <= MAX_RATE):
             raise ZooError(f"sample_rate must be a whole number from {MIN_RATE} to {MAX_RATE}")
+        matching_tracks([None], run.track)  # Samples are one track, of no language.
         self._decoder, self._processor, self._sample_rate = decoder, processor, sample_rate
         self._resampler = soxr.ResampleStream(sample_rate, SAMPLE_RATE, 1)
         config = processor.config
@@ -112,6 +112,7 @@ class LiveTranscriber:
         self._complete_until = 0.0  # All speech before this time has its words.
         self._committed: list[_Word] = []  # those of the open window
         self._tentative: list[_Word] = []  # what followed them in the last pass
+        self._latest: Attempt | None = None  # the open window's last pass
         self._language: str | None = None
         self._languages = Languages()
 
@@ -140,12 +141,8 @@ class LiveTranscriber:
             return []
         self._finished = True
         additions = self._push(_NO_SAMPLES, last=True)
-        skipped, first = self._cutter.skipped
-        if skipped >= _WORTH_A_WARNING:
-            logger.warning(
-                f"{skipped * FRAME_SECONDS:.0f} s of sound, from {clock(first * FRAME_SECONDS)}, "
-                "were skipped as no speech; if that is wrong, use --no_vad"
-            )
+        for message in (*self._cutter.warnings(), *self._languages.warnings()):
+            logger.warning(message)
         return additions
 
     def _push(self, samples: np.ndarray, last: bool) -> list[Segment]:
@@ -157,6 +154,9 @@ class LiveTranscriber:
             additions += self._transcribe(window, is_open=False)
             end = window.times(0, len(window))[1]
             self._committed = [word for word in self._committed if word.middle >= end]
+            if self._latest:  # A window's evidence counts once it has been heard in full.
+                self._languages.choose(self._latest)
+                self._latest = None
         return additions
 
     def _transcribe(self, window: Window, is_open: bool) -> list[Segment]:
@@ -193,8 +193,7 @@ class LiveTranscriber:
         self._tentative = words[count:]
         if (known or words) and not self._tentative and not attempt.gaps:
             self._complete_until = min(self.seconds - self._margin, end)
-        if count:
-            self._languages.choose(attempt)  # A short closed window will need this history.
+        self._latest = attempt
         return self._commit(attempt, words[:count])
 
     def _decode(self, window: Window, known: list[_Word], is_open: bool) -> Attempt | None:
@@ -206,17 +205,23 @@ class LiveTranscriber:
         if self._takes_prefix and (is_open or known):
             most = len(prefix) + round(_TOKENS_A_SECOND * new_frames * FRAME_SECONDS)
         attempt = self._decoder.continued(window, self._language, prefix, draft, most)
-        likeliest = max(attempt.languages, key=attempt.languages.__getitem__, default=None)
-        if known or likeliest in (None, self._language):
+        if known or not is_open:  # The prefix fixes the language, or the repair will choose it.
             return attempt
-        spoken = window.speech.sum()
-        if attempt.languages[likeliest] >= _SURE and spoken >= _PHRASE:
-            if likeliest != attempt.language:
-                return self._decoder.continued(window, likeliest, prefix, draft, most)
-        elif is_open and spoken < (_LATER_DOUBT if self._language else _FIRST_DOUBT):
+        if self._is_language_in_doubt(attempt):
             self._tentative = self._words(attempt)
             return None
+        if (language := self._languages.choose(attempt)) != attempt.language:
+            return self._decoder.continued(window, language, prefix, draft, most)
         return attempt
+
+    def _is_language_in_doubt(self, attempt: Attempt) -> bool:
+        """Whether a window may be in a new language, of which more speech should decide."""
+        probabilities, spoken = attempt.languages, attempt.window.speech.sum()
+        likeliest = max(probabilities, key=probabilities.__getitem__, default=None)
+        if likeliest is None or likeliest == self._language:
+            return False
+        is_sure = probabilities[likeliest] >= SURE and spoken >= _PHRASE
+        return not is_sure and spoken < (_LATER_DOUBT if self._language else _FIRST_DOUBT)
 
     def _after(self, attempt: Attempt, known: list[_Word]) -> Attempt:
         """Returns the part of `attempt` that follows the `known` words."""
