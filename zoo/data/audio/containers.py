@@ -253,6 +253,8 @@ def _container(file: Any, header: Header, reading: Reading) -> Iterator[_Contain
     options = {"protocol_whitelist": "none"}
     if header.open_ended and header.wav:  # PyAV 19 warns of an option that a format does not have.
         options["ignore_length"] = "1"
+        # Live audio would wait while FFmpeg probes seconds of it. The duration is in microseconds.
+        options |= {"max_probe_packets": "2", "analyzeduration": "100000"}
     with av.open(file, "r", container_options=options, **_lenient_metadata()) as media:
         yield _Container(media, header, reading)
 

@@ -31,7 +31,12 @@ Blocks: TypeAlias = Iterator[Block]
 
 
 def stream_channels(
-    audio: Audio, warn: Warn, mix: bool = True, track: Track = None, damaged: Warn | None = None
+    audio: Audio,
+    warn: Warn,
+    mix: bool = True,
+    track: Track = None,
+    damaged: Warn | None = None,
+    block_seconds: float = _BLOCK_SECONDS,
 ) -> Iterator[np.ndarray]:
     """Yields blocks `[samples, channels]`, so that a long recording takes little memory.
 
@@ -40,10 +45,11 @@ def stream_channels(
         mix: mix the channels to one.
         track: an audio track's number, from 1, or its language; by default the one the file marks.
         damaged: gets, in place of `warn`, each warning that the file is cut short or damaged.
+        block_seconds: how much of a file is read for each block.
     """
     with _named(audio):
         if is_file(audio):
-            blocks = _file_blocks(audio, Reading(track, mix, warn, damaged or warn))
+            blocks = _file_blocks(audio, Reading(track, mix, warn, damaged or warn), block_seconds)
         else:
             matching_tracks([None], track)  # An array is one track, of no language.
             blocks = _array_blocks(audio)
@@ -100,9 +106,9 @@ def _named(audio: Audio) -> Iterator[None]:
         raise ZooError(f"{name_of(audio)}: {error}") from None
 
 
-def _file_blocks(source: Any, reading: Reading) -> Blocks:
+def _file_blocks(source: Any, reading: Reading, block_seconds: float) -> Blocks:
     scale, seconds, was_valid = 1.0, 0.0, True
-    for block, rate in _gathered(frames(source, reading)):
+    for block, rate in _gathered(frames(source, reading), block_seconds):
         valid = np.abs(block) <= 2**31  # False for NaN too.
         if valid.all():
             scale = max(scale, _full_scale(block))
@@ -116,14 +122,14 @@ def _file_blocks(source: Any, reading: Reading) -> Blocks:
         yield np.clip(np.where(valid, block, 0) / np.float32(scale), -LOUDEST, LOUDEST), rate
 
 
-def _gathered(short: Blocks) -> Blocks:
-    """Joins frames of a few milliseconds into blocks of a few seconds."""
+def _gathered(short: Blocks, seconds: float) -> Blocks:
+    """Joins frames of a few milliseconds into blocks of at least these `seconds`."""
     for (rate, _), alike in itertools.groupby(short, lambda x: (x[1], x[0].shape[1])):
         parts, size = [], 0
         for samples, _ in alike:
             parts.append(samples)
             size += len(samples)
-            if size >= _BLOCK_SECONDS * rate:
+            if size >= seconds * rate:
                 yield np.concatenate(parts), rate
                 parts, size = [], 0
         if size:
