@@ -5,17 +5,21 @@ import html
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
+import regex
+
 from zoo._core.validation import bounded, check_fields
-from zoo._core.words import CLAUSE_END, SENTENCE_END, WORD, one_line
+from zoo._core.words import CLAUSE_END, SENTENCE_END, WORD, join, one_line
 
 if TYPE_CHECKING:
     from zoo.inference.speech.transcript import Segment
 # SRT has no escapes, so what a player would read as markup or as timing gets a look-alike.
 _SRT_LOOK_ALIKES = str.maketrans("<>{}", "\u2039\u203a\uff5b\uff5d")
 _LONGEST_PAUSE = 1.0  # seconds inside a cue
+_LONGEST_HOLD = 3.5  # seconds: such a pause, and the time that the next live word takes to come
+_ABBREVIATION = regex.compile(r"\p{Lu}\p{Ll}{0,2}\.")  # "Mr." or "J."
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,50 @@ def pieces(segments: Iterable["Segment"], form: str, layout: Layout) -> Iterator
             yield f"{span}\n{html.escape(text, quote=False)}\n\n"
         else:
             yield f"{number}\n{span.replace('.', ',')}\n{text.translate(_SRT_LOOK_ALIKES)}\n\n"
+
+
+def gathered(
+    steps: Iterable[tuple[Sequence["Segment"], float]], layout: Layout
+) -> Iterator["Segment"]:
+    """Joins live additions, which have only a few words, into segments that fill their cues.
+
+    Each of `steps` is some additions, and the seconds of audio so far. Words are held until their
+    sentence ends, their cue is full, or no more have come for a while.
+    """
+    held = None
+    for additions, seconds in steps:
+        for addition in additions:
+            held = _joined(held, addition) if held else addition
+            last_cue = max(_cues(held, layout), default=None)
+            count = sum(word.end <= last_cue.start for word in held.words) if last_cue else 0
+            if SENTENCE_END.search(held.text) and not _ABBREVIATION.fullmatch(held.words[-1].text):
+                yield held
+                held = None
+            elif count:
+                full, held = _split(held, count)
+                yield full
+        if held and seconds - held.end > _LONGEST_HOLD:
+            yield held
+            held = None
+    if held:
+        yield held
+
+
+def _joined(one: "Segment", other: "Segment") -> "Segment":
+    text, words = join([one.text, other.text]), one.words + other.words
+    return replace(one, text=text, end=other.end, words=words)
+
+
+def _split(segment: "Segment", count: int) -> tuple["Segment", "Segment"]:
+    """Cuts a segment after its first `count` words."""
+    text, before, after = segment.text, segment.words[:count], segment.words[count:]
+    cut = 0
+    for word in before:
+        cut = text.index(word.text, cut) + len(word.text)
+    return (
+        replace(segment, text=text[:cut], end=before[-1].end, words=before),
+        replace(segment, text=text[cut:].lstrip(), start=after[0].start, words=after),
+    )
 
 
 def wrap(text: str, width: int) -> list[str]:
