@@ -9,6 +9,7 @@ from pathlib import Path
 
 from zoo._core.errors import ZooError
 from zoo._core.files import fingerprint
+from zoo.cli.live import print_live
 from zoo.cli.options import add_layout_options, add_model_options, given_layout, load_model
 from zoo.cli.transcript_folder import TranscriptFolder, checksum
 from zoo.inference import subtitles
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("audio", nargs="+", type=Path, metavar="AUDIO", help="a recording's file, or - for stdin")
     about = "write plain text (the default), JSON with word times, or SRT or WebVTT subtitles"
     add("--format", choices=list(_SUFFIXES), help=about)
+    add("--live", action="store_true", help="print words as they become certain, as audio arrives")
     about = "time the words of this transcript, and write them (by default as SRT)"
     add("--align", type=Path, metavar="TEXT_FILE", help=about)
     about = "mix the channels (the default), or transcribe each separately, as for a call's sides"
@@ -54,6 +56,9 @@ def run(arguments: argparse.Namespace) -> None:
     arguments.format = _format(arguments)
     layout = given_layout(arguments, arguments.format in _SUBTITLES)
     _check_flags(arguments)
+    if arguments.live:
+        print_live(arguments, layout)
+        return
     speaker = _speaker(arguments)
     transcribe = _write_transcripts if arguments.output_dir else _print_transcripts
     if not transcribe(arguments, layout, speaker):
