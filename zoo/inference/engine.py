@@ -100,11 +100,15 @@ class Engine:
         programs: the model's `Programs`, from which exports build too.
         has_keras_model: whether the model can be saved, explained and exported.
         shows_attention: whether it can run `Attend`, which returns cross-attention weights.
+        can_score: whether it can run `Score`.
+        concurrency: how many calls of `run` it can usefully work on at once, from several threads.
     """
 
     programs: Any
     has_keras_model = False
     shows_attention = True
+    can_score = True
+    concurrency = 1
 
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
         """Returns `defaults` with `changes`. Raises `ZooError` if the model cannot honour them."""
