@@ -41,6 +41,7 @@ class BakedEngine(Engine):
     """Runs a baked search. There is no network, so this is also the stored model's `model`."""
 
     shows_attention = False
+    can_score = False
 
     def __init__(self, path: Path, config: BakedConfig, baked: DecodingOptions) -> None:
         self.config = config

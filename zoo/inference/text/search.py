@@ -14,7 +14,6 @@ from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Attend, Row, Score, Search
 from zoo.inference.drafts import DraftStats, drafted
 from zoo.inference.engine import Engine
-from zoo.inference.litert.baked import BakedEngine
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.search import AT_LIMIT, search_rows
 from zoo.inference.text import missing_letters
@@ -137,7 +136,7 @@ class Searcher:
 
     def _mended(self, requests: list[TextRequest], found: list[list[Output]]) -> list[list[Output]]:
         """Returns the outputs with the letters that the model cannot write put in their texts."""
-        if isinstance(self.engine, BakedEngine):  # It can only search, not score.
+        if not self.engine.can_score:
             return found
         if "prefix" not in self.engine.programs.model.decoder.takes:
             return found  # Only a left-to-right decoder can score the start of a text.
