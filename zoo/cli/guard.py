@@ -23,6 +23,7 @@ INPUTS = (
     "align",
     "images",
     "voice",
+    "api_key_file",
 )
 OUTPUTS = ("output", "speak", "output_dir")
 _MODELS = ("model", "draft", "rerank")

@@ -87,6 +87,10 @@ def add_model_options(
     elif has_default:
         about += " (default: T5-small or Opus-MT, chosen by --from (en) and --to (de); downloads)"
     parser.add_argument("--model", default=default, required=not has_default, help=about)
+    add_option_groups(parser, groups)
+
+
+def add_option_groups(parser: argparse.ArgumentParser, groups: Sequence[str]) -> None:
     for title in groups:
         group = parser.add_argument_group(f"{title} options")
         for name, (kind, about) in _GROUPS[title].items():
