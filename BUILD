@@ -10,6 +10,7 @@ py_library(
         "zoo/explain/*.html",
         "zoo/explain/*.js",
         "zoo/pretrained/bundled/**",
+        "zoo/serving/page/*",
     ]),
     imports = ["."],
     visibility = ["//visibility:public"],

@@ -13,6 +13,7 @@ from zoo.cli import (
     export,
     list_models,
     predict,
+    serve,
     train,
     transcribe,
     translate,
@@ -29,6 +30,7 @@ _VERBS = {
     "explain": explain,
     "train": train,
     "export": export,
+    "serve": serve,
 }
 _ALIASES = {"translate": ["generate"]}
 # Only flags with these actions may be repeated: "append", "extend", "append_const" and "count".
