@@ -48,10 +48,14 @@ class SharedEngine:
 
     Args:
         on_batch: is told the number of rows in each batch.
+
+    Attributes:
+        unbatched: to be held around work that does not go through `run`, such as a detector's.
     """
 
     def __init__(self, engine: Engine, on_batch: Callable[[int], None]) -> None:
         self._engine, self._on_batch = engine, on_batch
+        self.unbatched = threading.Semaphore(engine.concurrency)
         self._short: collections.deque[_Call] = collections.deque()
         self._long: collections.deque[_Call] = collections.deque()
         self._last_was_short = False

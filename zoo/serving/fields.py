@@ -30,8 +30,9 @@ class Parameters(pydantic.BaseModel):
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Self:
         """Checks the `fields`. One that is null or empty counts as missing."""
+        given = {name: x for name, x in fields.items() if x not in (None, "", [])}
         try:
-            return cls(**{name: x for name, x in fields.items() if x not in (None, "", [])})
+            return cls.model_validate(given)
         except pydantic.ValidationError as error:
             problem = error.errors()[0]
         name = str(problem["loc"][0]) if problem["loc"] else None

@@ -7,8 +7,6 @@ import functools
 import math
 import re
 import statistics
-import threading
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -29,7 +27,6 @@ DEFAULT, OK, EMPTY = "serving_default", "ok", "empty"
 AT_LIMIT = "output stops at the length limit"
 
 Row = dict[str, Any]
-_DETECTING: weakref.WeakKeyDictionary[Any, threading.Lock] = weakref.WeakKeyDictionary()
 
 
 class Signature(NamedTuple):
@@ -210,8 +207,8 @@ def _detect(detector: Any, rows: list[Row]) -> list[Row]:
     outputs = []
     for row in rows:
         objects, status = [], OK if row["image"] else EMPTY
-        # Pictures share no batch, and a small file may decode to a gigabyte, so one goes at a time.
-        with _DETECTING.setdefault(detector, threading.Lock()):
+        # Pictures share no batch, and a small file may decode to a gigabyte, so they take turns.
+        with detector.engine.unbatched:
             current_job().check()
             try:
                 objects = detector(row["image"]) if row["image"] else []
