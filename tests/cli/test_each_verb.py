@@ -15,6 +15,9 @@ import pytest
 import soundfile
 from packaging.requirements import Requirement
 from PIL import Image
+from websockets.sync.client import connect
+
+from tests.serving import servers
 
 pytestmark = pytest.mark.slow  # Most verbs import TensorFlow.
 
@@ -147,3 +150,19 @@ def test_export_for_litert_names_the_releases_that_the_package_needs(zoo):
     named = set(map(Requirement, Path("lite/requirements.txt").read_text("utf-8").splitlines()))
     assert {"ai-edge-litert", "sentencepiece"} <= {x.name for x in named}
     assert named <= set(map(Requirement, ours))
+
+
+def test_serve(tmp_path, monkeypatch):
+    """It reaches each of the server's libraries: for forms, languages, sockets and metrics."""
+    monkeypatch.chdir(tmp_path)
+    with servers.command(tmp_path, "--model", "multi30k-en-de", "--model", "an4") as server:
+        reply = server.translate_file("a.md", "Two men are sitting on a bench.", source="auto")
+        link = reply.json()["translatedFileUrl"].removeprefix(server.url)
+        assert server.get(link).content.decode() == "Zwei Männer sitzen auf einer Bank."
+        assert server.metric('zoo_requests_total{route="/translate_file",status="200"}') == 1
+        with connect(server.live_url, proxy=None) as socket:
+            for message in ('{"model": "an4"}', bytes(3200), '{"type": "finish"}'):
+                socket.send(message)
+            assert json.loads(list(socket)[-1]) == {"type": "done", "text": ""}
+        assert server.get("/").ok and server.get("/page/page.js").ok
+        assert "Warning: " not in server.log.read_text()

@@ -8,6 +8,7 @@ import zoo
 from tests.serving.servers import CHECKPOINTS, TRANSLATOR, command
 from tests.support import shared
 
+LIMITS = ["--max_upload_mb=3", "--max_document_mb=0.1", "--max_audio_minutes=1"]
 # The server must run without these, and may put no upload in a temporary file.
 PRELUDE = (
     "import sys, tempfile, zoo; sys.modules['tensorflow'] = sys.modules['keras'] = None; "
@@ -18,7 +19,7 @@ PRELUDE = (
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     models = [TRANSLATOR, "an4", f"whisper-1={CHECKPOINTS / 'whisper'}", CHECKPOINTS / "nllb"]
-    flags = [*(f"--model={x}" for x in models), "--max_upload_mb=3", "--max_audio_minutes=1"]
+    flags = [*(f"--model={x}" for x in models), *LIMITS]
     with command(tmp_path_factory.mktemp("server"), *flags, prelude=PRELUDE) as running:
         yield running
         # No test's text, warning or mistake has reached the log.

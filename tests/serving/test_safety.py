@@ -149,7 +149,8 @@ def test_a_small_file_of_long_audio_is_refused(server, has_length):
     assert "longer than this server's limit" in reply.json()["error"]["message"]
 
 
-def test_a_word_file_that_unpacks_to_too_much_is_refused(server):
+def test_a_document_that_is_too_large_once_unpacked_is_refused(server):
+    assert server.translate_file("a.md", bytes(100_001)).status_code == 413
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/document.xml", bytes(3_000_001))
     reply = server.translate_file("a.docx", file.getvalue(), source="auto")

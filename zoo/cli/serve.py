@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 _LIMITS_HELP = {
     "max_requests": "accept this many requests at once, and answer any more with 429",
     "max_upload_mb": "refuse a larger upload, or a .docx that unpacks to more",
+    "max_document_mb": "refuse a larger document in any other format",
     "max_audio_minutes": "refuse a longer recording",
 }
 

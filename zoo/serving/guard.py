@@ -1,5 +1,6 @@
 """What every request passes first: the checks of its origin and its key, and then the queue."""
 
+import asyncio
 import contextlib
 import ipaddress
 import re
@@ -11,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from zoo.serving.errors import Refusal, as_refusal, error_response
 from zoo.serving.jobs import Cancelled
-from zoo.serving.limits import TEXT_BYTES
+from zoo.serving.limits import IDLE_SECONDS, TEXT_BYTES
 from zoo.serving.service import Service
 
 # These routes need no key: they run no model, and a download's link is itself a secret.
@@ -45,7 +46,11 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             elif message["type"] == "websocket.accept":
                 status = 101
-            await send(message)
+            try:
+                async with asyncio.timeout(IDLE_SECONDS):
+                    await send(message)
+            except TimeoutError:  # A client that has stopped reading must not keep its place.
+                raise Cancelled from None
 
         try:
             connection = HTTPConnection(scope)

@@ -191,8 +191,7 @@ def _translate_file(service: Service, given: FileParameters) -> tuple[bytes, dic
         endings = " ".join(_FILE_FORMATS)
         raise ZooError(f"Invalid request: file format not supported; the formats are {endings}")
     file_format = formats.format_of(name, given.format or by_name)
-    if file_format == "docx":
-        service.limits.check_unpacked_size(content)
+    service.limits.check_document(content, file_format)
     prose = (_prose(x, file_format) for x in [content])
     (guess,) = _sources(service, given, prose) or [_stated(service, given)]
     body: dict[str, Any] = {"detectedLanguage": _detected(guess)} if _is_auto(given) else {}
