@@ -7,7 +7,7 @@ import functools
 import math
 import re
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from zoo._core.errors import UnavailableError, ZooError
 from zoo.data.audio.read import SAMPLE_RATE
 from zoo.data.tokenizers.languages import starts, unchosen
 from zoo.decoding.program import Search
+from zoo.inference.detector import Detection
 from zoo.inference.search import best_outputs
 from zoo.serving.jobs import current_job
 from zoo.serving.limits import TEXT_BYTES, Limits, TooLargeError
@@ -80,7 +81,7 @@ def _presets(pipeline: Any) -> Iterator[tuple[str, dict[str, Any]]]:
         yield name, changes
 
 
-def _output(text: str, score: float, complete: bool = True, warnings: Any = ()) -> Row:
+def _output(text: str, score: float, complete: bool = True, warnings: Sequence[str] = ()) -> Row:
     if not math.isfinite(score):
         return _failed("the model's score is not finite")
     status = "; ".join(warnings) or OK
@@ -96,13 +97,13 @@ def _failed(problem: ZooError | str) -> Row:
 def _read_each(rows: list[Row], read: Callable[[Row], Any]) -> tuple[dict[int, Any], list[Row]]:
     """Returns the input of each row that can be read, by its index, and a list of outputs in which
     the other rows have their status."""
-    inputs, outputs = {}, []
+    inputs = {}
+    outputs: list[Row] = [{} for _ in rows]
     for index, row in enumerate(rows):
         try:
             inputs[index] = read(row)
-            outputs.append({})
         except ZooError as error:
-            outputs.append(_failed(error))
+            outputs[index] = _failed(error)
     return inputs, outputs
 
 
@@ -151,8 +152,11 @@ def _translate(translator: Any, options: dict[str, Any], rows: list[Row]) -> lis
                 raise
             results = [error] * len(group)
         for i, result in zip(indices, results, strict=True):
-            is_bad = isinstance(result, ZooError)
-            outputs[i] = _failed(result) if is_bad else _output(*result[0], result[0].warnings)
+            if isinstance(result, ZooError):
+                outputs[i] = _failed(result)
+            else:
+                best = result[0]
+                outputs[i] = _output(best.text, best.score, best.complete, best.warnings)
     return outputs
 
 
@@ -206,7 +210,8 @@ def _label(predictor: Any, rows: list[Row]) -> list[Row]:
 def _detect(detector: Any, rows: list[Row]) -> list[Row]:
     outputs = []
     for row in rows:
-        objects, status = [], OK if row["image"] else EMPTY
+        objects: list[Detection] = []
+        status = OK if row["image"] else EMPTY
         # Pictures share no batch, and a small file may decode to a gigabyte, so they take turns.
         with detector.engine.unbatched:
             current_job().check()
