@@ -76,8 +76,9 @@ def test_an_mp3_at_another_rate(create, an4, speech):
 
 def test_a_warning_reaches_the_client_in_each_format(server, create, wav):
     cut = wav[: len(wav) // 4]
-    (warning,) = create(file=cut).warnings
-    assert "cut short" in warning
+    reply = create(file=cut)
+    (warning,) = reply.warnings
+    assert "cut short" in warning and reply.damaged
     assert list(create(file=cut, stream=True))[-1].warnings == [warning]
     assert json.loads(server.transcribe(cut, response_format="srt").headers["X-Warnings"]) == [
         warning

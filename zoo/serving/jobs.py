@@ -51,7 +51,8 @@ class Job:
         """Calls `function` in a thread, in which `current_job()` is this job."""
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
         self._running = loop.run_in_executor(self._threads, context.run, function, *arguments)
-        return await asyncio.shield(self._running)
+        await asyncio.wait([self._running])  # If this task is cancelled, `stop` can still wait.
+        return self._running.result()
 
     async def stop(self) -> None:
         """Cancels the job, and waits for its thread to notice."""

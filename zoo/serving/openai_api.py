@@ -16,7 +16,7 @@ from zoo.data.language_codes import english_name
 from zoo.inference.speech.transcript import Segment, Transcript, text_pieces
 from zoo.serving.errors import Refusal, as_refusal, openai_error
 from zoo.serving.fields import Parameters, Upload, read_fields
-from zoo.serving.jobs import current_job, run_for
+from zoo.serving.jobs import Cancelled, current_job, run_for
 from zoo.serving.limits import Limits
 from zoo.serving.recordings import checked_seconds
 from zoo.serving.service import Service, service_of
@@ -85,7 +85,7 @@ class _Transcription:
         if form in ("srt", "vtt"):
             cues = transcript.to_srt() if form == "srt" else transcript.to_vtt()
             return PlainTextResponse(cues, headers=headers)
-        body: dict[str, Any] = {"text": transcript.text, "warnings": transcript.warnings}
+        body = self._outcome()
         if self._task == "transcribe":
             body["usage"] = {"type": "duration", "seconds": math.ceil(self.seconds)}
         details = self._details() if form == "verbose_json" else {}
@@ -94,8 +94,15 @@ class _Transcription:
     def events(self) -> Iterator[dict[str, object]]:
         for piece in text_pieces(self.segments()):
             yield {"type": "transcript.text.delta", "delta": piece}
-        text, warnings = self.transcript.text, self.transcript.warnings
-        yield {"type": "transcript.text.done", "text": text, "warnings": warnings}
+        yield {"type": "transcript.text.done"} | self._outcome()
+
+    def _outcome(self) -> dict[str, Any]:
+        transcript = self.transcript
+        return {
+            "text": transcript.text,
+            "warnings": transcript.warnings,
+            "damaged": transcript.damaged,
+        }
 
     def _details(self) -> dict[str, Any]:
         segments = self.transcript.segments
@@ -184,6 +191,8 @@ async def _server_sent(event: Any, later: Iterator[Any]) -> AsyncIterator[str]:
         yield f"data: {json.dumps(event)}\n\n"
         try:
             event = await current_job().run(next, later, None)
+        except Cancelled:
+            return
         except Exception as error:  # The generator has ended, so this event is the last.
             event = openai_error(as_refusal(error))
     yield "data: [DONE]\n\n"
