@@ -38,7 +38,7 @@ def test_each_format_is_what_the_pipeline_gives(create, an4, wav):
 def test_verbose_json_has_the_times_of_segments_and_words(create, wav):
     wav = wav[:96_044]  # three seconds, and a warning that it is cut short
     (expected,) = zoo.load(CHECKPOINTS / "whisper").transcribe(wav, language="de", timestamps=True)
-    given = {"model": "whisper-1", "language": "de", "response_format": "verbose_json"}
+    given = {"file": wav, "model": "whisper-1", "language": "de", "response_format": "verbose_json"}
     reply = create(**given, timestamp_granularities=["word", "segment"])
     TranscriptionVerbose.model_validate(reply.to_dict(), strict=True)
     assert (reply.language, reply.duration) == ("german", 3.0)
