@@ -5,7 +5,7 @@
     python benchmarks/server_load.py memory SENTENCES.en --model multi30k-en-de --count 10000
 
 It fails if an answer under load differs from the one that the sentence gets alone. The clients
-share the server's cores. Memory is read from `/metrics`, which has it only on Linux.
+share the server's cores. `/metrics` gives its memory and CPU time, but only on Linux.
 """
 
 import argparse
@@ -54,11 +54,14 @@ def send_all(address, sentences, clients):
 
 def batching(address, sentences, arguments):
     sentences = sentences[: arguments.count]
-    alone, one_rate = send_all(address, sentences, 1)
-    together, rate = send_all(address, sentences, CLIENTS)
-    differing = sum(x != y for x, y in zip(alone, together, strict=True))
-    print(f"1 client: {one_rate:.1f} sentences a second")
-    print(f"{CLIENTS} clients: {rate:.1f}, or {rate / one_rate:.1f} times as many")
+    runs = []
+    for clients in (1, CLIENTS):
+        before = metric(address, "process_cpu_seconds_total")
+        answers, rate = send_all(address, sentences, clients)
+        cost = (metric(address, "process_cpu_seconds_total") - before) / len(sentences)
+        print(f"{clients} at once: {rate:.1f} sentences a second, {1000 * cost:.0f} ms of CPU each")
+        runs.append(answers)
+    differing = sum(x != y for x, y in zip(*runs, strict=True))
     print(f"{differing} of {len(sentences)} answers differ")
     return differing
 
