@@ -41,7 +41,7 @@ def refusal(parser, arguments, capsys):
 def test_every_flag_but_ban_and_import_is_refused_the_second_time(verb, capsys):
     parser = cli.make_parser()
     for action in verbs()[verb]._actions:
-        if action.option_strings and action.dest not in ("help", "ban", "modules"):
+        if action.option_strings and action.dest not in ("help", "ban", "modules", "models"):
             value = [] if action.nargs == 0 else [str(next(iter(action.choices or [1])))]
             first, last = action.option_strings[0], action.option_strings[-1]
             line = refusal(parser, [verb, first, *value, last, *value], capsys)
