@@ -79,7 +79,7 @@ def speech_student(
     """
     config, tokenizer = teacher.model.config, teacher.tokenizer
     texts = [clip.text for clip in clips]
-    fields = {
+    fields: dict[str, Any] = {
         "decoder": "autoregressive",
         "length_predictor": "counts",
         "num_decoder_layers": config.num_decoder_layers or _DECODER_LAYERS,
