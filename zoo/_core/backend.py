@@ -77,9 +77,10 @@ def true_indices(mask: Tensor) -> Tensor:
     return tf.cast(tf.where(mask)[:, 0], "int32")
 
 
-def smaller(size: Any, limit: int) -> Any:
-    """Returns the minimum, as a Python int if `size` is one, so that it can serve as a shape."""
-    return min(size, limit) if isinstance(size, int) else ops.minimum(size, limit)
+def smaller(size: Any, limit: Any) -> Any:
+    """Returns the minimum, as a Python int if both are, so that it can serve as a shape."""
+    are_ints = isinstance(size, int) and isinstance(limit, int)
+    return min(size, limit) if are_ints else ops.minimum(size, limit)
 
 
 def accumulate(

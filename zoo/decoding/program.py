@@ -8,6 +8,7 @@ from zoo.decoding.options import DecodingOptions
 
 # Named values for one input or one output. A program gets and returns a batch of each.
 Row: TypeAlias = dict[str, Any]
+ANY_LENGTH = -1  # the `prompt_length` of a plain graph that takes prompts of two or more tokens
 
 
 class Input(NamedTuple):
@@ -50,6 +51,8 @@ class Search:
         watched: it streams the first row's tokens to `Programs.watcher` as they are chosen.
         banning: it takes each row's `banned` tokens, padded with -1.
         prompt_length: the number of prompt tokens. The default is the processor's prompt's.
+        tempered: it samples at the batch's first `temperature`, in place of the options'.
+        limited: it takes each row's `max_length`, or 0 for the options' limit. XLA cannot run it.
     """
 
     options: DecodingOptions
@@ -60,6 +63,8 @@ class Search:
     detecting: bool = False
     drafted: bool = False
     watched: bool = False
+    tempered: bool = False
+    limited: bool = False
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ class DecodeRequest:
         noise: the uniform random numbers for `sample`.
         bias: `[batch, vocabulary]`, added to every log-probability. Every decoder takes it.
         source: `[batch, n]` tokens, whose repeats a non-autoregressive decoder does not merge.
+        temperature: a scalar, which replaces the options' temperature in sampling.
+        max_length: `[batch]`, which replaces the options' length limit where it is above 0.
     """
 
     prompt: Tensor | None = None
@@ -37,6 +39,8 @@ class DecodeRequest:
     noise: Tensor | None = None
     bias: Tensor | None = None
     source: Tensor | None = None
+    temperature: Tensor | None = None
+    max_length: Tensor | None = None
 
     def plus(
         self, rules: Sequence[Rule | RowRule] = (), scorers: Sequence[Scorer] = (), **parts: Any
@@ -47,9 +51,10 @@ class DecodeRequest:
         )
 
     @property
-    def lead(self) -> int:
-        """How many prompt tokens the KV cache holds before the search's first step."""
-        return 0 if self.prompt is None else self.prompt.shape[1] - 1
+    def lead(self) -> Any:
+        """How many prompt tokens the KV cache holds before the search's first step. It is a
+        tensor if the prompt's length is unknown in the trace."""
+        return 0 if self.prompt is None else ops.shape(self.prompt)[1] - 1
 
     def seeing_prompt(self, rule: Rule) -> Rule | RowRule:
         """Wraps `rule` so that it sees the prompt as the first tokens of the output."""
@@ -63,7 +68,7 @@ class DecodeRequest:
     def prepare(self, step: RowStep, cache: Any, paths: int) -> tuple[Step, Any]:
         """Prefills the KV cache with all but the prompt's last token, and applies the scorers."""
         ready: Any = step
-        if self.prompt is not None and self.lead:
+        if self.prompt is not None and self.prompt.shape[1] != 1:
             # Not a constant 0, from which a trace would conclude that the cache has a fixed size.
             start = self.prompt[0, 0] * 0
             _, cache = step(ops.repeat(self.prompt[:, :-1], paths, axis=0), cache, start)

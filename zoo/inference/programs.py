@@ -10,7 +10,7 @@ from zoo.decoding.mask_predict import count
 from zoo.decoding.methods import check_options, generate
 from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Attend, Input, Program, ProgramKey, Row, Score, Search
+from zoo.decoding.program import ANY_LENGTH, Attend, Input, Program, ProgramKey, Row, Score, Search
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.rules import bias_against
 from zoo.decoding.verify import follow
@@ -51,7 +51,10 @@ class SequencePrograms:
             return Program(self._attend, inputs, variables)
         assert isinstance(key, Search)
         options, decoder = key.options, self.model.decoder
-        if length := key.prompt_length or len(self.processor.prompt()):
+        if key.prompt_length == ANY_LENGTH:
+            prompt = Input((None,), shortest=2, longest=self.model.config.max_length - 1)
+            inputs = inputs | {"prompt": prompt}
+        elif length := key.prompt_length or len(self.processor.prompt()):
             inputs = inputs | {"prompt": Input((length,))}
         if key.prefixed:
             if "prefix" not in decoder.takes:
@@ -65,16 +68,22 @@ class SequencePrograms:
         if options.samples:
             shape = (options.n_best, self.model.config.max_length)
             inputs = inputs | {"noise": Input(shape, "float32")}
+        if key.tempered:
+            inputs = inputs | {"temperature": Input((), "float32")}
+        if key.limited:
+            inputs = inputs | {"max_length": Input(())}
         return Program(functools.partial(self._search, key), inputs, variables, options.paths)
 
     def _search(self, key: Search, inputs: Row) -> Row:
         prompt, prefix, noise = map(inputs.get, ("prompt", "prefix", "noise"))
-        request = DecodeRequest(prompt, prefix, noise=noise)
+        request = DecodeRequest(prompt, prefix, noise=noise, max_length=inputs.get("max_length"))
         if key.banning:
             bias = bias_against(inputs["banned"], self.model.config.vocabulary_size)
             request = request.plus(bias=bias)
         if key.drafted:
             request = request.plus(drafter=follow(inputs["draft"]))
+        if key.tempered:
+            request = request.plus(temperature=inputs["temperature"][0])
         if key.watched:
             request = request.plus(rules=[self._watch])
         return self._decode(key, inputs, self._memory(inputs), request)

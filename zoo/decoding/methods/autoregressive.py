@@ -61,7 +61,7 @@ class Autoregressive(DecodingMethod):
         """Returns the log-probabilities of `tokens` after `prompt`, and the cross-attention
         `[heads, batch, tokens, source]` of the alignment `heads`, which are (layer, head) pairs."""
         inputs = ops.concatenate([prompt, tokens[:, :-1]], 1)
-        lead = prompt.shape[1] - 1
+        lead = ops.shape(prompt)[1] - 1
         states: list[Tensor] = []
         layers = self.cross_attention(lambda: states.append(self.read(inputs, memory)))
         log_probs = ops.log_softmax(self.embedding(states[0][:, lead:], reverse=True))
@@ -93,7 +93,10 @@ class Autoregressive(DecodingMethod):
         step, cache = request.prepare(*self.start(memory, paths, cache_length), paths)
         penalty = options.length_penalty
         if options.samples:
-            shaping = (options.temperature or 1.0, options.top_k, options.top_p)
+            temperature = options.temperature or 1.0
+            if request.temperature is not None:
+                temperature = request.temperature
+            shaping = (temperature, options.top_k, options.top_p)
             return sample(step, cache, constraints, request.noise, paths, *shaping, penalty)
         if paths > 1:
             ranking = (options.n_best, penalty, options.early_stopping)
@@ -129,6 +132,10 @@ class Autoregressive(DecodingMethod):
             forced, widest = count(prefix >= 0), ops.shape(prefix)[1]
         length = limit(ops.shape(memory.mask)[1], widest) + 1
         limits = limit(memory.lengths, forced)
+        if request.max_length is not None:
+            asked = ops.minimum(request.max_length, config.max_length - 1 - request.lead)
+            limits = ops.where(asked > 0, asked, limits)
+            length = ops.max(limits) + 1
         return Constraints(begin, config.end_id, limits, length, prefix, [*active, *request.rules])
 
 
