@@ -23,7 +23,7 @@ def export(folder):
 
 
 def listed(root):
-    config = text_format.Parse((root / "models.config").read_text(), ModelServerConfig())
+    config = text_format.Parse((root / "models.config").read_text("utf-8"), ModelServerConfig())
     return {model.name: model for model in config.model_config_list.config}
 
 
@@ -43,19 +43,44 @@ def test_padding_in_an_existing_batching_config_gets_a_warning(start, warns, tmp
     assert ("aborts the server" in caplog.text) == warns
 
 
-def test_a_users_settings_stay_and_deleted_models_go(tmp_path):
-    (tmp_path / "kept").mkdir()
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("# Only a comment }", ""),
+        ("model_config_list {", "}"),
+        ("model_config_list: < config: [{ name: 'a}' }, { name: 'b\\'#' }]", "> # é }"),
+        (
+            "# Ours.\nmodel_config_list {\n"
+            "  config { name: 'kept' model_version_policy { all {} } }  # Don't touch.\n"
+            '  # config { name: "old" }\n'
+            '  config { name: "mounted" base_path: "/models/mounted" }\n',
+            '}\n# The "end }\n',
+        ),
+    ],
+)
+def test_all_that_a_user_wrote_stays(before, after, newline, tmp_path, caplog):
+    before, after = (x.replace("\n", newline).encode() for x in (before, after))
     (tmp_path / "batching.config").write_text("mine")
-    (tmp_path / "models.config").write_text(
-        "\ufeffmodel_config_list {\r\n"
-        'config { name: "kept" base_path: "/models/kept" model_version_policy { all {} } }\r\n'
-        'config { name: "elsewhere" base_path: "/data/elsewhere" }\r\n'
-        'config { name: "deleted" base_path: "/models/deleted" } }'
-    )
+    (config := tmp_path / "models.config").write_bytes(before + after)
+    names = list(listed(tmp_path))
     export(tmp_path / "new")
-    assert list(listed(tmp_path)) == ["kept", "elsewhere", "new"]
-    assert listed(tmp_path)["kept"].model_version_policy.HasField("all")
+    written = config.read_bytes()
+    assert written.startswith(before) and written.endswith(after)
+    assert (b"\r\n" not in before) or written.count(b"\n") == written.count(b"\r\n")
+    assert list(listed(tmp_path)) == [*names, "new"]
+    assert ("lists mounted, which has no folder here" in caplog.text) == ("mounted" in names)
+    export(tmp_path / "new")
+    assert config.read_bytes() == written
     assert (tmp_path / "batching.config").read_text() == "mine"
+
+
+def test_a_linked_config_stays_linked_and_loses_its_byte_order_mark(tmp_path):
+    (tmp_path / "ours").write_text("\ufeffmodel_config_list {}", "utf-8")
+    (tmp_path / "models.config").symlink_to("ours")
+    export(tmp_path / "new")
+    assert (tmp_path / "models.config").is_symlink()
+    assert list(listed(tmp_path)) == ["new"]
 
 
 def test_mistakes_are_named_before_anything_is_written(tmp_path):

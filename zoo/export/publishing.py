@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from google.protobuf import text_format
-from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
+from tensorflow_serving.config.model_server_config_pb2 import ModelConfig, ModelServerConfig
 
 from zoo._core.errors import ZooError, first_line
 from zoo._core.files import flush_folder, locked, write_atomically
@@ -16,7 +16,9 @@ from zoo._core.files import flush_folder, locked, write_atomically
 logger = logging.getLogger(__name__)
 
 MOUNT = "/models/"  # where the server sees the folder that holds the configs
-_HEADER = "# `zoo export` adds models here. It keeps settings that you add, but not comments.\n"
+_HEADER = "# `zoo export` adds models here. It leaves all that you write as it is.\n"
+# Protobuf's parser keeps no positions. This finds closing brackets outside comments and strings.
+_TOKEN = re.compile(r"""#.*|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(?P<end>[}>])""")
 _BATCHING = """\
 # Yours to tune: `zoo export` writes this file only where there is none.
 # A request may have up to 1024 rows, which run 64 at a time.
@@ -67,25 +69,41 @@ def publish(scratch: Path) -> Path:
 
 
 def _list_model(root: Path, name: str) -> None:
-    config = _read_config(root)
-    before = config.SerializeToString()
+    """Adds the model to `models.config` if it is not there, and leaves all else as it stands."""
+    path = root / "models.config"
+    text, config = _read_config(root)
     models = config.model_config_list.config
-    for model in list(models):
-        # The server would wait for ever for a model whose folder is gone.
+    for model in models:
         if model.base_path == MOUNT + model.name and not (root / model.name).is_dir():
-            logger.info(f"{root / model.name} is gone, so models.config no longer lists it")
-            models.remove(model)
-    if name not in [model.name for model in models]:
-        models.add(name=name, base_path=MOUNT + name, model_platform="tensorflow")
-    if config.SerializeToString() != before:
-        text = _HEADER + text_format.MessageToString(config)
-        write_atomically(root / "models.config", text.encode())
+            logger.warning(
+                f"{path} lists {model.name}, which has no folder here; unless the server has it "
+                "from elsewhere, remove that entry, or the server will not start"
+            )
+    if name in [model.name for model in models]:
+        return
+    model = ModelConfig(name=name, base_path=MOUNT + name, model_platform="tensorflow")
+    entry = f"  config {{\n{text_format.MessageToString(model, indent=4)}  }}\n"
+    ends = [match.start() for match in _TOKEN.finditer(text) if match["end"]]
+    if ends:  # The last bracket closes `model_config_list`, which is the only outer field.
+        at = len(text[: ends[-1]].rstrip(" \t"))
+    else:
+        text = text or _HEADER
+        at, entry = len(text), f"model_config_list {{\n{entry}}}\n"
+    if not text[:at].endswith("\n"):
+        entry = "\n" + entry
+    if "\r\n" in text:
+        entry = entry.replace("\n", "\r\n")
+    write_atomically(path.resolve(), (text[:at] + entry + text[at:]).encode())
 
 
-def _read_config(root: Path) -> ModelServerConfig:
+def _read_config(root: Path) -> tuple[str, ModelServerConfig]:
+    """Returns the text of `models.config`, without any byte order mark, and what it says."""
     path = root / "models.config"
     try:
-        text = path.read_text("utf-8-sig") if path.exists() else ""
-        return text_format.Parse(text, ModelServerConfig())
+        text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
+        config = text_format.Parse(text, ModelServerConfig())
     except (text_format.ParseError, UnicodeDecodeError) as error:
         raise ZooError(f"{path}:{first_line(error):.200}; fix or delete that file") from None
+    if config.HasField("custom_model_config"):
+        raise ZooError(f"{path} has a custom_model_config, so no model can be added to it")
+    return text, config
