@@ -14,7 +14,7 @@ from zoo.decoding.options import DecodingOptions
 from zoo.inference.engine import Engine
 from zoo.inference.litert.convert import check_precision, convert_once, read_export
 from zoo.inference.text.program import SOURCE
-from zoo.pretrained.catalogue import BUNDLED, locate
+from zoo.pretrained.catalogue import BUNDLED, is_served, locate
 from zoo.pretrained.checkpoint import blame_files
 from zoo.pretrained.default_translator import choose_translator
 from zoo.pretrained.folder import CONFIG, LITE_CONFIG, Folder
@@ -39,7 +39,8 @@ def load(
 
     Args:
         model: by default, the translator from `source_language` (`"en"`) to `target_language`
-            (`"de"`), which is downloaded on first use: T5-small or an Opus-MT model.
+            (`"de"`), which is downloaded on first use: T5-small or an Opus-MT model. With
+            `"grpc://HOST:PORT/NAME"`, the network runs on TF Serving: see docs/serving.md.
         draft: `"source"`, or a cheaper model, for speculative decoding. The output stays the same
             as `model`'s greedy output.
         rerank: an autoregressive model that picks among a non-autoregressive `model`'s lengths.
@@ -55,11 +56,34 @@ def load_pipeline(
     model: Name | None, options: dict[str, Any], will_use_weights: bool = True
 ) -> Any:
     """Does as `load`, whose keywords are the `options`. See `Loader.load` for the last argument."""
+    if is_served(model):
+        return _load_served(str(model), **options)
     if model is not None:
         return Loader(model, **options).load(will_use_weights)
     default = choose_translator(options)
     with default.downloading():
         return Loader(default.repository, **default.options).load(will_use_weights)
+
+
+def _load_served(
+    address: str,
+    draft: Name | None = None,
+    rerank: Name | None = None,
+    precision: str | None = None,
+    **options: Any,
+) -> Any:
+    from zoo.inference.served.engine import open_served  # gRPC is slow to import.
+
+    for name, value in (("draft", draft), ("rerank", rerank)):
+        if value is not None:
+            raise ZooError(f"{address} cannot take a {name} now; give it to `zoo export`")
+    if precision not in (None, "float32"):
+        raise ZooError(f"{address} cannot run precision={precision}; its server runs float32")
+    served = open_served(address)
+    given = {name: value for name, value in options.items() if value is not None}
+    loaded = served.stored.kind.pipeline(served.stored, {}, served.options | given)
+    loaded.name = served.name
+    return loaded
 
 
 class Loader:

@@ -1,6 +1,6 @@
 """Builds an export's warm-up requests, and checks its replies to them before it is published."""
 
-import functools
+import base64
 import itertools
 import json
 import os
@@ -18,7 +18,8 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from zoo._core.errors import ZooError
 from zoo.data.batches import pad
 from zoo.data.processors.prompter import Output
-from zoo.decoding.program import Search
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Row, Search
 from zoo.export import replay
 from zoo.export.graph.base import (
     AT_LIMIT,
@@ -32,7 +33,9 @@ from zoo.export.graph.base import (
 )
 from zoo.inference import Translator
 from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import Pipeline
 from zoo.inference.search import best_outputs
+from zoo.inference.served import wire
 
 if TYPE_CHECKING:
     from zoo.export.signatures import Service
@@ -48,12 +51,20 @@ _TEXTS = (
 
 class Probe(NamedTuple):
     """A warm-up request, and the reply that the Python model expects. `pipeline_text(row)`, if
-    given, returns the text that a row must have if its status is `ok`."""
+    given, returns the text that a row must have if its status is `ok`. `results`, if given, are
+    a program's results for the first row."""
 
     signature: str
     inputs: dict[str, np.ndarray]
     expected: dict[str, list[Any]]  # empty for a search that samples
     pipeline_text: Callable[[int], str] | None = None
+    results: Row | None = None
+
+
+def search_key(pipeline: Pipeline, options: DecodingOptions) -> Search:
+    """Returns the pipeline's own key where possible, so that the search is traced only once."""
+    is_usual = len(pipeline.prompt) == len(pipeline.stored.processor.prompt())
+    return Search(options, prompt_length=None if is_usual else len(pipeline.prompt))
 
 
 def make_probes(service: "Service") -> Iterator[Probe]:
@@ -62,13 +73,10 @@ def make_probes(service: "Service") -> Iterator[Probe]:
     heights, widths = service.shapes or ((2,), [processor.inputs["source"].longest])
     samples = [processor.sample(*span) for span in itertools.pairwise([0, *widths])]
     rows = [processor.encode(sample) | {"prompt": pipeline.prompt} for sample in samples]
-    # Reuse the pipeline's own program key where possible, so that the search is traced only once.
-    is_usual = len(pipeline.prompt) == len(processor.prompt())
-    search = functools.partial(Search, prompt_length=None if is_usual else len(pipeline.prompt))
     run = RunOptions("graph", 1)
     distinct = {signature.options for signature in service.signatures.values()}
     answers = {
-        options: best_outputs(pipeline, search(options), rows, run, retry=False)
+        options: best_outputs(pipeline, search_key(pipeline, options), rows, run, retry=False)
         for options in distinct
         if not options.samples
     }
@@ -167,6 +175,8 @@ def check(folder: Path, probes: Sequence[Probe], xla: bool) -> None:
                         f"the export calls the text {text!r:.80} ok, "
                         f"but the Python model gives {wanted!r:.80}"
                     )
+        if probe.results:
+            _check_results(probe.signature, probe.results, reply)
         # The expected replies come from the search alone, which reports no caveats.
         reply["status"] = [OK if status in CAVEATS else status for status in reply["status"]]
         for output, expected in probe.expected.items():
@@ -178,3 +188,14 @@ def check(folder: Path, probes: Sequence[Probe], xla: bool) -> None:
                         f"the export's signature {probe.signature} gives the {output} "
                         f"{exported!r:.80}, but the Python model gives {in_python!r:.80}"
                     )
+
+
+def _check_results(signature: str, results: Row, reply: dict[str, list[Any]]) -> None:
+    for name, in_python in results.items():
+        content = base64.b64decode(reply[name + wire.BYTES][0])
+        exported = wire.read_array(content).astype("float64")
+        is_close = exported.shape == in_python.shape and np.allclose(
+            exported, in_python.astype("float64"), rtol=1e-5, atol=1e-2, equal_nan=True
+        )
+        if not is_close:
+            raise ZooError(f"the export's signature {signature} departs from Python in its {name}")

@@ -13,9 +13,9 @@ from zoo.decoding.program import Detect
 from zoo.export.check import Probe
 from zoo.export.graph import image as picture
 from zoo.export.graph.base import DEFAULT, EMPTY, OK
+from zoo.export.programs import ProgramSignatures
 from zoo.inference import Detector
 from zoo.inference.drawing import encoded
-from zoo.inference.traces import traced
 
 
 class DetectionService:
@@ -26,13 +26,15 @@ class DetectionService:
     def __init__(self, pipeline: Detector, xla: bool) -> None:
         if xla:
             raise ZooError("--xla does not apply to a detector, whose pictures have any shape")
-        self.pipeline = pipeline
+        programs = {"detect": Detect()}
+        self.program_signatures = ProgramSignatures(pipeline, pipeline.stored, programs)
+        self.pipeline = self.program_signatures.pipeline
         self._config = pipeline.model.config
         self.root = tf.Module()
         self.root.weights = [variable.value for variable in pipeline.model.variables]
 
     def functions(self) -> dict[str, Callable[..., dict[str, tf.Tensor]]]:
-        detect = traced(self.pipeline.engine.programs.build(Detect()), xla=False)
+        detect = self.program_signatures.traces.trace(Detect())
         slots = self._config.num_slots
 
         def row(content: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -64,10 +66,11 @@ class DetectionService:
             return tf.map_fn(row, image, fn_output_signature=specs, parallel_iterations=1)
 
         inputs = [tf.TensorSpec([None], tf.string, "image")]
-        return {DEFAULT: tf.function(serve, input_signature=inputs, autograph=False)}
+        function = tf.function(serve, input_signature=inputs, autograph=False)
+        return {DEFAULT: function} | self.program_signatures.functions()
 
     def probes(self) -> Iterator[Probe]:
-        """Yields one probe: coloured squares that need no scaling, and an empty row."""
+        """Yields probes of coloured squares that need no scaling, and an empty row."""
         side, slots = self._config.short_side, self._config.num_slots
         squares = np.random.default_rng(0).integers(0, 256, (4, 4, 3)).astype("uint8")
         image = Image.fromarray(squares).resize((side, side), Image.Resampling.NEAREST)
@@ -77,6 +80,7 @@ class DetectionService:
             "scores": [scores + [0.0] * (slots - len(scores)), [0.0] * slots],
         }
         yield Probe(DEFAULT, {"image": np.array([encoded(image, ".png"), b""], object)}, expected)
+        yield from self.program_signatures.probes({"source": np.asarray(image)})
 
     def card_rows(self) -> list[str]:
         return [f"| `{DEFAULT}` | image | threshold={self.pipeline.run_options.threshold} |"]

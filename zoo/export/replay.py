@@ -7,6 +7,7 @@ lacks. `tf.saved_model.load` would prove little, because it repairs faults that 
 """
 
 import argparse
+import base64
 import ctypes
 import gc
 import json
@@ -74,7 +75,8 @@ class ServerSession:
         self.session = self._call(api.TF_LoadSessionFromSavedModel, *arguments)
 
     def run(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, list[Any]]:
-        """Returns a signature's outputs, with strings decoded. This method is thread-safe."""
+        """Returns a signature's outputs, with strings decoded unless the output's name ends in
+        `_bytes`, as for the server's REST API. This method is thread-safe."""
         definition = self.signatures[signature]
         names = list(definition.outputs)
         feeds = (c_void_p * len(inputs))(*map(self._tensor, inputs.values()))
@@ -87,7 +89,10 @@ class ServerSession:
                 *(self._ports([definition.outputs[name] for name in names]), fetches, len(fetches)),
                 *(None, 0, None),
             )
-            return {name: self._values(_Pointer(x)) for name, x in zip(names, fetches, strict=True)}
+            return {
+                name: self._values(_Pointer(tensor), is_text=not name.endswith("_bytes"))
+                for name, tensor in zip(names, fetches, strict=True)
+            }
         finally:
             for tensor in (*feeds, *fetches):
                 self.api.TF_DeleteTensor(_Pointer(tensor))
@@ -124,7 +129,7 @@ class ServerSession:
             self.api.TF_StringAssignView(string, text, c_size_t(len(text)))
         return tensor
 
-    def _values(self, tensor: _Pointer) -> list[Any]:
+    def _values(self, tensor: _Pointer, is_text: bool) -> list[Any]:
         api = self.api
         data, dtype = api.TF_TensorData(tensor), tf.as_dtype(api.TF_TensorType(tensor))
         shape = [api.TF_Dim(tensor, axis) for axis in range(api.TF_NumDims(tensor))]
@@ -133,10 +138,11 @@ class ServerSession:
             return np.frombuffer(content, dtype.as_numpy_dtype).reshape(shape).tolist()
         places = (_Pointer(data.value + i * _STRING_SIZE) for i in range(int(np.prod(shape))))
         strings = [
-            ctypes.string_at(api.TF_StringGetDataPointer(x), api.TF_StringGetSize(x)).decode()
+            ctypes.string_at(api.TF_StringGetDataPointer(x), api.TF_StringGetSize(x))
             for x in places
         ]
-        return np.array(strings, object).reshape(shape).tolist()
+        values = [x.decode() if is_text else x for x in strings]
+        return np.array(values, object).reshape(shape).tolist()
 
 
 def _check_ops(graph: "tf.compat.v1.GraphDef", xla: bool) -> None:
@@ -166,7 +172,7 @@ def main() -> None:
             replies.append(session.run(request.model_spec.signature_name, inputs))
     except RuntimeError as error:
         sys.exit(" ".join(str(error).split()))
-    print(json.dumps(replies))
+    print(json.dumps(replies, default=lambda content: base64.b64encode(content).decode()))
     gc.freeze()  # Otherwise, exiting would walk through all of TensorFlow's objects.
 
 

@@ -11,12 +11,14 @@ import tensorflow as tf
 from zoo._core.errors import ZooError
 from zoo.data.tokenizers.languages import unchosen, with_languages
 from zoo.decoding.options import DecodingOptions
-from zoo.decoding.program import Input, Search
+from zoo.decoding.program import Input
 from zoo.decoding.search import Hypotheses
-from zoo.export.check import Probe, make_probes
+from zoo.export.check import Probe, make_probes, search_key
 from zoo.export.graph import base
 from zoo.export.graph.base import AT_LIMIT, DEFAULT, OK, TOKEN_IDS, UNREAD, UNWRITTEN, Reader, Rows
+from zoo.export.programs import ProgramSignatures
 from zoo.inference.pipeline import Pipeline
+from zoo.inference.served.keys import neutral_inputs
 from zoo.inference.traces import traced
 
 _HEIGHTS = (1, 8)  # the batch sizes that XLA compiles
@@ -76,23 +78,30 @@ class Signature(NamedTuple):
 
 class Service:
     """The `Servable` for most kinds of model. It has a signature for each of the processor's
-    readers, with the options given at export, and one for each of the decoder's presets."""
+    readers, with the options given at export, one for each of the decoder's presets, and the
+    `program_signatures`."""
 
     def __init__(self, pipeline: Pipeline, xla: bool) -> None:
+        given = dataclasses.replace(pipeline.stored.decoding, n_best=1)
+        stored = dataclasses.replace(pipeline.stored, decoding=given)
         if lacks_languages := bool(unchosen(pipeline.tokenizer)):
             pipeline = _with_any_languages(pipeline)
-        self.pipeline, self.processor = pipeline, pipeline.stored.processor
+        self.processor = pipeline.stored.processor
         self._programs = pipeline.engine.programs
         self._graph = pipeline.stored.kind.graph_processor(self.processor)
-        given = dataclasses.replace(pipeline.stored.decoding, n_best=1)
         readers, self.unknown_ids = self._graph.readers, self._graph.unknown_ids
         if lacks_languages:  # Every request must then name its languages.
             readers = dict.fromkeys((DEFAULT, "languages"), readers["languages"])
         if given.seed is not None:
             raise ZooError("an export samples afresh for each request, so it takes no seed")
         self.signatures = {name: Signature(reader, given) for name, reader in readers.items()}
-        for name, options in self._programs.presets(given).items():
+        presets = self._programs.presets(given)
+        for name, options in presets.items():
             self.signatures[name] = Signature(readers[DEFAULT], options)
+        searches = {"search": given} | presets
+        programs = self._graph.programs(stored.model, searches) if self._graph.programs else {}
+        self.program_signatures = ProgramSignatures(pipeline, stored, programs)
+        self.pipeline = self.program_signatures.pipeline
         self.shapes = Shapes.of(self.processor.inputs["source"]) if xla else None
         # Only the backend's own variables may hang off the root. Keras's objects would be saved in
         # a way that the server cannot load.
@@ -133,7 +142,8 @@ class Service:
             search = searcher(options)
             return tf.function(serve, input_signature=reader.inputs, autograph=False)
 
-        return {name: function(name, *signature) for name, signature in self.signatures.items()}
+        functions = {name: function(name, *x) for name, x in self.signatures.items()}
+        return functions | self.program_signatures.functions()
 
     def card_rows(self) -> list[str]:
         return [
@@ -143,12 +153,18 @@ class Service:
         ]
 
     def probes(self) -> Iterator[Probe]:
-        return make_probes(self)
+        yield from make_probes(self)
+        sample = self.processor.sample(0, self.processor.inputs["source"].longest)
+        row = self.processor.encode(sample) | {"prompt": self.pipeline.prompt}
+        yield from self.program_signatures.probes(row)
 
     def _searcher(self, options: DecodingOptions) -> Searcher:
-        prompted = Search(options, prompt_length=len(self.pipeline.prompt))
-        program = self._programs.build(prompted)
-        run = traced(program, xla=self.shapes is not None)
+        key: Any = search_key(self.pipeline, options)
+        traces = self.program_signatures.traces
+        if self.shapes is None:
+            key = traces.covering(key)
+        program = self._programs.build(key)
+        run = traces.trace(key) if self.shapes is None else traced(program, xla=True)
         spec, width = program.inputs["source"], self.width
 
         def search(source: tf.Tensor, lengths: tf.Tensor, prompt: tf.Tensor) -> Hypotheses:
@@ -157,6 +173,8 @@ class Service:
             margins = [[0, 0], [0, shortfall], [0, 0]][: len(source.shape)]
             inputs: dict[str, Any] = {"source": tf.pad(source, margins), "lengths": lengths}
             inputs["prompt"] = prompt
+            for name, row in neutral_inputs(key, options).items():
+                inputs[name] = tf.repeat(row[None], count, axis=0)
             if options.samples:
                 inputs["noise"] = tf.random.uniform([count, 1, width])
             outputs = run({name: inputs[name] for name in program.inputs})

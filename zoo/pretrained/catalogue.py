@@ -40,8 +40,18 @@ CATALOGUE = {
 }
 
 
+def is_served(model: str | Path | None) -> bool:
+    """Whether `model` is the address of a model on TF Serving."""
+    return isinstance(model, str) and model.lower().startswith("grpc://")
+
+
 def locate(model: str | Path) -> Folder:
     """Returns the folder of a bundled name, a path or a Hub id, which may end in `@revision`."""
+    if is_served(model):
+        raise ZooError(
+            f"{model} has its weights on a server, so it cannot be trained, or be a teacher, a "
+            "draft or a reranker; give the model that it was exported from"
+        )
     if isinstance(model, str) and model in CATALOGUE and (BUNDLED / model).is_dir():
         return Folder(BUNDLED / model)
     path = Path(model).expanduser()

@@ -10,8 +10,11 @@ import tensorflow as tf
 
 from zoo.data.audio.read import LOUDEST, MIN_RATE, OPPOSED, SAMPLE_RATE
 from zoo.data.processors.audio import AudioProcessor
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import ANY_LENGTH, ProgramKey, Search
 from zoo.export.graph import base, caveats, tokenizers
 from zoo.export.graph.base import EMPTY, OK, Rows, first_status
+from zoo.models import Seq2Seq
 
 MAX_RATE = 192_000
 _PCM, _EXTENSIBLE = 1, 0xFFFE
@@ -145,7 +148,32 @@ def in_graph(processor: AudioProcessor) -> base.GraphProcessor:
     files = base.string_reader("audio", read_files, _wav_file)._replace(caveats=_mix_caveats)
     readers = {base.DEFAULT: files, "waveform": waveforms, base.TOKEN_IDS: waveforms}
     row_caveats = functools.partial(caveats.of_audio, processor)
-    return base.GraphProcessor(readers, decode, tokenizer, caveats=row_caveats)
+    programs = functools.partial(_programs, processor)
+    return base.GraphProcessor(readers, decode, tokenizer, caveats=row_caveats, programs=programs)
+
+
+def _programs(
+    processor: AudioProcessor, model: Seq2Seq, searches: dict[str, DecodingOptions]
+) -> dict[str, ProgramKey]:
+    """The pipeline searches with any prompt, for token times and languages too. A model that
+    hallucinates also needs sampling, for its temperature fallback."""
+
+    def search(options: DecodingOptions) -> Search:
+        return Search(
+            options,
+            prefixed="prefix" in model.decoder.takes,
+            limited="max_length" in model.decoder.options,
+            detailed=True,
+            detecting=bool(processor.prompter.codes),
+            prompt_length=ANY_LENGTH if processor.prompt() else None,
+            tempered=options.samples,
+        )
+
+    given = searches["search"]
+    programs: dict[str, ProgramKey] = {"search": search(given)}
+    if processor.prompter.hallucinates and not given.samples:
+        programs["sample"] = search(given.override(temperature=1.0))
+    return programs
 
 
 def _mix_caveats(audio: tf.Tensor) -> tf.Tensor:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from zoo.decoding.program import Input
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Input, ProgramKey
 from zoo.inference.engine import stack
 
 DEFAULT, TOKEN_IDS = "serving_default", "token_ids"
@@ -59,6 +60,8 @@ class GraphProcessor(NamedTuple):
     """A reader for each signature, `decode(ids [batch, (tokens)])`, and their tables.
 
     `caveats(rows, log_probs)`, if given, returns the status of rows that would otherwise be `ok`.
+    `programs(model, searches)`, if given, names the programs that the pipeline runs, for clients
+    that load the model by `grpc://`. `searches` has the export's options as "search", then presets.
     """
 
     readers: dict[str, Reader]
@@ -67,6 +70,7 @@ class GraphProcessor(NamedTuple):
     # The source ids that stand for unreadable characters, and the output's unknown id.
     unknown_ids: tuple[Sequence[int], int] = ((), -1)
     caveats: Callable[[Rows, tf.Tensor], tf.Tensor] | None = None
+    programs: Callable[[Any, dict[str, DecodingOptions]], dict[str, ProgramKey]] | None = None
 
 
 def string_reader(name: str, read: Callable[..., Rows], as_bytes: Callable = str.encode) -> Reader:

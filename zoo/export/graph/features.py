@@ -6,8 +6,11 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.data.processors.features import FeatureProcessor
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import ProgramKey, Search
 from zoo.export.graph import base, tokenizers
 from zoo.inference.engine import stack
+from zoo.models import Seq2Seq
 
 
 def in_graph(processor: FeatureProcessor) -> base.GraphProcessor:
@@ -34,4 +37,8 @@ def in_graph(processor: FeatureProcessor) -> base.GraphProcessor:
         tf.TensorSpec([None], tf.int32, "length"),
     ]
     readers = dict.fromkeys((base.DEFAULT, base.TOKEN_IDS), base.Reader(inputs, read, request))
-    return base.GraphProcessor(readers, tokenizer.decode, tokenizer)
+    return base.GraphProcessor(readers, tokenizer.decode, tokenizer, programs=_programs)
+
+
+def _programs(model: Seq2Seq, searches: dict[str, DecodingOptions]) -> dict[str, ProgramKey]:
+    return {name: Search(options, tempered=options.samples) for name, options in searches.items()}

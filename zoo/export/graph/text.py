@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +12,12 @@ from zoo.data.language_codes import english_name
 from zoo.data.processors.text import TASK_PREFIX, UNKNOWN, TextProcessor
 from zoo.data.tasks import ESCAPES
 from zoo.data.tokenizers import languages
+from zoo.decoding.options import DecodingOptions
+from zoo.decoding.program import Attend, ProgramKey, Search
 from zoo.export.graph import base, caveats, sentences, tokenizers
+from zoo.inference.served.keys import TOTAL_SCORE, with_all_paths
+from zoo.layers import DecoderBlock, MultiHeadAttention
+from zoo.models import Seq2Seq
 
 
 def in_graph(processor: TextProcessor) -> base.GraphProcessor:
@@ -58,7 +64,27 @@ def in_graph(processor: TextProcessor) -> base.GraphProcessor:
     if languages.starts(processor.tokenizer):
         readers["languages"] = _with_languages(readers[base.DEFAULT], processor)
     unknown_ids = sorted(processor.unread_ids), processor.target_tokenizer.unknown_id
-    return base.GraphProcessor(readers, decode, tokenizer, unknown_ids)
+    return base.GraphProcessor(readers, decode, tokenizer, unknown_ids, programs=_programs)
+
+
+def _programs(model: Seq2Seq, searches: dict[str, DecodingOptions]) -> dict[str, ProgramKey]:
+    """The pipeline searches, scores to choose missing letters, and attends to put tags back."""
+    takes: dict[str, Any] = {
+        "prefixed": "prefix" in model.decoder.takes,
+        "limited": "max_length" in model.decoder.options,
+        "banning": True,
+    }
+    programs: dict[str, ProgramKey] = {
+        name: Search(with_all_paths(x), tempered=x.samples, **takes) for name, x in searches.items()
+    }
+    programs["score"] = TOTAL_SCORE
+    # A language model has no cross-attention, and a user's own layer may not show its weights.
+    if all(
+        isinstance(block, DecoderBlock) and isinstance(block.cross_attention, MultiHeadAttention)
+        for block in model.decoder.blocks
+    ):
+        programs["attend"] = Attend()
+    return programs
 
 
 def _asks_for_unknown_pair(text: tf.Tensor, processor: TextProcessor) -> tf.Tensor:

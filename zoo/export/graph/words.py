@@ -9,6 +9,7 @@ import tensorflow_text
 
 from zoo.data.processors.words import WordProcessor
 from zoo.data.tokenizers import words
+from zoo.decoding.program import Labels
 from zoo.export.graph import base
 
 _LONGEST_WORD = 100  # characters; BERT treats a longer word as unknown
@@ -41,7 +42,8 @@ def in_graph(processor: WordProcessor) -> base.GraphProcessor:
     def decode(ids: tf.RaggedTensor) -> tf.Tensor:
         return tf.strings.reduce_join(tf.gather(list(processor.labels), ids), 1, separator=" ")
 
-    return base.GraphProcessor({base.DEFAULT: base.string_reader("text", read)}, decode, table)
+    readers = {base.DEFAULT: base.string_reader("text", read)}
+    return base.GraphProcessor(readers, decode, table, programs=lambda *_: {"labels": Labels()})
 
 
 def _table(entries: dict[str, Any], default: Any) -> tf.lookup.StaticHashTable:
