@@ -16,6 +16,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
+from tests.export.stand_in import StandIn, listening
 from tests.support import lines, missing
 from zoo.export import export_saved_model
 from zoo.export.check import predict_request, run_replay, write_requests
@@ -34,7 +35,9 @@ def only_signatures(signatures):
     class Fewer(Service):
         def __init__(self, *arguments):
             super().__init__(*arguments)
-            self.signatures = {name: self.signatures[name] for name in signatures.split()}
+            names, programs = signatures.split(), self.program_signatures
+            programs.keys = {name: key for name, key in programs.keys.items() if name in names}
+            self.signatures = {x: self.signatures[x] for x in names if x not in programs.keys}
 
     return mock.patch("zoo.export.signatures.Service", Fewer)
 
@@ -45,13 +48,15 @@ def export_with(signatures, loaded, folder, xla=False):
 
 
 def serve(export, *requests, xla=False, python=sys.executable, samples=False):
-    """The reply to each `(signature, inputs)`. If it `samples`, a server's are its own."""
+    """The reply to each `(signature, inputs)`. If it `samples`, a server's are its own.
+
+    `export` is a version's folder, which a new process loads, or a `StandIn` that has loaded one.
+    """
+    if isinstance(export, StandIn):
+        export, replies = export.folder, [export.session.run(*request) for request in requests]
+    else:
+        replies = _replayed(export, requests, xla, python)
     messages = [predict_request(export.parent.name, *request) for request in requests]
-    with tempfile.TemporaryDirectory() as scratch:
-        write_requests(Path(scratch, "requests"), messages)
-        replies = run_replay(
-            export, "--requests", Path(scratch, "requests"), *["--xla"] * xla, python=python
-        )
     if SERVER:
         with real_server(export, xla) as (stub, _, _):
             real = [stub.Predict(message, timeout=300).outputs for message in messages]
@@ -61,6 +66,24 @@ def serve(export, *requests, xla=False, python=sys.executable, samples=False):
         for outputs, reply in zip(real, replies, strict=True):
             assert_same(outputs, reply)
     return replies
+
+
+def _replayed(export, requests, xla, python):
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "requests")
+        write_requests(path, [predict_request(export.parent.name, *x) for x in requests])
+        return run_replay(export, "--requests", path, *["--xla"] * xla, python=python)
+
+
+@contextlib.contextmanager
+def address_of(stand_in):
+    """Yields the model's `grpc://` address: on the real server if it is at hand."""
+    if SERVER:
+        with real_server(stand_in.folder) as (_, port, _):
+            yield f"grpc://127.0.0.1:{port}/{stand_in.name}"
+    else:
+        with listening(stand_in) as replica:
+            yield f"grpc://{replica}/{stand_in.name}"
 
 
 def varied_texts(count, most_words=8):

@@ -1,4 +1,6 @@
+import functools
 import io
+import signal
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from numpy.testing import assert_allclose
 import zoo
 from tests.export import serving
 from tests.export.serving import export_with, serve, strings
+from tests.export.stand_in import StandIn, doomed_replica, listening
 from tests.support import shared, toy_model
 from zoo.data import Tokenizer
 from zoo.data.audio.read import read_audio
@@ -59,11 +62,12 @@ def test_no_damage_to_a_header_raises():
 @pytest.fixture(scope="module")
 def an4(tmp_path_factory):
     transcriber = zoo.load("an4", max_length=20)
-    return transcriber, export_saved_model(transcriber, tmp_path_factory.mktemp("models") / "an4")
+    export = export_saved_model(transcriber, tmp_path_factory.mktemp("models") / "an4")
+    return transcriber, StandIn(export)
 
 
 def test_serves_what_it_transcribes(an4):
-    (transcriber, export), path = an4, shared("data/speech/an4/test/an407-fcaw-b.flac")
+    (transcriber, stand_in), path = an4, shared("data/speech/an4/test/an407-fcaw-b.flac")
     too_long = f"too long: over {transcriber.model.config.max_seconds} s"
     files = [
         (wav_bytes(*soundfile.read(path)), "ok"),
@@ -85,7 +89,7 @@ def test_serves_what_it_transcribes(an4):
     }
     floats = {"waveform": waveform, "length": np.array(list(lengths.values()), "int32")}
     from_files, none_good, from_floats, as_ids = serve(
-        export,
+        stand_in,
         ("serving_default", {"audio": strings(*(file for file, _ in files))}),
         ("greedy", {"audio": strings(b"", b"junk")}),
         ("waveform", floats),
@@ -109,10 +113,49 @@ def test_a_clip_is_ok_only_if_the_command_gives_the_same_text(an4):
     serving.assert_ok_rows_agree(reply, an4[0](files, beam_size=1), least=0.8)
 
 
+def long_recording(folder, count):
+    clips = [read_audio(path) for path in sorted(shared(folder).glob("*.flac"))[:count]]
+    return np.concatenate([np.r_[clip, np.zeros(12_000)] for clip in clips]), 16_000
+
+
+def assert_same_transcript(there, here):
+    def words(transcript):
+        return [(x.text, x.start, x.end) for segment in transcript.segments for x in segment.words]
+
+    assert words(here)
+    assert (words(there), there.language) == (words(here), here.language)
+    assert (there.text, there.warnings) == (here.text, here.warnings)
+    confidences = ([x.confidence for x in side.segments] for side in (there, here))
+    assert_allclose(*confidences, atol=2e-3)
+
+
+def test_by_grpc_a_long_recording_gets_the_same_transcript(an4):
+    transcriber, stand_in = zoo.load("an4", max_length=20), an4[1]
+    recording = long_recording("data/speech/an4/test", 20)
+    assert len(recording[0]) > 5 * transcriber.stored.model.config.max_samples
+    with serving.address_of(stand_in) as address:
+        assert_same_transcript(
+            *zoo.load(address).transcribe(recording), *transcriber.transcribe(recording)
+        )
+
+
+def test_a_large_request_outlives_its_replica(an4):
+    """By default, gRPC would not send a request of over 256 KiB again."""
+    transcriber, stand_in = zoo.load("an4", max_length=20), an4[1]
+    clips = [long_recording("data/speech/an4/test", 2)] * 2
+    with listening(stand_in) as replica, doomed_replica(replica, 1) as (doomed, process):
+        loaded, expected = zoo.load(f"grpc://{doomed},{replica}/an4"), transcriber(clips)
+        for _ in range(6):
+            assert loaded(clips) == expected
+            if process.poll():
+                break
+        assert process.wait(10) == -signal.SIGKILL
+
+
 def test_runs_under_an_older_tensorflow(an4):
     yes = wav_bytes(*soundfile.read(shared("data/speech/an4/train/an251-fash-b.flac")))
     request = ("serving_default", {"audio": strings(yes)})
-    (reply,) = serve(an4[1], request, python=serving.older_python())
+    (reply,) = serve(an4[1].folder, request, python=serving.older_python())
     assert reply["text"] == ["yes"]
 
 
@@ -127,11 +170,26 @@ def test_a_compiled_parallel_recogniser_passes_the_check(tmp_path):
 
 
 @pytest.mark.slow
-def test_whisper_passes_the_check_and_stores_its_weights_once(tmp_path):
+def test_whisper_stores_its_weights_once_and_serves_any_prompt_and_temperature(tmp_path):
     transcriber = zoo.load("openai/whisper-tiny", max_length=20)
-    export = export_with("serving_default token_ids", transcriber, tmp_path / "whisper")
+    export = export_with("token_ids pipeline_search pipeline_sample", transcriber, tmp_path / "a")
     size = sum(path.stat().st_size for path in export.glob("variables/*"))
     assert size < 1.15 * 4 * transcriber.model.count_params()
+
+    here, stand_in = zoo.load("openai/whisper-tiny", max_length=20), StandIn(export)
+    clip = shared("data/speech/an4/test/an407-fcaw-b.flac")
+    options = [
+        {"word_timestamps": True},
+        {"prompt": "Carnegie Mellon", "language": "en", "max_length": 30},
+        {"temperature": 0.3, "seed": 1},
+        {"temperature": 0.9, "seed": 1},
+    ]
+    with listening(stand_in) as replica:
+        there = zoo.load(f"grpc://{replica}/a")
+        calls = (functools.partial(there.transcribe, clip, **x) for x in options)
+        for (transcript,), given in zip(stand_in.as_one_batch(*calls), options, strict=True):
+            assert_same_transcript(transcript, *here.transcribe(clip, **given))
+    assert stand_in.merged[1:3] == [2, 2]
 
 
 def test_the_graph_says_that_it_mixes_surround_sound_otherwise_than_the_command():
