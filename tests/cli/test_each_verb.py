@@ -5,6 +5,7 @@ Each run is a new process away from the checkout, so it tests the package that i
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import tomllib
@@ -141,6 +142,14 @@ def test_export_for_serving(zoo):
     """The export compares its own answers with the model's before it is published."""
     version = zoo("export", "--model", FORMATS / "version-1/parallel", "--output", "served/toy")
     assert Path(version.strip(), "saved_model.pb").is_file()
+
+
+def test_a_model_whose_server_is_down(zoo):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"grpc://127.0.0.1:{closed.getsockname()[1]}/a"
+        with pytest.raises(AssertionError, match=r"^error: TF Serving at \S+ is down"):
+            zoo("translate", "--model", address, "A dog runs.")
 
 
 def test_export_for_litert_names_the_releases_that_the_package_needs(zoo):
