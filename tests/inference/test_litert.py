@@ -144,8 +144,8 @@ def test_mistakes_get_one_line(lite, command, tmp_path):
     export = command("export", *flags).strip()
     for mistake, message in [
         (lambda: lite("A dog.", engine="xla"), "only on the engine litert"),
-        (lambda: lite.save(tmp_path / "b"), "cannot save a LiteRT model"),
-        (lambda: Explainer(lite), "cannot explain a LiteRT model"),
+        (lambda: lite.save(tmp_path / "b"), "cannot save an exported model"),
+        (lambda: Explainer(lite), "cannot explain an exported model"),
         (lambda: export_litert(zoo.load("multi30k-en-de"), export), "is in use"),
         (lambda: zoo.load("multi30k-en-de", precision="int4"), "must be float32 or int8"),
         (

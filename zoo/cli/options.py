@@ -80,7 +80,7 @@ def add_model_options(
 ) -> None:
     """Adds `--model`, and the flags of these `groups`. Without a `default`, the languages choose
     the model if the verb takes them, and otherwise the user must."""
-    about = "the model to use: a name from `zoo list`, a model folder or a Hugging Face id"
+    about = "a name from `zoo list`, a model folder, a Hugging Face id or grpc://HOST:PORT/NAME"
     has_default = bool(default) or "text" in groups
     if default:
         about += " (default: %(default)s)"

@@ -115,4 +115,4 @@ def switch_to_keras(pipeline: Pipeline[Stored, Any]) -> Stored:
 def require_keras(pipeline: Pipeline, verb: str) -> None:
     switch_to_keras(pipeline)
     if not pipeline.engine.has_keras_model:
-        raise ZooError(f"cannot {verb} a LiteRT model; load the model that it was exported from")
+        raise ZooError(f"cannot {verb} an exported model; load the model that it was exported from")

@@ -42,7 +42,7 @@ class TextKind(SequenceKind):
         task = options.pop("task", None)
         if task and task != stored.task:
             if isinstance(stored.model, Engine):
-                raise ZooError(f"this LiteRT model was made for task={stored.task}; export again")
+                raise ZooError(f"this export was made for task={stored.task}; export it again")
             stored = with_task(stored, task)
         return Translator(stored, **helpers, **options)
 
