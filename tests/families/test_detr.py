@@ -8,6 +8,7 @@ from PIL import Image
 
 import zoo
 from tests.export.serving import serve, strings
+from tests.export.stand_in import StandIn, listening
 from tests.support import ROOT, lines, shared
 from zoo.data import images
 from zoo.explain import Explainer
@@ -113,7 +114,14 @@ def test_an_export_reads_every_picture_and_gives_each_bad_row_a_status(detector,
     huge[16:24] = (30_000).to_bytes(4) * 2
     bad = [b"", b"text", files[1][:700], PICTURE.read_bytes()[:900], files[0][:40], bytes(huge)]
     export = export_saved_model(detector, tmp_path / "model")
-    (reply,) = serve(export, ("serving_default", {"image": strings(*files, *bad)}))
+    stand_in = StandIn(export)
+    with listening(stand_in) as replica:
+        there, here = (
+            x(PICTURE, threshold=0) for x in (zoo.load(f"grpc://{replica}/model"), detector)
+        )
+    assert [x.label for x in there] == [x.label for x in here]
+    assert np.allclose([x.box for x in there], [x.box for x in here], atol=0.01)
+    (reply,) = serve(stand_in, ("serving_default", {"image": strings(*files, *bad)}))
     starts = [status[:7] for status in reply["status"]]
     assert starts == ["ok"] * len(files) + ["empty", "not a J", *["the pic"] * 3, "over 64"]
     assert reply["count"] == [5] * len(files) + [0] * len(bad)

@@ -8,6 +8,7 @@ import pytest
 
 import zoo
 from tests.export.serving import assert_ok_rows_agree, serve, strings, varied_texts
+from tests.export.stand_in import StandIn, listening
 from tests.support import python
 from zoo import training
 from zoo.data import Batches
@@ -183,7 +184,12 @@ def test_an_export_gives_the_python_models_labels(kind, encoder, xla, preset, tm
     request = {"text": strings(*AWKWARD, " ", "a " * 99, b"\xff")}
     texts = varied_texts(300, most_words=3)
     requests = [("serving_default", x) for x in (request, {"text": strings(*texts)})]
-    reply, varied = serve(export, *requests, xla=xla)
+    stand_in = StandIn(export)
+    reply, varied = serve(stand_in, *requests, xla=xla)
+    with listening(stand_in) as replica:
+        assert zoo.load(f"grpc://{replica}/model")([*AWKWARD, "a " * 99]) == predictor(
+            [*AWKWARD, "a " * 99]
+        )
     assert_ok_rows_agree(varied, [" ".join(x.labels) for x in predictor.stream(texts)])
     expected = list(predictor.stream(AWKWARD))
     assert reply["text"] == [" ".join(x.labels) for x in expected] + [""] * 3
