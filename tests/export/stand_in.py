@@ -22,6 +22,7 @@ from tensorflow_serving.apis import prediction_service_pb2_grpc as service
 from tensorflow_serving.apis.predict_pb2 import PredictResponse
 
 from zoo.export.replay import ServerSession
+from zoo.inference.served.wire import SETTINGS
 
 
 class StandIn(service.PredictionServiceServicer):
@@ -36,9 +37,12 @@ class StandIn(service.PredictionServiceServicer):
     def __init__(self, export):
         self.folder, self.name = export, export.parent.name
         # Turning XLA off would last for this process. The export's check has run without it.
-        self.session = ServerSession(export, xla=True)
+        with contextlib.chdir(export):  # TensorFlow would take brackets in the path for a pattern.
+            self.session = ServerSession(Path(), xla=True)
         self.merged, self.gate, self.waiting = [], threading.Lock(), queue.Queue()
         self.alter = lambda outputs: outputs
+        # Warm up, as the server does: a first run is slow, and loading has a short deadline.
+        self.session.run(SETTINGS, {"request": np.array([b""], object)})
 
     def Predict(self, request, context):
         name, signature = request.model_spec.name, request.model_spec.signature_name

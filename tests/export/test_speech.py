@@ -12,7 +12,7 @@ import zoo
 from tests.export import serving
 from tests.export.serving import export_with, serve, strings
 from tests.export.stand_in import StandIn, doomed_replica, listening
-from tests.support import shared, toy_model
+from tests.support import ROOT, SOUND, shared, toy_model
 from zoo.data import Tokenizer
 from zoo.data.audio.read import read_audio
 from zoo.export import export_saved_model
@@ -170,25 +170,30 @@ def test_a_compiled_parallel_recogniser_passes_the_check(tmp_path):
 
 
 @pytest.mark.slow
-def test_whisper_stores_its_weights_once_and_serves_any_prompt_and_temperature(tmp_path):
+def test_whisper_passes_the_check_and_stores_its_weights_once(tmp_path):
     transcriber = zoo.load("openai/whisper-tiny", max_length=20)
-    export = export_with("token_ids pipeline_search pipeline_sample", transcriber, tmp_path / "a")
+    export = export_with("serving_default token_ids", transcriber, tmp_path / "whisper")
     size = sum(path.stat().st_size for path in export.glob("variables/*"))
     assert size < 1.15 * 4 * transcriber.model.count_params()
 
-    here, stand_in = zoo.load("openai/whisper-tiny", max_length=20), StandIn(export)
-    clip = shared("data/speech/an4/test/an407-fcaw-b.flac")
+
+@pytest.mark.slow
+def test_by_grpc_whisper_takes_any_prompt_temperature_and_limit_in_one_batch(tmp_path):
+    """Its weights are random, so the temperature fallback runs too."""
+    folder = ROOT / "tests/families/checkpoints/whisper"
+    export = export_with("pipeline_search pipeline_sample", zoo.load(folder), tmp_path / "a")
+    here, stand_in = zoo.load(folder, no_vad=True), StandIn(export)
     options = [
         {"word_timestamps": True},
-        {"prompt": "Carnegie Mellon", "language": "en", "max_length": 30},
+        {"prompt": "a b", "language": "en", "max_length": 5},
         {"temperature": 0.3, "seed": 1},
         {"temperature": 0.9, "seed": 1},
     ]
     with listening(stand_in) as replica:
-        there = zoo.load(f"grpc://{replica}/a")
-        calls = (functools.partial(there.transcribe, clip, **x) for x in options)
+        there = zoo.load(f"grpc://{replica}/a", no_vad=True)
+        calls = (functools.partial(there.transcribe, SOUND, **x) for x in options)
         for (transcript,), given in zip(stand_in.as_one_batch(*calls), options, strict=True):
-            assert_same_transcript(transcript, *here.transcribe(clip, **given))
+            assert_same_transcript(transcript, *here.transcribe(SOUND, **given))
     assert stand_in.merged[1:3] == [2, 2]
 
 
