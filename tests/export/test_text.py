@@ -157,7 +157,7 @@ def test_weights_are_stored_once_beside_the_card(export, translator):
 
 
 def test_by_grpc_real_markdown_gets_the_same_translation(address, local):
-    page = "\n".join(lines("data/commonmark/spec.txt")[:60]).encode()
+    page = "\n".join(lines("data/commonmark/spec.txt")[:110]).encode()
     page += b"\n\nA **black dog** runs on [the beach](a.md), and *two men* play with `ball`.\n"
     here, there = (x.translate_file(page, format="markdown") for x in (local, zoo.load(address)))
     assert there == here
