@@ -1,7 +1,7 @@
 """Exports a detector as one signature, from the bytes of pictures to boxes."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -28,7 +28,7 @@ class DetectionService:
             raise ZooError("--xla does not apply to a detector, whose pictures have any shape")
         programs = {"detect": Detect()}
         self.program_signatures = ProgramSignatures(pipeline, pipeline.stored, programs)
-        self.pipeline = self.program_signatures.pipeline
+        self.pipeline = cast(Detector, self.program_signatures.pipeline)
         self._config = pipeline.model.config
         self.root = tf.Module()
         self.root.weights = [variable.value for variable in pipeline.model.variables]
