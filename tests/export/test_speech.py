@@ -12,6 +12,7 @@ import zoo
 from tests.export import serving
 from tests.export.serving import export_with, serve, strings
 from tests.export.stand_in import StandIn, doomed_replica, listening
+from tests.serving.servers import in_thread
 from tests.support import ROOT, SOUND, shared, toy_model
 from zoo.data import Tokenizer
 from zoo.data.audio.read import read_audio
@@ -137,6 +138,19 @@ def test_by_grpc_a_long_recording_gets_the_same_transcript(an4):
         assert_same_transcript(
             *zoo.load(address).transcribe(recording), *transcriber.transcribe(recording)
         )
+
+
+def test_the_command_and_the_server_can_stand_before_a_replica(an4, command, tmp_path):
+    clip = shared("data/speech/an4/test/an407-fcaw-b.flac")
+    text = an4[0](clip)
+    with listening(an4[1]) as replica:
+        address = f"grpc://{replica}/an4"
+        for _ in range(2):  # The second command finds its work done.
+            command("transcribe", "--model", address, "--output_dir", tmp_path, clip)
+        assert (tmp_path / f"{clip.stem}.txt").read_text() == text + "\n"
+        assert command("transcribe", "--model", address, "--live", clip).strip() == text
+        with in_thread({"an4": zoo.load(address)}) as server:
+            assert server.transcribe(clip.read_bytes()).json()["text"] == text
 
 
 def test_a_large_request_outlives_its_replica(an4):

@@ -16,7 +16,7 @@ from zoo.inference import subtitles
 from zoo.inference.speech.transcript import Segment, Transcript, text_pieces
 from zoo.inference.speech.tts import DEFAULT_VOICE, Speaker, speaker_for
 from zoo.inference.subtitles import Layout
-from zoo.pretrained.catalogue import DEFAULT_TRANSCRIBER, locate
+from zoo.pretrained.catalogue import DEFAULT_TRANSCRIBER, is_served, locate
 
 Outcome = Transcript | ZooError  # a recording's transcript, or why it cannot be read
 Results = Generator[Segment | Outcome, None, None]  # each recording's segments, then its outcome
@@ -221,6 +221,8 @@ def _options(arguments: argparse.Namespace) -> dict[str, str]:
 
 def _model_version(model: str) -> str:
     """Returns a key that changes when a folder is trained again, or a download is updated."""
+    if is_served(model):
+        return model  # A server's replicas may be at several versions, so only its address counts.
     folder = locate(model)
     # Subfolders do not count, since `--output_dir` may be one.
     files = (path for path in folder.path.iterdir() if path.is_file())

@@ -73,7 +73,7 @@ def speech_student(
         teacher: a trained recogniser, from `load_speech_model`.
         clips: the training clips.
         units: learn a vocabulary of these units from the clips. By default the student keeps a
-            SentencePiece vocabulary, and replaces any other, such as Whisper's, by characters.
+            SentencePiece vocabulary, and replaces any other by characters.
         seed: seeds the sampling of texts for the vocabulary, if there are many.
         **changes: changes to the teacher's config, such as `decoder`.
     """
