@@ -34,6 +34,8 @@ def beam_search(
     n_best: int = 1,
     length_penalty: float = 1.0,
     early_stopping: bool = False,
+    like_transformers: bool = False,
+    forced_length: int = 0,
 ) -> Hypotheses:
     """Returns the `n_best` sequences of a search with `beam_size` beams.
 
@@ -49,6 +51,9 @@ def beam_search(
         step, cache: the step function, and its initial KV cache, with a row for each beam.
         constraints: which sequences the search may return.
         length_penalty: a score is the log-probability divided by the length to this power.
+        like_transformers: follow that library in two things. Only a step's `beam_size` best
+            candidates may finish, and the end token that the length limit forces has probability 1.
+        forced_length: added to each length, for tokens that the model read before the search.
     """
 
     def advance(step: Step, constraints: Constraints, state: _State) -> _State:
@@ -66,9 +71,14 @@ def beam_search(
         )
         ends = ops.equal(chosen, constraints.end_id)
 
-        scores = normalise(totals, state.position + 1, length_penalty)
+        length = state.position + 1 + forced_length
+        final = totals
+        if like_transformers:
+            at_limit = (state.position >= constraints.limits)[:, None]
+            final = ops.where(at_limit, backend.gather_rows(state.live_log_probs, parents), totals)
+        scores = normalise(final, length, length_penalty)
         finishes = ends & (totals > IMPOSSIBLE / 2) & ~state.done[:, None]
-        if early_stopping:
+        if early_stopping or like_transformers:
             finishes &= ops.arange(2 * beam_size) < beam_size
         scores = ops.where(finishes, scores, IMPOSSIBLE)
         scores, best = ops.top_k(ops.concatenate([state.finished_scores, scores], 1), beam_size)
@@ -81,7 +91,7 @@ def beam_search(
         first_rows = ops.arange(ops.shape(live)[0], dtype="int32")[:, None] * beam_size
         parent_rows = ops.reshape(first_rows + backend.gather_rows(parents, live), (-1,))
         cache = reorder_kv_cache(cache, parent_rows)
-        best_live = normalise(live_log_probs[:, 0], state.position + 1, length_penalty)
+        best_live = normalise(live_log_probs[:, 0], length, length_penalty)
         beaten = scores[:, -1] > IMPOSSIBLE / 2 if early_stopping else best_live <= scores[:, -1]
         return _State(
             position=state.position + 1,

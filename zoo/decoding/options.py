@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from zoo._core.errors import ZooError
-from zoo._core.validation import bounded, check_fields, check_names
+from zoo._core.validation import bounded, check_fields, check_names, one_of
 from zoo.config import MAX_BEAMS
 
 # The log-probability of a token that may not be chosen. Finite, so that sums give no NaN.
@@ -27,6 +27,10 @@ class DecodingOptions:
         max_length: the most tokens; by default `max_length_ratio` times the source's, plus 16.
         no_repeat_ngram: forbid any run of this many tokens to occur twice; 0 allows all.
         early_stopping: end a beam search once `beam_size` outputs are finished, however poor.
+        beam_variant: `"transformers"` finishes and scores beams as that library does; see
+            `beam_search`. Published text models have it.
+        renormalise: give the probability of forbidden tokens, such as padding, to the others.
+        stop_ids: tokens that end an output as the model's end token does.
 
     For a non-autoregressive (parallel) model:
         iterations: the passes of mask-predict.
@@ -52,6 +56,9 @@ class DecodingOptions:
     max_length_ratio: float = bounded(2.0, 0, 1000)
     no_repeat_ngram: int = bounded(0, 0, 32)
     early_stopping: bool = False
+    beam_variant: str = one_of("zoo", "transformers")
+    renormalise: bool = False
+    stop_ids: Any = ()
     iterations: int = bounded(1, 1, 256)
     length_beam: int = bounded(1, 1, MAX_BEAMS)
     length_scale: float = bounded(1.0, 0.1, 10)
@@ -62,10 +69,11 @@ class DecodingOptions:
 
     def __post_init__(self) -> None:
         check_fields(self)
-        is_list = isinstance(self.repeatable, list | tuple)
-        if not (is_list and all(isinstance(token, int) for token in self.repeatable)):
-            raise ZooError("repeatable must be a list of token ids")
-        object.__setattr__(self, "repeatable", tuple(self.repeatable))  # Options are cache keys.
+        for name in ("stop_ids", "repeatable"):
+            ids = getattr(self, name)
+            if not (isinstance(ids, list | tuple) and all(isinstance(x, int) for x in ids)):
+                raise ZooError(f"{name} must be a list of token ids")
+            object.__setattr__(self, name, tuple(ids))  # Options are cache keys.
         if self.samples and self.beam_size > 1:
             raise ZooError("choose either beam_size or sampling (temperature, top_k, top_p)")
         if not self.samples and self.n_best > max(self.beam_size, self.length_beam):

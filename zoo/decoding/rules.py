@@ -28,6 +28,23 @@ def bias_against(ids: Tensor, vocabulary_size: int) -> Tensor:
     return ops.max(ops.cast(named, "float32"), axis=1) * IMPOSSIBLE
 
 
+def stop_at(ids: Sequence[int], end_id: int, sampling: bool) -> Rule:
+    """Returns a rule that writes `end_id` wherever the model would write one of the `ids`.
+
+    When `sampling`, the chance of ending is the sum of their probabilities. Any other search
+    compares single tokens, so there the likeliest of them stands for all.
+    """
+    ends, forbid = np.array([end_id, *ids], "int32"), suppress(ids)
+
+    def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
+        combine = ops.logsumexp if sampling else ops.max
+        ending = combine(ops.take(log_probs, ends, axis=2), axis=-1, keepdims=True)
+        is_end = ops.equal(slot_numbers(log_probs), end_id)
+        return ops.where(is_end, ending, forbid(log_probs, tokens, index))
+
+    return rule
+
+
 def min_length(length: int, end_id: int) -> Rule:
     """Returns a rule that forbids `end_id` until the output has `length` tokens."""
     return _until(length, suppress([end_id]))

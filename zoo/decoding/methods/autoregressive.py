@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from zoo._core.errors import ZooError
 from zoo._core.ops import Tensor, backend, ops
 from zoo.decoding import rules
 from zoo.decoding.beam import beam_search
@@ -26,6 +27,7 @@ class Autoregressive(DecodingMethod):
     options = (
         *("beam_size", "n_best", "length_penalty", "temperature", "top_k", "top_p"),
         *("min_length", "max_length", "max_length_ratio", "no_repeat_ngram", "early_stopping"),
+        *("beam_variant", "renormalise", "stop_ids"),
     )
     takes: ClassVar[tuple[str, ...]] = ("prompt", "prefix", "rules", "scorers", "drafter")
 
@@ -39,6 +41,11 @@ class Autoregressive(DecodingMethod):
     def presets(self, given: DecodingOptions) -> dict[str, DecodingOptions]:
         beams = given.beam_size if given.beam_size > 1 else 4
         return {"greedy": given.override(beam_size=1), "beam": given.override(beam_size=beams)}
+
+    def check(self, options: DecodingOptions) -> None:
+        super().check(options)
+        if not all(0 <= token < self.config.vocabulary_size for token in options.stop_ids):
+            raise ZooError(f"stop_ids must be between 0 and {self.config.vocabulary_size - 1}")
 
     def read(self, tokens: Tensor, memory: Memory) -> Tensor:
         """Returns the decoder's state after each of `tokens`, from one teacher-forced pass."""
@@ -99,8 +106,20 @@ class Autoregressive(DecodingMethod):
             shaping = (temperature, options.top_k, options.top_p)
             return sample(step, cache, constraints, request.noise, paths, *shaping, penalty)
         if paths > 1:
-            ranking = (options.n_best, penalty, options.early_stopping)
-            return beam_search(step, cache, constraints, paths, *ranking)
+            like_transformers = options.beam_variant == "transformers"
+            is_text = self.config.source == "text"
+            return beam_search(
+                step,
+                cache,
+                constraints,
+                beam_size=paths,
+                n_best=options.n_best,
+                length_penalty=penalty,
+                early_stopping=options.early_stopping,
+                like_transformers=like_transformers,
+                # There a text model generates its forced `<s>` or language token, so that counts.
+                forced_length=request.lead if like_transformers and is_text else 0,
+            )
         if drafter is not None:
             return verify_draft(step, cache, constraints, drafter, penalty)
         return greedy_search(step, cache, constraints, penalty)
@@ -110,11 +129,17 @@ class Autoregressive(DecodingMethod):
     ) -> Constraints:
         config, prefix = self.config, request.prefix
         begin = config.begin_id if request.prompt is None else request.prompt[:, -1]
-        active: list[Rule | RowRule] = [rules.suppress(self.never_written())]
+        active: list[Rule | RowRule] = []
+        if options.stop_ids:
+            others = sorted(set(options.stop_ids) - {config.end_id})
+            active.append(rules.stop_at(others, config.end_id, options.samples))
+        active.append(rules.suppress(self.never_written()))
         if options.min_length:
             active.append(rules.min_length(options.min_length, config.end_id))
         if options.no_repeat_ngram:
             active.append(request.seeing_prompt(rules.no_repeat_ngram(options.no_repeat_ngram)))
+        if options.renormalise:
+            active.append(rules.renormalise)
         if request.bias is not None:
             active.append(RowRule(_add_bias, request.bias))
 
