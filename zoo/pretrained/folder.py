@@ -10,6 +10,12 @@ from zoo.pretrained.weight_files import tensors_in
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 LITE_CONFIG, LITE_MODEL = "litert.json", "model.tflite"
+_WEIGHT_FILES = (
+    WEIGHTS,
+    f"{WEIGHTS}.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 Arrays: TypeAlias = dict[str, Any]  # Each value is a NumPy array or a `LazyArray`.
 
 
@@ -25,15 +31,18 @@ class Folder(NamedTuple):
         """A key that changes with the model. The Hub's cache has a folder for each revision."""
         return str(self.path) if self.repository else fingerprint(self.path.iterdir())
 
-    def has(self, name: str) -> bool:
+    def has(self, name: str, required: bool = False) -> bool:
+        """Whether the model has this file. If the Hub cannot be asked, a cache that holds the
+        weights is taken to be whole, unless the file is `required`."""
         if self.repository and not (self.path / name).is_file():
-            from zoo.pretrained.hub import fetch  # slow to import
+            from zoo.pretrained import hub  # slow to import
 
-            fetch(self.repository, name, revision=self.path.name)
+            fetch = hub.fetch if required or not self._stored_weights() else hub.fetch_if_online
+            fetch(self.repository, name, self.path.name)
         return (self.path / name).is_file()
 
     def read(self, name: str) -> bytes:
-        if not self.has(name):
+        if not self.has(name, required=True):
             raise ZooError(f"{name} is missing")
         try:
             return (self.path / name).read_bytes()
@@ -45,15 +54,18 @@ class Folder(NamedTuple):
         return Fields({}, name) if is_absent else Fields.parse(self.read(name), name)
 
     def weights(self) -> Arrays:
-        for name in (WEIGHTS, "pytorch_model.bin"):
-            if self.has(name):
+        for name in self._stored_weights() or filter(self.has, _WEIGHT_FILES):
+            if not name.endswith(".json"):
                 return tensors_in(self.path / name)
-            if self.has(index := f"{name}.index.json"):
-                shards = sorted(set(self.fields(index).need("weight_map", dict[str, str]).values()))
-                for shard in shards:
-                    if Path(shard).name != shard or not self.has(shard):
-                        raise ZooError(f"{shard}, which {index} lists, is missing")
-                return {k: x for shard in shards for k, x in tensors_in(self.path / shard).items()}
+            shards = sorted(set(self.fields(name).need("weight_map", dict[str, str]).values()))
+            for shard in shards:
+                if Path(shard).name != shard or not self.has(shard, required=True):
+                    raise ZooError(f"{shard}, which {name} lists, is missing")
+            return {k: x for shard in shards for k, x in tensors_in(self.path / shard).items()}
         if self.repository or any(self.path.glob("*_model.*")):
             raise UnsupportedError("its weights are neither safetensors nor PyTorch's")
         raise ZooError(f"{WEIGHTS} is missing")
+
+    def _stored_weights(self) -> list[str]:
+        """Returns the weight files that are on disk already, so no second copy is downloaded."""
+        return [name for name in _WEIGHT_FILES if (self.path / name).is_file()]

@@ -12,6 +12,7 @@ from zoo._core.errors import UnavailableError, first_line
 logger = logging.getLogger(__name__)
 
 _LOG_IN = "and set HF_TOKEN or run `hf auth login`"
+_assumed_missing: dict[tuple[str, str], set[str]] = {}  # file names, by repository and commit
 
 
 class DownloadError(UnavailableError):
@@ -70,6 +71,22 @@ def fetch(
             repository,
             reason,
         ) from None
+
+
+def fetch_if_online(repository: str, name: str, commit: str) -> Path | None:
+    """Does as `fetch`, but takes a file to be missing if the Hub cannot be asked for it. Other
+    tools fill the cache without recording every file that a model lacks."""
+    cached = huggingface_hub.try_to_load_from_cache(repository, name, revision=commit)
+    if cached is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    if (repository, commit) not in _assumed_missing:  # Each failure may take a timeout.
+        with contextlib.suppress(UnavailableError):
+            return fetch(repository, name, commit)
+    names = _assumed_missing.setdefault((repository, commit), set())
+    if name not in names:
+        names.add(name)
+        logger.warning(f"{repository} is taken to have no {name}: the Hub cannot be asked for it")
+    return None
 
 
 def _record_missing(repository: str, name: str, commit: str) -> None:

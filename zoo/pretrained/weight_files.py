@@ -23,6 +23,9 @@ _STORAGES = {
     "BFloat16Storage": "bfloat16",
     "DoubleStorage": np.float64,
     "LongStorage": np.int64,
+    "IntStorage": np.int32,
+    "ByteStorage": np.uint8,  # Older GPT-2 files hold their causal mask as this or the next.
+    "BoolStorage": np.bool_,
 }
 
 
