@@ -40,6 +40,12 @@ tt tat Tatar, tw twi Twi, ty tah Tahitian, ug uig Uyghur, uk ukr Ukrainian, ur u
 uz uzb uzn Uzbek, ve ven Venda, vi vie Vietnamese, vo vol Volapük, wa wln Walloon, wo wol Wolof,
 xh xho Xhosa, yi yid ydd Yiddish, yo yor Yoruba, za zha Zhuang, zh zho chi cmn Chinese, zu zul Zulu
 """
+# The groups of languages after which Opus-MT names models: ISO 639-5 codes, and its own names.
+_GROUPS = """
+aav afa alv art bat bnt cau ccs cel cpf cpp cus dra euq fiu gem gmq gmw grk iir inc ine itc map mkh
+mul nic phi poz pqe pqw roa sal sem sit sla tai taw trk tut urj zle zls zlw
+CELTIC NORTH_EU NORWAY ROMANCE SAMI SCANDINAVIA
+"""
 _ROWS = re.findall(r"([a-z]{2}) ((?:[a-z]{3} )+)([^,\n]+)", _TABLE)
 _NAMES = {code: name for code, _, name in _ROWS}
 _BY_NAME = {name.lower(): code for code, name in _NAMES.items()}
@@ -60,6 +66,10 @@ def base_code(language: str) -> str:
     ISO 639-1 code, unless the language has none."""
     base = re.split("[-_]", language.strip())[0].lower()
     return iso_code(language) or iso_code(base) or base
+
+
+def is_group(code: str) -> bool:
+    return code in _GROUPS.split()
 
 
 def english_name(code: str) -> str:

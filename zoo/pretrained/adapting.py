@@ -32,7 +32,7 @@ def with_task(
     if task == text_model.task and not symbols:
         return text_model
     model = text_model.model
-    tokenizer = with_source_end(text_model).tokenizer
+    tokenizer, decoding = with_source_end(text_model).tokenizer, text_model.decoding
     if "rules" not in model.decoder.takes:
         raise ZooError("the text-to-text tasks need an autoregressive model, such as T5")
     if task in ("parsing", "multi_label") and not symbols:
@@ -41,6 +41,7 @@ def with_task(
         is_parser = task == "parsing"  # A parser must be able to copy any character.
         pieces = tasks.symbol_pieces(task, symbols) + ([")"] if is_parser else [])
         tokenizer = tokenizer.with_pieces(pieces, byte_fallback=is_parser)
+        decoding = decoding.override(min_length=0, no_repeat_ngram=0)  # The grammar decides these.
     changes = {"vocabulary_size": max(tokenizer.size, model.config.vocabulary_size)}
     if model.config.positions != "learned":
         changes["max_length"] = max_length or max(TASK_LENGTH, model.config.max_length)
@@ -48,6 +49,7 @@ def with_task(
         text_model,
         model=model.with_config(**changes),
         tokenizer=tokenizer,
+        decoding=decoding,
         prefix=tasks.TASKS[task].prefix,
         task=task,
         mode="raw",

@@ -1,6 +1,7 @@
 """Reads a model's files, in our format or a published family's, for Keras or LiteRT to build."""
 
 import contextlib
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,13 +9,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from zoo import kinds
 from zoo._core.errors import UnavailableError, UnsupportedError, ZooError
 from zoo._core.validation import Fields
+from zoo.config import ModelConfig
 from zoo.pretrained import families
+from zoo.pretrained.families import generation
 from zoo.pretrained.families.base import Family
 from zoo.pretrained.folder import CARD, CONFIG, WEIGHTS, Arrays, Folder
 from zoo.pretrained.stored import FORMAT_VERSION, StoredModel
 
 if TYPE_CHECKING:
     from zoo.kinds.base import Kind
+
+logger = logging.getLogger(__name__)
 
 
 class PlainDesign(NamedTuple):
@@ -82,6 +87,20 @@ def read_checkpoint(folder: Folder, config: Fields) -> Checkpoint:
     arrays = folder.weights()
     check_weight_count(arrays, kind.estimate_weights(design))
     return Checkpoint(kind, design, read_parts(folder, config, design), arrays)
+
+
+def warn_of_unapplied_settings(folder: Folder, stored: StoredModel) -> None:
+    """Names any generation settings of a published checkpoint that the `stored` model lacks.
+
+    This is apart from `read_checkpoint`, which a model that is already converted does not run.
+    """
+    config = stored.model.config
+    if not isinstance(config, ModelConfig) or config.is_encoder_only or not folder.has(CONFIG):
+        return
+    if "format_version" not in (hf_config := folder.fields()).values:
+        settings = generation.read_settings(folder, hf_config)
+        for name in generation.unapplied(settings, stored):
+            logger.warning(f"{settings.file} sets {name}, which is not applied")
 
 
 def read_parts(folder: Folder, config: Fields, design: Any) -> dict[str, Any]:

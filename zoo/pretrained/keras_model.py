@@ -12,14 +12,17 @@ from zoo.data.tokenizers.words import WordPieces
 from zoo.models.labeller_encoders import check_backbone
 from zoo.models.weights import assign_weights, named_weights
 from zoo.pretrained.catalogue import locate
-from zoo.pretrained.checkpoint import blame_files, read_checkpoint
+from zoo.pretrained.checkpoint import blame_files, read_checkpoint, warn_of_unapplied_settings
 from zoo.pretrained.folder import CONFIG, Folder
 from zoo.pretrained.stored import StoredModel, TextModel
 
 
 def load_model(name: str | Path) -> StoredModel:
     """Reads a bundled name, a folder or a Hub id. It runs no code from the model's files."""
-    return load_folder(name, locate(name))
+    folder = locate(name)
+    stored = load_folder(name, folder)
+    warn_of_unapplied_settings(folder, stored)
+    return stored
 
 
 def load_folder(name: str | Path, folder: Folder) -> StoredModel:

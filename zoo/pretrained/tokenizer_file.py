@@ -6,6 +6,7 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import Fields
+from zoo.config import ModelConfig
 from zoo.data.tokenizers.base import RECORDED_IDS, BaseTokenizer
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
 from zoo.data.tokenizers.mapped_pieces import MappedPieces, target_side
@@ -53,9 +54,16 @@ def check(
     # An embedding table may have a few spare rows, for special tokens or for a round size.
     if size > rows or rows - size > max(rows // 10, 256):
         mismatch = f"it has {size:,} tokens for a table of {rows:,}"
-    elif tokenizer.end_id not in (-1, getattr(model_config, "end_id", -1)):
+    elif tokenizer.end_id not in (-1, _expected_end(model_config, tokenizer)):
         mismatch = f"it ends a text with token {tokenizer.end_id}, not {model_config.end_id}"
     if mismatch and not recorded:
         if not by_hand:
             raise ZooError(f"its tokenizer is another model's: {mismatch}")
         logger.warning(f"{tokenizer.file_name} may be another model's: {mismatch}")
+
+
+def _expected_end(model_config: Any, tokenizer: BaseTokenizer) -> int:
+    """Returns the end token that the tokenizer should have. A chat model's own may be another."""
+    if not isinstance(model_config, ModelConfig):
+        return -1
+    return tokenizer.end_id if model_config.is_language_model else model_config.end_id

@@ -1,17 +1,16 @@
 """Tokenises a conversation with a model's Jinja chat template."""
 
 import datetime
+import functools
+import json
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from zoo._core.errors import ZooError, first_line
-from zoo._core.lazy import lazy_import
 from zoo.config import ModelConfig
 from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
-
-sandbox = lazy_import("jinja2.sandbox")
 
 Message = Mapping[str, str]  # a "role" and its "content"
 
@@ -58,12 +57,12 @@ def _rendered(
     def refuse(message: str) -> NoReturn:
         raise ValueError(message)
 
-    environment = sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-    )
+    environment = _environment()
     try:
         return environment.from_string(template).render(
             messages=messages,
+            tools=None,
+            documents=None,
             add_generation_prompt=True,
             bos_token=tokenizer.piece(config.begin_id),
             eos_token=tokenizer.piece(config.end_id),
@@ -72,6 +71,28 @@ def _rendered(
         )
     except Exception as error:  # A template is a program, and can raise anything.
         raise ZooError(f"the model's chat template fails: {first_line(error):.200}") from None
+
+
+@functools.cache
+def _environment() -> Any:
+    """Returns Jinja's sandbox, with what transformers adds to the language."""
+    from jinja2 import ext, nodes, sandbox  # slow to import
+
+    class Generation(ext.Extension):
+        """`{% generation %}` marks the assistant's text for training, and changes no output."""
+
+        tags = {"generation"}  # noqa: RUF012
+
+        def parse(self, parser: Any) -> nodes.Node:
+            next(parser.stream)
+            return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
+
+    environment = sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[ext.loopcontrols, Generation]
+    )
+    # Jinja's own filter escapes its output for HTML.
+    environment.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)
+    return environment
 
 
 def _new_mark() -> str:

@@ -29,7 +29,7 @@ SHORT_FORMS = (
 LAST_WORD = r"(?:\p{Ll}{2,}|\pL{5,}|[0-9]{3,})"
 # How a line may start: with T5's task, or with Opus-MT's target language.
 TASK_PREFIX = r"(?i:\s*(translate (?:from )?\w+ (?:in)?to \w+|summari[sz]e):)"
-TARGET_TAG = r"\s*>>\w+<<"
+TARGET_TAG = r"\s*>>[\w-]+<<"
 UNKNOWN = "\u2047"  # shows where a model wrote its unknown token, as in SentencePiece
 
 

@@ -1,13 +1,15 @@
 """The interface of every tokenizer, so that no caller needs to ask which kind it has."""
 
-from collections.abc import Container, Mapping, Sequence
+import functools
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
 from types import MappingProxyType
 from typing import TypeVar
 
 from zoo._core.errors import ZooError
 
 # The lists of ids that a model folder records beside the tokenizer's own file.
-RECORDED_IDS = ("source_start", "source_end", "target_start", "added_ids")
+RECORDED_IDS = ("source_start", "source_end", "target_start", "added_ids", "separate_ids")
 
 Changed = TypeVar("Changed", bound="BaseTokenizer")
 
@@ -22,6 +24,8 @@ class BaseTokenizer:
         source_start, source_end, target_start: tokens that the model reads around every source, and
             before every target.
         added_ids: the output tokens that `add_tokens` made, whose rows training must not freeze.
+        separate_ids: the tokens that transformers added to a SentencePiece vocabulary. It splits a
+            text at each of them, and encodes the parts as separate texts.
         languages: for a multilingual model, the token of each language's code.
         told: whose language `source_start` and `target_start` each name: "source", "target" or "".
         spoken: the language code of each side that has just one language, if it is known.
@@ -36,6 +40,7 @@ class BaseTokenizer:
     source_end: Sequence[int] = ()
     target_start: Sequence[int] = ()
     added_ids: Sequence[int] = ()
+    separate_ids: Sequence[int] = ()
     languages: Mapping[str, int] = MappingProxyType({})
     told: Sequence[str] = ()
     spoken: Mapping[str, str] = MappingProxyType({})
@@ -73,6 +78,26 @@ class TextTokenizer(BaseTokenizer):
     def unseen_ids(self) -> frozenset[int]:
         """The tokens that stand for characters which the model never saw in training."""
         return frozenset()
+
+    @functools.cached_property
+    def separate_tokens(self) -> dict[str, int]:
+        """The `separate_ids` by their text, longest first."""
+        ids = {self.piece(token): token for token in self.separate_ids if 0 <= token < self.size}
+        return {text: ids[text] for text in sorted(ids, key=len, reverse=True)}
+
+    @functools.cached_property
+    def separator(self) -> re.Pattern:
+        """Matches any of the `separate_tokens`, in syntax that RE2 shares."""
+        return re.compile(f"({'|'.join(map(re.escape, self.separate_tokens))})")
+
+    def _encode_parts(self, text: str, encode: Callable[[str], list[int]]) -> list[int]:
+        """Applies `encode` to each part of `text` between its `separate_tokens`."""
+        if not self.separate_tokens:
+            return encode(text)
+        ids: list[int] = []
+        for number, part in enumerate(self.separator.split(text)):
+            ids += [self.separate_tokens[part]] if number % 2 else encode(part)
+        return ids
 
     def encode(self, text: str) -> list[int]:
         """Returns the ids of `text`, with no begin or end token."""

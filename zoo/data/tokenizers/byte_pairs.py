@@ -4,7 +4,6 @@ import functools
 import itertools
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.lazy import lazy_import
@@ -87,16 +86,3 @@ class BytePairTokenizer(TextTokenizer):
             bytes(map(byte_of.__getitem__, name)) if set(name) <= byte_of.keys() else name.encode()
             for name in names
         ]
-
-
-def read_tokenizer_json(folder: Any, special: Sequence[str]) -> Fields:
-    """Reads a checkpoint's `tokenizer.json`, or builds it from `vocab.json` and `merges.txt`."""
-    older = ("vocab.json", "merges.txt")
-    if folder.has("tokenizer.json") or not all(map(folder.has, older)):
-        return folder.fields("tokenizer.json")
-    try:
-        built = tokenizers.ByteLevelBPETokenizer(*(str(folder.path / name) for name in older))
-    except Exception:  # The library raises nothing narrower.
-        raise ZooError("vocab.json and merges.txt do not make a tokenizer") from None
-    built.add_special_tokens([tokenizers.AddedToken(x, lstrip=x == "<mask>") for x in special])
-    return Fields.parse(built.to_str().encode(), "vocab.json")

@@ -6,10 +6,11 @@ Until a language is chosen, the unknown token is its placeholder.
 import copy
 import difflib
 import json
+import re
 from typing import Any
 
 from zoo._core.errors import ZooError
-from zoo.data.language_codes import base_code, iso_code
+from zoo.data.language_codes import base_code, is_group, iso_code
 from zoo.data.tokenizers.base import BaseTokenizer
 
 SIDES = ("source", "target")
@@ -38,10 +39,22 @@ def with_languages(tokenizer: Any, source: str | None = None, target: str | None
                 setattr(changed, start, [_token(tokenizer, side, code)])
             elif not getattr(tokenizer, start):
                 setattr(changed, start, [tokenizer.unknown_id])
-        elif code and not _is_named(only := chosen(tokenizer, side) or "", code):
+        elif code and not _covers(only := chosen(tokenizer, side) or "", side, code):
             which = f"its {side} is always {only}" if only else "it cannot be told a language"
             raise ZooError(f"{side}_language does not apply to this model: {which}")
     return changed
+
+
+def _covers(model_code: str, side: str, given: str) -> bool:
+    """Whether a model with no language token for this `side` has the `given` language there.
+
+    An Opus-MT model may read a list of languages, such as `cat+oci+spa`, or a group, such as `roa`.
+    Its files do not list a group's members, so any known language is accepted.
+    """
+    if side == "source" and is_group(model_code) and iso_code(given):
+        return True
+    members = re.split("[+_]", model_code) if side == "source" else []
+    return any(_is_named(code, given) for code in (model_code, *members))
 
 
 def _is_named(model_code: str, given: str) -> bool:
@@ -62,22 +75,35 @@ def check_chosen(tokenizer: BaseTokenizer) -> None:
 
 
 def _token(tokenizer: BaseTokenizer, side: str, code: str) -> int:
-    known = {name.lower(): name for name in tokenizer.languages}
-    if (wanted := code.strip("<>_ ").lower().replace("-", "_")) in known:
-        return tokenizer.languages[known[wanted]]
-    matches = [name for name in known if _is_named(name, wanted)]
-    # A code with no script stands for the language's usual one. Between scripts, the user chooses.
-    usual = [name for name in matches if "_" not in name] or matches
+    known = tokenizer.languages
+    given = code.strip("<>_ ")
+    wanted = _plain(given)
+    # Letter case counts first, since Opus-MT may have both `pt_br` and `pt_BR`.
+    for name in (given, given.replace("-", "_")):
+        if name in known:
+            return known[name]
+    if alike := [token for name, token in known.items() if _plain(name) == wanted]:
+        return max(alike)  # as an export chooses
+    language, _, variant = wanted.partition("_")
+    matches = [name for name in known if _is_named(name, language)]
+    if variant:  # `zh-Hant` is `cmn_Hant`.
+        usual = matches = [name for name in matches if _plain(name).partition("_")[2] == variant]
+    else:  # A code with no script is the language's usual one. Between scripts, the user chooses.
+        usual = [name for name in matches if "_" not in name] or matches
     if len(usual) == 1:
-        return tokenizer.languages[known[usual[0]]]
+        return known[usual[0]]
 
     def nearness(name: str) -> tuple[bool, bool, float]:
-        similarity = difflib.SequenceMatcher(None, name, wanted).ratio()
-        return name in matches, name[:2] == wanted[:2], similarity
+        similarity = difflib.SequenceMatcher(None, _plain(name), wanted).ratio()
+        return _is_named(name, language), _plain(name)[:2] == wanted[:2], similarity
 
-    nearest = ", ".join(known[name] for name in sorted(known, key=nearness, reverse=True)[:5])
+    nearest = ", ".join(sorted(known, key=nearness, reverse=True)[:5])
     problem = "ambiguous" if matches else "unknown"
     raise ZooError(f"{problem} {side}_language {code!r}; the nearest codes are {nearest}")
+
+
+def _plain(code: str) -> str:
+    return code.lower().replace("-", "_")
 
 
 def without_choice(tokenizer: Any) -> Any:

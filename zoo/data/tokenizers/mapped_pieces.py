@@ -32,6 +32,7 @@ class MappedPieces(TextTokenizer):
         self.languages: dict[str, int] = described.get("languages", {}, dict[str, int])
         self.told: list[str] = described.get("told", [], list[str])
         self.spoken: dict[str, str] = described.get("spoken", {}, dict[str, str])
+        self.separate_ids = described.get("separate_ids", [], list[int])
         self._read(described)
         if (target := described.section("target")).values:
             merged = described.values | target.values | {"target": None}
@@ -50,11 +51,10 @@ class MappedPieces(TextTokenizer):
         return frozenset([self.unknown_id])
 
     def encode(self, text: str) -> list[int]:
-        return self.encode_all([text])[0]
+        return self._encode_parts(text, self._look_up)
 
     def encode_all(self, texts: list[str]) -> list[list[int]]:
-        split = (self._split(text) for text in texts)
-        return [[self._ids.get(piece, self.unknown_id) for piece in pieces] for pieces in split]
+        return list(map(self.encode, texts))
 
     def with_characters(self, characters: Sequence[str]) -> "MappedPieces":
         # A source that has a table of its own stays as it is.
@@ -98,6 +98,9 @@ class MappedPieces(TextTokenizer):
                 self._splitter.LoadFromSerializedProto(self.splitter)
         except (RuntimeError, ValueError):
             raise ZooError("its SentencePiece model cannot be read") from None
+
+    def _look_up(self, text: str) -> list[int]:
+        return [self._ids.get(piece, self.unknown_id) for piece in self._split(text)]
 
     def _split(self, text: str) -> list[str]:
         if self.splitter:

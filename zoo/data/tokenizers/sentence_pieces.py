@@ -120,11 +120,11 @@ class Tokenizer(TextTokenizer):
         return self._pieces.piece_to_id(piece)
 
     def encode(self, text: str) -> list[int]:
-        return self._pieces.encode(text)
+        return self._encode_parts(text, self._pieces.encode)
 
     def encode_all(self, texts: list[str]) -> list[list[int]]:
         """Encodes each of the `texts`, using every core."""
-        return self._pieces.encode(texts)
+        return list(map(self.encode, texts)) if self.separate_ids else self._pieces.encode(texts)
 
     def decode(self, ids: Sequence[int], unknown: str = "") -> str:
         """Returns the text of `ids`, with `unknown` for unknown tokens. Unused ids are skipped."""

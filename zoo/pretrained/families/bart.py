@@ -3,9 +3,10 @@
 from typing import Any
 
 from zoo._core.validation import Fields
-from zoo.data.tokenizers.byte_pairs import BytePairTokenizer, read_tokenizer_json
-from zoo.pretrained.families import exported_tokenizers, fairseq
+from zoo.data.tokenizers.byte_pairs import BytePairTokenizer
+from zoo.pretrained.families import exported_tokenizers, fairseq, generation
 from zoo.pretrained.families.base import Family, Files, Writer, card
+from zoo.pretrained.families.vocabularies import byte_pairs_json
 from zoo.pretrained.folder import Arrays, Folder
 
 CARD = card("BART", "An encoder-decoder by Lewis et al. 2020")
@@ -18,16 +19,16 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
 
 
 def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
-    generation = fairseq.generation(folder, hf_config)
-    tokenizer_json = read_tokenizer_json(folder, _SPECIAL)
+    tokenizer_json = byte_pairs_json(folder, _SPECIAL)
     for token in tokenizer_json.get("added_tokens", [], list[dict]):
         if token.get("content") == "<mask>":  # Users may type it, if it has an embedding.
             token["special"] = token.get("id") not in range(hf_config.need("vocab_size"))
     tokenizer = BytePairTokenizer.of(tokenizer_json)
-    forced = generation.get("forced_bos_token_id", None, int)
+    forced = generation.read_settings(folder, hf_config).get("forced_bos_token_id", None, int)
     tokenizer.source_start = [hf_config.get("bos_token_id", 0)]
     tokenizer.target_start = [] if forced is None else [forced]
-    decoding = fairseq.decoding(generation, len(tokenizer.target_start))
+    config = _config(folder, hf_config)
+    decoding = generation.text_options(folder, hf_config, config, len(tokenizer.target_start))
     # Only summarisers set a minimum length, and their input must not be split into sentences.
     task = "summarisation" if decoding.min_length else None
     return {"tokenizer": tokenizer, "decoding": decoding, "card": CARD, "task": task}

@@ -72,6 +72,8 @@ class Family(NamedTuple):
         restore: replaces `parts` for one of our folders, given its section named after the family.
         kind: the key of its models' kind in `zoo.kinds.MODULES`.
         writer: exports its models to transformers.
+        trusts_tying: whether a config that ties the output table overrules a different stored one.
+            Otherwise the weights decide, since transformers 5 calls every T5 tied.
     """
 
     config: Callable[[Folder, Fields], dict[str, Any]]
@@ -81,6 +83,7 @@ class Family(NamedTuple):
     restore: Callable[[Folder, Fields], dict[str, Any]] | None = None
     kind: str = "text"
     writer: Writer | None = None
+    trusts_tying: bool = False
 
     def their_name(self, name: str) -> str:
         for pattern, replacement in self.names:
@@ -100,6 +103,8 @@ class Family(NamedTuple):
             is_alias = name in arrays and name != table
             if is_alias and np.array_equal(arrays.setdefault(table, arrays[name]), arrays[name]):
                 del arrays[name]
+        if tied and self.trusts_tying:
+            arrays.pop(output, None)
         self.tidy(arrays)
         return arrays, tied and output not in arrays
 

@@ -48,6 +48,12 @@ def numbered(names: Sequence[str]) -> dict[str, int]:
     return {name: token for token, name in enumerate(names)}
 
 
+def separate_entries(tokenizer: MappedPieces, names: Sequence[str]) -> dict[int, dict[str, Any]]:
+    """Returns the `added_tokens_decoder` for its separate tokens, given each row's name."""
+    ids = numbered(names)
+    return {ids[name]: {"content": name, "special": False} for name in tokenizer.separate_tokens}
+
+
 def from_byte_pairs(
     tokenizer: BytePairTokenizer, rows: int, start: Sequence[int], end: Sequence[int]
 ) -> Any:
@@ -64,12 +70,18 @@ def from_byte_pairs(
 
 
 def from_sentence_pieces(
-    proto: bytes, pieces: Sequence[str], rows: int, start: Sequence[int], end: Sequence[int]
+    proto: bytes,
+    pieces: Sequence[str],
+    rows: int,
+    start: Sequence[int],
+    end: Sequence[int],
+    separate_ids: Sequence[int] = (),
 ) -> Any:
     """Returns a `tokenizers.Tokenizer` that splits as the SentencePiece model `proto` does.
 
     `pieces` gives the ids, in the form of a `MappedPieces`. SentencePiece's user-defined pieces
-    become ordinary ones: an added token of that library would start a new word after it.
+    become ordinary ones: an added token of that library would start a new word after it. Only
+    the `separate_ids` become such tokens.
     """
     model, names = parsed(proto), names_of(pieces, rows)
     spec, whole = model.trainer_spec, _user_defined(model)
@@ -102,6 +114,7 @@ def from_sentence_pieces(
     made.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Metaspace(**metaspace)])
     words = {piece for piece in pieces if not piece.startswith("\0")}
     made.add_special_tokens([name for name in names if name not in words])
+    made.add_tokens([tokenizers.AddedToken(names[x], normalized=False) for x in separate_ids])
     return _framed(made, start, end)
 
 
@@ -119,7 +132,9 @@ def multilingual(stored: Any, class_name: str, unigram: bool) -> Files:
         class_name = GENERIC
     start = tokenizer.source_start if source else []
     rows = config.vocabulary_size
-    made = from_sentence_pieces(tokenizer.splitter, tokenizer.pieces, rows, start, [config.end_id])
+    made = from_sentence_pieces(
+        tokenizer.splitter, tokenizer.pieces, rows, start, [config.end_id], tokenizer.separate_ids
+    )
     return {
         "tokenizer.json": made.to_str().encode(),
         "sentencepiece.bpe.model": tokenizer.splitter,

@@ -1,7 +1,6 @@
 """What the text models that keep fairseq's names and settings have in common."""
 
 import functools
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 from zoo._core.validation import Fields
 from zoo.config import ModelConfig
 from zoo.data.tokenizers.languages import unchosen
-from zoo.decoding.options import DecodingOptions
 from zoo.pretrained.families.base import (
     FAIRSEQ_NAMES,
     Files,
@@ -18,10 +16,8 @@ from zoo.pretrained.families.base import (
     shared_size,
     their_activation,
 )
-from zoo.pretrained.families.generation import encoder_decoder, token_ids
-from zoo.pretrained.folder import Arrays, Folder
-
-logger = logging.getLogger(__name__)
+from zoo.pretrained.families.generation import encoder_decoder, end_id, token_ids
+from zoo.pretrained.folder import Arrays
 
 NAMES = (
     ("source_embedding.table", "encoder.embed_tokens.weight"),
@@ -31,9 +27,6 @@ NAMES = (
     ("embedding_norm", "layernorm_embedding"),
     *FAIRSEQ_NAMES,
 )
-# Settings that our search lacks, each with the value at which it does nothing.
-_IGNORED = {"do_sample": False, "repetition_penalty": 1, "bad_words_ids": [], "num_beam_groups": 1}
-_UNSET_LENGTH = 20  # transformers' own default, which it wrote into many configs
 
 
 def config(hf_config: Fields) -> dict[str, Any]:
@@ -42,7 +35,7 @@ def config(hf_config: Fields) -> dict[str, Any]:
         "max_length": hf_config.need("max_position_embeddings"),
         "pad_id": hf_config.get("pad_token_id", 1),
         "begin_id": hf_config.get("decoder_start_token_id", 2),
-        "end_id": hf_config.get("eos_token_id", 2),
+        "end_id": end_id(hf_config, 2),
         "num_encoder_layers": hf_config.need("encoder_layers"),
         "num_decoder_layers": hf_config.need("decoder_layers"),
         "hidden_dim": hf_config.need("d_model"),
@@ -55,29 +48,6 @@ def config(hf_config: Fields) -> dict[str, Any]:
         "tie_output": hf_config.get("tie_word_embeddings", True),
         "output_bias": True,
     }
-
-
-def generation(folder: Folder, hf_config: Fields) -> Fields:
-    has_file = folder.has("generation_config.json")
-    return folder.fields("generation_config.json") if has_file else hf_config
-
-
-def decoding(hf_config: Fields, forced: int, pad_id: int = 1) -> DecodingOptions:
-    """Converts generation settings to our options. Their lengths include the start token and the
-    `forced` tokens after it, and their maximum also includes the end token."""
-    for name, neutral in _IGNORED.items():
-        if hf_config.values.get(name) not in (None, neutral, [[pad_id]]):  # We never write padding.
-            logger.warning(f"{hf_config.file} sets {name}, which is not applied")
-    longest = hf_config.get("max_new_tokens", -1) + 1 or hf_config.get("max_length", _UNSET_LENGTH)
-    shortest = hf_config.get("min_new_tokens", -1) + 1 or hf_config.get("min_length", 0)
-    return DecodingOptions(
-        beam_size=hf_config.get("num_beams", 1),
-        length_penalty=hf_config.get("length_penalty", 1.0),
-        min_length=max(shortest - 1 - forced, 0),
-        max_length=None if longest == _UNSET_LENGTH else longest - 2 - forced,
-        no_repeat_ngram=hf_config.get("no_repeat_ngram_size", 0),
-        early_stopping=hf_config.values.get("early_stopping") is True,
-    )
 
 
 def tidy(arrays: Arrays, learned_positions: bool = True) -> None:
@@ -121,7 +91,9 @@ def write(stored: Any, arrays: Arrays, order: Sequence[int] = ()) -> Files:
     ids = token_ids(*map(order.index, (config.pad_id, config.begin_id, config.end_id)))
     start = stored.tokenizer.target_start
     is_forced = start and "target" not in unchosen(stored.tokenizer)
-    settings = encoder_decoder(stored, ids, order.index(start[0]) if is_forced else None)
+    forced_id = order.index(start[0]) if is_forced else None
+    stop_ids = [order.index(token) for token in stored.decoding.stop_ids]
+    settings = encoder_decoder(stored, ids, forced_id, stop_ids)
     fields = {
         "vocab_size": config.vocabulary_size,
         "max_position_embeddings": config.max_length,

@@ -34,7 +34,7 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     for name in ("scale_attn_by_inverse_layer_idx", "add_cross_attention"):
         if hf_config.get(name, False):
             raise UnsupportedError(f"it sets {name}")
-    return causal.config(hf_config, hf_config.need("n_positions")) | {
+    return causal.config(folder, hf_config, hf_config.need("n_positions")) | {
         "num_decoder_layers": hf_config.need("n_layer"),
         "hidden_dim": hf_config.need("n_embd"),
         "intermediate_dim": hf_config.get("n_inner", 4 * hf_config.need("n_embd")),
@@ -50,7 +50,7 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
 
 
 def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
-    return causal.parts("GPT-2", folder, hf_config, hf_config.need("n_positions"))
+    return causal.parts("GPT-2", folder, hf_config, _config(folder, hf_config))
 
 
 def _tidy(arrays: Arrays) -> None:

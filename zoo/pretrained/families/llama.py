@@ -32,7 +32,7 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
         raise UnsupportedError(f"its rotary positions are scaled ({kind})")
     if hf_config.get("attention_bias", False) != hf_config.get("mlp_bias", False):
         raise UnsupportedError("attention_bias and mlp_bias differ")
-    return causal.config(hf_config, hf_config.need("max_position_embeddings")) | {
+    return causal.config(folder, hf_config, hf_config.need("max_position_embeddings")) | {
         "num_decoder_layers": hf_config.need("num_hidden_layers"),
         "hidden_dim": hf_config.need("hidden_size"),
         "intermediate_dim": hf_config.need("intermediate_size"),
@@ -53,7 +53,7 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
 
 
 def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
-    return causal.parts("Llama", folder, hf_config, hf_config.need("max_position_embeddings"))
+    return causal.parts("Llama", folder, hf_config, _config(folder, hf_config))
 
 
 def _tidy(arrays: Arrays) -> None:

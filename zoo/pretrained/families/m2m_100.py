@@ -8,7 +8,7 @@ import numpy as np
 from zoo._core.errors import UnsupportedError, ZooError
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.languages import chosen
-from zoo.pretrained.families import exported_tokenizers, fairseq
+from zoo.pretrained.families import exported_tokenizers, fairseq, generation
 from zoo.pretrained.families.base import Family, Files, Writer, card
 from zoo.pretrained.families.vocabularies import fairseq_vocabulary, multilingual
 from zoo.pretrained.folder import Arrays, Folder
@@ -46,10 +46,10 @@ def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
         codes = {piece: piece for piece in ids if _NLLB_CODE.fullmatch(piece)}
         if not codes:
             raise ZooError("its tokenizer's files name no languages")
-    generation = fairseq.generation(folder, hf_config)
+    config = _config(folder, hf_config)
     return {
-        "tokenizer": multilingual(folder, generation, ids, splitter, codes),
-        "decoding": fairseq.decoding(generation, forced=1),
+        "tokenizer": multilingual(folder, hf_config, ids, splitter, codes),
+        "decoding": generation.text_options(folder, hf_config, config, forced=1),
         "mode": "prose",
         "card": _M2M100 if is_m2m100 else _NLLB,
     }
@@ -79,10 +79,11 @@ def _write_m2m100(stored: Any, arrays: Arrays) -> Files:
     names = exported_tokenizers.names_of([tokenizer.pieces[x] for x in words], len(words))
     codes = dict(enumerate(map(tokenizer.piece, languages), start=len(words)))
     special = {names.index(x): x for x in exported_tokenizers.FAIRSEQ_TOKENS.values()} | codes
+    added = {token: {"content": name, "special": True} for token, name in special.items()}
     settings = exported_tokenizers.settings(
         "M2M100Tokenizer",
         config.max_length,
-        added_tokens_decoder={i: {"content": x, "special": True} for i, x in special.items()},
+        added_tokens_decoder=added | exported_tokenizers.separate_entries(tokenizer, names),
         additional_special_tokens=list(codes.values()),
         num_madeup_words=len(spare),
         src_lang=chosen(tokenizer, "source"),

@@ -8,9 +8,9 @@ from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.languages import chosen, with_languages
 from zoo.data.tokenizers.mapped_pieces import MappedPieces, side
-from zoo.pretrained.families import exported_tokenizers, fairseq
+from zoo.pretrained.families import exported_tokenizers, fairseq, generation
 from zoo.pretrained.families.base import Family, Files, Writer, card
-from zoo.pretrained.families.vocabularies import SPECIAL, in_order, token_of
+from zoo.pretrained.families.vocabularies import SPECIAL, in_order, own_tokens, token_of
 from zoo.pretrained.folder import Arrays, Folder
 
 logger = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ _CARD = card("Marian", "A translator built with Marian (Junczys-Dowmunt et al. 2
 
 
 def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
-    end_id = hf_config.get("eos_token_id", 0)
+    end_id = generation.end_id(hf_config, 0)
     fields = {"norm_first": False, "sinusoids": "halves", "end_id": end_id}
     if not hf_config.get("share_encoder_decoder_embeddings", True):
         size = fields["source_vocabulary_size"] = hf_config.need("vocab_size")
@@ -30,25 +30,31 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
 def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     settings = folder.fields("tokenizer_config.json", optional=True)
     pad_id = hf_config.need("pad_token_id")
-    source = target = folder.fields("vocab.json").values
+    own = own_tokens(folder)
+    source = target = folder.fields("vocab.json").values | own
     if settings.get("separate_vocabs", False):
         target = folder.fields("target_vocab.json").values
     if source.get("<pad>", pad_id) != pad_id or source.get("</s>") != target.get("</s>"):
         raise UnsupportedError("its vocabularies and config disagree on the padding or end token")
     codes = {x[2:-2]: token for x, token in source.items() if re.fullmatch(">>.+<<", x)}
     special = {*SPECIAL, *(f">>{code}<<" for code in codes)}
-    outputs = side(in_order(target, special), folder.read("target.spm"))
+    separate = {name: token for name, token in own.items() if name not in special}
+    outputs = side(in_order(target, special), folder.read("target.spm")) | {
+        "unknown_id": token_of("<unk>", target),
+        "separate_ids": [target[name] for name in separate if name in target],
+    }
     tokenizer = MappedPieces.of(
         in_order(source, special),
         folder.read("source.spm"),
         token_of("<unk>", source),
         token_of("</s>", source),
-        target=outputs | {"unknown_id": token_of("<unk>", target)},
+        target=outputs,
+        separate_ids=list(separate.values()),
         languages=codes,
         told=["target"] if len(codes) > 1 else [],
         spoken={x: code for x in ("source", "target") if (code := settings.get(f"{x}_lang", ""))},
     )
-    decoding = fairseq.decoding(fairseq.generation(folder, hf_config), 0, pad_id)
+    decoding = generation.text_options(folder, hf_config, _config(folder, hf_config))
     tokenizer = with_languages(tokenizer)
     return {"tokenizer": tokenizer, "decoding": decoding, "mode": "prose", "card": _CARD}
 
@@ -80,6 +86,7 @@ def _write(stored: Any, arrays: Arrays) -> Files:
             "MarianTokenizer",
             config.max_length,
             separate_vocabs=is_separate,
+            added_tokens_decoder=exported_tokenizers.separate_entries(source, names),
             source_lang=source.spoken.get("source"),
             target_lang=source.spoken.get("target"),
         ),
@@ -98,4 +105,7 @@ def _write(stored: Any, arrays: Arrays) -> Files:
 
 
 _WRITER = Writer("MarianMTModel", _claims, _write)
-FAMILY = Family(_config, _parts, fairseq.NAMES, fairseq.tidy_sinusoidal, writer=_WRITER)
+# The converter from Marian left a random `lm_head.weight` in many Opus-MT models.
+FAMILY = Family(
+    _config, _parts, fairseq.NAMES, fairseq.tidy_sinusoidal, writer=_WRITER, trusts_tying=True
+)

@@ -4,7 +4,7 @@ from typing import Any
 
 from zoo._core.errors import UnsupportedError
 from zoo._core.validation import Fields
-from zoo.pretrained.families import exported_tokenizers, fairseq
+from zoo.pretrained.families import exported_tokenizers, fairseq, generation
 from zoo.pretrained.families.base import Family, Files, Writer, card
 from zoo.pretrained.families.vocabularies import fairseq_vocabulary, multilingual
 from zoo.pretrained.folder import Arrays, Folder
@@ -25,12 +25,11 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
 
 def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     codes = {code: code for code in _CODES.split()}
-    generation = fairseq.generation(folder, hf_config)
     ids, splitter = fairseq_vocabulary(folder, list(codes))
     if ids.get("sl_SI", hf_config.need("vocab_size")) >= hf_config.need("vocab_size"):
         raise UnsupportedError("it is the mBART of 25 languages, which puts the language last")
-    tokenizer = multilingual(folder, generation, ids, splitter, codes)
-    decoding = fairseq.decoding(generation, 1)
+    tokenizer = multilingual(folder, hf_config, ids, splitter, codes)
+    decoding = generation.text_options(folder, hf_config, _config(folder, hf_config), forced=1)
     return {"tokenizer": tokenizer, "decoding": decoding, "mode": "prose", "card": _CARD}
 
 

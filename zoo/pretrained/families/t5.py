@@ -9,7 +9,7 @@ from zoo.data.tokenizers.sentence_pieces import Tokenizer, parsed
 from zoo.pretrained.catalogue import T5_PAIRS
 from zoo.pretrained.families import exported_tokenizers, generation
 from zoo.pretrained.families.base import Family, Files, Writer, card
-from zoo.pretrained.families.vocabularies import added_words, as_sentence_pieces
+from zoo.pretrained.families.vocabularies import as_sentence_pieces, with_own_tokens
 from zoo.pretrained.folder import Arrays, Folder
 
 CARD = card("T5", "An encoder-decoder by Raffel et al. 2020, or one of its heirs")
@@ -48,7 +48,7 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
         "max_length": hf_config.get("n_positions", 512),
         "pad_id": hf_config.get("pad_token_id", 0),
         "begin_id": hf_config.get("decoder_start_token_id", 0),
-        "end_id": hf_config.get("eos_token_id", 1),
+        "end_id": generation.end_id(hf_config, 1),
         "num_encoder_layers": hf_config.need("num_layers"),
         "num_decoder_layers": hf_config.get("num_decoder_layers", hf_config.need("num_layers")),
         "hidden_dim": hf_config.need("d_model"),
@@ -72,16 +72,23 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
 
 
 def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
-    # A fine-tune's added tokens are only in tokenizer.json. It is not downloaded just to check.
-    tokenizer_json = folder._replace(repository=None).fields("tokenizer.json", optional=True)
-    if folder.has("spiece.model") and (folder.repository or not added_words(tokenizer_json)):
-        tokenizer = Tokenizer.load(folder.path / "spiece.model")
+    return {
+        "tokenizer": _tokenizer(folder),
+        "decoding": generation.text_options(folder, hf_config, _config(folder, hf_config)),
+        "mode": "by_prefix",
+        "language_pairs": T5_PAIRS if _ORIGINAL.fullmatch(folder.repository or "") else (),
+        "card": CARD,
+    }
+
+
+def _tokenizer(folder: Folder) -> Tokenizer:
+    if folder.has("spiece.model"):
+        proto = Tokenizer.load(folder.path / "spiece.model").proto
     elif folder.has("tokenizer.json"):
-        tokenizer = Tokenizer(as_sentence_pieces(folder.fields("tokenizer.json")))
+        proto = as_sentence_pieces(folder.fields("tokenizer.json"))
     else:
         raise UnsupportedError("it has no tokenizer; copy spiece.model from its base T5")
-    pairs = T5_PAIRS if _ORIGINAL.fullmatch(folder.repository or "") else ()
-    return {"tokenizer": tokenizer, "mode": "by_prefix", "language_pairs": pairs, "card": CARD}
+    return with_own_tokens(proto, folder)
 
 
 def _tidy(arrays: Arrays) -> None:
@@ -120,7 +127,7 @@ def _write(stored: Any, arrays: Arrays) -> Files:
     }
     rows = config.vocabulary_size
     made = exported_tokenizers.from_sentence_pieces(
-        proto, _pieces(proto, rows), rows, [], [config.end_id]
+        proto, _pieces(proto, rows), rows, [], [config.end_id], stored.tokenizer.separate_ids
     )
     settings = exported_tokenizers.settings(
         exported_tokenizers.GENERIC,
@@ -132,7 +139,9 @@ def _write(stored: Any, arrays: Arrays) -> Files:
     )
     return {
         "config.json": ids | fields,
-        "generation_config.json": generation.encoder_decoder(stored, ids, None),
+        "generation_config.json": generation.encoder_decoder(
+            stored, ids, None, stored.decoding.stop_ids
+        ),
         "spiece.model": proto,
         "tokenizer.json": made.to_str().encode(),
         "tokenizer_config.json": settings,

@@ -1,17 +1,24 @@
-"""Reads the files in which published checkpoints keep their SentencePiece vocabularies."""
+"""Reads the files in which published checkpoints keep their vocabularies."""
 
 import base64
 import importlib
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from zoo._core.errors import UnsupportedError, ZooError
+from zoo._core.lazy import lazy_import
 from zoo._core.validation import Fields
 from zoo.data.tokenizers.languages import with_languages
 from zoo.data.tokenizers.mapped_pieces import MappedPieces
+from zoo.data.tokenizers.sentence_pieces import Tokenizer, parsed
+from zoo.pretrained.families.generation import read_settings
 from zoo.pretrained.folder import Folder
+
+tokenizers = lazy_import("tokenizers")
 
 SPECIAL = ("<s>", "<pad>", "</s>", "<unk>")
 _MAX_TOKENS = 2**20
+_BUILT_IN = re.compile(r"<pad>|</?s>|<unk>|<mask>|▁?<extra_id_\d+>|<unused \d+>")
 
 
 def unused(token: int) -> str:
@@ -53,6 +60,64 @@ def added_words(json_file: Fields) -> set[str]:
     return {x.need("content", str) for x in _added(json_file) if not x.get("special", False)}
 
 
+def added_tokens(folder: Folder) -> dict[str, int]:
+    """Returns the id of each token that was added to the vocabulary, whichever file lists them."""
+    if folder.has("tokenizer.json"):
+        entries = _added(folder.fields("tokenizer.json"))
+        return {x.need("content", str): x.need("id") for x in entries}
+    settings = folder.fields("tokenizer_config.json", optional=True)
+    if (listed := settings.section("added_tokens_decoder")).values:
+        if not all(map(str.isdecimal, listed.values)):
+            raise ZooError(f"added_tokens_decoder in {listed.file} does not number its tokens")
+        return {listed.section(x).need("content", str): int(x) for x in listed.values}
+    oldest = folder.fields("added_tokens.json", optional=True)
+    return {name: oldest.need(name) for name in oldest.values}
+
+
+def own_tokens(folder: Folder, codes: Collection[str] = ()) -> dict[str, int]:
+    """Returns the tokens that a fine-tune added, other than language `codes`. Each is text to us,
+    even if transformers calls it special: users type such tokens as `<hl>` and `<sep>`."""
+    added = added_tokens(folder).items()
+    return {name: x for name, x in added if name not in codes and not _BUILT_IN.fullmatch(name)}
+
+
+def with_own_tokens(proto: bytes, folder: Folder) -> Tokenizer:
+    """Returns the tokenizer of a checkpoint whose ids are those of its SentencePiece model."""
+    if not (own := own_tokens(folder)):
+        return Tokenizer(proto)
+    model = parsed(proto)
+    known = {entry.piece for entry in model.pieces}
+    names = in_order(added_tokens(folder), ())  # T5's sentinels come before the new tokens.
+    for token in range(len(known), max(own.values()) + 1):
+        is_new = names[token] != "\0" and names[token] not in known
+        entry = model.pieces.add(piece=names[token] if is_new else unused(token))
+        entry.type = entry.CONTROL
+    for name, token in own.items():
+        if (entry := model.pieces[token]).piece != name:
+            raise ZooError(f"its tokenizer's files disagree on the id of {name!r}")
+        entry.type = entry.USER_DEFINED
+    tokenizer = Tokenizer(model.SerializeToString())
+    tokenizer.separate_ids = sorted(own.values())
+    return tokenizer
+
+
+def byte_pairs_json(folder: Folder, special: Sequence[str]) -> Fields:
+    """Reads a checkpoint's `tokenizer.json`, or builds it from `vocab.json` and `merges.txt`."""
+    older = ("vocab.json", "merges.txt")
+    if folder.has("tokenizer.json") or not all(map(folder.has, older)):
+        return folder.fields("tokenizer.json")
+    try:
+        built = tokenizers.ByteLevelBPETokenizer(*(str(folder.path / name) for name in older))
+    except Exception:  # The library raises nothing narrower.
+        raise ZooError("vocab.json and merges.txt do not make a tokenizer") from None
+    built.add_special_tokens([tokenizers.AddedToken(x, lstrip=x == "<mask>") for x in special])
+    added = added_tokens(folder)
+    built.add_tokens(sorted(added.keys() - special, key=added.__getitem__))
+    if any(built.token_to_id(name) != token for name, token in added.items()):
+        raise ZooError("its added tokens do not follow those of vocab.json")
+    return Fields.parse(built.to_str().encode(), "vocab.json")
+
+
 def as_sentence_pieces(json_file: Fields) -> bytes:
     """Rebuilds the SentencePiece model that a `tokenizer.json` came from, with the file's ids."""
     schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2").ModelProto
@@ -92,8 +157,6 @@ def fairseq_vocabulary(folder: Folder, codes: Sequence[str]) -> tuple[dict[str, 
         is_original = folder.has(name) and added_words(json_file) <= {"<mask>", *codes}
         ids, _ = ids_in(json_file)
         return ids, folder.read(name) if is_original else as_sentence_pieces(json_file)
-    from zoo.data.tokenizers.sentence_pieces import Tokenizer
-
     folder.read(name)  # This downloads the file, or reports that it is missing.
     model = Tokenizer.load(folder.path / name)
     pieces = [*SPECIAL, *map(model.piece, range(3, model.size)), *codes, "<mask>"]
@@ -101,7 +164,7 @@ def fairseq_vocabulary(folder: Folder, codes: Sequence[str]) -> tuple[dict[str, 
 
 
 def multilingual(
-    folder: Folder, generation: Fields, ids: dict[str, int], splitter: bytes, codes: dict[str, str]
+    folder: Folder, hf_config: Fields, ids: dict[str, int], splitter: bytes, codes: dict[str, str]
 ) -> MappedPieces:
     """Returns a tokenizer that starts each source and target with a language token. `codes` maps
     each language's code to its piece."""
@@ -109,12 +172,18 @@ def multilingual(
     if settings.get("legacy_behaviour", False):
         raise UnsupportedError("its tokenizer puts the language last (legacy_behaviour)")
     languages = {code: token_of(piece, ids) for code, piece in codes.items()}
-    pieces = in_order(ids, {*SPECIAL, "<mask>", *codes.values()})
+    own = own_tokens(folder, codes.values())
+    pieces = in_order(ids | own, {*SPECIAL, "<mask>", *codes.values()})
     ends = (token_of(x, ids) for x in ("<unk>", "</s>"))
     tokenizer = MappedPieces.of(
-        pieces, splitter, *ends, languages=languages, told=["source", "target"]
+        pieces,
+        splitter,
+        *ends,
+        languages=languages,
+        told=["source", "target"],
+        separate_ids=sorted(own.values()),
     )
-    forced = generation.get("forced_bos_token_id", None, int)
+    forced = read_settings(folder, hf_config).get("forced_bos_token_id", None, int)
     target = next((x for x in languages if languages[x] == forced), settings.get("tgt_lang", ""))
     # transformers writes down a source language that nobody chose, so it counts only with a target.
     source = settings.get("src_lang", "") if settings.get("tgt_lang", "") else ""

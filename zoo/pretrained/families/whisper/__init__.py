@@ -7,6 +7,7 @@ import numpy as np
 
 from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
+from zoo.pretrained.families import generation
 from zoo.pretrained.families.base import FAIRSEQ_NAMES, Family, Writer, card, shared_size
 from zoo.pretrained.families.whisper import exporting
 from zoo.pretrained.families.whisper.settings import special_tokens, tokenizer_json
@@ -52,7 +53,8 @@ def _config(folder: Folder, hf_config: Fields) -> dict[str, Any]:
 
 def _parts(folder: Folder, hf_config: Fields) -> dict[str, Any]:
     tokens = special_tokens(folder, hf_config)
-    decoding = DecodingOptions(max_length=hf_config.need("max_target_positions") // 2)
+    options = generation.search_options(generation.read_settings(folder, hf_config))
+    decoding = DecodingOptions(max_length=hf_config.need("max_target_positions") // 2, **options)
     return _with_tokenizer(folder, tokens) | {"decoding": decoding, "card": CARD}
 
 

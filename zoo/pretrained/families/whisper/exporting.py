@@ -63,6 +63,7 @@ def _generation(stored: Any, control: range) -> dict[str, Any]:
         "begin_suppress_tokens": tokens.suppress_first,
         "alignment_heads": tokens.heads(config),
     }
+    settings |= generation.end_settings(config.end_id, stored.decoding.stop_ids)
     if tokens.languages:
         settings["lang_to_id"] = {f"<|{code}|>": x for code, x in tokens.languages.items()}
         settings["task_to_id"] = tokens.tasks

@@ -24,7 +24,19 @@ tajik sindhi gujarati amharic yiddish lao uzbek faroese haitian pashto turkmen n
 sanskrit luxembourgish myanmar tibetan tagalog malagasy assamese tatar hawaiian lingala hausa
 bashkir javanese sundanese cantonese
 """
-_OTHER_NAMES = {"mandarin": "zh", "burmese": "my", "castilian": "es", "flemish": "nl"}
+_OTHER_NAMES = {
+    "burmese": "my",
+    "castilian": "es",
+    "flemish": "nl",
+    "letzeburgesch": "lb",
+    "mandarin": "zh",
+    "moldavian": "ro",
+    "moldovan": "ro",
+    "panjabi": "pa",
+    "pushto": "ps",
+    "sinhalese": "si",
+    "valencian": "ca",
+}
 
 
 def tokenizer_json(folder: Folder) -> bytes:
