@@ -15,7 +15,7 @@ from zoo.inference.engine import Engine
 from zoo.inference.litert.convert import check_precision, convert_once, read_export
 from zoo.inference.text.program import SOURCE
 from zoo.pretrained.catalogue import BUNDLED, is_served, locate
-from zoo.pretrained.checkpoint import blame_files
+from zoo.pretrained.checkpoint import blame_files, warn_of_unapplied_settings
 from zoo.pretrained.default_translator import choose_translator
 from zoo.pretrained.folder import CONFIG, LITE_CONFIG, Folder
 from zoo.pretrained.stored import StoredModel
@@ -114,6 +114,7 @@ class Loader:
         `will_use_weights=False`, so that a model which runs on LiteRT starts without Keras."""
         loaded = self._load(will_use_weights)
         folder = self.folders["model"]
+        warn_of_unapplied_settings(folder, loaded.stored)
         loaded.name = folder.repository or folder.path.resolve().name
         return loaded
 
