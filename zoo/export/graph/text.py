@@ -101,12 +101,14 @@ def _asks_for_unknown_pair(text: tf.Tensor, processor: TextProcessor) -> tf.Tens
 def _with_languages(plain: base.Reader, processor: TextProcessor) -> base.Reader:
     """Returns a reader that takes language codes in each row, which override the processor's."""
     tokenizer, names = processor.tokenizer, [f"{side}_language" for side in languages.SIDES]
-    known = [code.lower() for code in tokenizer.languages]
+    known = list(tokenizer.languages)
 
     def read(text: tf.Tensor, *codes: tf.Tensor) -> base.Rows:
         rows, given = plain.read(text), dict(zip(languages.SIDES, codes, strict=True))
         for side, start in languages.starts(tokenizer).items():
-            matches = tf.strings.lower(given[side])[:, None] == known
+            exact = given[side][:, None] == known  # Opus-MT may have both `pt_br` and `pt_BR`.
+            loose = tf.strings.lower(given[side])[:, None] == [code.lower() for code in known]
+            matches = tf.where(tf.reduce_any(exact, axis=1, keepdims=True), exact, loose)
             matching_ids = tf.where(matches, list(tokenizer.languages.values()), -1)
             tokens = tf.reduce_max(matching_ids, axis=1, keepdims=True)
             status = tf.where(tokens[:, 0] < 0, f"unknown {side}_language", rows.status)

@@ -160,9 +160,33 @@ class GraphSentencePieces(tf.Module):
         return tf.strings.regex_replace(text, UNKNOWN_SURFACE, unknown)
 
 
+class GraphSeparateTokens(tf.Module):
+    """Splits a text at the tokenizer's `separate_tokens`, and has `plain` encode each part."""
+
+    def __init__(
+        self, plain: GraphMappedPieces | GraphSentencePieces, tokenizer: TextTokenizer
+    ) -> None:
+        self._plain, self._pattern = plain, tokenizer.separator.pattern
+        self.most_bytes, self.decode = plain.most_bytes, plain.decode
+        ids = tokenizer.separate_tokens
+        table = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()))
+        self._ids = tf.lookup.StaticHashTable(table, -1)
+
+    def encode(self, text: tf.Tensor) -> tf.RaggedTensor:
+        text = tf.strings.regex_replace(text, self._pattern, _CUT + rb"\0" + _CUT)
+        parts = tf.strings.split(text, _CUT)
+        own = self._ids.lookup(parts.values)[:, None]
+        ids = self._plain.encode(tf.where(own[:, 0] < 0, parts.values, ""))
+        ids = tf.concat([ids, tf.ragged.boolean_mask(own, own >= 0)], axis=1)
+        return parts.with_values(ids).merge_dims(1, 2)
+
+
 def in_graph(tokenizer: TextTokenizer, encodes: bool = True) -> tf.Module:
     if isinstance(tokenizer, BytePairTokenizer):
         return (GraphBytePairs if encodes else GraphBytePairDecoder)(tokenizer)
+    plain: GraphMappedPieces | GraphSentencePieces
     if isinstance(tokenizer, MappedPieces):
-        return GraphMappedPieces(tokenizer, encodes)
-    return GraphSentencePieces(cast(Tokenizer, tokenizer))
+        plain = GraphMappedPieces(tokenizer, encodes)
+    else:
+        plain = GraphSentencePieces(cast(Tokenizer, tokenizer))
+    return GraphSeparateTokens(plain, tokenizer) if encodes and tokenizer.separate_tokens else plain
