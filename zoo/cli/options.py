@@ -30,6 +30,8 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "max_length": (int, "generate at most this many tokens (default: see --max_length_ratio)"),
         "max_length_ratio": (float, "without --max_length, allow X times the input's tokens + 16"),
         "early_stopping": (_SWITCH, "end a beam search once --beam_size outputs are finished"),
+        "beam_variant": (str, "finish and score beams as `zoo` or as `transformers` does"),
+        "renormalise": (_SWITCH, "give the probability of forbidden tokens to the others"),
         "no_repeat_ngram": (int, "never repeat an n-gram of this many tokens; 0 allows repeats"),
         "draft": (str, "speed up greedy search with drafts from this model, or from `source`"),
     },
