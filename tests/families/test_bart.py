@@ -41,10 +41,8 @@ def test_tokens_scores_and_greedy_output_equal_those_of_transformers(bart):
 
 
 def test_its_default_search_is_the_checkpoints(bart):
-    # At the length limit transformers does not count the end token's probability, and we do.
-    ended = [found for found in THEIRS if len(found["beam_ids"]) < 30]
-    assert len(ended) >= 3
-    assert bart([found["text"] for found in ended]) == [found["beam"] for found in ended]
+    assert {len(found["beam_ids"]) == 30 for found in THEIRS} == {True, False}  # at the limit
+    assert bart(TEXTS) == [found["beam"] for found in THEIRS]
 
 
 def test_an_older_layout_gives_the_same_model(folder, bart):

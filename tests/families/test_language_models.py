@@ -59,7 +59,7 @@ def test_a_draft_changes_nothing(engine):
 def test_a_beam_scores_its_output_as_one_pass_does(name):
     loaded, prompts = zoo.load(FOLDER / name), [row["prompt"] for row in outputs(name)["rows"]]
     rows = [loaded.stored.processor.encode(prompt) for prompt in prompts]
-    options = loaded.stored.decoding.override(beam_size=3, max_length=5)
+    options = loaded.stored.decoding.override(beam_size=3, max_length=5, beam_variant="zoo")
     run = loaded.run_options
     found = loaded.engine.run(Search(options), rows, run)
     end = loaded.stored.model.config.end_id

@@ -37,15 +37,18 @@ SOURCES = [TEXTS[0], "Two <e1> men\uff21"]
 TARGET = "Ein <e1> Hund"
 TEXT_MODELS = {  # The tokens to add, and the options to export with.
     "t5": (TOKENS, {"prefix": "cooking:"}),
-    "mt5": ([], {"min_length": 10}),
-    "bart": (TOKENS, {"max_length": 27}),  # Its checkpoint asks for a beam search.
+    "mt5": ([], {"min_length": 10, "beam_size": 3}),
+    "bart": (
+        TOKENS,
+        {"max_length": 27, "length_penalty": 2},
+    ),  # Its checkpoint asks for a beam search.
     "marian": (TOKENS, {}),
-    "marian_separate": (TOKENS, {}),
+    "marian_separate": (TOKENS, {"beam_size": 4, "renormalise": True}),
     "m2m100": (TOKENS, {}),
     "nllb": (TOKENS, {}),
     "mbart50": (TOKENS[:3], {}),
     "gpt2": (TOKENS, {"no_repeat_ngram": 0}),
-    "llama": (TOKENS, {"no_repeat_ngram": 0}),
+    "llama": (TOKENS, {"no_repeat_ngram": 0, "beam_size": 3}),
 }
 TRANSLATES_IN_CTRANSLATE2 = ["t5", "marian", "m2m100", "nllb", "mbart50"]
 

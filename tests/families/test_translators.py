@@ -34,8 +34,9 @@ def theirs(name):
 
 @functools.cache
 def ours(name):
-    limits = {"max_length": 12, "no_repeat_ngram": 2} if name.startswith(("t5", "mt5")) else {}
-    return zoo.load(FOLDER / name, **theirs(name)["options"], **limits)
+    # transformers was told to force an end token, which these checkpoints do not ask for.
+    longest = {"m2m100": 11, "nllb": 11, "t5": 12, "t5_v1_1": 12, "mt5": 12}.get(name)
+    return zoo.load(FOLDER / name, **theirs(name)["options"], max_length=longest)
 
 
 def logits(translator, source, target):
