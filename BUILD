@@ -42,6 +42,7 @@ py_library(
             "docs/*.md",
             "tests/families/bart/*",
             "tests/families/checkpoints/**",
+            "tests/families/recorded/*",
             "tests/pretrained/formats/**",
         ]),
         env_inherit = [
