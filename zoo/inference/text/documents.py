@@ -251,6 +251,7 @@ def translate(documents: Sequence[Document], search: Searcher) -> list[Answer]:
     sentences = [document.sentences[part] for document, part in parts]
     for i, (document, part) in enumerate(parts):
         document.check(part, results[i][1][0])
+        search.keep(results[i][0], results[i][1][0])
     unplaced = {
         (i, rank): (request, output)
         for i, (request, outputs) in results.items()

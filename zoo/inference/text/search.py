@@ -72,6 +72,8 @@ class Searcher:
     helper: Pipeline | None = None  # a draft model with another vocabulary
     # Gets the first request's tokens so far, provided that no later step can change them.
     watcher: Callable[[list[int]], None] | None = None
+    # If given, collects each request whose output is part of an answer, with that output.
+    kept: list[tuple[TextRequest, Output]] | None = None
 
     def __call__(self, requests: Sequence[TextRequest]) -> list[list[Output]]:
         """Returns each request's outputs, best first.
@@ -105,6 +107,11 @@ class Searcher:
             for i in waiting:
                 rows[i]["banned"] += to_ban[i]
         return results
+
+    def keep(self, request: TextRequest, output: Output) -> None:
+        """Reports that `output` goes into the best answer, unlike one that a retry replaced."""
+        if self.kept is not None:
+            self.kept.append((request, output))
 
     def faults(self, text: str, complete: bool) -> Iterator[str]:
         """Yields a warning if the output was cut short, or still contains a banned word."""

@@ -41,7 +41,9 @@ def answer(lines: Sequence[Line], search: Searcher) -> list[Answer]:
     for request, line_warnings in zip(requests, warnings, strict=True):
         outputs = [joined_translation("", [])]
         if request.ids:
-            outputs = [joined_translation(output.text, [output]) for output in next(results)]
+            found = next(results)
+            search.keep(request, found[0])
+            outputs = [joined_translation(output.text, [output]) for output in found]
         answers.append(Answer(outputs, line_warnings))
     return answers
 

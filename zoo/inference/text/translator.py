@@ -19,6 +19,7 @@ from typing import Any, overload
 from zoo._core.errors import ZooError
 from zoo._core.files import check_outputs
 from zoo._core.validation import check_text, one_of
+from zoo.data.processors.prompter import Output
 from zoo.data.processors.text import UNKNOWN
 from zoo.data.tokenizers.languages import check_chosen, with_languages
 from zoo.decoding.program import Score
@@ -35,7 +36,7 @@ from zoo.inference.text.documents import Answer, Document, Line
 from zoo.inference.text.glossary import Glossary
 from zoo.inference.text.language_options import check_prefix, with_languages_resolved
 from zoo.inference.text.program import TextPrograms, shares_vocabulary
-from zoo.inference.text.search import Searcher, Translation, banning
+from zoo.inference.text.search import Searcher, TextRequest, Translation, banning
 from zoo.pretrained.stored import MODES, Confidence, TextModel
 
 logger = logging.getLogger(__name__)
@@ -398,7 +399,18 @@ def _forced_ids(stored: TextModel, target_prefix: str) -> list[int]:
     return ids
 
 
-def searcher(translator: Translator, watcher: Callable[[list[int]], None]) -> Searcher:
+def traced(
+    translator: Translator, text: str
+) -> tuple[Translation, list[tuple[TextRequest, Output]]]:
+    """Returns the best output for `text`, and what the model read and wrote for each sentence."""
+    kept: list[tuple[TextRequest, Output]] = []
+    search = dataclasses.replace(searcher(translator, None), kept=kept)
+    (outputs,) = _answers([(1, text, "", None)], translator.stored, search, keep_going=False)
+    assert not isinstance(outputs, ZooError)
+    return outputs[0], kept
+
+
+def searcher(translator: Translator, watcher: Callable[[list[int]], None] | None) -> Searcher:
     """Returns a `Searcher` with the translator's options, which streams one request's tokens."""
     run, decoding = translator.run_options, translator.stored.decoding
     return Searcher(translator.engine, decoding, run, banning(run.ban), translator.helper, watcher)
