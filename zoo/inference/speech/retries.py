@@ -56,6 +56,7 @@ class WindowDecoder:
         helper: Pipeline | None = None,
     ) -> None:
         self._helper = helper
+        self.kept: list[Attempt] | None = None  # if set, collects what `repaired` yields
         self._pipeline, self._processor, self._run = pipeline, stored.processor, run
         self._prompter, self._config = self._processor.prompter, self._processor.config
         prompt = self._prompt(None)
@@ -111,7 +112,11 @@ class WindowDecoder:
             return
         row = self._row(attempt.window, language)
         (output,) = with_fallback(self._pipeline, self._search, [row], self._run, [attempt.output])
-        yield attempt if output is attempt.output else self._attempt(attempt.window, output)
+        if output is not attempt.output:
+            attempt = self._attempt(attempt.window, output)
+        if self.kept is not None:
+            self.kept.append(attempt)
+        yield attempt
 
     def _prompt(self, language: str | None) -> list[int]:
         return self._processor.prompt(language=language, task=self._run.task, text=self._run.prompt)

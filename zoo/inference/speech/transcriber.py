@@ -159,6 +159,7 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
         `recordings` and `options` are as for a call.
         """
         text_file = options.pop("align", None)
+        kept_attempts = options.pop("kept_attempts", None)  # a list to fill, for `zoo.explain`
         stored, run = self._resolve_options(options)
         recordings = _recordings(recordings, None)[0]
         if text_file is not None:
@@ -169,6 +170,7 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
         engine_name = self.engine.choose_engine(run, seconds)  # A second costs about a sentence.
         window_run = dataclasses.replace(run, engine=engine_name, progress=False)
         decoder = WindowDecoder(self, stored, window_run, self._helper)
+        decoder.kept = kept_attempts
         queue: collections.deque[Recording] = collections.deque()
         windows = self._windows(recordings, queue, run)
         seconds_done = 0.0
