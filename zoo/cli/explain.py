@@ -3,7 +3,8 @@
 import argparse
 import itertools
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,18 @@ from zoo._core.errors import ZooError
 from zoo._core.progress import progress_bar
 from zoo.cli.options import add_model_options, load_model
 from zoo.data.lines import read_lines
-from zoo.pretrained.catalogue import DEFAULT_DETECTOR
+from zoo.pretrained.catalogue import DEFAULT_DETECTOR, DEFAULT_TRANSCRIBER
 
 if TYPE_CHECKING:
-    from zoo.explain import Explainer, Explanation
+    from zoo.explain import Explanation
 
 _PAIRS_TO_CHOOSE_ON = 20  # `--align` chooses its attention layer on this many sentence pairs.
+_PICTURE = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|avif|heic)$", re.IGNORECASE)
+_RECORDING = re.compile(
+    r"\.(wav|flac|mp3|ogg|oga|opus|m4a|aac|wma|aiff?|au|amr|caf|sph|mp4|mkv|mka|mov|webm|avi)$",
+    re.IGNORECASE,
+)
+_FILE_NAME = re.compile(r"\S+\.[A-Za-z]\w{1,3}")  # one word that ends in a suffix
 
 # An input's `file:line: ` prefix for error messages, its source, and its target if it has one.
 Item = tuple[str, str, str | None]
@@ -24,7 +31,12 @@ Item = tuple[str, str, str | None]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", nargs="?", metavar="TEXT|AUDIO|IMAGE", help="the input to explain")
+    add(
+        "source",
+        nargs="?",
+        metavar="TEXT|AUDIO|IMAGE",
+        help="the input to explain; a recording or a picture chooses its own default model",
+    )
     add("--target", metavar="TEXT", help="explain this output instead of the model's own")
     job = parser.add_mutually_exclusive_group(required=True).add_argument
     job("--output", type=Path, metavar="FILE", help="write the map as .html, .png, .svg or .json")
@@ -64,8 +76,9 @@ def run(arguments: argparse.Namespace) -> None:
         items = list(_read(arguments.input))
     gold = _read_gold(arguments.gold, arguments.gold_from, items) if arguments.gold else []
 
-    if arguments.model is None and _is_picture(arguments.source or ""):
-        arguments.model = DEFAULT_DETECTOR
+    first_source = next((source for _, source, _ in items if source), "")
+    if arguments.model is None:
+        arguments.model = _default_model(first_source, arguments)
 
     from zoo.explain import Explainer, explanation
 
@@ -76,6 +89,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.output and explanation.check_format(arguments.output) != ".html" and methods[1:]:
         raise ZooError("only a .html page takes several methods")
     loaded = load_model(arguments, engine="graph")
+    if loaded.verb not in ("transcribe", "detect") and _model_for_file(first_source):
+        raise ZooError(f"{first_source} is a file, but {loaded.name} reads text; leave out --model")
     explainer = Explainer(loaded, progress=bool(arguments.output))
     if loaded.verb == "detect":
         if not arguments.output or methods or arguments.tokens or choices.pop("kind") != "cross":
@@ -91,11 +106,37 @@ def run(arguments: argparse.Namespace) -> None:
     elif arguments.rank:
         _print_ranking(filter(None, _explained(explainer, items)), methods)
     else:
-        _print_links(_explained(explainer, items), gold, arguments)
+
+        def explain_pair(source: str, target: str | None) -> "Explanation":
+            # Links count the words of the whole line and of the whole output, with any markup.
+            if target is None and loaded.verb == "translate":
+                target = loaded(source)
+            return explainer(source, target)
+
+        _print_links(_explained(explain_pair, items), gold, arguments)
 
 
-def _is_picture(source: str) -> bool:
-    return source.lower().endswith((".jpg", ".jpeg", ".png", ".webp")) and os.path.isfile(source)  # noqa: PTH113
+def _model_for_file(source: str) -> str | None:
+    """Returns the default model for `source`, if that names a picture or a recording."""
+    if not os.path.isfile(source):  # noqa: PTH113  Unlike `Path`, it never raises for a long text.
+        return None
+    if _PICTURE.search(source):
+        return DEFAULT_DETECTOR
+    return DEFAULT_TRANSCRIBER if _RECORDING.search(source) else None
+
+
+def _default_model(source: str, arguments: argparse.Namespace) -> str | None:
+    """Returns the model for a file, or None for a text, whose languages then choose the model."""
+    if model := _model_for_file(source):
+        return model
+    if arguments.source_language or arguments.target_language or arguments.prefix:
+        return None
+    advice = "To explain these words as text, give --to or --model"
+    if os.path.isfile(source):  # noqa: PTH113
+        raise ZooError(f"{source}: give --model to explain this kind of file. {advice}")
+    if _PICTURE.search(source) or _RECORDING.search(source) or _FILE_NAME.fullmatch(source):
+        raise ZooError(f"{source}: no such file. {advice}")
+    return None
 
 
 def _read(path: str) -> Iterator[Item]:
@@ -104,7 +145,9 @@ def _read(path: str) -> Iterator[Item]:
         yield f"{path}:{number}: ", source.strip(), target if separator else None
 
 
-def _explained(explainer: "Explainer", items: list[Item]) -> Iterator["Explanation | None"]:
+def _explained(
+    explainer: Callable[[str, str | None], "Explanation"], items: list[Item]
+) -> Iterator["Explanation | None"]:
     """Yields each item's explanation, or None for an empty line of `--input`."""
     with progress_bar() as bar:
         for location, source, target in bar.track(items, description="Explaining"):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo.explain.explanation import Explanation, chosen_heads
+from zoo.explain.explanation import Explanation
+from zoo.explain.part import Part, chosen_heads
 
 Links = set[tuple[int, int]]
 
@@ -33,15 +34,17 @@ def align(explanation: Explanation, reading: Reading | None = None) -> str:
     """
     rows, columns = _own_words(explanation)
     best = _weights(explanation, reading or choose_reading([explanation])).argmax(axis=1)
-    sources = columns[best] - explanation.prefix_words
+    part = _only_part(explanation)
+    prefix_words = max(part.source.word_of[: part.case.removable.argmax()], default=-1) + 1
+    sources = columns[best] - prefix_words
     return " ".join(f"{i}-{j}" for i, j in zip(sources, rows, strict=True))
 
 
 def readings(explanation: Explanation, layer: int | None, head: int | None) -> list[Reading]:
     """Lists the candidate readings. A None `layer` allows any, and a None `head` averages all."""
-    _check_texts(explanation)
-    layers = range(len(explanation.attention["cross"])) if layer is None else [layer]
-    steps = (False, True) if explanation.read != explanation.target else (False,)
+    part = _only_part(explanation)
+    layers = range(len(part.attention["cross"])) if layer is None else [layer]
+    steps = (False, True) if part.read != part.target else (False,)
     return [Reading(*choice, head) for choice in itertools.product(layers, steps)]
 
 
@@ -68,22 +71,27 @@ def choose_reading(
 
 
 def _weights(explanation: Explanation, reading: Reading) -> np.ndarray:
-    weights = chosen_heads(explanation.attention["cross"], reading.layer, reading.head)
+    part = _only_part(explanation)
+    weights = chosen_heads(part.attention["cross"], reading.layer, reading.head)
     weights = np.roll(weights.mean(axis=(0, 1)), -reading.later, axis=0)
-    return explanation.merged(weights, "cross")[np.ix_(*_own_words(explanation))]
+    return part.merged(weights, "cross")[np.ix_(*_own_words(explanation))]
 
 
 def _own_words(explanation: Explanation) -> tuple[np.ndarray, np.ndarray]:
     """Returns the target's and the source's word indices, without the prefix and end tokens."""
-    _check_texts(explanation)
-    case, end_id = explanation.case, explanation.passes.model.config.end_id
-    rows = np.array(explanation.target.word_of)[case.tokens != end_id]
-    return np.unique(rows), np.unique(np.array(explanation.source.word_of)[case.removable])
+    part = _only_part(explanation)
+    rows = np.array(part.target.word_of)[part.case.tokens != part.passes.model.config.end_id]
+    return np.unique(rows), np.unique(np.array(part.source.word_of)[part.case.removable])
 
 
-def _check_texts(explanation: Explanation) -> None:
-    if explanation.audio is not None or explanation.readout is not None:
+def _only_part(explanation: Explanation) -> Part:
+    """Returns the part whose words are those of the two texts, which the links count."""
+    part, *others = explanation.parts
+    if explanation.audio is not None or part.readout is not None:
         raise ZooError("alignment is between two texts; for speech see --word_timestamps")
+    if others or explanation.is_rewritten:
+        raise ZooError("to align several sentences, or text with markup, give the target too")
+    return part
 
 
 def alignment_error_rate(found: Sequence[str], gold: Sequence[str], gold_from: int = 0) -> float:

@@ -16,13 +16,15 @@ from zoo._core import backend
 from zoo._core.backend import Tensor
 from zoo._core.errors import ZooError
 from zoo._core.files import write_atomically
-from zoo.explain.explanation import chosen_heads
+from zoo.explain.part import chosen_heads
 from zoo.inference import Detection, Detector, drawing
 from zoo.inference.detector import look
 from zoo.layers.capture import capture
 
 _PANEL = 640  # pixels on the longer side
-_DIMMEST = 0.2  # the brightness of a region that gets no attention
+# Attention is the only colour on a grey picture, so it shows on dark and on bright objects alike.
+_OVERLAY = np.array([255, 70, 0])
+_MOST_OPAQUE = 0.8
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -81,7 +83,7 @@ class PictureExplanation:
             figures.append(f"<figure>{picture}<figcaption>{name}</figcaption></figure>")
         layer, head = choices.get("layer"), choices.get("head")
         caption = (
-            "Each object has a slot in the decoder. The picture is bright where that slot attends, "
+            "Each object has a slot in the decoder. The picture is orange where that slot attends, "
             f"in {'the last layer' if layer is None else f'layer {layer}'} and "
             f"{'the mean of its heads' if head is None else f'head {head}'}."
         )
@@ -95,12 +97,13 @@ class PictureExplanation:
     def _panels(self, choices: dict[str, int | None]) -> list[Image.Image]:
         small = self.image.copy()
         small.thumbnail((_PANEL, _PANEL))
+        grey = np.asarray(small.convert("L"))[..., None]
         panels = []
         for detection, weights in zip(self.objects, self.map(**choices), strict=True):
             shares = Image.fromarray(np.sqrt(weights / weights.max()).astype("float32"))
-            light = np.asarray(shares.resize(small.size, Image.Resampling.BILINEAR))[..., None]
-            lit = np.asarray(small) * (_DIMMEST + (1 - _DIMMEST) * light)
-            panel = Image.fromarray(lit.astype("uint8"))
+            shares = shares.resize(small.size, Image.Resampling.BILINEAR)
+            opacity = _MOST_OPAQUE * np.asarray(shares)[..., None]
+            panel = Image.fromarray((grey * (1 - opacity) + _OVERLAY * opacity).astype("uint8"))
             panels.append(drawing.with_boxes(panel, self.size, [detection]))
         return panels
 

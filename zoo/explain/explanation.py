@@ -1,7 +1,9 @@
 """One input and output of a model, and the maps between them."""
 
+import functools
 import html
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,11 +13,10 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.files import write_atomically
 from zoo.explain import saliency
-from zoo.explain.attention import KINDS, joint_rollout, rollout
+from zoo.explain.attention import KINDS
 from zoo.explain.heatmap import draw
-from zoo.explain.inputs import Axis, pooling
 from zoo.explain.page import page
-from zoo.explain.passes import Case, Passes
+from zoo.explain.part import Part, block_diagonal
 
 ATTENTION_METHODS = ("mean", "sum", "max", "rollout")
 METHODS = (*ATTENTION_METHODS, *saliency.METHODS)
@@ -35,38 +36,57 @@ class Map(NamedTuple):
 class Explanation:
     """What `Explainer` returns. A notebook displays it as a page.
 
+    The model takes a text a sentence at a time, and a recording a window at a time. A map has all
+    of those side by side, and its weights between one and another are 0.
+
     Attributes:
-        attention: `[layers, heads, queries, keys]` for `"cross"`, `"encoder"` and `"decoder"`.
-        source, target, read: the units of the input, of the output, and of the decoder's own input.
-        canvases: for mask-predict, each pass's tokens, and whether the next pass keeps each token.
-        audio: for speech, the 16 kHz samples.
-        readout: for a classifier or a tagger, `[labels, units]`: each state's weight in each label.
-        case, passes, saliencies: the tensors and functions that compute saliency, and its cache.
-        prefix_words: how many of the source's words are the model's prefix.
-        progress: show a bar while saliency is computed.
+        parts: one `Part` for each sentence or window.
+        output: the text that calling the model returns, or the given target.
+        warnings: those that come with the output, such as of a lost number.
+        is_given: the output is a target that the user gave, and not the model's own.
+        is_cut: the length limit ended the output.
+        is_rewritten: the model read or wrote other words than the user's, such as placeholders.
+        audio: for speech, the recording's 16 kHz samples.
         model_name: the name that the page shows.
-        is_language_model: the three kinds of attention are slices of one causal self-attention.
     """
 
-    attention: dict[str, np.ndarray]
-    source: Axis
-    target: Axis
-    read: Axis
-    case: Case = field(repr=False)
-    passes: Passes = field(repr=False)
-    prefix_words: int = 0
-    canvases: list[list[tuple[str, bool]]] = field(default_factory=list)
-    audio: np.ndarray | None = None
-    readout: np.ndarray | None = None
-    progress: bool = False
-    saliencies: dict[str, np.ndarray] = field(default_factory=dict)
-    is_language_model: bool = False
+    parts: list[Part] = field(repr=False)
+    output: str
+    warnings: Sequence[str] = ()
+    is_given: bool = False
+    is_cut: bool = False
+    is_rewritten: bool = False
+    audio: np.ndarray | None = field(default=None, repr=False)
     model_name: str = ""
+
+    @functools.cached_property
+    def attention(self) -> dict[str, np.ndarray]:
+        """`[layers, heads, queries, keys]` for each of `"cross"`, `"encoder"` and `"decoder"`."""
+        kinds = self.parts[0].attention
+        return {kind: block_diagonal([x.attention[kind] for x in self.parts]) for kind in kinds}
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know so as not to misread the maps. Every saved form has these."""
+        notes = []
+        if self.is_given:
+            notes.append("This output was given. The model did not choose it, and only scored it.")
+        if self.is_cut:
+            notes.append("The length limit cut this output short. The model had not finished.")
+        if len(self.parts) > 1:
+            name = "sentences" if self.audio is None else "windows of audio"
+            notes.append(f"The model took {len(self.parts)} {name}, each without the others.")
+        if self.is_rewritten:
+            notes.append(
+                "The maps show the words that the model itself read and wrote. They differ from "
+                "the input or the finished text, as when markup is hidden from the model."
+            )
+        return notes + [f"Warning: {warning}." for warning in self.warnings]
 
     @property
     def methods(self) -> tuple[str, ...]:
         """The methods that apply, default first. A model without attention has only saliency."""
-        return METHODS if len(self.attention["cross"]) else saliency.METHODS[::-1]
+        return METHODS if len(self.parts[0].attention["cross"]) else saliency.METHODS[::-1]
 
     def map(
         self,
@@ -87,27 +107,35 @@ class Explanation:
                 saliency, their sum).
         """
         method = method or self.methods[0]
+        self.check(method, kind, layer, head)
+        weights = [part.weights(method, kind, layer, head, words) for part in self.parts]
+        axes = [part.axes(kind) for part in self.parts]
+        return Map(
+            [label for _, columns in axes for label in columns.labels(words)],
+            [label for rows, _ in axes for label in rows.labels(words)],
+            block_diagonal(weights),
+        )
+
+    def untested(self, method: str, words: bool = True) -> list[int]:
+        """Returns the columns that `method` never tests, in a map of `words` or of tokens.
+
+        Occlusion and integrated gradients keep a prefix, the end token and padding in place. The
+        weight of such a column is 0, which does not mean that it contributes nothing.
+        """
+        if method not in saliency.REMOVING_METHODS:
+            return []
+        removable = np.concatenate([part.removable(words) for part in self.parts])
+        return np.flatnonzero(~removable).tolist()
+
+    def check(
+        self, method: str, kind: str = "cross", layer: int | None = None, head: int | None = None
+    ) -> None:
+        """Raises `ZooError` unless `method` and `kind` suit the model, `layer` and `head`."""
         check_choice(method, kind, layer, head)
-        if method not in self.methods or kind not in self.attention:
+        if method not in self.methods or kind not in self.parts[0].attention:
             raise ZooError(
                 f"this model has no attention of that kind; try {self.methods[0]}, cross"
             )
-        if method in saliency.METHODS:
-            if method not in self.saliencies:
-                computed = saliency.saliency(self.passes, self.case, method, self.progress)
-                self.saliencies[method] = computed
-            weights = self.merged(self.saliencies[method], kind, words, mean=False)
-        elif method == "rollout" and kind == "cross" and self.readout is not None:
-            weights = self.merged(self.readout @ rollout(self.attention, "encoder"), kind, words)
-        elif method == "rollout" and kind == "cross" and self.is_language_model:
-            weights = self.merged(joint_rollout(self.attention), kind, words)
-        elif method == "rollout":
-            weights = self.merged(rollout(self.attention, kind), kind, words)
-        else:
-            chosen = self.merged(chosen_heads(self.attention[kind], layer, head), kind, words)
-            weights = getattr(np, method)(chosen, axis=(0, 1))
-        rows, columns = self.axes(kind)
-        return Map(columns.labels(words), rows.labels(words), weights)
 
     def save(self, path: str | Path, method: str | None = None, **choices: Any) -> None:
         """Writes `path` as `.html`, `.png`, `.svg` or `.json`.
@@ -116,15 +144,17 @@ class Explanation:
         """
         path, method = Path(path), method or self.methods[0]
         form = check_format(path)
+        untested = self.untested(method, choices.get("words", True))
         if form == ".html":
             content = self.to_html(method, **choices).encode()
         elif form == ".json":
             chosen = self.map(method, **choices)
             record = chosen._asdict() | {"weights": chosen.weights.astype(float).round(6).tolist()}
+            record |= {"untested": untested, "output": self.output, "notes": self.notes}
             content = json.dumps(record, ensure_ascii=False).encode()
         else:
             self._check_drawable(choices.get("words", True))
-            content = draw(*self.map(method, **choices), method, form[1:])
+            content = draw(*self.map(method, **choices), method, form[1:], untested, self.notes)
         write_atomically(path, content)
 
     def to_html(self, method: str | None = None, **choices: Any) -> str:
@@ -138,25 +168,11 @@ class Explanation:
         frame = 'sandbox="allow-scripts" style="width: 100%; height: 44em; border: 0"'
         return f'<iframe {frame} srcdoc="{html.escape(self.to_html())}"></iframe>'
 
-    def axes(self, kind: str) -> tuple[Axis, Axis]:
-        """Returns the row axis and the column axis of this `kind` of map."""
-        rows = self.source if kind == "encoder" else self.target
-        return rows, self.read if kind == "decoder" else self.source
-
-    def merged(
-        self, weights: np.ndarray, kind: str, words: bool = True, mean: bool = True
-    ) -> np.ndarray:
-        """If `words` is set, pools a `kind` of `weights` `[..., rows, columns]` from tokens to
-        words. It sums a word's columns, and averages its rows (or sums them, without `mean`)."""
-        if not words:
-            return weights
-        rows, columns = self.axes(kind)
-        by_row = pooling(rows.word_of, len(rows.words), mean).T
-        return by_row @ weights @ pooling(columns.word_of, len(columns.words))
-
     def _check_drawable(self, words: bool) -> None:
-        sides = (self.target,) if self.audio is not None else (self.source, self.target)
-        if (size := max(len(side.labels(words)) for side in sides)) > MOST_DRAWN:
+        size = sum(len(part.target.labels(words)) for part in self.parts)
+        if self.audio is None:
+            size = max(size, sum(len(part.source.labels(words)) for part in self.parts))
+        if size > MOST_DRAWN:
             raise ZooError(
                 f"a picture takes {MOST_DRAWN} words or tokens on a side, not {size}; "
                 "explain less at a time, or write .json"
@@ -177,13 +193,3 @@ def check_format(path: Path) -> str:
     if path.suffix.lower() not in FORMATS:
         raise ZooError(f"{path}: the name must end in one of {', '.join(FORMATS)}")
     return path.suffix.lower()
-
-
-def chosen_heads(weights: np.ndarray, layer: int | None, head: int | None) -> np.ndarray:
-    for axis, (name, index) in enumerate((("layer", layer), ("head", head))):
-        if index is None:
-            continue
-        if not 0 <= index < weights.shape[axis]:
-            raise ZooError(f"{name} must be from 0 to {weights.shape[axis] - 1}, not {index}")
-        weights = np.take(weights, [index], axis)
-    return weights

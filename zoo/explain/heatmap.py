@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import textwrap
 import warnings
 
 import matplotlib
@@ -12,12 +13,22 @@ from matplotlib.figure import Figure
 logger = logging.getLogger(__name__)
 
 _CELL_INCHES = 0.3
+_LETTERS_AN_INCH = 13
 _MOST_LABELS, _LONGEST_LABEL = 150, 40
 # Dollar signs are not parsed as maths, and an SVG keeps text as text, for the viewer's fonts.
 _STYLE = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
 
 
-def draw(source: list[str], target: list[str], weights: np.ndarray, title: str, form: str) -> bytes:
+def draw(
+    source: list[str],
+    target: list[str],
+    weights: np.ndarray,
+    title: str,
+    form: str,
+    untested: list[int],
+    notes: list[str],
+) -> bytes:
+    """Returns the picture's file. The `untested` columns are hatched, and `notes` go below."""
     picture = io.BytesIO()
     peak = float(np.abs(weights).max()) or 1.0
     colours, lowest = ("RdBu", -peak) if weights.min() < 0 else ("Blues", 0)
@@ -30,6 +41,12 @@ def draw(source: list[str], target: list[str], weights: np.ndarray, title: str, 
         figure = Figure(figsize=(size[0], size[1]))
         axes = figure.add_axes((0, 0, 1, 1))
         image = axes.imshow(weights, colours, vmin=lowest, vmax=peak, aspect="auto")
+        for column in untested:
+            axes.axvspan(column - 0.5, column + 0.5, fc="white", ec="grey", hatch="///", lw=0)
+        if untested:
+            notes = [*notes, "The hatched columns were not tested."]
+        width = max(round(size[0] * _LETTERS_AN_INCH), 40)
+        axes.set_xlabel("\n".join(textwrap.fill(note, width) for note in notes), loc="left")
         axes.xaxis.tick_top()
         for axis, side, stride in zip((axes.xaxis, axes.yaxis), sides, strides, strict=True):
             axis.set_ticks(range(0, len(side), stride), list(map(_printable, side[::stride])))

@@ -9,16 +9,18 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.validation import check_text
-from zoo.data.audio.read import SAMPLE_RATE, Audio, stream_audio
+from zoo.data.audio.read import SAMPLE_RATE
 from zoo.data.processors.audio import AudioProcessor
-from zoo.data.processors.text import TextProcessor
+from zoo.data.processors.text import UNKNOWN, TextProcessor
 from zoo.data.processors.words import WordProcessor
-from zoo.data.tasks import as_source
 from zoo.data.tokenizers.base import TextTokenizer
 from zoo.decoding.program import Row
+from zoo.inference.speech.vad import FRAME
+from zoo.inference.speech.windows import Window
 
 _UNIT_SAMPLES = 1280  # Audio is explained in stretches of about 80 ms.
 BEGIN, END = "<s>", "</s>"
+PADDING = "silence"  # names the silence with which a model such as Whisper fills its window
 
 
 class Axis(NamedTuple):
@@ -59,7 +61,7 @@ def from_ids(ids: Sequence[int], tokenizer: TextTokenizer) -> Axis:
             words.append([])
         words[-1].append(token)
         word_of.append(len(words) - 1)
-    return Axis(pieces, list(map(tokenizer.decode, words)), word_of)
+    return Axis(pieces, [tokenizer.decode(word, UNKNOWN) for word in words], word_of)
 
 
 def pooling(group_of: Sequence[int] | np.ndarray, groups: int, mean: bool = False) -> np.ndarray:
@@ -76,22 +78,13 @@ class Units(NamedTuple):
     axis: Axis
     removable: np.ndarray  # [units]
     stride: int = 1  # the encoder's positions in a unit
-    prefix_words: int = 0
-    audio: np.ndarray | None = None
 
 
-def text_units(processor: TextProcessor, item: str) -> Units:
-    check_text(item, "the source")
+def text_units(processor: TextProcessor, ids: list[int], body: Axis) -> Units:
+    """Returns the units of a text's `ids`, with the tokens that the processor puts around them."""
     tokenizer = processor.tokenizer
     start = Axis.of(*map(tokenizer.piece, tokenizer.source_start))
     before = start.then(from_text(processor.prefix, tokenizer)[1])
-    ids, body = from_text(processor.joint + as_source(processor.task, item), tokenizer)
-    if not ids:
-        raise ZooError("the source is empty, so there is nothing to explain")
-    if len(ids) > processor.room:
-        raise ZooError(
-            f"the source has {len(ids)} tokens, over the model's {processor.room}; split it"
-        )
     after = map(tokenizer.piece, processor.tail) if processor.config.is_language_model else [END]
     filler_id = tokenizer.unknown_id if tokenizer.unknown_id >= 0 else processor.config.end_id
     return Units(
@@ -99,30 +92,27 @@ def text_units(processor: TextProcessor, item: str) -> Units:
         processor.row([filler_id] * len(ids)),
         before.then(body).then(Axis.of(*after)),
         np.repeat([False, True, False], [len(processor.lead), len(ids), len(processor.tail)]),
-        prefix_words=len(before.words),
     )
 
 
-def audio_units(processor: AudioProcessor, item: Audio) -> Units:
+def audio_units(processor: AudioProcessor, window: Window) -> Units:
+    """Returns a window's stretches of audio, each named by its start in the recording."""
     config = processor.config
-    samples = np.zeros(0, "float32")
-    for block in stream_audio(item):
-        samples = np.concatenate([samples, block])
-        if len(samples) > config.max_samples + 1:  # Resampling may add a sample.
-            raise ZooError(f"the recording lasts over the model's {config.max_seconds} s; cut it")
-    samples = samples[: config.max_samples]
-    if not len(samples):
-        raise ZooError("the recording is empty, so there is nothing to explain")
+    samples = window.samples[: config.max_samples]
     stride = max(round(_UNIT_SAMPLES / processor.frame_samples), 1)
-    units = math.ceil(config.frames(len(samples)) / stride)
-    labels = [f"{i * stride * processor.frame_samples / SAMPLE_RATE:.2f}" for i in range(units)]
-    if config.pad_audio and units * stride < config.frames(config.max_samples):
-        labels.append("silence")  # The model pads the rest of its window with silence.
+    count = math.ceil(config.frames(len(samples)) / stride)
+    labels = []
+    for unit in range(count):
+        frame, offset = divmod(
+            min(unit * stride * processor.frame_samples, len(samples) - 1), FRAME
+        )
+        # A window leaves out long pauses, so its frames' numbers may jump.
+        labels.append(f"{(window.frames[frame].number * FRAME + offset) / SAMPLE_RATE:.2f}")
+    if config.pad_audio and count * stride < config.frames(config.max_samples):
+        labels.append(PADDING)
     silence = processor.encode(samples * 0)
-    removable = np.arange(len(labels)) < units
-    return Units(
-        processor.encode(samples), silence, Axis.of(*labels), removable, stride, audio=samples
-    )
+    removable = np.arange(len(labels)) < count
+    return Units(processor.encode(samples), silence, Axis.of(*labels), removable, stride)
 
 
 def word_units(processor: WordProcessor, item: str) -> Units:

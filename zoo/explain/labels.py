@@ -8,6 +8,7 @@ from zoo._core.backend import Tensor
 from zoo._core.errors import ZooError
 from zoo.explain.explanation import Explanation
 from zoo.explain.inputs import Axis, word_units
+from zoo.explain.part import Part
 from zoo.explain.passes import Case, Passes
 from zoo.inference import Predictor
 from zoo.layers.capture import capture
@@ -50,7 +51,7 @@ class LabelExplainer:
         layers = self._passes.look(states[None], ids[None]).get("encoder")
         weights = np.concatenate(layers) if layers else np.zeros((0, 0, len(units), len(units)))
         outputs = Axis.of(*names)
-        return Explanation(
+        part = Part(
             {"cross": readout @ weights} | ({"encoder": weights} if layers else {}),
             source=given.axis,
             target=outputs,
@@ -60,6 +61,7 @@ class LabelExplainer:
             readout=readout,
             progress=self._progress,
         )
+        return Explanation([part], " ".join(labels), is_given=target is not None)
 
     def _labels(self, words: list[str], target: str | None) -> list[str]:
         predictor = self._predictor

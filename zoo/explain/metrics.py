@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo.explain.explanation import Explanation
+from zoo.explain.part import Part
 
 SHARES = (0.1, 0.2, 0.3, 0.5, 0.7)
 
@@ -35,10 +36,13 @@ def faithfulness(
     for explanation in explanations:
         # `sum` is left out, because it ranks the units exactly as `mean` does.
         methods = methods or [method for method in explanation.methods if method != "sum"]
-        maps = {method: explanation.map(method, words=False).weights for method in methods}
-        maps["random"] = random.random(explanation.attention["cross"].shape[2:])
-        for method, weights in maps.items():
-            curves[method].append(_probabilities(explanation, weights))
+        for method in methods:
+            explanation.check(method)
+        for part in explanation.parts:
+            maps = {method: part.weights(method, words=False) for method in methods}
+            maps["random"] = random.random(part.attention["cross"].shape[2:])
+            for method, weights in maps.items():
+                curves[method].append(_probabilities(part, weights))
     if not curves:
         raise ZooError("there is nothing to score the methods on")
     scores = {}
@@ -51,14 +55,14 @@ def faithfulness(
     return dict(sorted(scores.items(), key=lambda item: -item[1].comprehensiveness))
 
 
-def _probabilities(explanation: Explanation, weights: np.ndarray) -> np.ndarray:
+def _probabilities(part: Part, weights: np.ndarray) -> np.ndarray:
     """Returns `[tokens, 1 + 2 * len(SHARES)]`: each token's probability given the whole input, then
     without each share of its top units, then with only each share."""
-    case = explanation.case
+    case = part.case
     ranks = np.argsort(np.argsort(np.where(case.removable, -weights, np.inf), kind="stable"))
     top = ranks[:, None] < np.ceil(np.array(SHARES) * case.removable.sum() - 1e-9)[:, None]
     removed = np.concatenate([np.zeros_like(top[:, :1]), top, ~top & case.removable], axis=1)
     # Tokens often agree on what matters, so each different input is run only once.
     unique, row_of = np.unique(removed.reshape(-1, removed.shape[-1]), axis=0, return_inverse=True)
-    log_probs = explanation.passes.log_probs(case, lambda i: case.without(unique[i]), len(unique))
+    log_probs = part.passes.log_probs(case, lambda i: case.without(unique[i]), len(unique))
     return np.exp(log_probs[row_of.reshape(removed.shape[:2]), np.arange(len(weights))[:, None]])

@@ -14,7 +14,8 @@ from matplotlib.image import imsave
 from zoo import layers
 from zoo._core.errors import ZooError
 from zoo.data.audio.read import SAMPLE_RATE
-from zoo.inference.speech.word_times import warp
+from zoo.explain.inputs import PADDING
+from zoo.explain.part import block_diagonal
 
 if TYPE_CHECKING:
     from zoo.explain.explanation import Explanation
@@ -28,31 +29,19 @@ def page(
     head: int | None = None,
     words: bool = True,
 ) -> str:
-    audio = explanation.audio
-    is_speech = audio is not None
-    if is_speech and kind == "encoder":
+    audio, parts = explanation.audio, explanation.parts
+    if audio is not None and kind == "encoder":
         raise ZooError("a page has no room for the attention within audio; write .png or .json")
-    kinds = {}
-    for name in ("cross", "decoder") if is_speech else explanation.attention:
-        weights = explanation.merged(explanation.attention[name], name, words)
-        methods = ["rollout"] if len(weights) else []
-        if name == "cross":
-            methods += explanation.saliencies
-        maps = {x: explanation.map(x, kind=name, words=words) for x in methods}
-        kinds[name] = {
-            "columns": maps[methods[0]].source,
-            "rows": maps[methods[0]].target,
-            "shape": weights.shape,
-            # One byte a weight keeps the page small. The square root keeps small weights distinct.
-            "roots": _base64(np.round(255 * np.sqrt(weights.clip(0, 1))).astype("uint8").tobytes()),
-            "maps": {name: x.weights.astype(float).round(6).tolist() for name, x in maps.items()},
-        }
+    kinds = parts[0].attention if audio is None else ("cross", "decoder")
     data = {
-        "kinds": kinds,
+        "kinds": {name: _kind(explanation, name, words) for name in kinds},
         "start": {"kind": kind, "method": method, "layer": layer, "head": head},
         "model": explanation.model_name,
-        "canvases": explanation.canvases,
-        "merged": _merged(explanation),
+        "notes": explanation.notes,
+        "isGiven": explanation.is_given,
+        "isCut": explanation.is_cut,
+        "result": explanation.output if explanation.is_rewritten or parts[1:] else None,
+        "passes": [part.mask_predict._asdict() for part in parts if part.mask_predict],
         "speech": None if audio is None else _speech(explanation, audio, words),
     }
     files = resources.files(__package__)
@@ -62,15 +51,25 @@ def page(
     return f"{before}const data = {packed};\n{(files / 'page.js').read_text('utf-8')}{after}"
 
 
-def _merged(explanation: "Explanation") -> list[int]:
-    """Returns the slots of the last mask-predict pass that were merged away as repeats."""
-    remaining, merged = explanation.target.tokens[::-1], []
-    for slot, (token, _) in enumerate(explanation.canvases[-1] if explanation.canvases else ()):
-        if remaining[-1:] == [token]:
-            remaining.pop()
-        else:
-            merged.append(slot)
-    return merged
+def _kind(explanation: "Explanation", kind: str, words: bool) -> dict[str, Any]:
+    """Returns the labels and weights of one kind of map."""
+    parts = explanation.parts
+    weights = block_diagonal([part.merged(part.attention[kind], kind, words) for part in parts])
+    methods = ["rollout"] if len(weights) else []
+    if kind == "cross":
+        methods += parts[0].saliencies
+    maps = {method: explanation.map(method, kind=kind, words=words) for method in methods}
+    return {
+        "columns": maps[methods[0]].source,
+        "rows": maps[methods[0]].target,
+        # The number of rows and of columns in each part.
+        "sizes": [[len(axis.labels(words)) for axis in part.axes(kind)] for part in parts],
+        "shape": weights.shape,
+        # One byte a weight keeps the page small. The square root keeps small weights distinct.
+        "roots": _base64(np.round(255 * np.sqrt(weights.clip(0, 1))).astype("uint8").tobytes()),
+        "maps": {name: x.weights.astype(float).round(6).tolist() for name, x in maps.items()},
+        "untested": {method: explanation.untested(method, words) for method in methods},
+    }
 
 
 def _speech(explanation: "Explanation", samples: np.ndarray, words: bool) -> dict[str, Any]:
@@ -79,16 +78,18 @@ def _speech(explanation: "Explanation", samples: np.ndarray, words: bool) -> dic
     padded = np.pad(samples, (0, max(400 - len(samples), 0)))  # to fill one spectrogram window
     features, _ = layers.LogMel(norm="fixed")(padded[None])
     imsave(picture, ops.convert_to_numpy(features)[0].T, cmap="Greys", origin="lower", format="png")
-    # Each word starts where the best monotonic path through the attention enters it.
-    units = int(explanation.case.removable.sum())
-    weights = explanation.map(words=words).weights[:, :units]
-    weights = (weights - weights.mean(axis=0)) / (weights.std(axis=0) + 1e-9)
+    starts, stretches = [], []
+    for part in explanation.parts:
+        _, first_tokens = np.unique(part.target.word_of, return_index=True)
+        starts += [part.token_starts[i] for i in first_tokens] if words else part.token_starts
+        stretches += [None if x == PADDING else float(x) for x in part.source.tokens]
     return {
         "audio": f"data:audio/wav;base64,{_base64(sound.getvalue())}",
         "spectrogram": f"data:image/png;base64,{_base64(picture.getvalue())}",
-        "units": units,
-        "unit": float(explanation.source.tokens[1]) if units > 1 else len(samples) / SAMPLE_RATE,
-        "starts": warp(-weights).tolist(),
+        "seconds": len(samples) / SAMPLE_RATE,
+        "starts": starts,  # when each row's word starts
+        "stretches": stretches,  # when each column's stretch starts, or None for padding
+        "stretchSeconds": explanation.parts[0].unit_seconds,
     }
 
 

@@ -11,6 +11,8 @@ from zoo.explain.passes import Case, Passes
 logger = logging.getLogger(__name__)
 
 METHODS = ("gradient_norm", "gradient_x_input", "integrated_gradients", "occlusion")
+# These methods remove units, so they say nothing of a unit that cannot be removed.
+REMOVING_METHODS = ("integrated_gradients", "occlusion")
 _POINTS_A_ROUND, _MOST_POINTS = 16, 1024
 # Attributions must sum to the change in log-probability within 2%. So that they cannot do so by
 # luck, the intervals' absolute errors are bounded too.

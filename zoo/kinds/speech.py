@@ -56,9 +56,9 @@ class SpeechKind(SequenceKind):
         return speech_evaluator(loaded, examples)
 
     def explainer(self, loaded: Transcriber, progress: bool) -> Any:
-        from zoo.explain import explainer, inputs
+        from zoo.explain.speech import SpeechExplainer
 
-        return explainer.SequenceExplainer(loaded, inputs.audio_units, progress)
+        return SpeechExplainer(loaded, progress)
 
     def graph_processor(self, processor: AudioProcessor) -> "GraphProcessor":
         from zoo.export.graph.audio import in_graph

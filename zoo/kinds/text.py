@@ -71,9 +71,9 @@ class TextKind(SequenceKind):
         return evaluation.translation_evaluator(loaded, examples, tokenize)
 
     def explainer(self, loaded: Translator, progress: bool) -> Any:
-        from zoo.explain import explainer, inputs
+        from zoo.explain.text import TextExplainer
 
-        return explainer.SequenceExplainer(loaded, inputs.text_units, progress)
+        return TextExplainer(loaded, progress)
 
     def graph_processor(self, processor: TextProcessor) -> "GraphProcessor":
         from zoo.export.graph.text import in_graph
