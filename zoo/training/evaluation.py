@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jiwer
 import numpy as np
-from sacrebleu.metrics import BLEU, CHRF
 
 from zoo._core.errors import ZooError
 from zoo._core.files import write_atomically
@@ -21,7 +19,7 @@ from zoo.decoding.program import Row, Score, Search
 from zoo.inference import TextModel, Transcriber, Translator
 from zoo.inference.engine import RunOptions
 from zoo.inference.search import best_outputs
-from zoo.training import units
+from zoo.training.metrics import TEXT_METRICS, bleu_scorer
 
 Scores = dict[str, Any]
 
@@ -132,10 +130,10 @@ def translation_evaluator(
 
     def score(outputs: Sequence[str]) -> Scores:
         references = corpus.targets
-        bleu = BLEU(tokenize=tokenize or units.bleu_tokenizer(references), force=True)
+        bleu = bleu_scorer(references, tokenize)
         return {
             "bleu": bleu.corpus_score(outputs, [references]).score,
-            "chrf": CHRF().corpus_score(outputs, [references]).score,
+            "chrf": TEXT_METRICS["chrf"].score(outputs, [references], tokenize),
             "lines": len(outputs),
             "signature": str(bleu.get_signature()),
         }
@@ -164,12 +162,10 @@ def score_transcripts(texts: Sequence[str], clips: Sequence[Clip]) -> dict[str, 
     references = [plain_words(clip.text) for clip in clips]
     if not any(references):
         raise ZooError(f"{clips[0].place}: no clip has any text to compare with")
-    sides = (references, [plain_words(text) for text in texts])
-    words = [[" ".join(units.words(text)) for text in side] for side in sides]
-    characters = [list(map(units.characters, side)) for side in sides]
+    outputs = [plain_words(text) for text in texts]
     return {
-        "wer": 100 * float(jiwer.wer(words[0], words[1])),
-        "cer": 100 * float(jiwer.cer(characters[0], characters[1])),
+        "wer": TEXT_METRICS["wer"].score(outputs, [references], None),
+        "cer": TEXT_METRICS["cer"].score(outputs, [references], None),
         "clips": len(clips),
         "normalisation": "NFKC, lower case, apostrophes removed, other punctuation made a space",
     }
