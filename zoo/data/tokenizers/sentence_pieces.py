@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import io
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from zoo.data.tokenizers.base import TextTokenizer, check_not_special
 UNKNOWN_SURFACE = " \u2047 "  # how SentencePiece spells its unknown token
 UNITS = {"sentencepiece": "bpe", "character": "char", "word": "word"}  # `Tokenizer.learn`'s kinds
 _PRIVATE = "\ue000"
+_LANGUAGE_TOKEN = r"<(source|target):([a-z]{2,3})>"
 _MOST_SENTENCES = 2_000_000  # A sample this large gives the same pieces, in bounded memory.
 
 
@@ -31,6 +33,7 @@ class Tokenizer(TextTokenizer):
         self.size: int = self._pieces.get_piece_size()
         self.unknown_id: int = self._pieces.unk_id()
         self.end_id: int = self._pieces.eos_id()
+        self._read_languages()
 
     @classmethod
     def load(cls, path: Path) -> "Tokenizer":
@@ -114,6 +117,30 @@ class Tokenizer(TextTokenizer):
         """The tokens of characters that have no piece: the unknown token, and any bytes."""
         bytes_ = (self.id_of(f"<0x{byte:02X}>") for byte in range(256))
         return frozenset([self.unknown_id, *bytes_])
+
+    def with_language_tokens(self, pairs: Sequence[tuple[str, str]]) -> "Tokenizer":
+        """Returns a tokenizer whose language tokens are those of these `pairs`, and no others."""
+        model = parsed(self.proto)
+        wanted = {f"<source:{x}>" for x, _ in pairs} | {f"<target:{y}>" for _, y in pairs}
+        for entry in model.pieces:
+            is_language = entry.type == entry.CONTROL and re.fullmatch(_LANGUAGE_TOKEN, entry.piece)
+            if is_language and entry.piece not in wanted:
+                entry.piece = f"<unused:{self.id_of(entry.piece)}>"
+            wanted.discard(entry.piece)
+        for piece in sorted(wanted):
+            model.pieces.add(piece=piece, type=type(model).SentencePiece.CONTROL)
+        return Tokenizer(model.SerializeToString())
+
+    def _read_languages(self) -> None:
+        """Finds the language tokens. The model is told only the sides that have several."""
+        sides: dict[str, dict[str, int]] = {}
+        for match in sorted(re.finditer(_LANGUAGE_TOKEN.encode(), self.proto), key=re.Match.group):
+            piece, side, code = (part.decode() for part in match.group(0, 1, 2))
+            if self._pieces.is_control(self.id_of(piece)):
+                sides.setdefault(side, {})[code] = self.id_of(piece)
+        self.told = [side for side, tokens in sides.items() if len(tokens) > 1]
+        self.spoken = {side: min(tokens) for side, tokens in sides.items() if len(tokens) == 1}
+        self.languages = {code: x for side in self.told for code, x in sides[side].items()}
 
     def id_of(self, piece: str) -> int:
         """Returns the id of a `piece`, or the unknown token's id if there is no such piece."""
