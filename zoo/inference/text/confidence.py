@@ -1,6 +1,7 @@
 """Measures how sure a text model usually is, so that a far less sure output can be warned of."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +16,15 @@ _FEWEST_OUTPUTS = 50  # With fewer, that share of them is less than one output.
 _LEAST_MARGIN = 0.2
 
 
-def measure_confidence(translator: Translator, sources: Iterable[str]) -> Confidence | None:
+def measure_confidence(
+    translator: Translator, sources: Iterable[str], **options: Any
+) -> Confidence | None:
     """Returns the `translator`'s confidence on `sources` that it was not trained on, or None if
-    they are too few."""
+    they are too few. `options` are the translator's."""
     texts = [source for source in sources if source.strip()]
     if len(texts) < _FEWEST_OUTPUTS:
         return None
-    results = translator.stream(texts, keep_going=True, batch_size=64)
+    results = translator.stream(texts, keep_going=True, batch_size=64, **options)
     log_probs = [found[0].confidence for found in results if not isinstance(found, ZooError)]
     if len(log_probs) < _FEWEST_OUTPUTS or not np.isfinite(log_probs).all():
         return None

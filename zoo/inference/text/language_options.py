@@ -14,7 +14,7 @@ from zoo.data.language_codes import (
     pair_in_prefix,
     translation_prefix,
 )
-from zoo.data.tokenizers.languages import starts
+from zoo.data.tokenizers.languages import SIDES, chosen, starts
 from zoo.pretrained.default_translator import DEFAULT_PAIR
 from zoo.pretrained.stored import TextModel
 
@@ -62,6 +62,14 @@ def check_prefix(stored: TextModel, prefix: str, subject: str = "the prefix") ->
     pair = pair_in_prefix(prefix)
     if pair and stored.language_pairs and pair not in stored.language_pairs:
         raise _unknown_pair(stored, f"{subject} asks to {prefix.strip().rstrip(':')!r:.60}")
+
+
+def check_chosen_pair(stored: TextModel) -> None:
+    """Raises `ZooError` if a model's language tokens ask for a pair that it is known to lack."""
+    source, target = (chosen(stored.tokenizer, side) for side in SIDES)
+    is_declared = starts(stored.tokenizer) and stored.language_pairs
+    if is_declared and source and target and (source, target) not in stored.language_pairs:
+        raise _unknown_pair(stored, f"cannot translate {describe_pairs([(source, target)])}")
 
 
 def _takes_language_prefix(stored: TextModel) -> bool:

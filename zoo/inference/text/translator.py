@@ -34,7 +34,11 @@ from zoo.inference.subtitles import Layout
 from zoo.inference.text import documents, summaries
 from zoo.inference.text.documents import Answer, Document, Line
 from zoo.inference.text.glossary import Glossary
-from zoo.inference.text.language_options import check_prefix, with_languages_resolved
+from zoo.inference.text.language_options import (
+    check_chosen_pair,
+    check_prefix,
+    with_languages_resolved,
+)
 from zoo.inference.text.program import TextPrograms, shares_vocabulary
 from zoo.inference.text.search import Searcher, TextRequest, Translation, banning
 from zoo.pretrained.stored import MODES, Confidence, TextModel
@@ -273,6 +277,7 @@ class Translator(Pipeline[TextModel, TextOptions]):
         stored = dataclasses.replace(
             stored, tokenizer=tokenizer, prefix=run.prefix, mode=run.mode, split=run.split
         )
+        check_chosen_pair(stored)
         if not isinstance(run.glossary, Glossary | None):
             run = dataclasses.replace(run, glossary=Glossary(run.glossary))
         run = dataclasses.replace(run, ban=list(_checked(run.ban, "banned word")))
@@ -317,6 +322,7 @@ def _answers(
             tokenizer = with_languages(stored.tokenizer, target=instruction)
             model = dataclasses.replace(stored, tokenizer=tokenizer)
         check_chosen(model.tokenizer)
+        check_chosen_pair(model)
         return model
 
     pattern = stored.processor.instruction
