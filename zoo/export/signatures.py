@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from zoo._core.errors import ZooError
-from zoo.data.tokenizers.languages import unchosen, with_languages
+from zoo.data.tokenizers.languages import chosen, unchosen, with_languages
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Input
 from zoo.decoding.search import Hypotheses
@@ -237,6 +237,10 @@ def _with_any_languages(pipeline: Pipeline) -> Pipeline:
     """Returns a copy with arbitrary languages chosen, because the probes must request some."""
     tokenizer, copied = pipeline.tokenizer, copy.copy(pipeline)
     codes = dict(zip(unchosen(tokenizer), tokenizer.languages, strict=False))
+    for source, target in pipeline.stored.language_pairs:
+        pair = {"source": source, "target": target}
+        if all(chosen(tokenizer, side) in (None, code) for side, code in pair.items()):
+            codes = pair
     copied.stored = dataclasses.replace(
         pipeline.stored, tokenizer=with_languages(tokenizer, **codes)
     )

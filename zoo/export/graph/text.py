@@ -98,6 +98,13 @@ def _asks_for_unknown_pair(text: tf.Tensor, processor: TextProcessor) -> tf.Tens
     return asks_for(r"[\pL\pN_]+", r"[\pL\pN_]+") & ~tf.reduce_any(known, axis=0)
 
 
+def _is_declared_pair(codes: Sequence[tf.Tensor], processor: TextProcessor) -> tf.Tensor:
+    """Returns whether each row's two codes are a pair of the model's. An empty code fits any."""
+    given = tf.strings.lower(tf.stack(list(codes), 1))[:, None]  # [rows, 1, 2]
+    fits = (given == tf.constant(list(processor.language_pairs))) | (given == "")
+    return tf.reduce_any(tf.reduce_all(fits, axis=2), axis=1)
+
+
 def _with_languages(plain: base.Reader, processor: TextProcessor) -> base.Reader:
     """Returns a reader that takes language codes in each row, which override the processor's."""
     tokenizer, names = processor.tokenizer, [f"{side}_language" for side in languages.SIDES]
@@ -105,6 +112,9 @@ def _with_languages(plain: base.Reader, processor: TextProcessor) -> base.Reader
 
     def read(text: tf.Tensor, *codes: tf.Tensor) -> base.Rows:
         rows, given = plain.read(text), dict(zip(languages.SIDES, codes, strict=True))
+        if processor.language_pairs:
+            is_known = _is_declared_pair(codes, processor)
+            rows = rows._replace(status=tf.where(is_known, rows.status, "unknown target_language"))
         for side, start in languages.starts(tokenizer).items():
             exact = given[side][:, None] == known  # Opus-MT may have both `pt_br` and `pt_BR`.
             loose = tf.strings.lower(given[side])[:, None] == [code.lower() for code in known]
