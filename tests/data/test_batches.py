@@ -1,3 +1,4 @@
+import collections
 import itertools
 
 import numpy as np
@@ -26,6 +27,35 @@ def test_an_epoch_holds_each_example_once_in_a_few_shapes(seed):
     assert orders[0] != orders[1]
     assert 1 < len({(b["source"].shape, b["target"].shape) for b in two_epochs}) <= MAX_SHAPES
     assert max(ids.size for batch in two_epochs for ids in batch.values()) <= 400
+
+
+def mixed_batches(sizes, weights, seed):
+    """Each source is its corpus's letter, its own number, and some filler to vary its length."""
+    tokenizer = Tokenizer.learn(["a b c x 0123456789"], 30, kind="char")
+    corpora = [
+        Corpus(x, [Pair(i, f"{x} {i}" + " x" * (i % 20), "x") for i in range(size)], weight=weight)
+        for x, size, weight in zip("abc", sizes, weights, strict=True)
+    ]
+    return tokenizer, Batches(encode_pairs(Corpus.join(corpora), tokenizer, 2, 99), 2000, 0, seed)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_weights_set_each_corpuss_share_and_every_pair_gets_its_turn(seed):
+    random = np.random.default_rng(seed)
+    sizes, weights = random.integers(50, 900, 3), random.integers(1, 5, 3)
+    tokenizer, batches = mixed_batches(sizes, weights, seed)
+    seen = list(itertools.islice(batches, 10 * batches.per_epoch))
+    texts = [tokenizer.decode(row) for batch in seen for row in batch["source"] if row.any()]
+    draws = collections.Counter(texts)
+    assert len(draws) == sum(sizes)
+    shares = [sum(text[0] == letter for text in texts) / len(texts) for letter in "abc"]
+    assert shares == pytest.approx(weights / weights.sum(), abs=0.005)
+    assert 1 < len({batch["source"].shape for batch in seen}) <= MAX_SHAPES
+
+    # A resumed run asks for a later batch first.
+    _, again = mixed_batches(sizes, weights, seed)
+    assert np.array_equal(again[len(seen) - 1]["source"], seen[-1]["source"])
+    assert again.digest == batches.digest != mixed_batches(sizes, weights + 9, seed)[1].digest
 
 
 def test_skipped_pairs_are_reported(caplog):

@@ -90,3 +90,30 @@ def test_an_endless_line_is_refused(tmp_path):
     path = write(tmp_path, "a", "a" * MAX_LINE_BYTES + "\r\n" + "b" * (MAX_LINE_BYTES + 1))
     with pytest.raises(ZooError, match=":2: longer than"):
         list(read_lines(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", "\ufeffWeight\tsource\ttarget\r\n0.5\ta\tb\r\n\r\n\tc\td\r\n 2 \te\tf\r\n"),
+        ("a.csv", 'source;target;weight\n"a";b;.5\nc;d;\ne;f;2'),
+        (
+            "a.jsonl",
+            '{"source": "a", "target": "b", "weight": 0.5}\n{"source": "c", "target": "d"}\n'
+            '{"source": "e", "target": "f", "weight": "2"}',
+        ),
+    ],
+)
+def test_a_weight_column_gives_each_pair_its_weight(tmp_path, name, content):
+    corpus = read_pairs(write(tmp_path, name, content), weighted=True)
+    weights = {source: corpus.row_weights[line] for line, source, _ in corpus.pairs}
+    assert weights == {"a": 0.5, "c": 1, "e": 2}
+    assert read_pairs(str(tmp_path / name)).row_weights is None
+
+
+@pytest.mark.parametrize("cell", ["-1", "nan", "inf", "0,5", "3 kg"])
+def test_a_bad_weight_names_its_line(tmp_path, cell):
+    path = write(tmp_path, "a.tsv", f"source\ttarget\tweight\na\tb\t1\nc\td\t{cell}\n")
+    with pytest.raises(ZooError, match=r"a\.tsv:3: a weight must be a number"):
+        read_pairs(path, weighted=True)
+    assert texts(read_pairs(path, ["source", "weight"], weighted=True))[1] == ("c", cell)

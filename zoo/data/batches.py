@@ -5,13 +5,13 @@ import hashlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo.data.audio.read import SAMPLE_RATE, change_speed, read_audio
-from zoo.data.examples import Example, Examples
+from zoo.data.examples import Example, Examples, MixedExamples
 from zoo.data.manifests import Clip
 
 MAX_SHAPES = 4
@@ -22,20 +22,36 @@ SPEEDS = (0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15)
 _TICK = SAMPLE_RATE // 10  # Durations are bucketed in tenths of a second.
 
 
+class _Cycle(NamedTuple):
+    """Some `examples`, of which each epoch takes the next `per_epoch`, in a circle."""
+
+    examples: np.ndarray
+    per_epoch: int
+
+    def in_epoch(self, epoch: int) -> np.ndarray:
+        start = epoch * self.per_epoch % len(self.examples)
+        return self.examples[np.arange(start, start + self.per_epoch) % len(self.examples)]
+
+
 class Buckets:
     """Length bucketing. `buckets[n]` is batch n's bucket, example indices and number of rows.
 
     A batch's rows times its bucket's longest length is at most `slots`. Each epoch is reshuffled
     and has every example once, so a batch may have one example fewer than it has rows.
+
+    With `shares`, as in `MixedExamples`, an epoch instead has each corpus's share of its examples.
     """
 
-    def __init__(self, lengths: np.ndarray, slots: int, seed: int) -> None:
+    def __init__(
+        self, lengths: np.ndarray, slots: int, seed: int, shares: Sequence[tuple[int, float]] = ()
+    ) -> None:
         self.edges = _edges(lengths)
         bucket_of = np.searchsorted(self.edges, lengths)
         self.members = [np.flatnonzero(bucket_of == i) for i in range(len(self.edges))]
+        self._cycles = [_cycles(members, shares, seed) for members in self.members]
         self._counts = [
-            -(-len(members) // max(slots // edge, 1))
-            for members, edge in zip(self.members, self.edges, strict=True)
+            -(-sum(cycle.per_epoch for cycle in cycles) // max(slots // edge, 1))
+            for cycles, edge in zip(self._cycles, self.edges, strict=True)
         ]
         self.per_epoch = sum(self._counts)
         self._seed = seed
@@ -49,11 +65,26 @@ class Buckets:
     def _shuffle(self, epoch: int) -> list[tuple[int, np.ndarray, int]]:
         random = np.random.default_rng([self._seed, epoch])
         plan = []
-        for bucket, (members, count) in enumerate(zip(self.members, self._counts, strict=True)):
+        for bucket, (cycles, count) in enumerate(zip(self._cycles, self._counts, strict=True)):
+            members = np.concatenate([cycle.in_epoch(epoch) for cycle in cycles])
             # Spread evenly, so that the last batch is not a noisy handful.
             parts = np.array_split(random.permutation(members), count)
             plan += [(bucket, part, len(parts[0])) for part in parts]
         return [plan[index] for index in random.permutation(len(plan))]
+
+
+def _cycles(members: np.ndarray, shares: Sequence[tuple[int, float]], seed: int) -> list[_Cycle]:
+    """Divides a bucket's `members` by corpus, and gives each the draws that its share asks for."""
+    if not shares:
+        return [_Cycle(members, len(members))]
+    ends = np.cumsum([size for size, _ in shares])
+    by_corpus = np.split(members, np.searchsorted(members, ends[:-1]))
+    random = np.random.default_rng(seed)  # An epoch that takes only part must get a fair sample.
+    return [
+        _Cycle(random.permutation(own), max(round(share * int(ends[-1]) * len(own) / size), 1))
+        for own, (size, share) in zip(by_corpus, shares, strict=True)
+        if len(own)
+    ]
 
 
 def _edges(lengths: np.ndarray) -> list[int]:
@@ -83,7 +114,8 @@ def pad(rows: Sequence[Any], shape: tuple[int, int], value: int, dtype: str = "i
 class Batches:
     """`batches[n]` is the n-th `{"source", "target"}` batch, for any n. Each epoch is reshuffled.
 
-    A batch has at most `batch_tokens` slots on either side. A spare row is all padding.
+    A batch has at most `batch_tokens` slots on either side. A spare row is all padding. If the
+    examples have row weights, a batch also has a `"weight"` for each row.
 
     Args:
         examples: from `encode_pairs`, or any `(source, target)` lists of ids.
@@ -96,18 +128,20 @@ class Batches:
     ) -> None:
         self._examples = examples
         self._pad_id = pad_id
-        if isinstance(examples, Examples):
-            lengths = examples.lengths
+        self._row_weights = None
+        if isinstance(examples, Examples | MixedExamples):
+            lengths, self._row_weights = examples.lengths, examples.row_weights
         else:
             lengths = np.array([list(map(len, example)) for example in examples])
-        self._buckets = Buckets(lengths.max(axis=1), batch_tokens, seed)
+        shares = examples.shares if isinstance(examples, MixedExamples) else ()
+        self._buckets = Buckets(lengths.max(axis=1), batch_tokens, seed, shares)
         self._widths = [lengths[members].max(axis=0) for members in self._buckets.members]
         self.num_examples, self.per_epoch = len(examples), self._buckets.per_epoch
 
     @functools.cached_property
     def digest(self) -> str:
         """A hash of the examples, by which a run notices that its data has changed."""
-        if isinstance(self._examples, Examples):
+        if isinstance(self._examples, Examples | MixedExamples):
             return self._examples.digest
         digest = hashlib.sha256()
         for side in itertools.chain.from_iterable(self._examples):
@@ -117,10 +151,13 @@ class Batches:
     def __getitem__(self, number: int) -> dict[str, np.ndarray]:
         bucket, chosen, rows = self._buckets[number]
         sides = zip(*(self._examples[i] for i in chosen), strict=True)
-        return {
+        batch = {
             name: pad(side, (rows, width), self._pad_id)
             for name, side, width in zip(Example._fields, sides, self._widths[bucket], strict=True)
         }
+        if self._row_weights is not None:
+            batch["weight"] = np.pad(self._row_weights[chosen], (0, rows - len(chosen)))
+        return batch
 
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
         return map(self.__getitem__, itertools.count())

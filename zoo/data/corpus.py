@@ -1,29 +1,34 @@
 """Reads parallel text, and keeps it on disk so that a large corpus takes little memory."""
 
 import array
+import bisect
 import functools
 import hashlib
 import itertools
+import math
 import random
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo.data.lines import read_lines
 from zoo.data.splitting import content_keys, held_rows
-from zoo.data.tables import read_table
+from zoo.data.tables import TableRow, read_table
 
 _COLUMNS = (
     ("source", "src", "source_text", "input"),
     ("target", "tgt", "trg", "target_text", "output", "reference"),
 )
+_MAX_ROW_WEIGHT = 1e6
+
+Item = TypeVar("Item")
 
 
 class Pair(NamedTuple):
@@ -60,6 +65,30 @@ class PairFile(Sequence[Pair]):
         return Pair(self._lines[row], source.decode(), target.decode())
 
 
+class Chain(Sequence[Item]):
+    """Several sequences, end to end, without a copy."""
+
+    def __init__(self, sequences: Iterable[Sequence[Item]]) -> None:
+        self._sequences = list(sequences)
+        self._starts = [0, *itertools.accumulate(map(len, self._sequences))]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: Any) -> Any:
+        row = range(len(self))[index]
+        if isinstance(row, range):
+            return [self[i] for i in row]
+        part = bisect.bisect(self._starts, row) - 1
+        return self._sequences[part][row - self._starts[part]]
+
+
+class _JoinedPairs(Chain[Pair]):
+    def __init__(self, corpora: Sequence["Corpus"]) -> None:
+        super().__init__(corpus.pairs for corpus in corpora)
+        self.corpora = corpora
+
+
 @dataclass(frozen=True)
 class Corpus:
     """Pairs of texts.
@@ -68,11 +97,47 @@ class Corpus:
         name: the file that the pairs' line numbers refer to.
         pairs: each `(line, source, target)`.
         mode: `"raw"` or `"prose"`, inherited by a model trained on the pairs; see `TextModel`.
+        title: what reports call it, if not its `name`.
+        languages: the codes of its source and target languages, if they are stated.
+        weight: how many of its pairs training draws, relative to the corpora that it is joined
+            with. Without weights, each pair is drawn once an epoch.
+        row_weights: multiplies each pair's loss. It is indexed by line number.
     """
 
     name: str
     pairs: Sequence[Pair]
     mode: str | None = None
+    title: str = ""
+    languages: tuple[str, str] | None = None
+    weight: float | None = None
+    row_weights: np.ndarray | None = field(default=None, compare=False)
+
+    @staticmethod
+    def join(corpora: Sequence["Corpus"]) -> "Corpus":
+        """Returns one corpus of all the pairs, in the first one's mode. Its `parts` are the
+        `corpora`, which training and validation keep apart."""
+        parts = [part for corpus in corpora for part in corpus.parts]
+        if len(parts) == 1:
+            return corpora[0]
+        return Corpus(" and ".join(x.name for x in parts), _JoinedPairs(parts), corpora[0].mode)
+
+    @property
+    def parts(self) -> Sequence["Corpus"]:
+        """The corpora that this one was joined from, or else just itself."""
+        return self.pairs.corpora if isinstance(self.pairs, _JoinedPairs) else [self]
+
+    @property
+    def label(self) -> str:
+        return self.title or self.name
+
+    @property
+    def language_pairs(self) -> list[tuple[str, str]]:
+        """The distinct `languages` of its parts."""
+        return list(dict.fromkeys(part.languages for part in self.parts if part.languages))
+
+    def map_parts(self, change: Callable[["Corpus"], "Corpus"]) -> "Corpus":
+        """Returns the corpus with `change` applied to each of its parts."""
+        return replace(Corpus.join([change(part) for part in self.parts]), mode=self.mode)
 
     @property
     def sources(self) -> list[str]:
@@ -124,8 +189,11 @@ class Corpus:
         return replace(self, pairs=kept), replace(self, pairs=valid)
 
 
-def read_pairs(files: str, columns: Sequence[str] | None = None) -> Corpus:
-    """Reads `files`: `"SOURCE,TARGET"`, or one table whose `columns` may be named."""
+def read_pairs(files: str, columns: Sequence[str] | None = None, weighted: bool = False) -> Corpus:
+    """Reads `files`: `"SOURCE,TARGET"`, or one table whose `columns` may be named.
+
+    If `weighted`, a table's column `weight` gives the `row_weights`. An empty cell means 1.
+    """
     if "," in files and not Path(files).is_file():
         # A path may itself hold a comma, so prefer the split that finds its first file.
         splits = [(files[:i], files[i + 1 :].strip()) for i, x in enumerate(files) if x == ","]
@@ -134,8 +202,42 @@ def read_pairs(files: str, columns: Sequence[str] | None = None) -> Corpus:
     if columns is not None and len(columns) != 2:
         raise ZooError("--columns takes two names: SOURCE,TARGET")
     wanted = _COLUMNS if columns is None else [[name] for name in columns]
-    rows = read_table(Path(files).expanduser(), wanted, header_required=columns is not None)
-    return _corpus(files, (Pair(line, *cells) for line, cells in rows))
+    extra = ["weight"] if weighted else []
+    rows = read_table(Path(files).expanduser(), wanted, columns is not None, extra=extra)
+    return _table_corpus(files, rows)
+
+
+def _table_corpus(name: str, rows: Iterable[TableRow]) -> Corpus:
+    lines, weights = array.array("q"), array.array("f")
+
+    def pairs() -> Iterator[Pair]:
+        for line, (source, target, *weight) in rows:
+            if weight and weight[0].strip():
+                lines.append(line)
+                weights.append(_row_weight(weight[0], f"{name}:{line}"))
+            yield Pair(line, source, target)
+
+    corpus = _corpus(name, pairs())
+    if not lines:
+        return corpus
+    by_line = np.ones(max(lines[-1], corpus.pairs[-1].line) + 1, "float32")
+    by_line[lines] = weights
+    if len(weights) >= len(corpus.pairs) and not any(weights):
+        raise ZooError(f"{name}: every weight is 0, so there is nothing to learn")
+    return replace(corpus, row_weights=by_line)
+
+
+def _row_weight(cell: str, place: str) -> float:
+    try:
+        weight = float(cell)
+    except ValueError:
+        weight = math.nan
+    if not 0 <= weight <= _MAX_ROW_WEIGHT:
+        raise ZooError(
+            f"{place}: a weight must be a number from 0 to {_MAX_ROW_WEIGHT:,.0f}, such as 0.5, "
+            f"not {cell!r:.30}; rename the column if it is not meant to weight the loss"
+        )
+    return weight
 
 
 def read_aligned(source: Path, target: Path) -> Corpus:

@@ -4,6 +4,7 @@ import array
 import hashlib
 import itertools
 import logging
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,8 +14,8 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.files import cache_folder, new_folder, write_atomically
 from zoo._core.progress import tracked
-from zoo.data.corpus import Corpus
-from zoo.data.tokenizers.languages import check_chosen
+from zoo.data.corpus import Chain, Corpus
+from zoo.data.tokenizers.languages import SIDES, check_chosen, starts, with_languages
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.data.tokenizers.sentence_pieces import Tokenizer
 
@@ -34,13 +35,21 @@ class Example(NamedTuple):
 class Examples(Sequence[Example]):
     """Examples that are read from `ids` on demand. `lengths` is `[examples, 2]`.
 
-    Each side starts with its tokens in `leads`, and ends with those in `tails`.
+    Each side starts with its tokens in `leads`, and ends with those in `tails`. Any
+    `row_weights`, `[examples]`, multiply the loss.
     """
 
     def __init__(
-        self, ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray, leads: Example, tails: Example
+        self,
+        ids: np.ndarray,
+        offsets: np.ndarray,
+        sizes: np.ndarray,
+        leads: Example,
+        tails: Example,
+        row_weights: np.ndarray | None = None,
     ) -> None:
-        self._ids, self._starts, self._sizes = ids, starts, sizes
+        self._ids, self._starts, self._sizes = ids, offsets, sizes
+        self.row_weights = row_weights
         self._leads, self._tails = leads, tails
         added = [len(lead) + len(tail) for lead, tail in zip(leads, tails, strict=True)]
         self.lengths = sizes + np.array(added, "int32")
@@ -48,8 +57,9 @@ class Examples(Sequence[Example]):
     @property
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self._leads).encode())
-        for array_ in (self._ids, self._starts, self._sizes):
-            digest.update(np.ascontiguousarray(array_).data)
+        for array_ in (self._ids, self._starts, self._sizes, self.row_weights):
+            if array_ is not None:
+                digest.update(np.ascontiguousarray(array_).data)
         return digest.hexdigest()
 
     def __len__(self) -> int:
@@ -60,6 +70,36 @@ class Examples(Sequence[Example]):
         both = self._ids[start : start + source + target].tolist()
         sides = zip(self._leads, (both[:source], both[source:]), self._tails, strict=True)
         return Example(*([*lead, *body, *tail] for lead, body, tail in sides))
+
+
+class MixedExamples(Chain[Example]):
+    """The examples of several corpora, end to end. It has the attributes of `Examples`.
+
+    Attributes:
+        shares: for each corpus, its number of examples, and its share of those in an epoch.
+    """
+
+    def __init__(self, parts: Sequence[Examples], weights: Sequence[float]) -> None:
+        super().__init__(parts)
+        self._parts = parts
+        self.shares = [(len(x), y / sum(weights)) for x, y in zip(parts, weights, strict=True)]
+        self.lengths = np.concatenate([part.lengths for part in parts])
+        self.row_weights = None
+        if any(part.row_weights is not None for part in parts):
+            each = [np.ones(len(x)) if x.row_weights is None else x.row_weights for x in parts]
+            self.row_weights = np.concatenate(each, dtype="float32")
+
+    @property
+    def digest(self) -> str:
+        described = [self.shares, [part.digest for part in self._parts]]
+        return hashlib.sha256(repr(described).encode()).hexdigest()
+
+
+def tokenizer_for(tokenizer: Any, corpus: Corpus) -> Any:
+    """Returns the tokenizer with the language tokens of `corpus`, if it takes such tokens."""
+    named = dict(zip(SIDES, corpus.languages or (), strict=False))
+    told = {side: code for side, code in named.items() if side in starts(tokenizer)}
+    return with_languages(tokenizer, **told) if told else tokenizer
 
 
 def learn_vocabulary(corpus: Corpus, size: int, seed: int, kind: str = "bpe") -> Tokenizer:
@@ -80,7 +120,7 @@ def encode_pairs(
     fits: Callable[[list[int], list[int]], bool] | None = None,
     *,
     misfit: str = "a target too long for the canvas (see --upsample)",
-) -> Examples:
+) -> Examples | MixedExamples:
     """Tokenises the pairs, and reports those that it must skip.
 
     Args:
@@ -90,6 +130,29 @@ def encode_pairs(
         prefix: goes before each source.
         fits, misfit: whether the decoder can emit a pair's target, and the reason to report if not.
     """
+    settings = (end_id, max_length, prefix, fits, misfit)
+    parts = [_encode(x, tokenizer_for(tokenizer, x), *settings) for x in corpus.parts]
+    if len(parts) == 1:
+        return parts[0]
+    weights = [x.weight for x in corpus.parts if x.weight is not None]
+    if weights and (len(weights) < len(parts) or not all(0 < x < math.inf for x in weights)):
+        raise ZooError("give every corpus a weight above 0, or give none of them a weight")
+    mixed = MixedExamples(parts, weights or [len(part) for part in parts])
+    for part, (size, share) in zip(corpus.parts, mixed.shares, strict=True):
+        passes = share * len(mixed) / size
+        logger.info(f"{part.label}: {share:.1%} of the examples, {passes:.3g} passes an epoch")
+    return mixed
+
+
+def _encode(
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    end_id: int,
+    max_length: int,
+    prefix: str,
+    fits: Callable[[list[int], list[int]], bool] | None,
+    misfit: str,
+) -> Examples:
     check_chosen(tokenizer)
     prefix = prefix.rstrip()
     ids, table = _tokenised(corpus, tokenizer, tokenizer.space if prefix else "")
@@ -97,8 +160,8 @@ def encode_pairs(
     totals = sizes.sum(axis=1, dtype="int64")
     leads = Example([*tokenizer.source_start, *tokenizer.encode(prefix)], [*tokenizer.target_start])
     tails = Example([*tokenizer.source_end] or [end_id], [end_id])
-    starts = np.cumsum(totals) - totals
-    every = Examples(ids, starts, sizes, leads, tails)
+    offsets = np.cumsum(totals) - totals
+    every = Examples(ids, offsets, sizes, leads, tails)
     keep = np.ones(len(every), bool)
 
     def report(hit: np.ndarray, what: str) -> None:
@@ -120,7 +183,8 @@ def encode_pairs(
     report(keep & unwritable, "the target has a character that the model cannot write")
     if not keep.any():
         raise ZooError(f"{corpus.name}: no pair is left that the model can take")
-    return Examples(ids, starts[keep], sizes[keep], leads, tails)
+    row_weights = None if corpus.row_weights is None else corpus.row_weights[lines[keep]]
+    return Examples(ids, offsets[keep], sizes[keep], leads, tails, row_weights)
 
 
 def _tokenised(corpus: Corpus, tokenizer: Tokenizer, joint: str) -> tuple[np.ndarray, np.ndarray]:

@@ -44,13 +44,15 @@ def read_table(
     header_required: bool = False,
     any_value: bool = False,
     quiet: bool = False,
+    extra: Sequence[str] = (),
 ) -> Iterator[TableRow]:
     """Returns a lazy iterator over the `wanted` cells of each row that is not empty.
 
     Names match in any letter case, and only one column may match each. Unless `header_required`, a
     file needs no header if it has exactly as many columns as are wanted, or if they are wanted by
     number, from 1. With `any_value`, JSON numbers and lists are converted by `as_cell`. The columns
-    that were read are logged unless `quiet`.
+    that were read are logged unless `quiet`. If a further column has one of the names `extra`, a
+    row ends with its cell.
     """
     kind = _extension(path)
     log = logger.debug if quiet else logger.info
@@ -58,7 +60,7 @@ def read_table(
     if not any(line.strip() for line in copy.copy(ahead)):
         raise ZooError(f"{path}: the file is empty")
     if holds_records(path):
-        return _texts(path, _records(path, lines, wanted, log), wanted, any_value)
+        return _texts(path, _records(path, lines, wanted, log, extra=extra), wanted, any_value)
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     filled = ((i, line) for i, line in enumerate(ahead) if line.strip(_SEPARATORS + " "))
@@ -78,6 +80,7 @@ def read_table(
                     report = logger.warning if like_data and not quiet else log
                     report(message)
                 rows = _split(path, lines, index + 1, separator, all_quoted=line.startswith('"'))
+                columns = _with_extra(f"{path}:{index + 1}", header, columns, extra)
                 return _under_header(path, rows, header, columns, log)
 
     # No header has the names. Take the first separator that gives the right number of columns.
@@ -214,7 +217,12 @@ def _under_header(
 
 
 def _records(
-    path: Path, lines: Iterator[str], wanted: Wanted, log: Log, optional: bool = False
+    path: Path,
+    lines: Iterator[str],
+    wanted: Wanted,
+    log: Log,
+    optional: bool = False,
+    extra: Sequence[str] = (),
 ) -> Iterator[tuple[int, list[Any]]]:
     taken: dict[str, None] = {}
     for number, line in enumerate(lines, start=1):
@@ -233,6 +241,7 @@ def _records(
             if optional:
                 continue
             raise _missing(f"{path}:{number}", wanted, names)
+        columns = _with_extra(f"{path}:{number}", names, columns, extra)
         taken |= dict.fromkeys(names[column] for column in columns)
         yield number, [record[names[column]] for column in columns]
     log(_columns_message(path, taken))
@@ -243,9 +252,9 @@ def _texts(
 ) -> Iterator[TableRow]:
     for number, values in records:
         cells = list(map(as_cell, values)) if any_value else values
-        for names, cell in zip(wanted, cells, strict=True):
+        for names, cell in zip(wanted, cells, strict=False):
             check_text(cell, f"{path}:{number}: {names[0]!r}")
-        yield number, cells
+        yield number, cells[: len(wanted)] + [str(as_cell(x)) for x in cells[len(wanted) :]]
 
 
 def as_cell(value: Any) -> Any:
@@ -285,6 +294,12 @@ def _find(place: str, header: Sequence[str], wanted: Wanted) -> list[int] | None
                 "name yours with --columns, or rename the others"
             )
     return [column for (column,) in matches]
+
+
+def _with_extra(
+    place: str, header: Sequence[str], columns: list[int], extra: Sequence[str]
+) -> list[int]:
+    return columns + [x for x in _find(place, header, [extra]) or () if x not in columns]
 
 
 def _columns_message(path: Path, names: Iterable[str]) -> str:
