@@ -17,6 +17,8 @@ from zoo.training import recipe
 FLAGS = flags.FLAGS
 recipe.define_parallel_text_flags()
 recipe.define_training_flags()
+recipe.define_metric_flag()
+recipe.define_set_flag()
 recipe.define_clean_flag()
 recipe.define_vocabulary_flags()
 flags.DEFINE_enum(
@@ -49,6 +51,7 @@ recipe.show_defaults(
 
 
 def main() -> None:
+    fields, blocks = recipe.read_set_flag()
     if FLAGS.teacher and recipe.given("vocabulary_size", "vocabulary", "units"):
         raise zoo.ZooError("--teacher determines the vocabulary; leave its flags out")
     if FLAGS.upsample and FLAGS.decoder != "ctc":
@@ -60,7 +63,9 @@ def main() -> None:
     size = FLAGS.size or ("student" if FLAGS.teacher else "tiny")
     settings = recipe.begin(f"parallel_{size}" if size in CONFIG_BY_SIZE else size)
     splits = recipe.read_parallel_text(FLAGS.clean)
-    changes = recipe.given(
+    if FLAGS.teacher and len(splits.train.language_pairs) > 1:
+        raise zoo.ZooError("a --teacher teaches one pair of languages; train a student for each")
+    changes = fields | recipe.given(
         "decoder", "dropout", "max_length", "num_decoder_layers", "upsample", "vocabulary_size"
     )
 
@@ -81,14 +86,15 @@ def main() -> None:
         splits = splits._replace(train=training.distil(translator, sources, teacher))
 
     training.choose_precision(FLAGS.precision)
-    vocabulary = None if teacher else recipe.vocabulary()
+    tokens = {} if teacher else {"vocabulary": recipe.vocabulary(), "units": FLAGS.units}
     text_model = training.new_text_model(
-        splits.train, config, settings.seed, teacher, vocabulary=vocabulary, units=FLAGS.units
+        splits.train, config, settings.seed, teacher, **tokens, **blocks
     )
     if teacher:
         training.start_from(text_model, teacher)
         taught = translator.stored.processor
-        if taught.target_language:  # The student learns only the pair that it is taught.
+        # The student learns only the pair that it is taught.
+        if taught.target_language and not text_model.language_pairs:
             pairs = [(taught.language, taught.target_language)]
             text_model = dataclasses.replace(text_model, language_pairs=pairs)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
@@ -98,7 +104,7 @@ def main() -> None:
     examples = training.encode_text(text_model, splits.train)
     pad_id = text_model.model.config.pad_id
     batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
-    validate = training.text_validator(text_model, splits.valid, FLAGS.tokenize)
+    validate = training.text_validator(text_model, splits.valid, FLAGS.tokenize, FLAGS.metric)
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
     outcome = training.train(text_model, batches, settings, validate, folder, flags=flagfile)
 

@@ -18,6 +18,8 @@ from zoo.training import recipe
 FLAGS = flags.FLAGS
 recipe.define_clip_flags()
 recipe.define_training_flags()
+recipe.define_metric_flag(["wer", "cer"])
+recipe.define_set_flag()
 recipe.define_vocabulary_flags()
 recipe.define_lora_flag()
 flags.DEFINE_enum(
@@ -70,6 +72,8 @@ def check_flags() -> None:
 
 
 def main() -> None:
+    pretrained = bool(FLAGS.init_from or FLAGS.teacher)
+    fields, blocks = recipe.read_set_flag(pretrained, audio=True)
     check_flags()
     defaults = "speech_student" if FLAGS.teacher else "speech"
     if FLAGS.init_from:
@@ -77,8 +81,9 @@ def main() -> None:
     settings = recipe.begin(defaults, bool(FLAGS.lora_rank))
     splits = recipe.read_clips()
 
-    training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from or FLAGS.teacher))
+    training.choose_precision(FLAGS.precision, pretrained=pretrained)
     changes = recipe.given("dropout", "spec_augment", "decoder", "vocabulary_size", "pad_audio")
+    changes |= fields
     if FLAGS.init_from:
         recogniser = training.pretrained_speech_model(FLAGS.init_from, FLAGS.language, **changes)
     elif FLAGS.teacher:
@@ -91,7 +96,7 @@ def main() -> None:
         config = ModelConfig.from_size(FLAGS.size or "tiny", **(CONFIG | changes))
         units = FLAGS.units or "character"
         recogniser = training.new_speech_model(
-            splits.train, config, units, settings.seed, vocabulary=recipe.vocabulary()
+            splits.train, config, units, settings.seed, vocabulary=recipe.vocabulary(), **blocks
         )
     texts = (clip.text for clip in splits.train)
     recogniser = training.check_characters(recogniser, texts, FLAGS.add_characters)
@@ -107,7 +112,7 @@ def main() -> None:
     batches = data.AudioBatches(
         examples, FLAGS.batch_seconds, config.max_samples, config.pad_id, speeds, settings.seed
     )
-    validate = training.speech_validator(recogniser, splits.valid)
+    validate = training.speech_validator(recogniser, splits.valid, FLAGS.metric)
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
     outcome = training.train(recogniser, batches, settings, validate, folder, flags=flagfile)
 

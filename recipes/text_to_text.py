@@ -18,6 +18,7 @@ FLAGS = flags.FLAGS
 flags.DEFINE_enum("task", None, list(TASKS), "How to read and score the data.", required=True)
 recipe.define_task_flags()
 recipe.define_training_flags()
+recipe.define_set_flag()
 recipe.define_clean_flag()
 recipe.define_vocabulary_flags()
 recipe.define_lora_flag()
@@ -40,6 +41,7 @@ recipe.show_defaults(
 
 
 def main() -> None:
+    fields, blocks = recipe.read_set_flag(pretrained=bool(FLAGS.init_from))
     if FLAGS.lora_rank and not FLAGS.init_from:
         raise ZooError("--lora_rank applies only with --init_from")
     if FLAGS.init_from and recipe.given("size", "vocabulary_size", "vocabulary", "units"):
@@ -49,15 +51,16 @@ def main() -> None:
     splits, symbols = recipe.read_task(FLAGS.task, FLAGS.labels, FLAGS.clean)
 
     training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from))
-    changes = recipe.given("dropout", "max_length", "vocabulary_size")
+    changes = recipe.given("dropout", "max_length", "vocabulary_size") | fields
     if FLAGS.init_from:
         text_model = training.pretrained_text_model(FLAGS.init_from, splits.train, **changes)
     else:
-        fields = CONFIG | CONFIG_BY_TASK.get(FLAGS.task, {})
-        config = ModelConfig.from_size(FLAGS.size or "tiny", **(fields | changes))
+        usual = CONFIG | CONFIG_BY_TASK.get(FLAGS.task, {})
+        config = ModelConfig.from_size(FLAGS.size or "tiny", **(usual | changes))
         corpus = splits.train.without_targets() if symbols else splits.train
+        vocabulary = recipe.vocabulary()
         text_model = training.new_text_model(
-            corpus, config, settings.seed, vocabulary=recipe.vocabulary(), units=FLAGS.units
+            corpus, config, settings.seed, vocabulary=vocabulary, units=FLAGS.units, **blocks
         )
     text_model = training.for_task(text_model, FLAGS.task, splits.train, symbols, FLAGS.max_length)
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))

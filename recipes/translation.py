@@ -3,12 +3,14 @@
 zoo train translation --dataset multi30k --output_dir runs/multi30k
 zoo train translation --train my.en,my.de --output_dir runs/mine
 zoo train translation --train my.tsv --init_from google-t5/t5-small --output_dir runs/t5
+zoo train translation --train en-de:de.tsv --train en-fr:fr.tsv --output_dir runs/both
 """
 
 import dataclasses
 
 from absl import flags
 
+import zoo
 from zoo import ZooError, data, training
 from zoo.models import ModelConfig
 from zoo.training import recipe
@@ -16,6 +18,9 @@ from zoo.training import recipe
 FLAGS = flags.FLAGS
 recipe.define_parallel_text_flags()
 recipe.define_training_flags()
+recipe.define_metric_flag()
+recipe.define_set_flag()
+recipe.define_back_translation_flags()
 recipe.define_clean_flag()
 recipe.define_vocabulary_flags()
 recipe.define_lora_flag()
@@ -37,6 +42,7 @@ recipe.show_defaults(
 
 
 def main() -> None:
+    fields, blocks = recipe.read_set_flag(pretrained=bool(FLAGS.init_from))
     if FLAGS.init_from and recipe.given("size", "vocabulary_size", "vocabulary", "units"):
         raise ZooError("--init_from sets the size and the vocabulary; leave those flags out")
     languages = recipe.given("source_language", "target_language")
@@ -47,16 +53,19 @@ def main() -> None:
     size = FLAGS.size or "tiny"
     settings = recipe.begin("fine_tuning" if FLAGS.init_from else size, bool(FLAGS.lora_rank))
     splits = recipe.read_parallel_text(FLAGS.clean)
+    if FLAGS.reverse_model:
+        splits = recipe.with_back_translations(splits, zoo.load(FLAGS.reverse_model))
 
     training.choose_precision(FLAGS.precision, pretrained=bool(FLAGS.init_from))
-    changes = recipe.given("dropout", "max_length", "vocabulary_size")
+    changes = recipe.given("dropout", "max_length", "vocabulary_size") | fields
     if FLAGS.init_from:
         changes |= languages
         text_model = training.pretrained_text_model(FLAGS.init_from, splits.train, **changes)
     else:
         config = ModelConfig.from_size(size, **(CONFIG | changes))
+        vocabulary = recipe.vocabulary()
         text_model = training.new_text_model(
-            splits.train, config, settings.seed, vocabulary=recipe.vocabulary(), units=FLAGS.units
+            splits.train, config, settings.seed, vocabulary=vocabulary, units=FLAGS.units, **blocks
         )
     text_model = dataclasses.replace(text_model, **recipe.given("prefix"))
     targets = (pair.target for pair in splits.train.pairs)
@@ -68,7 +77,7 @@ def main() -> None:
     examples = training.encode_text(text_model, splits.train)
     pad_id = text_model.model.config.pad_id
     batches = data.Batches(examples, settings.batch_tokens, pad_id, settings.seed)
-    validate = training.text_validator(text_model, splits.valid, FLAGS.tokenize)
+    validate = training.text_validator(text_model, splits.valid, FLAGS.tokenize, FLAGS.metric)
     folder, flagfile = recipe.claim_folder(), recipe.flagfile(settings)
     outcome = training.train(text_model, batches, settings, validate, folder, flags=flagfile)
 

@@ -15,7 +15,7 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("run/checkpoints/step-1").mkdir(parents=True)
     texts = {
-        "base.txt": "# A comment.\n--train=a\n\n--clean\n--import=x\n",
+        "base.txt": "# A comment.\n--train=a\n\n--clean\n--import=x\n--valid=u\n--valid=v\n",
         "child.txt": "--train=b\n--flagfile=base.txt\n",
         "twice.txt": "--train=a\n--train=b\n",
         "loop.txt": "--flagfile=loop.txt\n",
@@ -34,7 +34,8 @@ def parse(line):
     for name in ("train", "prefix", "init_from", "vocabulary", "seed"):
         flags.DEFINE_string(name, None, "", flag_values=known, short_name=name[0])
     flags.DEFINE_bool("clean", False, "", flag_values=known)
-    flags.DEFINE_multi_string("import", None, "", flag_values=known)
+    for name in ("import", "valid"):
+        flags.DEFINE_multi_string(name, None, "", flag_values=known)
     command_line = read_command_line(line.split(), known)
     known(["recipe", *command_line.arguments])
     check_inputs_survive(known, command_line.flagfiles, Path("run"))
@@ -48,6 +49,8 @@ def parse(line):
         ("--train=b --flagfile base.txt", {"train": "b", "clean": True}),
         ("--flagfile=child.txt", {"train": "b", "clean": True}),
         ("--flagfile=base.txt --import y --import=z", {"import": ["x", "y", "z"]}),
+        ("--flagfile=child.txt", {"valid": ["u", "v"]}),
+        ("--valid y --flagfile=child.txt --valid=z", {"valid": ["y", "z"]}),
         ("--prefix --train --train a", {"prefix": "--train", "train": "a"}),
         ("--train run/pairs.tsv --prefix run", {"train": "run/pairs.tsv"}),
         ("--flagfile run/flags.txt", {"train": "a"}),
@@ -68,6 +71,7 @@ def test_what_has_one_meaning_is_taken(line, expected):
         ("--flagfile=base.txt --flagfile=run/flags.txt", "in base.txt and in run/flags.txt"),
         ("--flagfile=loop.txt", "loop.txt includes itself"),
         ("--train a.en,run/README.md", "same file as an input .--train run/README.md"),
+        ("--valid a --valid en-de:run/README.md,b", "input .--valid run/README.md"),
         ("--train link.tsv", "input .--train link.tsv"),
         ("--train run/checkpoints/step-1/x.tsv", "input .--train run/checkpoints"),
         ("--vocabulary run/sentencepiece.model", "input .--vocabulary"),

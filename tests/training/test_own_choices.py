@@ -64,7 +64,7 @@ def test_callbacks_see_one_fit_and_can_stop_it_by_a_falling_metric(tmp_path, qui
     # The run's other metric, "BLEU", is what a copied recipe passes.
     outcome = train(stored, tmp_path, {"steps": 9, "keep_best": 1}, validate, callbacks=callbacks)
     assert events == ["begin", (0, 50.0), (1, 20.0), (2, 30.0), "end"]
-    assert (outcome, Checkpoints(tmp_path).steps()) == ((20.0, True, metric), [2, 3])
+    assert (outcome, Checkpoints(tmp_path).steps()) == ((20.0, True, metric, ()), [2, 3])
     assert "validation edits 20.00" in caplog.text
 
     results = recipe.score(stored, recipe.Splits(None, None, None, ""), outcome)

@@ -2,6 +2,7 @@
 
 from zoo._core import import_keras  # noqa: F401
 from zoo.pretrained.keras_model import load_text_model
+from zoo.training.back_translation import back_translate
 from zoo.training.distillation import distil, start_from, student_config, with_more_sources
 from zoo.training.evaluation import (
     evaluate,
@@ -37,6 +38,7 @@ __all__ = [
     "TrainingSettings",
     "Validation",
     "Validator",
+    "back_translate",
     "check_characters",
     "check_lengths",
     "choose_precision",

@@ -92,6 +92,7 @@ class Checkpoints:
             "settings": _settings_record(settings),
             "optimizer": optimizer,
             "data": _data_record(batches),
+            "metric": history.metric.name,
             "since": history.since,
             "start": history.start,
             "records": [record._asdict() for record in history.records],
@@ -144,6 +145,8 @@ class Checkpoints:
             history.records = [Record(**record) for record in run["records"]]
             history.since = run.get("since", 0)
             history.start = run.get("start")
+            if run.get("metric", history.metric.name) != history.metric.name:
+                history.since, history.start = history.step, None  # The scores are not comparable.
             changes = _differences(run["settings"], _settings_record(settings))
             # A checkpoint that names no optimiser was trained with the default one.
             before = run.get("optimizer", {"class": "AdamW", "rate": None})

@@ -25,6 +25,7 @@ from zoo.inference.engine import RunOptions
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.weights import named_weights, plain_weights
 from zoo.pretrained.stored import StoredModel, text_settings
+from zoo.training.languages import language_options
 
 logger = logging.getLogger(__name__)
 
@@ -82,26 +83,35 @@ def distil(
     faster, since it runs on LiteRT. Pass its Keras model as `original` to avoid loading that again
     for the hash.
     """
-    size = len(corpus.pairs)
-    counts = collections.Counter[str]()
     translator = teacher if isinstance(teacher, Translator) else Translator(teacher)
-    engine = translator.engine.choose_engine(RunOptions(), size)  # one engine for all chunks
     # Use a copy, since asking for the Keras model moves a translator off LiteRT.
     fingerprint = _fingerprint(translator.stored, (original or copy.copy(translator)).model)
+    return corpus.map_parts(lambda part: _distil_part(translator, fingerprint, part))
+
+
+def _distil_part(translator: Translator, fingerprint: str, corpus: Corpus) -> Corpus:
+    size = len(corpus.pairs)
+    counts = collections.Counter[str]()
+    engine = translator.engine.choose_engine(RunOptions(), size)  # one engine for all chunks
+    languages = language_options(translator.stored, corpus)
     folder = cache_folder() / "distilled"
     logger.info(f"Distilling {size:,} lines, cached in {folder}")
 
     def distilled(chunk: Sequence[Pair]) -> list[Pair]:
         sources = [pair.source for pair in chunk]
-        key = hashlib.sha256(json.dumps([fingerprint, sources]).encode()).hexdigest()
+        inputs = [fingerprint, sources, *languages.items()]
+        key = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
         outputs = _cached(folder / f"{key}.json", len(chunk))
         if outputs is None:
-            results = translator.search(sources, engine=engine)
-            outputs = [best.text if best.complete else None for best, *_ in results]
+            results = translator.stream(sources, keep_going=True, engine=engine, **languages)
+            outputs = [
+                None if isinstance(found, ZooError) or not found[0].complete else found[0].text
+                for found in results
+            ]
             write_atomically(folder / f"{key}.json", json.dumps(outputs).encode())
         else:
             counts["reused"] += len(chunk)
-        # None marks an output that hit the length limit. The original target is kept instead.
+        # None marks a source or an output that was too long. The original target is kept instead.
         counts["cut"] += outputs.count(None)
         return [
             pair if output is None else pair._replace(target=output)
@@ -172,6 +182,8 @@ def with_more_sources(
 ) -> Corpus:
     """Returns `corpus` with extra sources, whose empty targets `distil` will fill in.
 
+    In a joined corpus they are added to the first part, and share its weight.
+
     Args:
         corpus: the pairs so far.
         path: a file with a source on each line.
@@ -183,4 +195,6 @@ def with_more_sources(
     made = list(spliced(known, splices, seed)) if splices else []
     logger.info(f"Adding {len(lines):,} untranslated sources, and {len(made):,} spliced ones")
     more = (Pair(0, source, "") for source in itertools.chain(lines, made))
-    return dataclasses.replace(corpus, pairs=PairFile(itertools.chain(corpus.pairs, more)))
+    first, *others = corpus.parts
+    pairs = PairFile(itertools.chain(first.pairs, more))
+    return Corpus.join([dataclasses.replace(first, pairs=pairs, mode=corpus.mode), *others])

@@ -19,6 +19,7 @@ from zoo.decoding.program import Row, Score, Search
 from zoo.inference import TextModel, Transcriber, Translator
 from zoo.inference.engine import RunOptions
 from zoo.inference.search import best_outputs
+from zoo.training.languages import for_corpus, language_options
 from zoo.training.metrics import TEXT_METRICS, bleu_scorer
 
 Scores = dict[str, Any]
@@ -121,7 +122,13 @@ def translation_evaluator(
     translator: Translator, corpus: Corpus, tokenize: str | None
 ) -> Evaluator:
     def predict() -> tuple[list[str], Scores]:
-        best = [hypotheses[0] for hypotheses in translator.search(corpus.sources)]
+        best = [
+            hypotheses[0]
+            for part in corpus.parts
+            for hypotheses in translator.search(
+                part.sources, **language_options(translator.stored, part)
+            )
+        ]
         return [translation.text for translation in best], {
             "mode": "prose" if translator.stored.processor.is_prose else "raw",
             "split": "sentences" if translator.stored.processor.splits else "none",
@@ -184,7 +191,10 @@ def parallel_diagnostics(text_model: TextModel, corpus: Corpus) -> dict[str, flo
     fits within the `max_length` of `text_model`.
     """
     model, encode = text_model.model, text_model.tokenizer.encode
-    pairs = [(text_model.processor.encode(x), len(encode(y))) for _, x, y in corpus.pairs]
+    pairs = []
+    for part in corpus.parts:
+        processor = for_corpus(text_model, part).processor
+        pairs += [(processor.encode(x), len(encode(y))) for _, x, y in part.pairs]
     pairs = [pair for pair in pairs if len(pair[0]["source"]) <= model.config.max_length]
     search = Search(DecodingOptions(keep_repeats="keep_repeats" in model.decoder.options))
     rows = [row for row, _ in pairs]

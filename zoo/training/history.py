@@ -1,5 +1,6 @@
 """The validation history of a training run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ class Record(NamedTuple):
     perplexity: float | None
     tokens_per_second: float
     minutes: float  # the run's total so far, including the time before it was resumed
+    by_corpus: Sequence[tuple[str, float]] = ()  # as in `Validation`
 
 
 @dataclass

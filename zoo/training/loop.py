@@ -39,11 +39,15 @@ logger = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
-    """The final weights' validation `score` and its `metric`. `finished` is False if paused."""
+    """The final weights' validation `score` and its `metric`. `finished` is False if paused.
+
+    `by_corpus` is as in `Validation`.
+    """
 
     score: float
     finished: bool
     metric: Metric
+    by_corpus: Sequence[tuple[str, float]] = ()
 
 
 def train(
@@ -95,9 +99,9 @@ def train(
         while not (run.finished or run.paused):
             run.advance()
         run.callbacks.on_train_end(run.logs)
-        score = run.choose_weights()
-        report_gain(run.history, score)
-        return Outcome(score, run.finished, history.metric)
+        best = run.choose_weights()
+        report_gain(run.history, best.score)
+        return Outcome(best.score, run.finished, history.metric, best.by_corpus)
 
 
 @dataclass(eq=False)
@@ -197,7 +201,9 @@ class _Run:
             f"the {what} has changed: step {last.step} had {history.metric.name} {last.score:.2f} "
             f"and now has {score:.2f}; earlier checkpoints can no longer count as best"
         )
-        history.records[-1] = last._replace(score=score, perplexity=validation.perplexity)
+        history.records[-1] = last._replace(
+            score=score, perplexity=validation.perplexity, by_corpus=validation.by_corpus
+        )
         history.since = last.step
         history.start = None
 
@@ -236,7 +242,7 @@ class _Run:
         minutes = (history.records[-1].minutes if first else 0) + (time.monotonic() - started) / 60
         score, perplexity = validation.score, validation.perplexity
         record = Record(monitor.step, monitor.loss, score, perplexity, speed, minutes)
-        history.records.append(record)
+        history.records.append(record._replace(by_corpus=validation.by_corpus))
         # Callbacks run before the checkpoint, which must hold any learning rate that they set.
         self.logs = monitor.logs | {f"val_{history.metric.name}": validation.score}
         self.model.stop_training = False
@@ -254,8 +260,8 @@ class _Run:
         distribution.all_gather(0)  # The other workers wait here for the checkpoint.
         self._check_workers_agree(max(self.checkpoints.steps(), default=0))
 
-    def choose_weights(self) -> float:
-        """Loads the best checkpoint, or the mean of the best if no worse. Returns its score."""
+    def choose_weights(self) -> Validation | Record:
+        """Loads the best checkpoint, or the mean of the best if no worse. Returns its scores."""
         history = self.history
         if self.stopped:
             logger.info(f"A callback stopped the run at step {history.step}")
@@ -267,14 +273,14 @@ class _Run:
         steps = [record.step for record in best[: self.settings.average]]
         if len(steps) > 1:
             self.checkpoints.load_mean(self.model, steps)
-            score = self.validate().score
+            mean = self.validate()
             name = history.metric.name
-            logger.info(f"The mean of steps {sorted(steps)} has {name} {score:.2f}")
-            if history.metric.merit(score) >= history.metric.merit(best[0].score):
-                return score
+            logger.info(f"The mean of steps {sorted(steps)} has {name} {mean.score:.2f}")
+            if history.metric.merit(mean.score) >= history.metric.merit(best[0].score):
+                return mean
         logger.info(f"Keeping the weights of step {best[0].step}")
         self.checkpoints.load_mean(self.model, steps[:1])
-        return best[0].score
+        return best[0]
 
     def diverged(self, what: str, step: int) -> ZooError:
         last = self.checkpoints.path(self.history.step)

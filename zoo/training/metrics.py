@@ -31,11 +31,13 @@ class Validation(NamedTuple):
         score: chooses among checkpoints, in the direction of the run's `Metric`.
         perplexity: the perplexity per target token, if the model has one.
         samples: a few (input, output) pairs to show.
+        by_corpus: if `score` is the mean of several corpora's, the name and the score of each.
     """
 
     score: float
     perplexity: float | None = None
     samples: tuple[tuple[str, str], ...] = ()
+    by_corpus: Sequence[tuple[str, float]] = ()
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,13 @@ class TextMetric(NamedTuple):
 
     name: str
     score: Callable[[Texts, Sequence[Texts], str | None], float]
+
+
+def text_metric(name: str) -> TextMetric:
+    """Returns the entry of `TEXT_METRICS` with this `name`, in any letter case."""
+    if name.lower() not in TEXT_METRICS:
+        raise ZooError(f"the metric must be one of {', '.join(TEXT_METRICS)}, not {name!r}")
+    return TEXT_METRICS[name.lower()]
 
 
 def bleu_scorer(references: Texts, tokenize: str | None) -> BLEU:

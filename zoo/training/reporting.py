@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import re
 import shlex
 import sys
 import textwrap
@@ -78,13 +79,13 @@ def report(
         f"step {last.step}/{steps}  loss {last.loss:.3f}  {_scores(history, validation)}  "
         f"{last.tokens_per_second:,.0f} target tokens/s  {last.minutes:.1f} min"
     )
-    _write_events(history, _log_samples(validation), events)
+    _write_events(history, _log_details(validation), events)
     write_atomically(output_dir / CURVE, _curve(history))
 
 
 def report_start(history: History, validation: Validation, steps: int) -> None:
     logger.info(f"step 0/{steps}  {_scores(history, validation)}")
-    _log_samples(validation)
+    _log_details(validation)
 
 
 def report_gain(history: History, score: float) -> None:
@@ -103,7 +104,10 @@ def _scores(history: History, validation: Validation) -> str:
     return f"validation {history.metric.name} {validation.score:.2f}{perplexity}"
 
 
-def _log_samples(validation: Validation) -> list[str]:
+def _log_details(validation: Validation) -> list[str]:
+    """Logs each corpus's score and the samples, and returns the samples' lines."""
+    for corpus, score in validation.by_corpus:
+        logger.info(f"    {score:.2f} on {corpus}")
     samples = [f"{source!r:.200} -> {output!r:.200}" for source, output in validation.samples]
     for sample in samples:
         logger.info(f"    {sample}")
@@ -118,6 +122,8 @@ def _write_events(history: History, samples: list[str], events: EventFileWriter)
         f"validation/{history.metric.name}": last.score,
         "validation/perplexity": last.perplexity,
     }
+    for corpus, score in last.by_corpus:
+        scalars[f"validation/{history.metric.name} on {corpus!a}"] = score
     values = [{"tag": tag, "simple_value": x} for tag, x in scalars.items() if x is not None]
     # Indented, so that TensorBoard's Markdown shows the text as it is.
     text = text_pb("samples", textwrap.indent("\n".join(samples), "    "))
@@ -157,7 +163,7 @@ def model_card(
     is the metric that chose the weights.
     """
     command = shlex.join(["zoo", "train", Path(sys.argv[0]).stem, *sys.argv[1:]])
-    rows = "\n".join(f"| {name} | {score:.2f} |" for name, score in scores.items())
+    rows = "\n".join(f"| {_escaped(name)} | {score:.2f} |" for name, score in scores.items())
     sections = [
         f"# Model card\n\nA seq2seq-zoo model with {model.count_params():,} parameters.",
         f"## Data\n\n{_verbatim(data)}",
@@ -172,6 +178,11 @@ def model_card(
         parent = parent.replace(sections[-1], "")  # Its link would show this model's curve.
         sections.append(f"## Made from\n\n{textwrap.indent(parent.strip(), '> ', lambda _: True)}")
     return "\n\n".join(sections) + "\n"
+
+
+def _escaped(text: str) -> str:
+    """Keeps a file's name from being read as Markdown in a table's cell."""
+    return re.sub(r"[\\|<\[*`&]", r"\\\g<0>", " ".join(text.split()))
 
 
 def _verbatim(text: str) -> str:

@@ -13,8 +13,15 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo.data import Corpus, Tokenizer
-from zoo.data.examples import Examples, encode_pairs, learn_vocabulary
-from zoo.data.tokenizers.languages import starts, with_languages, without_choice
+from zoo.data.examples import (
+    Examples,
+    MixedExamples,
+    encode_pairs,
+    learn_vocabulary,
+    tokenizer_for,
+)
+from zoo.data.language_codes import describe_pairs
+from zoo.data.tokenizers.languages import SIDES, starts, with_languages, without_choice
 from zoo.data.tokenizers.mapped_pieces import target_side
 from zoo.data.tokenizers.sentence_pieces import UNITS
 from zoo.decoding.methods.autoregressive import LENGTH_MARGIN
@@ -44,6 +51,8 @@ def new_text_model(
 ) -> TextModel:
     """Returns an untrained text model, in raw mode unless `corpus.mode` is `"prose"`.
 
+    If the parts of the corpus have several pairs of languages, each language gets a token.
+
     Args:
         corpus: the training pairs, from which it learns at most `config.vocabulary_size` pieces.
         config: its architecture.
@@ -57,6 +66,9 @@ def new_text_model(
     if vocabulary and teacher:
         raise ZooError("a teacher determines the vocabulary; leave --vocabulary out")
     prefix = teacher.prefix if teacher else ""
+    pairs = corpus.language_pairs
+    if teacher and len(pairs) > 1:
+        raise ZooError("a student learns one pair of languages; train one for each pair")
     if vocabulary:
         tokenizer, fields = read_vocabulary(vocabulary)
     elif teacher is None:
@@ -66,9 +78,20 @@ def new_text_model(
     else:
         tokenizer = copy.copy(teacher.tokenizer)
         tokenizer.target_start = ()  # Not every decoder takes a prompt, and none needs one.
-        tokenizer = without_choice(teacher.tokenizer) if starts(tokenizer) else tokenizer
+        if starts(tokenizer) and not isinstance(tokenizer, Tokenizer):
+            tokenizer = without_choice(tokenizer_for(teacher.tokenizer, corpus))
         shared = ("vocabulary_size", "source_vocabulary_size", "pad_id", "begin_id", "end_id")
         fields = {name: getattr(teacher.model.config, name) for name in shared}
+    if len(pairs) > 1:
+        tokenizer = with_languages(tokenizer.with_language_tokens(pairs))
+        fields["vocabulary_size"] = tokenizer.size
+        if tokenizer.target_start and "prompt" not in DECODERS[config.decoder].takes:
+            raise ZooError(
+                "only an autoregressive decoder can have several source and several target "
+                "languages; keep to one language on one side"
+            )
+    elif starts(tokenizer):  # The vocabulary is a multilingual model's.
+        tokenizer = tokenizer.with_language_tokens([])
 
     lengths, _ = _sample_lengths(corpus, tokenizer)
     # The largest difference between a source's and its target's length, plus the added tokens.
@@ -99,9 +122,20 @@ def pretrained_text_model(
     """
     loaded = load_text_model(name)
     tokenizer = with_languages(loaded.tokenizer, source_language, target_language)
+    pairs = corpus.language_pairs
+    for side, codes in zip(SIDES, zip(*pairs, strict=True), strict=False):
+        if len(set(codes)) > 1 and side not in starts(tokenizer):
+            raise ZooError(
+                f"{name} has no tokens for {side} languages, so it cannot tell apart "
+                f"{describe_pairs(pairs)}; fine-tune a multilingual model, or train from scratch"
+            )
+    if len(pairs) == 1:
+        tokenizer = tokenizer_for(tokenizer, corpus.parts[0])
     model = loaded.model.with_config(**changes)
     loaded = dataclasses.replace(loaded, model=model, tokenizer=tokenizer)
-    return _adapt_to_corpus(with_source_end(loaded), corpus)
+    adapted = _adapt_to_corpus(with_source_end(loaded), corpus)
+    # A multilingual model keeps its other languages.
+    return dataclasses.replace(adapted, language_pairs=()) if starts(tokenizer) else adapted
 
 
 def for_task(
@@ -123,7 +157,7 @@ def for_task(
     return _adapt_to_corpus(with_task(text_model, task, symbols, max_length), corpus)
 
 
-def encode_text(text_model: TextModel, corpus: Corpus) -> Examples:
+def encode_text(text_model: TextModel, corpus: Corpus) -> Examples | MixedExamples:
     """Encodes the pairs of `corpus` for `text_model`. Warns of the pairs that it must skip."""
     config, decoder = text_model.model.config, text_model.model.decoder
     arguments = (corpus, text_model.tokenizer, config.end_id, config.max_length, text_model.prefix)
@@ -151,7 +185,8 @@ def _repeatable_tokens(corpus: Corpus, tokenizer: Tokenizer) -> list[int]:
 def _adapt_to_corpus(text_model: TextModel, corpus: Corpus) -> TextModel:
     """Changes the defaults that would keep the model from writing the corpus's targets."""
     # Training may teach it other languages, and changes how sure it is.
-    text_model = dataclasses.replace(text_model, language_pairs=(), confidence=None)
+    pairs = tuple(corpus.language_pairs)
+    text_model = dataclasses.replace(text_model, language_pairs=pairs, confidence=None)
     if corpus.mode:
         text_model = dataclasses.replace(text_model, mode=corpus.mode, split="auto")
     if text_model.model.config.merges_repeats:

@@ -1,21 +1,23 @@
 """Functions that validate a model as it trains: its score, its perplexity and a few outputs."""
 
 import math
+import statistics
 from collections.abc import Sequence
 
+from zoo._core.errors import ZooError
 from zoo.data import Clip, Corpus
 from zoo.data.audio.read import read_audio
 from zoo.data.labelled import Labelled
-from zoo.data.tasks import TASKS
 from zoo.decoding.program import Row, Score, Search
 from zoo.inference import LabelModel, Predictor, SpeechModel, TextModel, Transcriber, Translator
 from zoo.inference.engine import RunOptions
 from zoo.inference.pipeline import Pipeline
 from zoo.inference.search import best_outputs
 from zoo.pretrained.stored import StoredModel
-from zoo.training.evaluation import evaluate, score_transcripts
+from zoo.training.evaluation import score_transcripts, translation_evaluator
 from zoo.training.labelling import evaluate_labels
-from zoo.training.metrics import Metric, Validation, Validator
+from zoo.training.languages import for_corpus, language_options
+from zoo.training.metrics import Metric, Validation, Validator, text_metric
 from zoo.training.task_scores import check_lengths, evaluate_task
 
 _SAMPLES = 2
@@ -28,40 +30,74 @@ def metric_of(stored: StoredModel) -> str:
     return stored.kind.metric(stored)
 
 
-def text_validator(text_model: TextModel, corpus: Corpus, tokenize: str | None = None) -> Validator:
+def text_validator(
+    text_model: TextModel, corpus: Corpus, tokenize: str | None = None, metric: str | None = None
+) -> Validator:
     """Returns a validator that scores the greedy search of `text_model` on `corpus`.
 
-    The metric is that of the model's task, or else BLEU with the sacreBLEU tokenizer `tokenize`.
+    The parts of a joined corpus are scored apart, and the score is their mean.
+
+    Args:
+        tokenize: sacreBLEU's tokenizer, for BLEU.
+        metric: `"bleu"`, `"chrf"`, `"ter"`, `"exact_match"`, `"cer"` or `"wer"`. The default is
+            that of the model's task, or else BLEU.
     """
-    limit, fits = text_model.model.config.max_length, text_model.model.decoder.fits
-    greedy = Translator(text_model, beam_size=1, batch_size=64)
-    rows = []
-    for pair in (x for x in corpus.sample(_PERPLEXITY_EXAMPLES) if x.target.strip()):
-        source, target = text_model.source_ids(pair.source), text_model.target_ids(pair.target)
-        if max(len(source), len(target)) <= limit and (not fits or fits(source, target)):
-            rows.append({"source": source, "target": target})
-    shown = list(dict.fromkeys(corpus.sources))[:_SAMPLES]
-    task = text_model.task
-    metric = TASKS[task].metric if task else "bleu"
-    if task:
+    if text_model.task and metric:
+        raise ZooError(f"the task {text_model.task} has its own metric; leave the metric out")
+    if text_model.task:
         check_lengths(text_model, corpus)  # Fail now, not at the first validation.
+    name = text_metric(metric).name if metric else metric_of(text_model)
+    greedy = Translator(text_model, beam_size=1, batch_size=64)
+    parts = corpus.parts
+    rows = [] if name == "perplexity" else _perplexity_rows(text_model, corpus)
+
+    def score(part: Corpus) -> float:
+        if text_model.task:
+            return evaluate_task(greedy, part)[name]
+        outputs, _ = translation_evaluator(greedy, part, tokenize).predict()
+        return text_metric(name).score(outputs, [part.targets], tokenize)
+
+    def samples(part: Corpus) -> list[tuple[str, str]]:
+        shown = list(dict.fromkeys(part.sources))[: max(_SAMPLES // len(parts), 1)]
+        found = greedy.search(shown, **language_options(text_model, part))
+        return [(source, best.text) for source, (best, *_) in zip(shown, found, strict=True)]
 
     def validate() -> Validation:
-        scores = evaluate_task(greedy, corpus) if task else evaluate(greedy, corpus, tokenize)
-        samples = tuple(zip(shown, (best.text for best, *_ in greedy.search(shown)), strict=True))
-        perplexity = None if metric == "perplexity" else _perplexity(greedy, rows)
-        return Validation(scores[metric], perplexity, samples)
+        scores = [(part.label, score(part)) for part in parts]
+        shown = tuple(sample for part in parts for sample in samples(part))
+        mean = statistics.fmean(value for _, value in scores)
+        perplexity = _perplexity(greedy, rows) if rows else None
+        return Validation(mean, perplexity, shown, scores if len(parts) > 1 else ())
 
-    return Validator(validate, Metric.named(metric_of(text_model)))
+    return Validator(validate, Metric.named(name))
 
 
-def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Validator:
-    """Returns a validator that measures the WER of `speech_model` on `clips`.
+def _perplexity_rows(text_model: TextModel, corpus: Corpus) -> list[Row]:
+    """Encodes a sample of the pairs that the model can score, equally from each part."""
+    limit, fits = text_model.model.config.max_length, text_model.model.decoder.fits
+    rows: list[Row] = []
+    for part in corpus.parts:
+        model = for_corpus(text_model, part)
+        sample = part.sample(_PERPLEXITY_EXAMPLES // len(corpus.parts))
+        for pair in (x for x in sample if x.target.strip()):
+            source, target = model.source_ids(pair.source), model.target_ids(pair.target)
+            if max(len(source), len(target)) <= limit and (not fits or fits(source, target)):
+                rows.append({"source": source, "target": target})
+    return rows
+
+
+def speech_validator(
+    speech_model: SpeechModel, clips: Sequence[Clip], metric: str | None = None
+) -> Validator:
+    """Returns a validator that scores `speech_model` on `clips` by `metric`: WER, or else CER.
 
     It uses the model's decoding options. A clip that fits one window is decoded once, to at most
     twice the longest reference's length. Early in training a model may loop on every clip, and
     retries would then take longer than the training.
     """
+    name = text_metric(metric).name if metric else metric_of(speech_model)
+    if name not in ("WER", "CER"):
+        raise ZooError(f"a recogniser is validated by WER or CER, not by {name}")
     transcriber = Transcriber(speech_model, no_vad=True)
     processor = speech_model.processor
     config = processor.config
@@ -93,10 +129,10 @@ def speech_validator(speech_model: SpeechModel, clips: Sequence[Clip]) -> Valida
         samples = [(clip.text, output) for clip, output in zip(clips, outputs, strict=True)]
         shown = tuple(samples[len(samples) // 2 :][:_SAMPLES])
         rows = [encode(clip) | {"target": processor.target(clip.text)} for clip in scored]
-        error_rate = score_transcripts(outputs, clips)["wer"]
+        error_rate = score_transcripts(outputs, clips)[name.lower()]
         return Validation(error_rate, _perplexity(transcriber, rows), shown)
 
-    return Validator(validate, Metric.named(metric_of(speech_model)))
+    return Validator(validate, Metric.named(name))
 
 
 def _perplexity(pipeline: Pipeline, rows: Sequence[Row]) -> float | None:

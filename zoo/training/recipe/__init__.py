@@ -1,18 +1,15 @@
 """The steps that recipes share, driven by their flags."""
 
-from zoo.training.recipe.datasets import (
-    Splits,
-    read_clips,
-    read_labelled,
-    read_parallel_text,
-    read_task,
-    vocabulary,
-)
+from zoo.training.recipe.architecture import define_set_flag, read_set_flag
+from zoo.training.recipe.corpora import read_parallel_text, with_back_translations
+from zoo.training.recipe.datasets import Splits, read_clips, read_labelled, read_task, vocabulary
 from zoo.training.recipe.flags import (
+    define_back_translation_flags,
     define_clean_flag,
     define_clip_flags,
     define_label_flags,
     define_lora_flag,
+    define_metric_flag,
     define_parallel_text_flags,
     define_task_flags,
     define_training_flags,
@@ -31,11 +28,14 @@ __all__ = [
     "begin",
     "claim_folder",
     "confirm_mode",
+    "define_back_translation_flags",
     "define_clean_flag",
     "define_clip_flags",
     "define_label_flags",
     "define_lora_flag",
+    "define_metric_flag",
     "define_parallel_text_flags",
+    "define_set_flag",
     "define_task_flags",
     "define_training_flags",
     "define_vocabulary_flags",
@@ -45,9 +45,11 @@ __all__ = [
     "read_clips",
     "read_labelled",
     "read_parallel_text",
+    "read_set_flag",
     "read_task",
     "run",
     "score",
     "show_defaults",
     "vocabulary",
+    "with_back_translations",
 ]

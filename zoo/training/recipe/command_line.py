@@ -13,11 +13,16 @@ from zoo._core.files import check_outputs
 from zoo.pretrained.folder import CARD, CONFIG, WEIGHTS
 from zoo.pretrained.tokenizer_file import TOKENIZERS
 from zoo.training.checkpoints import Checkpoints
-from zoo.training.recipe.flags import NOT_REPEATED
+from zoo.training.recipe.flags import CORPUS_FLAGS, LANGUAGES_PREFIX, NOT_REPEATED
 from zoo.training.reporting import CURVE, FLAGFILE, event_files
 
 _WRITTEN = (CONFIG, WEIGHTS, CARD, *TOKENIZERS, CURVE, FLAGFILE)
-_MODEL_FLAGS = ("init_from", "teacher", "backbone")  # Each may name a model folder.
+_MODEL_FLAGS = (
+    "init_from",
+    "teacher",
+    "backbone",
+    "reverse_model",
+)  # Each may name a model folder.
 
 
 class CommandLine(NamedTuple):
@@ -26,7 +31,7 @@ class CommandLine(NamedTuple):
     Attributes:
         arguments: what absl should parse. If a flag is repeated, the last value wins.
         flagfiles: every flagfile that was read.
-        origins: for each flag that takes one value, where it was given.
+        origins: for each flag that takes one value or names corpora, where it was given.
     """
 
     arguments: list[str]
@@ -42,8 +47,9 @@ def read_command_line(
 ) -> CommandLine:
     """Expands flagfiles. Refuses a flag given twice in one place, or by two sibling flagfiles.
 
-    A flag overrides the flagfiles that are named beside it, in either order. `origin` says where
-    the `arguments` came from, and `parents` are the flagfiles that included that place.
+    A flag overrides the flagfiles that are named beside it, in either order. So a `--train`
+    replaces all of theirs. `origin` says where the `arguments` came from, and `parents` are the
+    flagfiles that included that place.
     """
     direct: list[str] = []
     origins: dict[str, str] = {}
@@ -58,12 +64,15 @@ def read_command_line(
             included.flagfiles.extend(inner.flagfiles)
             included.origins.update(inner.origins)
             continue
-        if name in origins:
+        takes_one = name in known and not isinstance(known[name], flags.MultiFlag)
+        if takes_one and name in origins:
             raise ZooError(f"--{name} is given twice in {origin}, but takes one value; keep one")
-        if name in known and not isinstance(known[name], flags.MultiFlag):
+        if takes_one or name in CORPUS_FLAGS:
             origins[name] = origin
         direct += words
-    return CommandLine(included.arguments + direct, included.flagfiles, included.origins | origins)
+    inherited = _split(included.arguments, known)
+    kept = [word for name, words in inherited if name not in origins for word in words]
+    return CommandLine(kept + direct, included.flagfiles, included.origins | origins)
 
 
 def check_inputs_survive(
@@ -137,6 +146,8 @@ def _paths_in(value: object) -> list[str]:
     if not isinstance(value, str):
         return []
     paths = [value]
+    if prefix := LANGUAGES_PREFIX.match(value):
+        paths += _paths_in(value[prefix.end() :])
     for comma in re.finditer(",", value):
         paths += [value[: comma.start()], value[comma.end() :].strip()]
     return [path for path in paths if path]

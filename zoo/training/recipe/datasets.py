@@ -11,7 +11,7 @@ import numpy as np
 
 from zoo import data
 from zoo._core.errors import ZooError
-from zoo.data import labelled, manifests, multi30k, screening, splitting, tasks
+from zoo.data import labelled, manifests, screening, splitting, tasks
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.recipe.flags import FLAGS, given, output_dir
 from zoo.training.recipe.modes import choose_mode
@@ -35,24 +35,6 @@ class Splits(NamedTuple):
     credit: str
 
 
-def read_parallel_text(clean: bool = False) -> Splits:
-    """Reads the pairs of `--train` or `--dataset`. `clean` drops the pairs that `screen` flags."""
-    if bool(FLAGS.train) == bool(FLAGS.dataset):
-        raise ZooError("give either --train or --dataset")
-
-    def read(files: str) -> data.Corpus:
-        return data.read_pairs(files, FLAGS.columns)
-
-    if FLAGS.train:
-        train = data.screen(read(FLAGS.train), clean)
-        splits = _splits("pairs", read, lambda pairs: pairs.hold_out(FLAGS.seed, _by_row()), train)
-        return _with_mode(splits)
-    train, valid, test = data.download_multi30k(FLAGS.languages, FLAGS.dataset_url)
-    train = data.screen(train, clean)
-    splits = _splits("pairs", read, lambda _: (train, valid), train, test)
-    return _with_mode(splits._replace(credit=multi30k.CREDIT))
-
-
 def read_clips() -> Splits:
     """Reads the clips of `--train`. If there are many speakers, whole speakers are held out."""
 
@@ -61,7 +43,9 @@ def read_clips() -> Splits:
         return [x._replace(text=x.text.lower()) for x in clips] if FLAGS.lowercase else clips
 
     train = read(FLAGS.train)
-    return _splits("clips", read, lambda x: manifests.hold_out(x, FLAGS.seed, _by_row()), train)
+    return _splits(
+        "clips", read, lambda x: manifests.hold_out(x, FLAGS.seed, resumes_by_row()), train
+    )
 
 
 def read_labelled(
@@ -89,7 +73,7 @@ def read_labelled(
         return examples
 
     def hold_out(examples: Sequence[labelled.Labelled]) -> Any:
-        by_row = _by_row()
+        by_row = resumes_by_row()
         groups = np.arange(len(examples)) if by_row else _input_keys(examples)
         return splitting.hold_out(examples, groups, FLAGS.seed, FLAGS.train, by_row)
 
@@ -115,7 +99,7 @@ def read_task(
 
     def hold_out(corpus: data.Corpus) -> Any:
         # Questions on one paragraph stay together, as do the pairs made of one row.
-        by_row = _by_row()
+        by_row = resumes_by_row()
         first_sources: dict[int, str] = {}  # by line number
         texts = []
         for line, source, _ in corpus.pairs:
@@ -129,7 +113,7 @@ def read_task(
     def read(path: str) -> data.Corpus:
         return data.read_task(task, path, FLAGS.columns, symbols)
 
-    return _with_mode(_splits("pairs", read, hold_out, train), task), symbols
+    return with_mode(_splits("pairs", read, hold_out, train), task), symbols
 
 
 def vocabulary() -> str | Path | None:
@@ -155,27 +139,27 @@ def vocabulary() -> str | Path | None:
     return path if path.is_file() else None
 
 
-def _by_row() -> bool:
+def resumes_by_row() -> bool:
     """Whether this command resumes a run of format version 1, which held out data by row."""
     return Checkpoints(output_dir()).holds_out_by_row() and FLAGS.changed_data != "restart"
 
 
-def _with_mode(splits: Splits, task: str | None = None) -> Splits:
+def with_mode(splits: Splits, task: str | None = None) -> Splits:
     """Marks the training pairs as raw or prose. A model trained on them inherits the mode."""
     train = dataclasses.replace(splits.train, mode=choose_mode(splits.train, task))
     return splits._replace(train=train)
 
 
 def _splits(
-    what: str, read: Callable[[str], Any], split: Callable[[Any], Any], train: Any, test: Any = None
+    what: str, read: Callable[[str], Any], split: Callable[[Any], Any], train: Any
 ) -> Splits:
     """Reads `--valid` and `--test`. Without `--valid`, `split` holds out part of `train`."""
     train, valid = (train, read(FLAGS.valid)) if FLAGS.valid else split(train)
-    test = read(FLAGS.test) if FLAGS.test else test
+    test: Any = read(FLAGS.test) if FLAGS.test else None
     sizes = [len(x.pairs if isinstance(x, data.Corpus) else x or ()) for x in (train, valid, test)]
-    held = "" if FLAGS.valid or not FLAGS.train else " (held out)"
+    held = "" if FLAGS.valid else " (held out)"
     logger.info(
-        f"Read {sizes[0]:,} {what} for training from {FLAGS.train or FLAGS.dataset}, "
+        f"Read {sizes[0]:,} {what} for training from {FLAGS.train}, "
         f"{sizes[1]:,} for validation{held}, and {sizes[2]:,} for the test"
     )
     for name, part in ((FLAGS.valid, valid), (FLAGS.test, test)):

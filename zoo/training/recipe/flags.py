@@ -2,8 +2,9 @@
 
 import collections
 import dataclasses
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from absl import flags
 from zoo._core import user_modules
 from zoo._core.errors import ZooError
 from zoo.config import SIZES
+from zoo.training.metrics import TEXT_METRICS
 from zoo.training.settings import DEFAULTS, LORA_RATE, TrainingSettings
 
 FLAGS = flags.FLAGS
@@ -19,6 +21,9 @@ flags.disclaim_key_flags()  # so that `--help` lists these flags as the recipe's
 
 # These flags apply to one invocation or one machine, so `flags.txt` leaves them out.
 NOT_REPEATED = ("overwrite", "changed_data", "max_minutes", "coordinator", "num_workers", "worker")
+# The flags that may name several corpora, each with a prefix such as `en-de:` for its languages.
+CORPUS_FLAGS = ("train", "valid", "test", "monolingual")
+LANGUAGES_PREFIX = re.compile(r"([a-z]{2,3})-([a-z]{2,3}):(?=.)", re.IGNORECASE)
 
 
 def define_training_flags() -> None:
@@ -62,10 +67,15 @@ def define_training_flags() -> None:
 
 def define_parallel_text_flags() -> None:
     """Defines the flags that `read_parallel_text` reads."""
-    _define_splits("SOURCE,TARGET, or one TSV, CSV or JSONL file; gzip is fine", required=False)
+    about = "Training data: SOURCE,TARGET, or one TSV, CSV or JSONL file; gzip is fine. "
+    flags.DEFINE_multi_string("train", None, about + "A prefix such as en-de: names its languages")
+    flags.DEFINE_multi_string("valid", None, "Validation data (default: held out from --train)")
+    flags.DEFINE_multi_string("test", None, "Data to score once, at the end")
+    about = "How many pairs to draw from each corpus, such as 3,1 (default: each pair equally)."
+    flags.DEFINE_list("weights", None, about)
     _define_text_flags()
     flags.DEFINE_enum("dataset", None, ["multi30k"], "Download this, in place of --train.")
-    flags.DEFINE_list("languages", "en,de", "The source and target language of --dataset.")
+    flags.DEFINE_list("languages", "en,de", "The source language of --dataset, then its targets.")
     flags.DEFINE_string("dataset_url", None, "A mirror to download --dataset from.")
     tokenizers = ["13a", "none", "intl", "char", "zh"]
     about = "sacreBLEU's tokenizer; none suits tokenised text"
@@ -91,6 +101,18 @@ def define_label_flags(form: str) -> None:
     _define_splits(form)
     _define_sizes("word features")
     flags.DEFINE_string("backbone", None, "A KerasHub BERT-style preset, in place of our encoder.")
+
+
+def define_back_translation_flags() -> None:
+    """Defines the flags that `with_back_translations` reads."""
+    flags.DEFINE_multi_string("monolingual", None, "Target-language text, a sentence on each line")
+    flags.DEFINE_string("reverse_model", None, "Translates --monolingual into the source language.")
+
+
+def define_metric_flag(names: Sequence[str] = tuple(TEXT_METRICS)) -> None:
+    """Defines `--metric`, which takes one of the `names`. The first is the validator's default."""
+    about = f"The validation score that chooses the weights (default: {names[0]})."
+    flags.DEFINE_enum("metric", None, list(names), about, case_sensitive=False)
 
 
 def define_lora_flag() -> None:
@@ -140,8 +162,8 @@ def show_defaults(cases: Mapping[str, tuple[str, Mapping[str, Any]]]) -> None:
             flag.help = f"{flag.help.removesuffix('.')} (default: {'; '.join(parts)})."
 
 
-def _define_splits(form: str, required: bool = True) -> None:
-    flags.DEFINE_string("train", None, f"Training data: {form}.", required=required)
+def _define_splits(form: str) -> None:
+    flags.DEFINE_string("train", None, f"Training data: {form}.", required=True)
     flags.DEFINE_string("valid", None, "Validation data (default: held out from --train).")
     flags.DEFINE_string("test", None, "Data to score once, at the end.")
 
@@ -178,8 +200,9 @@ def flagfile(settings: TrainingSettings) -> str:
     for name, value in sorted(values.items()):
         if value is None or name in NOT_REPEATED:
             continue
-        text = ",".join(value) if isinstance(value, list) else str(value)
-        if "\n" in text or "\r" in text:
-            raise ZooError(f"--{name} must not hold a line break")
-        lines.append(f"--{name}={text}\n")
+        for each in value if isinstance(FLAGS[name], flags.MultiFlag) else [value]:
+            text = ",".join(each) if isinstance(each, list) else str(each)
+            if "\n" in text or "\r" in text:
+                raise ZooError(f"--{name} must not hold a line break")
+            lines.append(f"--{name}={text}\n")
     return "".join(lines)

@@ -12,13 +12,14 @@ from zoo.inference.text.markup import Marks
 from zoo.inference.text.sentences import sentence_spans
 from zoo.training import units
 from zoo.training.loop import Outcome
+from zoo.training.metrics import TEXT_METRICS
 from zoo.training.recipe.flags import FLAGS
 from zoo.training.validators import text_validator
 
 logger = logging.getLogger(__name__)
 
 _SAMPLE_SIZE = 5000  # pairs
-_BLEU_NOISE = 0.5  # On a small validation set, the two modes can differ this much by chance.
+_NOISE = 0.5  # On a small validation set, the two modes' scores can differ this much by chance.
 # A tag such as `<2fr>` or `French:`. Only the first sentence of a split input would get it.
 _LEADING_TAG = re.compile(r"\s*(?:[<\[_@#$|]\S+|(?:\w+ ){0,4}\w+:)\s")
 
@@ -72,15 +73,19 @@ def confirm_mode(
     """
     if text_model.mode != "prose" or _mode_from_flags() or not any(map(_is_changed, valid.pairs)):
         return text_model, outcome
+    metric = outcome.metric
+    if metric.name.lower() not in TEXT_METRICS:  # A user's own score cannot be measured here.
+        return text_model, outcome
     raw = dataclasses.replace(text_model, mode="raw")
-    score = text_validator(raw, valid, tokenize)().score
-    if score <= outcome.score + _BLEU_NOISE:
+    validation = text_validator(raw, valid, tokenize, metric.name)()
+    score = validation.score
+    if metric.merit(score) <= metric.merit(outcome.score) + _NOISE:
         return text_model, outcome
     logger.info(
-        f"The model is raw after all, since it validates at {score:.2f} BLEU so, and at "
+        f"The model is raw after all, since it validates at {score:.2f} {metric.name} so, and at "
         f"{outcome.score:.2f} as prose (--prose overrules this)"
     )
-    return raw, outcome._replace(score=score)
+    return raw, outcome._replace(score=score, by_corpus=validation.by_corpus)
 
 
 def _mode_from_flags() -> str | None:
