@@ -1,16 +1,15 @@
 """The metric that a run is validated by, and the table of metrics that compare texts."""
 
-import functools
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import jiwer
-from sacrebleu.metrics import BLEU, CHRF, TER
+from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics.base import Metric as Scorer
 
 from zoo._core.errors import ZooError
-from zoo.training import units
+from zoo.training import scorers, units
 
 logger = logging.getLogger(__name__)
 
@@ -102,12 +101,16 @@ class TextMetric(NamedTuple):
 
     Attributes:
         name: its usual spelling, which `Metric.named` knows.
-        score: takes the outputs; one or more lists of references, each with a text for every
-            output; and the name of sacreBLEU's tokenizer, or None to let the script choose it.
+        scorer: takes some references and the name of sacreBLEU's tokenizer, or None to let their
+            script choose it, and returns the object that computes the metric.
     """
 
     name: str
-    score: Callable[[Texts, Sequence[Texts], str | None], float]
+    scorer: Callable[[Texts, str | None], Scorer]
+
+    def score(self, outputs: Texts, references: Sequence[Texts], tokenize: str | None) -> float:
+        """Scores `outputs` by one or more lists of `references`, each with a text for every one."""
+        return self.scorer(references[0], tokenize).corpus_score(outputs, references).score
 
 
 def text_metric(name: str) -> TextMetric:
@@ -121,53 +124,12 @@ def bleu_scorer(references: Texts, tokenize: str | None) -> BLEU:
     return BLEU(tokenize=tokenize or units.bleu_tokenizer(references), force=True)
 
 
-def _bleu(outputs: Texts, references: Sequence[Texts], tokenize: str | None) -> float:
-    return bleu_scorer(references[0], tokenize).corpus_score(outputs, references).score
-
-
-def _chrf(outputs: Texts, references: Sequence[Texts], tokenize: str | None) -> float:
-    return CHRF().corpus_score(outputs, references).score
-
-
-def _ter(outputs: Texts, references: Sequence[Texts], tokenize: str | None) -> float:
-    lists = [[_spaced_words(text) for text in texts] for texts in references]
-    return TER().corpus_score([_spaced_words(text) for text in outputs], lists).score
-
-
-def _exact_match(outputs: Texts, references: Sequence[Texts], tokenize: str | None) -> float:
-    rows = zip(outputs, *references, strict=True)
-    matches = sum(output.strip() in map(str.strip, wanted) for output, *wanted in rows)
-    return 100 * matches / len(outputs)
-
-
-def _error_rate(
-    rate: Callable[..., float],
-    prepare: Callable[[str], str],
-    outputs: Texts,
-    references: Sequence[Texts],
-    tokenize: str | None,
-) -> float:
-    """Returns jiwer's `rate`, comparing each output with the reference that it matches best."""
-    written = [prepare(text) for text in outputs]
-    nearest = []
-    for output, *texts in zip(written, *references, strict=True):
-        rivals = [prepare(text) for text in texts]
-        if len(rivals) > 1:
-            rivals.sort(key=functools.partial(rate, hypothesis=output))
-        nearest.append(rivals[0])
-    return 100 * float(rate(nearest, written))
-
-
-def _spaced_words(text: str) -> str:
-    return " ".join(units.words(text))
-
-
 # By the names that `--metric` takes. Only TER ignores letter case, as it does in sacreBLEU.
 TEXT_METRICS = {
-    "bleu": TextMetric("BLEU", _bleu),
-    "chrf": TextMetric("chrF", _chrf),
-    "ter": TextMetric("TER", _ter),
-    "exact_match": TextMetric("exact_match", _exact_match),
-    "cer": TextMetric("CER", functools.partial(_error_rate, jiwer.cer, units.characters)),
-    "wer": TextMetric("WER", functools.partial(_error_rate, jiwer.wer, _spaced_words)),
+    "bleu": TextMetric("BLEU", bleu_scorer),
+    "chrf": TextMetric("chrF", lambda *_: CHRF()),
+    "ter": TextMetric("TER", lambda *_: scorers.SpacedTER()),
+    "exact_match": TextMetric("exact_match", lambda *_: scorers.Rate(scorers.matches)),
+    "cer": TextMetric("CER", lambda *_: scorers.Rate(scorers.character_errors)),
+    "wer": TextMetric("WER", lambda *_: scorers.Rate(scorers.word_errors)),
 }
