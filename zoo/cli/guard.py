@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from zoo._core.files import check_outputs
 from zoo.cli import transcribe
@@ -15,6 +16,7 @@ INPUTS = (
     "source",
     "reference",
     "hypotheses",
+    "baseline",
     "data",
     "glossary",
     "draft_file",
@@ -26,7 +28,7 @@ INPUTS = (
     "api_key_file",
 )
 OUTPUTS = ("output", "speak", "output_dir")
-_MODELS = ("model", "draft", "rerank")
+_MODELS = ("model", "ensemble", "draft", "rerank")
 # Only these files of a model's folder are inputs: users also keep outputs and scores there.
 _MODEL_FILES = (
     "README.md",
@@ -80,8 +82,7 @@ def _outputs(arguments: argparse.Namespace) -> dict[str, object]:
 def _inputs(arguments: argparse.Namespace) -> Iterator[tuple[str, object]]:
     """Yields each input's name for error messages, and its path (which may not exist) or stream."""
     for name in INPUTS:
-        given = getattr(arguments, name, None) or []
-        for path in given if isinstance(given, list) else [given]:
+        for path in _values(arguments, name):
             yield str(path), path
             if str(path) == "-":
                 yield "standard input", sys.stdin
@@ -95,9 +96,14 @@ def _inputs(arguments: argparse.Namespace) -> Iterator[tuple[str, object]]:
         for file in _module_files(module):
             yield f"--import {module}", file
     for name in _MODELS:
-        if model := getattr(arguments, name, None):
+        for model in _values(arguments, name):
             for file in model_files(model):
                 yield f"{file.name} of --{name} {model}", file
+
+
+def _values(arguments: argparse.Namespace, name: str) -> list[Any]:
+    given = getattr(arguments, name, None) or []
+    return given if isinstance(given, list) else [given]
 
 
 def _sides(data: str) -> Iterator[str]:

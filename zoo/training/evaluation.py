@@ -19,10 +19,13 @@ from zoo.decoding.program import Row, Score, Search
 from zoo.inference import TextModel, Transcriber, Translator
 from zoo.inference.engine import RunOptions
 from zoo.inference.search import best_outputs
+from zoo.training import significance
 from zoo.training.languages import for_corpus, language_options
-from zoo.training.metrics import TEXT_METRICS, bleu_scorer
+from zoo.training.metrics import TEXT_METRICS, Texts
 
 Scores = dict[str, Any]
+# BLEU, chrF and TER prepare their texts in their own standard ways, also for a recogniser.
+_ON_PLAIN_WORDS = ("wer", "cer", "exact_match")
 
 
 class Evaluator(NamedTuple):
@@ -51,7 +54,8 @@ class Evaluator(NamedTuple):
             write_atomically(outputs_file, text.encode())
         return self.score(outputs) | details
 
-    def score_file(self, path: Path) -> Scores:
+    def read(self, path: Path) -> list[str]:
+        """Returns each example's line from a file, such as another system's outputs."""
         outputs = list(read_lines(path))
         needed = self.lines[-1]
         if len(outputs) < needed or "".join(outputs[needed:]).strip():
@@ -59,7 +63,81 @@ class Evaluator(NamedTuple):
         for stray in sorted(set(range(1, needed)) - set(self.lines)):
             if outputs[stray - 1].strip():
                 raise ZooError(f"{path}:{stray}: no reference is on this line; line them up")
-        return self.score([outputs[line - 1] for line in self.lines])
+        return [outputs[line - 1] for line in self.lines]
+
+    def with_scoring(
+        self,
+        metrics: str | Texts | None = None,
+        references: Sequence[Texts] | None = None,
+        baseline: Texts | None = None,
+    ) -> "Evaluator":
+        """Returns the evaluator with those fields of its `TextScoring` that are given."""
+        names = [metrics] if isinstance(metrics, str) else metrics
+        given: dict[str, Any] = {"metrics": names, "references": references, "baseline": baseline}
+        changes = {name: value for name, value in given.items() if value is not None}
+        if not changes:
+            return self
+        if not isinstance(self.score, TextScoring):
+            raise ZooError(
+                "this model has scores of its own, so it takes no --metric, --baseline or second "
+                "--reference; to compare outputs as plain text, give --hypotheses and no --model"
+            )
+        return self._replace(score=dataclasses.replace(self.score, **changes))
+
+
+@dataclasses.dataclass(frozen=True)
+class TextScoring:
+    """Scores outputs by comparing them with references. It is an `Evaluator.score`.
+
+    Attributes:
+        references: one or more lists, each with a text for every output. A blank text is no
+            reference, if another list has one for that output.
+        metrics: keys of `TEXT_METRICS`, in any letter case.
+        facts: is added to the scores.
+        tokenize: sacreBLEU's tokenizer, for BLEU.
+        baseline: another system's outputs, to test these against.
+        is_speech: count errors without regard to letter case and punctuation.
+    """
+
+    references: Sequence[Texts]
+    metrics: Texts
+    facts: Scores
+    tokenize: str | None = None
+    baseline: Texts | None = None
+    is_speech: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.metrics or any(name.lower() not in TEXT_METRICS for name in self.metrics):
+            raise ZooError(f"choose metrics from {', '.join(TEXT_METRICS)}, not {self.metrics!r}")
+        if self.baseline is not None:
+            significance.check_size(len(self.baseline))
+
+    def __call__(self, outputs: Texts) -> Scores:
+        scores: Scores = {}
+        facts, comparison = dict(self.facts), {}
+        for name in dict.fromkeys(map(str.lower, self.metrics)):
+            prepare = plain_words if self.is_speech and name in _ON_PLAIN_WORDS else str
+            written = [prepare(text) for text in outputs]
+            wanted = _without_blanks([list(map(prepare, texts)) for texts in self.references])
+            scorer = TEXT_METRICS[name].scorer(self.references[0], self.tokenize)
+            if self.baseline is None:
+                scores[name] = scorer.corpus_score(written, wanted).score
+            else:
+                baseline = [prepare(text) for text in self.baseline]
+                comparison[name] = significance.paired_bootstrap(scorer, written, baseline, wanted)
+                scores[name] = comparison[name]["score"]
+            if name == "bleu":
+                facts["signature"] = str(scorer.get_signature())
+        return scores | facts | ({"comparison": comparison} if comparison else {})
+
+
+def _without_blanks(references: Sequence[Texts]) -> list[Any]:
+    """Replaces blank references by None, which sacreBLEU leaves out, unless a line has no other."""
+    rows = [
+        [text if text.strip() else None for text in row] if "".join(row).strip() else row
+        for row in zip(*references, strict=True)
+    ]
+    return list(zip(*rows, strict=True))
 
 
 def in_order(examples: Sequence[Any]) -> range:
@@ -107,15 +185,43 @@ def _windows(ids: list[int], size: int, context_end: int) -> Iterator[Row]:
         start = context_end - size // 2
 
 
-def evaluate(translator: Translator, corpus: Corpus, tokenize: str | None = None) -> dict[str, Any]:
-    """Returns the cased corpus BLEU and chrF of `translator` on `corpus`, and BLEU's signature.
+def evaluate(
+    translator: Translator,
+    corpus: Corpus,
+    tokenize: str | None = None,
+    *,
+    metrics: str | Texts | None = None,
+    references: Sequence[Texts] | None = None,
+    baseline: Texts | None = None,
+) -> dict[str, Any]:
+    """Returns the scores of `translator` on `corpus`, by default cased BLEU and chrF.
 
     `unfinished` counts the outputs, out of `lines`, that the length limit ended. `mode` is
     `"raw"` or `"prose"`, and `split` says whether the model got each line whole, or its sentences
-    one at a time. `tokenize` names sacreBLEU's tokenizer: by default `"13a"`, or for a script
-    without spaces `"zh"` or `"char"`.
+    one at a time. `signature` is BLEU's.
+
+    Args:
+        tokenize: sacreBLEU's tokenizer: by default `"13a"`, or for a script without spaces `"zh"`
+            or `"char"`.
+        metrics: any of `"bleu"`, `"chrf"`, `"ter"`, `"exact_match"`, `"cer"` and `"wer"`.
+        references: one or more lists with a text for each pair, in place of the corpus's targets.
+        baseline: another system's output for each pair. `comparison` then has, for each metric,
+            the `score` and `baseline_score`, the half-widths of their 95% confidence intervals
+            (`ci` and `baseline_ci`), and the `p_value` of a paired bootstrap test.
     """
-    return translation_evaluator(translator, corpus, tokenize).run()
+    _check_counts(len(corpus.pairs), references, baseline)
+    evaluator = translation_evaluator(translator, corpus, tokenize)
+    return evaluator.with_scoring(metrics, references, baseline).run()
+
+
+def _check_counts(count: int, references: Sequence[Texts] | None, baseline: Texts | None) -> None:
+    def fits(texts: Texts) -> bool:
+        return not isinstance(texts, str | Path) and len(texts) == count
+
+    if references is not None and not (references and all(map(fits, references))):
+        raise ZooError(f"references must be one or more lists, each of {count} texts")
+    if baseline is not None and not fits(baseline):
+        raise ZooError(f"baseline must be a list of {count} texts")
 
 
 def translation_evaluator(
@@ -135,25 +241,26 @@ def translation_evaluator(
             "unfinished": sum(not translation.complete for translation in best),
         }
 
-    def score(outputs: Sequence[str]) -> Scores:
-        references = corpus.targets
-        bleu = bleu_scorer(references, tokenize)
-        return {
-            "bleu": bleu.corpus_score(outputs, [references]).score,
-            "chrf": TEXT_METRICS["chrf"].score(outputs, [references], tokenize),
-            "lines": len(outputs),
-            "signature": str(bleu.get_signature()),
-        }
-
+    score = TextScoring([corpus.targets], ["bleu", "chrf"], {"lines": len(corpus.pairs)}, tokenize)
     return Evaluator(predict, score, in_order(corpus.pairs))
 
 
-def evaluate_speech(transcriber: Transcriber, clips: Sequence[Clip]) -> dict[str, Any]:
-    """Returns the word and character error rates of `transcriber` on `clips`, as percentages."""
-    return speech_evaluator(transcriber, clips).run()
+def evaluate_speech(
+    transcriber: Transcriber,
+    clips: Sequence[Clip],
+    *,
+    metrics: str | Texts | None = None,
+    baseline: Texts | None = None,
+) -> dict[str, Any]:
+    """Returns the word and character error rates of `transcriber` on `clips`, as percentages.
+    `metrics` and `baseline` are as for `evaluate`."""
+    _check_counts(len(clips), None, baseline)
+    return speech_evaluator(transcriber, clips).with_scoring(metrics, baseline=baseline).run()
 
 
-def speech_evaluator(transcriber: Transcriber, clips: Sequence[Clip]) -> Evaluator:
+def speech_evaluator(
+    transcriber: Transcriber, clips: Sequence[Clip], tokenize: str | None = None
+) -> Evaluator:
     def predict() -> tuple[list[str], Scores]:
         # Sort by length, so that batches need little padding.
         order = np.argsort([clip.seconds for clip in clips], kind="stable")
@@ -162,20 +269,22 @@ def speech_evaluator(transcriber: Transcriber, clips: Sequence[Clip]) -> Evaluat
 
     manifests = [clip.place.rpartition(":")[0] for clip in clips]  # LibriSpeech has many.
     files = [*manifests, *(str(clip.path) for clip in clips)]
-    return Evaluator(predict, lambda x: score_transcripts(x, clips), in_order(clips), files=files)
+    return Evaluator(predict, _transcript_scoring(clips, tokenize), in_order(clips), files=files)
 
 
 def score_transcripts(texts: Sequence[str], clips: Sequence[Clip]) -> dict[str, Any]:
-    references = [plain_words(clip.text) for clip in clips]
-    if not any(references):
+    return _transcript_scoring(clips)(texts)
+
+
+def _transcript_scoring(clips: Sequence[Clip], tokenize: str | None = None) -> TextScoring:
+    references = [clip.text for clip in clips]
+    if not any(map(plain_words, references)):
         raise ZooError(f"{clips[0].place}: no clip has any text to compare with")
-    outputs = [plain_words(text) for text in texts]
-    return {
-        "wer": TEXT_METRICS["wer"].score(outputs, [references], None),
-        "cer": TEXT_METRICS["cer"].score(outputs, [references], None),
+    facts = {
         "clips": len(clips),
         "normalisation": "NFKC, lower case, apostrophes removed, other punctuation made a space",
     }
+    return TextScoring([references], ["wer", "cer"], facts, tokenize, is_speech=True)
 
 
 def plain_words(text: str) -> str:
