@@ -2,11 +2,11 @@
 
 import dataclasses
 import logging
-import re
 from collections.abc import Callable, Sequence
 
 from zoo._core.errors import ZooError
 from zoo.data.corpus import Corpus, Pair
+from zoo.data.screening import LEADING_TAG
 from zoo.inference import TextModel
 from zoo.inference.text.markup import Marks
 from zoo.inference.text.sentences import sentence_spans
@@ -20,8 +20,6 @@ logger = logging.getLogger(__name__)
 
 _SAMPLE_SIZE = 5000  # pairs
 _NOISE = 0.5  # On a small validation set, the two modes' scores can differ this much by chance.
-# A tag such as `<2fr>` or `French:`. Only the first sentence of a split input would get it.
-_LEADING_TAG = re.compile(r"\s*(?:[<\[_@#$|]\S+|(?:\w+ ){0,4}\w+:)\s")
 
 _MEANINGS = {
     "raw": "it gets each input whole and unchanged",
@@ -130,4 +128,4 @@ def _is_fragment(pair: Pair) -> bool:
 
 
 def _has_leading_tag(pair: Pair) -> bool:
-    return bool(_LEADING_TAG.match(pair.source))
+    return bool(LEADING_TAG.match(pair.source))
