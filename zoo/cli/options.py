@@ -42,6 +42,7 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
         "raw": (bool, "turn sentence splitting and markup protection off: change no text"),
         "prose": (bool, "turn sentence splitting and markup protection on"),
         "split": (str, "`none` turns only sentence splitting off; `sentences` equals --prose"),
+        "ensemble": (list, "average this model's probabilities with --model's; may be repeated"),
         "rerank": (str, "rerank the --length_beam candidates with this autoregressive model"),
     },
     "terminology": {
@@ -103,7 +104,7 @@ def add_option_groups(parser: argparse.ArgumentParser, groups: Sequence[str]) ->
             if kind is _SWITCH:
                 settings = {"action": _SWITCH}
             if kind is list:
-                settings = {"action": "append", "metavar": "WORD"}
+                settings = {"action": "append", "metavar": "WORD" if name == "ban" else "MODEL"}
             if name in _SHORT_FLAGS:
                 settings["metavar"] = "LANGUAGE"
             flags = [f"--{name}", *_SHORT_FLAGS.get(name, [])]

@@ -108,7 +108,9 @@ class SequencePrograms:
         return {"scores": scores, "lengths": count(decoder.scored(target)) - prompt_length}
 
     def _attend(self, inputs: Row) -> Row:
-        memory, target, decoder = self._memory(inputs), inputs["target"], self.model.decoder
+        model = self.stored.model  # An ensemble shows the attention of its first member.
+        memory = model.encoder(self.processor.source(inputs))
+        target, decoder = inputs["target"], model.decoder
         layers = decoder.cross_attention(lambda: decoder.logits(memory, target))
         attention = ops.stack([ops.mean(ops.cast(x, "float32"), axis=1) for x in layers], axis=1)
         return {"attention": attention, "writes": decoder.writes(memory, target)}

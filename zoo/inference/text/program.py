@@ -1,10 +1,12 @@
-"""The programs of a text-to-text model, with an optional draft model or reranker."""
+"""The programs of a text-to-text model, with an optional ensemble, draft model or reranker."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.ops import Tensor, ops
 from zoo.data import tasks
+from zoo.data.tokenizers.languages import SIDES, chosen, starts
 from zoo.decoding import rules
 from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
@@ -12,6 +14,8 @@ from zoo.decoding.program import Row, Search
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.search import Grammar, Hypotheses, RowRule
 from zoo.decoding.verify import follow
+from zoo.inference.engine import Engine
+from zoo.inference.ensemble import Ensemble
 from zoo.inference.programs import SequencePrograms
 from zoo.pretrained.stored import TextModel
 
@@ -20,15 +24,23 @@ SOURCE = "source"  # the value of `draft` that uses the source text as the draft
 
 
 class TextPrograms(SequencePrograms):
-    """Adds drafts, reranking and grammars. Raises `ZooError` if the models are incompatible."""
+    """Adds ensembles, drafts, reranking and grammars. Raises `ZooError` for incompatible models.
+
+    Attributes:
+        members: the networks whose probabilities the search averages. Usually there is one.
+    """
 
     def __init__(
         self,
         stored: TextModel,
         drafter: TextModel | str | None = None,
         reranker: TextModel | None = None,
+        ensemble: Sequence[TextModel] = (),
     ) -> None:
         super().__init__(stored)
+        self.members = [member.model for member in (stored, *ensemble)]
+        if ensemble:
+            self.model, self.models = Ensemble(self.members), list(self.members)
         self._drafter, self._reranker = drafter, reranker
         self._grammar = _grammar(stored)
         if drafter == SOURCE and stored.model.config.source_vocabulary_size:
@@ -99,6 +111,44 @@ def shares_vocabulary(main: TextModel, helper: TextModel) -> bool:
     same_ids = all(getattr(ours, x) == getattr(theirs, x) for x in _SHARED_FIELDS)
     has_room = theirs.positions != "learned" or theirs.max_length >= ours.max_length
     return same_ids and has_room and helper.tokenizer.proto == main.tokenizer.proto
+
+
+def check_ensemble(first: TextModel, others: Sequence[TextModel]) -> None:
+    """Raises `ZooError` unless each model takes the first one's inputs, and does the same job."""
+    for number, member in enumerate([first, *others], start=1):
+        if reason := _why_not_a_member(member, first):
+            raise ZooError(f"model {number} of the ensemble {reason}")
+
+
+def _why_not_a_member(member: TextModel, first: TextModel) -> str | None:
+    if isinstance(member.model, Engine):
+        return "has its search built in; give the model that it was exported from"
+    if "scorers" not in member.model.decoder.takes:
+        return "is not autoregressive, so it gives no probabilities for the next token"
+    if not shares_vocabulary(first, member):
+        return "has another vocabulary than the first, or too few positions; see --vocabulary"
+    if _special_tokens(member) != _special_tokens(first):
+        return "puts other special tokens around a text than the first"
+    if (member.task, list(member.symbols)) != (first.task, list(first.symbols)):
+        return "has another task than the first"
+    takes_any_prefix = member.mode == "by_prefix" and not member.prefix
+    if member.prefix.strip() != first.prefix.strip() and not takes_any_prefix:
+        return f"takes the prefix {member.prefix!r:.50}, but would get {first.prefix!r:.50}"
+    lacks_a_pair = member.language_pairs and set(first.language_pairs) - set(member.language_pairs)
+    is_set_otherwise = any(
+        chosen(member.tokenizer, side) not in (None, chosen(first.tokenizer, side))
+        for side in SIDES
+    )
+    if lacks_a_pair or is_set_otherwise:
+        return "does not translate all that the first does; name first the one that knows least"
+    return None
+
+
+def _special_tokens(text_model: TextModel) -> list[Any]:
+    """Returns the tokens around each source and target, except those that name a language."""
+    tokenizer = text_model.tokenizer
+    names = {"source_start", "source_end", "target_start"} - set(starts(tokenizer).values())
+    return [text_model.model.config.begin_id, *(list(getattr(tokenizer, x)) for x in sorted(names))]
 
 
 def _check_reranker(main: TextModel, helper: TextModel) -> None:
