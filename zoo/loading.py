@@ -5,6 +5,7 @@ import functools
 import logging
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,13 @@ from zoo.pretrained.stored import StoredModel
 logger = logging.getLogger(__name__)
 
 Name = str | Path
-Models = dict[str, StoredModel]  # by role: "model", and any "draft" or "rerank"
+Models = dict[str, StoredModel]  # by role: "model", and any "draft", "rerank", "member 2", ...
 
 
 def load(
     model: Name | None = None,
     *,
+    ensemble: Name | Sequence[Name] | None = None,
     draft: Name | None = None,
     rerank: Name | None = None,
     precision: str | None = None,
@@ -41,6 +43,7 @@ def load(
         model: by default, the translator from `source_language` (`"en"`) to `target_language`
             (`"de"`), which is downloaded on first use: T5-small or an Opus-MT model. With
             `"grpc://HOST:PORT/NAME"`, the network runs on TF Serving: see docs/serving.md.
+        ensemble: further text models with `model`'s vocabulary. They decode together with it.
         draft: `"source"`, or a cheaper model, for speculative decoding. The output stays the same
             as `model`'s greedy output.
         rerank: an autoregressive model that picks among a non-autoregressive `model`'s lengths.
@@ -48,7 +51,7 @@ def load(
         **options: the pipeline's options, which become the defaults of its calls. For a text model,
             `task` names a task of the `text_to_text` recipe.
     """
-    options |= {"draft": draft, "rerank": rerank, "precision": precision}
+    options |= {"ensemble": ensemble, "draft": draft, "rerank": rerank, "precision": precision}
     return load_pipeline(model, options)
 
 
@@ -60,6 +63,8 @@ def load_pipeline(
         return _load_served(str(model), **options)
     if model is not None:
         return Loader(model, **options).load(will_use_weights)
+    if options.get("ensemble"):
+        raise ZooError("--ensemble adds models to the one that --model names; give --model too")
     default = choose_translator(options)
     with default.downloading():
         return Loader(default.repository, **default.options).load(will_use_weights)
@@ -77,6 +82,8 @@ def _load_served(
     for name, value in (("draft", draft), ("rerank", rerank)):
         if value is not None:
             raise ZooError(f"{address} cannot take a {name} now; give it to `zoo export`")
+    if options.get("ensemble"):
+        raise ZooError(f"{address} cannot be in an ensemble, since its server runs the search")
     if precision not in (None, "float32"):
         raise ZooError(f"{address} cannot run precision={precision}; its server runs float32")
     served = open_served(address)
@@ -95,12 +102,15 @@ class Loader:
         draft: Name | None = None,
         rerank: Name | None = None,
         precision: str | None = None,
+        ensemble: Name | Sequence[Name] | None = None,
         **options: Any,
     ) -> None:
         self.drafts_from_source = draft == SOURCE and not Path(SOURCE, CONFIG).is_file()
         draft_model = None if self.drafts_from_source else draft
         named = {"model": model, "draft": draft_model, "rerank": rerank}
-        self.names = {role: name for role, name in named.items() if name is not None}
+        members = [ensemble] if isinstance(ensemble, str | Path) else ensemble or ()
+        self.members = {f"member {number}": name for number, name in enumerate(members, start=2)}
+        self.names = {role: name for role, name in named.items() if name is not None} | self.members
         self.folders = {role: locate(name) for role, name in self.names.items()}
         self.options = options
         self.engine = options.get("engine") or "auto"
@@ -139,6 +149,8 @@ class Loader:
             if type(helper) is not type(main):
                 name = self.names[role]
                 raise ZooError(f"{name} takes another kind of input than the model; choose another")
+        if self.members:
+            helpers["ensemble"] = [helpers.pop(role) for role in self.members]
         if self.drafts_from_source:
             helpers["draft"] = SOURCE
         return main.kind.pipeline(main, helpers, self.options)
@@ -159,7 +171,7 @@ class Loader:
             models[role] = read_export(folder, self.precision)
         has_helpers = len(models) > 1 or self.drafts_from_source
         if has_helpers and any(isinstance(stored.model, Engine) for stored in models.values()):
-            raise ZooError("draft and rerank do not apply to this LiteRT model; export it again")
+            raise ZooError("this LiteRT model takes no draft, rerank or ensemble; export it again")
         return models
 
     def _for_auto(self) -> Models | None:
@@ -199,7 +211,7 @@ class Loader:
             write_baked(scratch, loaded, precision)
 
         if len(self.names) > 1:
-            raise ZooError("LiteRT cannot draft or rerank with custom blocks; use --engine graph")
+            raise ZooError("LiteRT runs a model with custom blocks only alone; use --engine graph")
         return Folder(cache.kept((folder.fingerprint, precision, baked), make, size=0))
 
 

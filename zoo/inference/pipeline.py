@@ -37,6 +37,7 @@ class Pipeline(Generic[Stored, Options]):
     _stored_options: ClassVar[Sequence[str]] = ()  # the run options that a model folder records
     name = ""  # the name given to `zoo.load`, or the last part of the path
     unexportable_options: Sequence[str] = ()  # options that are set, but that no export can honour
+    is_ensemble = False
 
     def __init__(self, stored: Stored, run: Options, options: dict, **helpers: Any) -> None:
         self.stored, self._run = stored, run
@@ -58,6 +59,7 @@ class Pipeline(Generic[Stored, Options]):
     @property
     def model(self) -> Any:
         """The `keras.Model`. From now on the pipeline runs it, with any changes that you make."""
+        _refuse_ensemble(self, "give one Keras model for")
         return switch_to_keras(self).model
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
@@ -113,6 +115,15 @@ def switch_to_keras(pipeline: Pipeline[Stored, Any]) -> Stored:
 
 
 def require_keras(pipeline: Pipeline, verb: str) -> None:
+    _refuse_ensemble(pipeline, verb)
     switch_to_keras(pipeline)
     if not pipeline.engine.has_keras_model:
         raise ZooError(f"cannot {verb} an exported model; load the model that it was exported from")
+
+
+def _refuse_ensemble(pipeline: Pipeline, verb: str) -> None:
+    if pipeline.is_ensemble:
+        raise ZooError(
+            f"cannot {verb} an ensemble, which is several networks; load each model alone, "
+            "or distil them into one with `zoo train parallel_translation`"
+        )

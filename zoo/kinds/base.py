@@ -84,7 +84,8 @@ class Kind:
     # Using a loaded model.
 
     def pipeline(self, stored: Any, helpers: dict[str, Any], options: dict[str, Any]) -> Pipeline:
-        """Builds the pipeline. `helpers` may hold a `draft` (a model or "source") or a `rerank`."""
+        """Builds the pipeline. `helpers` may hold a `draft` (a model or "source"), a `rerank`, or
+        an `ensemble` (a list of models)."""
         if helpers:
             raise ZooError(f"{min(helpers)} does not apply to {self.description}; leave it out")
         return self.pipeline_class(stored, **options)

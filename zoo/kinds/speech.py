@@ -38,6 +38,8 @@ class SpeechKind(SequenceKind):
     def pipeline(
         self, stored: SpeechModel, helpers: dict[str, Any], options: dict[str, Any]
     ) -> Transcriber:
+        if "ensemble" in helpers:
+            raise ZooError("an ensemble applies only to text models; leave it out")
         if "rerank" in helpers or isinstance(helpers.get("draft"), str):
             raise ZooError("--rerank and --draft source apply only to text models; leave them out")
         return Transcriber(stored, **helpers, **options)
@@ -53,7 +55,7 @@ class SpeechKind(SequenceKind):
     ) -> "Evaluator":
         from zoo.training.evaluation import speech_evaluator
 
-        return speech_evaluator(loaded, examples)
+        return speech_evaluator(loaded, examples, tokenize)
 
     def explainer(self, loaded: Transcriber, progress: bool) -> Any:
         from zoo.explain.speech import SpeechExplainer

@@ -44,6 +44,8 @@ class TextKind(SequenceKind):
             if isinstance(stored.model, Engine):
                 raise ZooError(f"this export was made for task={stored.task}; export it again")
             stored = with_task(stored, task)
+            if members := helpers.get("ensemble"):
+                helpers = helpers | {"ensemble": [with_task(member, task) for member in members]}
         return Translator(stored, **helpers, **options)
 
     def metric(self, stored: TextModel) -> str:

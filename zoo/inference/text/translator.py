@@ -39,7 +39,7 @@ from zoo.inference.text.language_options import (
     check_prefix,
     with_languages_resolved,
 )
-from zoo.inference.text.program import TextPrograms, shares_vocabulary
+from zoo.inference.text.program import TextPrograms, check_ensemble, shares_vocabulary
 from zoo.inference.text.search import Searcher, TextRequest, Translation, banning
 from zoo.pretrained.stored import MODES, Confidence, TextModel
 
@@ -80,6 +80,8 @@ class Translator(Pipeline[TextModel, TextOptions]):
     Args:
         draft: for speculative decoding, a cheaper model that proposes tokens, or `"source"`.
         rerank: an autoregressive model that picks among a non-autoregressive model's candidates.
+        ensemble: further models with the same vocabulary. The search averages their probabilities
+            with those of `text_model`, whose settings apply to all.
         text_model: the model, its tokenizer and its defaults.
     """
 
@@ -92,8 +94,15 @@ class Translator(Pipeline[TextModel, TextOptions]):
         text_model: TextModel,
         draft: TextModel | str | None = None,
         rerank: TextModel | None = None,
+        ensemble: Sequence[TextModel] | None = None,
         **options: Any,
     ) -> None:
+        if ensemble:
+            check_ensemble(text_model, ensemble)
+            # Every member's terms apply. A recorded confidence holds only for one model alone.
+            cards = dict.fromkeys(member.card for member in (text_model, *ensemble) if member.card)
+            text_model = dataclasses.replace(text_model, card="\n".join(cards), confidence=None)
+        self.is_ensemble = bool(ensemble)
         options = with_languages_resolved(text_model, options)
         self.task = text_model.task
         self._keeps_repeats_as_prose = text_model.decoding.keep_repeats
@@ -111,7 +120,8 @@ class Translator(Pipeline[TextModel, TextOptions]):
             check_chosen(self.helper.tokenizer)
         run = TextOptions(prefix=text_model.prefix, mode=text_model.mode, split=text_model.split)
         drafter = greedy(draft) if isinstance(draft, TextModel) else draft
-        super().__init__(text_model, run, options, drafter=drafter, reranker=rerank)
+        helpers = {"drafter": drafter, "reranker": rerank, "ensemble": ensemble or ()}
+        super().__init__(text_model, run, options, **helpers)
         self.unexportable_options = [
             name for name in ("glossary", "ban") if getattr(self._run, name)
         ]
