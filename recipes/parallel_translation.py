@@ -25,6 +25,7 @@ flags.DEFINE_enum(
     "units", None, ["sentencepiece", "character"], "What a token is (default: sentencepiece)."
 )
 flags.DEFINE_string("teacher", None, "Start from this model, and learn its translations.")
+flags.DEFINE_multi_string("ensemble", None, "A further model that translates with the teacher.")
 flags.DEFINE_integer("teacher_beam_size", None, "1 is far faster (default: the teacher's own).")
 flags.DEFINE_string("source_language", None, "A multilingual teacher's code for the sources.")
 flags.DEFINE_string("target_language", None, "A multilingual teacher's code for the targets.")
@@ -57,7 +58,8 @@ def main() -> None:
     if FLAGS.upsample and FLAGS.decoder != "ctc":
         raise zoo.ZooError("--upsample applies only to --decoder ctc")
     languages = recipe.given("source_language", "target_language")
-    teacher_flags = recipe.given("teacher_beam_size", "untranslated", "splices") | languages
+    teacher_flags = recipe.given("ensemble", "teacher_beam_size", "untranslated", "splices")
+    teacher_flags |= languages
     if teacher_flags and not FLAGS.teacher:
         raise zoo.ZooError(f"--{min(teacher_flags)} needs a --teacher")
     size = FLAGS.size or ("student" if FLAGS.teacher else "tiny")
@@ -76,9 +78,8 @@ def main() -> None:
         config = ModelConfig.from_size(size, **(CONFIG | CONFIG_BY_SIZE.get(size, {}) | changes))
     if teacher:
         teacher = dataclasses.replace(teacher, **recipe.given("prefix"))
-        translator = zoo.load(
-            FLAGS.teacher, beam_size=FLAGS.teacher_beam_size, prefix=teacher.prefix, **languages
-        )
+        options = {"beam_size": FLAGS.teacher_beam_size, "prefix": teacher.prefix, **languages}
+        translator = zoo.load(FLAGS.teacher, ensemble=FLAGS.ensemble, **options)
         teacher = dataclasses.replace(teacher, tokenizer=translator.tokenizer)
         sources = training.with_more_sources(
             splits.train, FLAGS.untranslated, FLAGS.splices or 0, settings.seed
@@ -112,7 +113,7 @@ def main() -> None:
     results = recipe.score(text_model, splits, outcome, FLAGS.tokenize)
     if FLAGS.decoder != "autoregressive":
         results.scores.update(training.parallel_diagnostics(text_model, splits.valid))
-    parent = teacher.card if teacher else ""
+    parent = translator.stored.card if teacher else ""
     card = training.model_card(
         text_model.model, splits.credit, results.scores, parent, outcome.metric
     )

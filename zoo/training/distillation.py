@@ -22,6 +22,7 @@ from zoo.data.corpus import Corpus, Pair, PairFile
 from zoo.data.lines import read_lines
 from zoo.inference import TextModel, Translator
 from zoo.inference.engine import RunOptions
+from zoo.inference.pipeline import switch_to_keras
 from zoo.models import ModelConfig, Seq2Seq
 from zoo.models.weights import named_weights, plain_weights
 from zoo.pretrained.stored import StoredModel, text_settings
@@ -84,8 +85,13 @@ def distil(
     for the hash.
     """
     translator = teacher if isinstance(teacher, Translator) else Translator(teacher)
-    # Use a copy, since asking for the Keras model moves a translator off LiteRT.
-    fingerprint = _fingerprint(translator.stored, (original or copy.copy(translator)).model)
+    if original and not translator.is_ensemble:
+        networks = [original.model]
+    else:
+        on_keras = copy.copy(translator)  # The translator itself stays on LiteRT.
+        switch_to_keras(on_keras)
+        networks = on_keras.engine.programs.members
+    fingerprint = "".join(_fingerprint(translator.stored, network) for network in networks)
     return corpus.map_parts(lambda part: _distil_part(translator, fingerprint, part))
 
 

@@ -20,6 +20,7 @@ _WRITTEN = (CONFIG, WEIGHTS, CARD, *TOKENIZERS, CURVE, FLAGFILE)
 _MODEL_FLAGS = (
     "init_from",
     "teacher",
+    "ensemble",
     "backbone",
     "reverse_model",
 )  # Each may name a model folder.
@@ -67,7 +68,7 @@ def read_command_line(
         takes_one = name in known and not isinstance(known[name], flags.MultiFlag)
         if takes_one and name in origins:
             raise ZooError(f"--{name} is given twice in {origin}, but takes one value; keep one")
-        if takes_one or name in CORPUS_FLAGS:
+        if takes_one or name in (*CORPUS_FLAGS, "ensemble"):
             origins[name] = origin
         direct += words
     inherited = _split(included.arguments, known)
