@@ -113,6 +113,21 @@ def test_evaluate(zoo):
     assert scores["bleu"] == pytest.approx(100)
 
 
+def test_evaluate_against_a_baseline_and_clean(zoo):
+    """Both rely on more than the plainest calls of sacreBLEU and py3langid."""
+    Path("ours").write_text("a dog runs fast\n" * 30)
+    Path("theirs").write_text("a cat runs fast\n" * 30)
+    files = ["--hypotheses", "ours", "--reference", "ours", "--baseline", "theirs"]
+    flags = ["--json", "--metric", "ter", "wer", "cer"]
+    english, french = "The dog is running in the garden.", "Le chien court dans le jardin."
+    prelude = (
+        "from zoo.data.language_id import is_foreign; "
+        f"assert is_foreign({french!r}, 'en') and not is_foreign({english!r}, 'en'); "
+    )
+    comparison = json.loads(zoo("evaluate", *files, *flags, prelude=prelude))["comparison"]
+    assert [x["baseline_score"] for x in comparison.values()] == [25, 25, 20]
+
+
 def test_explain(zoo):
     assert (
         zoo(

@@ -38,10 +38,11 @@ def refusal(parser, arguments, capsys):
 
 
 @pytest.mark.parametrize("verb", verbs())
-def test_every_flag_but_ban_and_import_is_refused_the_second_time(verb, capsys):
+def test_every_flag_of_one_value_is_refused_the_second_time(verb, capsys):
+    repeatable = ("help", "ban", "modules", "models", "ensemble", "reference", "metric")
     parser = cli.make_parser()
     for action in verbs()[verb]._actions:
-        if action.option_strings and action.dest not in ("help", "ban", "modules", "models"):
+        if action.option_strings and action.dest not in repeatable:
             value = [] if action.nargs == 0 else [str(next(iter(action.choices or [1])))]
             first, last = action.option_strings[0], action.option_strings[-1]
             line = refusal(parser, [verb, first, *value, last, *value], capsys)
@@ -106,6 +107,7 @@ def redirected(line):
         "translate --model model Hello >> model/config.json",
         "translate --draft model Hello >> model/model.safetensors",
         "translate --rerank model Hello >> model/config.json",
+        "translate --ensemble other --ensemble model Hello >> model/config.json",
         "predict --model model < a >> a",
         "transcribe b a >> a",
         "transcribe - < a >> a",
@@ -119,6 +121,8 @@ def redirected(line):
         "evaluate --source a --reference b --output soft",
         "evaluate --source b --reference a --output hard",
         "evaluate --data b --glossary a --output a",
+        "evaluate --data b --baseline a --output a",
+        "evaluate --source b --reference b --reference a --output a",
         "evaluate --data a,b --output a,b",
         "evaluate --data 'b, a' --output a",
         "evaluate --data a,b,a.txt --output a,b",
