@@ -1,12 +1,12 @@
 """Chooses the loaded model for a pair of languages, and identifies the language of a text."""
 
 import collections
-import functools
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from zoo._core.errors import ZooError
+from zoo.data import language_id
 from zoo.data.language_codes import base_code, english_name
 from zoo.data.tokenizers.languages import starts
 
@@ -113,7 +113,7 @@ def identify(text: str, expected: Collection[str], target: str | None = None) ->
     if not any(map(str.isalpha, text)):
         return Guess(next(iter(expected), "en"), 0.0)
     with _LOADING:
-        identifier = _identifier()
+        identifier = language_id.identifier()
     codes = {_key(code): code for code in expected}
     ranked = identifier.rank(text[:_SAMPLE])
     guesses = [Guess(codes.get(x, x), p) for x, p in ranked if x != _NO_LANGUAGE]
@@ -121,10 +121,3 @@ def identify(text: str, expected: Collection[str], target: str | None = None) ->
     fallback = next((guess for guess in guesses if guess.language in expected), best)
     is_clear = best.probability >= SURE and fallback.probability < _PLAUSIBLE
     return best if is_clear or best.language == target else fallback
-
-
-@functools.cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # Its model takes a second to load.
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
