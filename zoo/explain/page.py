@@ -78,7 +78,8 @@ def _speech(explanation: "Explanation", samples: np.ndarray, words: bool) -> dic
     padded = np.pad(samples, (0, max(400 - len(samples), 0)))  # to fill one spectrogram window
     features, _ = layers.LogMel(norm="fixed")(padded[None])
     imsave(picture, ops.convert_to_numpy(features)[0].T, cmap="Greys", origin="lower", format="png")
-    starts, stretches = [], []
+    starts: list[float] = []
+    stretches: list[float | None] = []
     for part in explanation.parts:
         _, first_tokens = np.unique(part.target.word_of, return_index=True)
         starts += [part.token_starts[i] for i in first_tokens] if words else part.token_starts

@@ -77,7 +77,7 @@ class _Received(Folder):
         folder.files = files
         return folder
 
-    def has(self, name: str) -> bool:
+    def has(self, name: str, required: bool = False) -> bool:
         return name in self.files
 
     def read(self, name: str) -> bytes:

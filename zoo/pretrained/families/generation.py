@@ -50,7 +50,7 @@ def end_id(hf_config: Fields, default: int) -> int:
 def search_options(settings: Fields) -> dict[str, Any]:
     """Returns the options that the `settings` give, other than lengths and tokens. It leaves out a
     value that the option cannot take, such as `early_stopping="never"`."""
-    options = {}
+    options: dict[str, Any] = {}
     for theirs, ours in _OPTIONS.items():
         with contextlib.suppress(ZooError):
             options |= DecodingOptions().override(**{ours: settings.values.get(theirs)}).changed()
