@@ -63,16 +63,24 @@ OTHERS = {
 }
 
 
-def twins(path, int8=False, **fields):
+def twins(path, int8=False, edit=None, **fields):
     model, random = toy_model(**fields), np.random.default_rng(0)
     # Biases start at zero and norms at one, which would hide their loss.
     arrays = {
         name: x.numpy() + random.normal(0, 0.1, x.shape) for name, x in named_weights(model).items()
     }
+    if edit:
+        edit(arrays)
     assign_weights(model, arrays)
     design = Design(**model.architecture() | {"config": model.config})
-    write_network(path / "a", design, lambda name, shape: arrays.pop(name).astype("f"), int8)
-    assert not arrays
+    unread = set(arrays)
+
+    def read(name, shape):
+        unread.discard(name)
+        return arrays[name].astype("float32")
+
+    write_network(path / "a", design, read, int8)
+    assert not unread
     return model, LiteModel(LiteSession(path / "a"), design)
 
 
@@ -151,6 +159,21 @@ def test_int8_takes_less_room_and_stays_close(tmp_path):
             found.append(lite.decoder.logits(lite.encoder(toy_ids(3, 9)), toy_ids(3, 5)))
     assert sizes[1] < 0.35 * sizes[0]
     assert 0 < np.std(found[1] - found[0]) < 0.1 * np.std(found[0])
+
+
+def test_in_int8_a_few_huge_channels_do_not_drown_the_others(tmp_path):
+    def add_outliers(arrays):  # as in GPT-2, whose largest channel is 800 times the median
+        arrays["decoder.final_norm.gamma"][[3, 40]] = 15
+
+    fields = DESIGNS["language model"] | {"hidden_dim": 64, "vocabulary_size": 2000}
+    model, lite = twins(tmp_path, True, add_outliers, **fields | {"norm_first": True})
+    states = np.random.default_rng(0).normal(size=(1, 9, 64)).astype("float32")
+    others = np.std(model.embedding(states, reverse=True))
+    states[..., [3, 40]] = 200
+    errors = lite.embedding(states, reverse=True) - np.asarray(
+        model.embedding(states, reverse=True)
+    )
+    assert 0 < np.std(errors) < 0.02 * others
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="other kernels add in another order")

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from zoo._core.counting import WINDOW
@@ -24,6 +25,7 @@ from zoo.inference.litert.layers import Layers, Read, Weights
 
 _HEADS_AT_ONCE = 2  # Over 30 s of audio, each head's scores take 9 MB.
 _DEPTHWISE_SIZE = 9
+_OUTLIER_GAIN = 6  # times the median
 _FEW_TOKENS = 1024  # A smaller embedding table stays in float32, since int8 would save nothing.
 
 
@@ -86,11 +88,35 @@ def _positions(stack: str, net: Layers) -> dict[str, Value]:
 def _logits(net: Layers) -> dict[str, Value]:
     config, size = net.config, net.config.vocabulary_size
     states = net.graph.input("states", ANY, net.width)
-    table = _table(net, "embedding.table" if config.tie_output else "embedding.output_table", size)
+    name = "embedding.table" if config.tie_output else "embedding.output_table"
+    table = _table(net, name, size)
     if config.scale_output:
         states = net.each("MUL", states, net.width**-0.5)
     bias = net.weights.vector("embedding.bias", (size,)) if config.output_bias else None
-    return {"logits": net.multiply(states, table, bias)}
+    is_outlier = _outlier_channels(net)
+    if table.scales is None or not is_outlier.any():
+        return {"logits": net.multiply(states, table, bias)}
+    # As in LLM.int8() (Dettmers et al. 2022), the few outliers are multiplied in float32. A product
+    # with rows of the identity picks them out, since XNNPACK cannot gather.
+    constant = net.graph.file.constant
+    outliers = net.multiply(states, constant(np.eye(net.width)[is_outlier]))
+    columns = constant(net.weights.read(name, (size, net.width))[:, is_outlier])
+    rounded = net.multiply(net.each("MUL", states, constant(~is_outlier)), table, bias)
+    return {"logits": net.each("ADD", rounded, net.multiply(outliers, columns))}
+
+
+def _outlier_channels(net: Layers) -> np.ndarray:
+    """Marks the channels that the decoder's final norm magnifies far more than most. A state is
+    rounded to int8 with one scale, so beside these the other channels would round to nothing.
+
+    Only language models are checked: T5 has such gains too, but loses too little to repay the time.
+    """
+    config = net.config
+    if not (config.is_language_model and config.norm_first):
+        return np.zeros(net.width, bool)
+    name = "gamma" if config.norm == "layer" else "scale"
+    gains = np.abs(net.weights.read(f"decoder.final_norm.{name}", (net.width,)))
+    return gains > _OUTLIER_GAIN * np.median(gains)
 
 
 def _head(name: str, size: int, net: Layers) -> dict[str, Value]:
