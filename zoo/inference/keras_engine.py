@@ -25,6 +25,9 @@ class KerasEngine(Engine):
         self._rows_run = 0
         self._compiled = functools.lru_cache(maxsize=16)(self._compile)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.programs,)
+
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
         return self.programs.options(defaults, changes)
 

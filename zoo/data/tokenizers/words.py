@@ -43,6 +43,13 @@ class WordTokenizer(BaseTokenizer):
     def __init__(self) -> None:
         self.pieces = functools.lru_cache(maxsize=2**16)(lambda x: self.split(x) or [self.unknown])
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"pieces": None}  # Its cache does not pickle.
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        WordTokenizer.__init__(self)
+
     def split(self, word: str) -> list[Piece]:
         raise NotImplementedError
 

@@ -45,7 +45,7 @@ class BakedEngine(Engine):
 
     def __init__(self, path: Path, config: BakedConfig, baked: DecodingOptions) -> None:
         self.config = config
-        self._baked = baked
+        self._path, self._baked = path.resolve(), baked
         with silenced():
             from ai_edge_litert.interpreter import Interpreter  # slow to import
 
@@ -53,6 +53,9 @@ class BakedEngine(Engine):
             interpreter.allocate_tensors()
             self._search = interpreter.get_signature_runner()
         self._lock = threading.Lock()  # An interpreter holds the tensors of one call.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._path, self.config, self._baked)
 
     @property
     def programs(self) -> Any:

@@ -49,6 +49,12 @@ class TextPrograms(SequencePrograms):
             _check_reranker(stored, reranker)
         self.models += [x.model for x in (drafter, reranker) if isinstance(x, TextModel)]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_grammar": None, "watcher": None}  # Closures do not pickle.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _grammar=_grammar(state["stored"]))
+
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
         options = super().options(defaults, changes)
         if self._drafter:
