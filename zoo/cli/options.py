@@ -65,7 +65,7 @@ _GROUPS: dict[str, dict[str, tuple[type, str]]] = {
     "detection": {"threshold": (float, "report only objects with at least this score")},
     "voice": {"no_vad": (bool, "turn voice activity detection off, and decode all the audio")},
     "running": {
-        "engine": (str, "run on auto (fastest in float32), litert (int8 by default), xla or graph"),
+        "engine": (str, "run on auto (the fastest), litert, xla or graph"),
         "precision": (str, "use float32 weights (the default), or int8, which runs on LiteRT"),
         "batch_size": (int, "decode this many inputs at once"),
     },

@@ -30,7 +30,7 @@ def write_baked(folder: Path, loaded: Pipeline, precision: str) -> None:
             "that has an encoder"
         )
     if precision != "int8":
-        raise ZooError("with blocks or a score of your own, LiteRT takes only int8")
+        raise ZooError("with blocks or a score of your own, LiteRT needs --precision int8")
     check_tensorflow()
     search = Search(loaded.stored.decoding, prefixed=True, banning=True)
     converted = _convert(loaded.engine.programs.build(search))
