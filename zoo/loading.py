@@ -1,11 +1,10 @@
 """`zoo.load`. It chooses between LiteRT and Keras, and imports Keras only if that is needed."""
 
 import dataclasses
-import functools
 import logging
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +46,7 @@ def load(
         draft: `"source"`, or a cheaper model, for speculative decoding. The output stays the same
             as `model`'s greedy output.
         rerank: an autoregressive model that picks among a non-autoregressive `model`'s lengths.
-        precision: `"float32"` or `"int8"`. Only LiteRT runs int8, the default of `engine="litert"`.
+        precision: `"float32"`, the default, or `"int8"`, which only LiteRT runs.
         **options: the pipeline's options, which become the defaults of its calls. For a text model,
             `task` names a task of the `text_to_text` recipe.
     """
@@ -130,15 +129,15 @@ class Loader:
 
     def _load(self, will_use_weights: bool) -> Any:
         if self.engine == "litert" or self.precision == "int8":
-            return self._pipeline(self._for_litert(self.precision or "int8"))
+            return self._pipeline(self._for_litert(self.precision or "float32"))
         if any(map(_is_export, self.folders.values())):
             return self._pipeline(self._for_litert("float32"))
         if self.engine == "auto" and (models := self._for_auto()):
-            originals = functools.cache(self._for_keras)
+            original = _Original(self.folders, self._for_keras, self._pipeline)
             if will_use_weights and not all(map(_is_permanent, self.folders.values())):
-                originals()  # Load now, since a folder may change or vanish before they are used.
+                original.read()  # Now, since a folder may change or vanish before it is used.
             loaded = self._pipeline(models)
-            loaded.original = lambda: self._pipeline(originals())
+            loaded.original = original
             return loaded
         return self._pipeline(self._for_keras())
 
@@ -213,6 +212,35 @@ class Loader:
         if len(self.names) > 1:
             raise ZooError("LiteRT runs a model with custom blocks only alone; use --engine graph")
         return Folder(cache.kept((folder.fingerprint, precision, baked), make, size=0))
+
+
+class _Original:
+    """Gives the Keras pipeline for which a converted one stands in. A pickle leaves the Keras
+    models out, so that a worker does not import Keras unless it needs them."""
+
+    def __init__(
+        self,
+        folders: dict[str, Folder],
+        read_models: Callable[[], Models],
+        make_pipeline: Callable[[Models], Any],
+    ) -> None:
+        self._versions = {folder: folder.fingerprint for folder in folders.values()}
+        self._read_models, self._make_pipeline = read_models, make_pipeline
+        self._models: Models | None = None
+
+    def __call__(self) -> Any:
+        return self._make_pipeline(self.read())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_models": None}
+
+    def read(self) -> Models:
+        if self._models is None:
+            for folder, version in self._versions.items():
+                if not folder.path.is_dir() or folder.fingerprint != version:
+                    raise ZooError(f"{folder.path} has changed since it was loaded; load it again")
+            self._models = self._read_models()
+        return self._models
 
 
 def _is_export(folder: Folder) -> bool:

@@ -1,6 +1,5 @@
-"""Converting, the cache, exports, and when `auto` stands a converted model in for Keras's."""
+"""Converting, exports, and when `auto` stands a converted model in for Keras's."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -15,8 +14,8 @@ import sacrebleu
 
 import zoo
 from tests.custom import AdaptedBlock
-from tests.support import FORMATS, ROOT, SOUND, lines, python, shared, toy_model
-from zoo._core import backend, cache
+from tests.support import FORMATS, ROOT, lines, shared, toy_model
+from zoo._core import backend
 from zoo.data import read_clips
 from zoo.explain import Explainer
 from zoo.export import export_litert
@@ -26,21 +25,11 @@ from zoo.pretrained.catalogue import BUNDLED
 from zoo.training import evaluate_speech
 
 SENTENCES = ["A dog runs.", "", "Two men are playing <b>football</b> in the park."]
-WITHOUT_KERAS = (
-    "import sys, zoo.cli; zoo.cli.main(sys.argv[1:]); "
-    "assert not {'keras', 'tensorflow', 'jax'} & sys.modules.keys()"
-)
-
-
-@pytest.fixture
-def fresh_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / 'a "cache" #1'))
-    return cache.root()
 
 
 @pytest.fixture(scope="module")
 def lite():
-    return zoo.load("multi30k-en-de", engine="litert")
+    return zoo.load("multi30k-en-de", precision="int8")
 
 
 def test_int8_beam_search_is_within_half_a_bleu_of_float32(lite, translator):
@@ -48,6 +37,11 @@ def test_int8_beam_search_is_within_half_a_bleu_of_float32(lite, translator):
     int8, float32 = (sacrebleu.corpus_bleu(x(sources), [references]) for x in (lite, translator))
     assert int8.score > float32.score - 0.5
     assert lite.score(sources[:1], references[:1]) != translator.score(sources[:1], references[:1])
+
+
+def test_an_engine_never_changes_the_precision(translator):
+    pair = (["A dog runs."], ["Ein Hund rennt."])
+    assert zoo.load("multi30k-en-de", engine="litert").score(*pair) == translator.score(*pair)
 
 
 def test_int8_speech_is_within_half_a_point_of_float32():
@@ -68,47 +62,6 @@ def test_whisper_gives_the_words_and_times_that_it_gives_on_keras():
         assert model.engine.has_keras_model == (engine == "graph")
     assert [x[:3] for x in found[0]] == [x[:3] for x in found[1]] != []
     assert np.allclose(*([x[3] for x in words] for words in found), atol=0.002)
-
-
-def test_two_first_runs_convert_once_and_import_no_keras(fresh_cache):
-    def run(beams):
-        flags = ["--model", "multi30k-en-de", "--beam_size", beams]
-        return python("-c", WITHOUT_KERAS, "translate", *flags, stdin="A dog runs.")
-
-    with ThreadPoolExecutor(2) as pool:
-        for result in pool.map(run, (1, 2)):
-            assert (result.stdout, result.stderr) == ("Ein Hund rennt.\n", "")
-    assert len(list(fresh_cache.glob("*/model.tflite"))) == 1
-    assert len(list(fresh_cache.glob("*/packed"))) == 1
-
-
-def test_no_option_converts_again(fresh_cache):
-    checkpoint = ROOT / "tests/families/checkpoints/whisper"
-    for options in ({"max_length": 3}, {"language": "de", "beam_size": 2}, {"prompt": "a"}):
-        zoo.load(checkpoint, engine="litert", no_vad=True, **{"max_length": 4} | options)(SOUND)
-    assert len(list(fresh_cache.glob("*/model.tflite"))) == 1
-
-
-def test_the_cache_drops_what_was_used_longest_ago(fresh_cache, monkeypatch):
-    monkeypatch.setenv("ZOO_CACHE_GB", "3.5e-6")
-    (fresh_cache / ".staging-killed").mkdir(parents=True)
-    for age, key in enumerate("abacd"):
-        folder = cache.kept(key, lambda x: (x / "file").write_bytes(bytes(1000)), 1000)
-        os.utime(folder, (age, age))
-    assert len(list(fresh_cache.iterdir())) == 3
-    assert [key for key in "abcd" if cache.find(key)] == ["a", "c", "d"]
-    assert zoo.load("multi30k-en-de").engine.has_keras_model  # Converted, it would not fit.
-    monkeypatch.setenv("ZOO_CACHE_GB", "lots")
-    with pytest.raises(zoo.ZooError, match="ZOO_CACHE_GB must be a number"):
-        zoo.load("multi30k-en-de")
-
-
-def test_a_cache_that_cannot_be_written_leaves_keras(tmp_path, monkeypatch, caplog):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
-    assert zoo.load("multi30k-en-de").engine.has_keras_model
-    assert "LiteRT is faster, but needs to write" in caplog.text
-    assert zoo.load(FORMATS / "version-3/litert")("a dog")
 
 
 def test_changes_to_the_keras_model_count_even_once_its_folder_has_gone(tmp_path):
@@ -195,7 +148,7 @@ def test_a_users_block_goes_through_tensorflows_converter(tmp_path):
     model = toy_model(blocks={"encoder_block": AdaptedBlock}, vocabulary_size=tokenizer.size)
     (original := Translator(TextModel(model, tokenizer), max_length=4)).save(tmp_path)
     assert zoo.load(tmp_path).engine.has_keras_model
-    assert zoo.load(tmp_path, engine="litert")("a dog") == original("a dog") != ""
+    assert zoo.load(tmp_path, precision="int8")("a dog") == original("a dog") != ""
 
 
 @pytest.mark.slow

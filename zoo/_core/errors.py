@@ -4,8 +4,12 @@ import contextlib
 import logging
 import os
 import sys
+import threading
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
+
+_IS_OUR_PROGRAM = ContextVar("is_our_program", default=False)  # in the thread of `reported`
 
 
 class ZooError(ValueError):
@@ -34,7 +38,13 @@ class _CurrentStderr(logging.Handler):
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    """Drops what C++ code writes to standard error, which no Python setting reaches."""
+    """Drops what C++ code writes to standard error, which no Python setting reaches.
+
+    All threads share that descriptor, so in a user's program with other threads this does nothing.
+    """
+    if threading.active_count() > 1 and not _IS_OUR_PROGRAM.get():
+        yield
+        return
     sys.stderr.flush()
     saved = os.dup(2)
     try:
@@ -56,6 +66,7 @@ def reported() -> Iterator[None]:
     logger.handlers = [_CurrentStderr()]
     logger.propagate = False
     logger.setLevel(logging.INFO)
+    token = _IS_OUR_PROGRAM.set(True)
     try:
         yield
         sys.stdout.flush()
@@ -70,3 +81,5 @@ def reported() -> Iterator[None]:
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else first_line(error)
         sys.exit(f"error: {cause}")
+    finally:
+        _IS_OUR_PROGRAM.reset(token)

@@ -1,8 +1,9 @@
 """Cache paths, folder locks, and atomic writes that a crash cannot leave half done."""
 
 import contextlib
-import hashlib
+import errno
 import os
+import shutil
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ from pathlib import Path
 from zoo._core.errors import ZooError
 
 _LOCK_FILE = ".lock"
+_NEW_FOLDER = "new"
 
 
 @contextlib.contextmanager
@@ -25,8 +27,9 @@ def staging(folder: Path) -> Iterator[Path]:
 def new_folder(folder: Path, shared: bool = False) -> Iterator[Path]:
     """Yields a scratch folder that becomes `folder` atomically when the block ends. If `shared`, it
     is no error that another process has made `folder` first."""
-    with staging(folder.parent) as scratch:
-        new = scratch / "new"
+    _clear_abandoned(folder.parent)
+    with staging(folder.parent) as scratch, locked(scratch):
+        new = scratch / _NEW_FOLDER
         new.mkdir()
         yield new
         flush_folder(new)
@@ -35,6 +38,23 @@ def new_folder(folder: Path, shared: bool = False) -> Iterator[Path]:
         except OSError:
             if not (shared and folder.is_dir()):
                 raise
+
+
+def _clear_abandoned(parent: Path) -> None:
+    """Deletes what a killed `new_folder` left in `parent`. One that is running holds its lock."""
+    for new in parent.glob(f".staging-*/{_NEW_FOLDER}/"):
+        with contextlib.suppress(ZooError), locked(new.parent, wait=False) as is_held:
+            if is_held:
+                shutil.rmtree(new.parent, ignore_errors=True)
+
+
+def check_room(folder: Path, size: int) -> None:
+    """Raises `OSError` unless `folder` can take a file of `size` bytes."""
+    if shutil.disk_usage(folder).free < size:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+    if hasattr(os, "posix_fallocate"):  # Only a trial finds a quota, or a limit on a file's size.
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            os.posix_fallocate(trial.fileno(), 0, size)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -97,10 +117,11 @@ def flush_folder(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def locked(folder: Path, wait: bool = True) -> Iterator[None]:
+def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
     """Locks a folder against our other processes. Unless `wait`, a busy folder is a `ZooError`.
 
     The lock ends with its process. A killed process leaves an empty lock file, which blocks nobody.
+    Yields whether the lock is held, since some network file systems have no locks.
     """
     import filelock  # slow to import
 
@@ -112,9 +133,9 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
     except filelock.Timeout:
         raise ZooError(f"another run is writing to {folder}; wait, or name another") from None
     except OSError:
-        pass  # Some network file systems have no locks.
+        pass
     try:
-        yield
+        yield lock.is_locked
     finally:
         # The file goes while it is still locked: filelock then sends each waiter to a new file.
         # Windows refuses to delete an open file, and there filelock deletes it on release.
@@ -124,14 +145,14 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
 
 
 def cache_folder() -> Path:
-    """Returns the folder for downloads, and for distilled, tokenised or converted data."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seq2seq-zoo"
-
-
-def cache_entry(kind: str, *settings: object) -> Path:
-    """Returns a cache path that is keyed by `settings` and by this package's source files."""
-    key = repr([settings, fingerprint(Path(__file__).parents[1].rglob("*.py"))])
-    return cache_folder() / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
+    """Returns the folder for downloads, and for distilled, tokenised or converted data. Only its
+    owner may enter it, since it has copies of models and corpora that may be private."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seq2seq-zoo"
+    with contextlib.suppress(OSError):  # Whoever goes on to write there reports the failure.
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if folder.stat().st_mode & 0o077:  # Earlier releases left it open.
+            folder.chmod(0o700)
+    return folder
 
 
 def fingerprint(paths: Iterable[Path]) -> str:

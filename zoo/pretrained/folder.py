@@ -1,5 +1,7 @@
 """A model's files, whether they are on disk or still on the Hub."""
 
+import hashlib
+import os
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,6 +20,34 @@ _WEIGHT_FILES = (
 )
 Arrays: TypeAlias = dict[str, Any]  # Each value is a NumPy array or a `LazyArray`.
 
+# All that loading a model may read. Users also keep outputs and scores in a model's folder.
+MODEL_FILES = (
+    "README.md",
+    "*.model",
+    "*.safetensors",
+    "*.spm",
+    "*.tflite",
+    "*.index.json",
+    "pytorch_model*.bin",
+    "config.json",
+    "generation_config.json",
+    "litert.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "merges.txt",
+    "pieces.json",
+    "special_tokens_map.json",
+    "target_vocab.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+    "wordpieces.json",
+    "words.json",
+)
+_SMALL_BYTES = 2**24
+
 
 class Folder(NamedTuple):
     """A model's folder. With a Hub `repository`, each file is downloaded on first use, so refusing
@@ -28,8 +58,11 @@ class Folder(NamedTuple):
 
     @property
     def fingerprint(self) -> str:
-        """A key that changes with the model. The Hub's cache has a folder for each revision."""
-        return str(self.path) if self.repository else fingerprint(self.path.iterdir())
+        """A key that changes with the model, and not with other files in its folder."""
+        if self.repository:
+            return str(self.path)  # The Hub's cache has a folder for each revision.
+        paths = sorted(x for pattern in MODEL_FILES for x in self.path.glob(pattern))
+        return repr([(path.name, _version(path)) for path in paths if path.is_file()])
 
     def has(self, name: str, required: bool = False) -> bool:
         """Whether the model has this file. If the Hub cannot be asked, a cache that holds the
@@ -69,3 +102,10 @@ class Folder(NamedTuple):
     def _stored_weights(self) -> list[str]:
         """Returns the weight files that are on disk already, so no second copy is downloaded."""
         return [name for name in _WEIGHT_FILES if (self.path / name).is_file()]
+
+
+def _version(path: Path) -> str:
+    """Identifies a large file by its time, and a small one by content, which a reinstall keeps."""
+    if path.stat().st_size <= _SMALL_BYTES and os.access(path, os.R_OK):
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    return fingerprint([path])

@@ -40,6 +40,9 @@ class LiteModel:
             self.decoder = DECODERS[config.decoder](session, config)
             self._positions = Positions(session, config, "encoder", causal=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._session, self.design)
+
     def with_config(self, **changes: Any) -> Self:
         """Returns a model with the same graphs, so `changes` must not alter any weight's shape."""
         config = dataclasses.replace(self.config, **changes)
@@ -100,6 +103,9 @@ class LiteEngine(Engine):
     def __init__(self, programs: Programs) -> None:
         self.programs = programs
         self._lock = threading.Lock()  # A model holds the tensors of one call.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.programs,)
 
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
         return self.programs.options(defaults, changes)
