@@ -73,7 +73,7 @@ def shapes_can_change(rows: Tensor) -> bool:
 
 
 def true_indices(mask: Tensor) -> Tensor:
-    """Returns the indices at which a vector is true. Call it only if `shapes_can_change`."""
+    """Returns where a vector is true, in any order. Call it only if `shapes_can_change`."""
     return tf.cast(tf.where(mask)[:, 0], "int32")
 
 

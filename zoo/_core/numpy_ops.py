@@ -84,7 +84,11 @@ def gather_rows(values: Array, indices: Array, axis: int = 1) -> Array:
 
 
 def true_indices(mask: Array) -> Array:
-    return np.flatnonzero(mask).astype("int32")
+    """Returns them in an order that moves few rows of a KV cache: the last ones fill the gaps."""
+    found = np.flatnonzero(mask)
+    indices = np.arange(len(found), dtype="int32")
+    indices[~mask[: len(found)]] = found[found >= len(found)]
+    return indices
 
 
 def smaller(size: Any, limit: int) -> Any:

@@ -22,6 +22,7 @@ class KVCache:
     ) -> None:
         self._filled = 0
         self._grouped = grouped
+        self._common = np.zeros((rows, rows), int)  # how many first slots two rows have in common
         self._set_array(aligned((parts, rows, heads, _GROWTH, head_dim)))
 
     @property
@@ -42,19 +43,33 @@ class KVCache:
         else:
             self._array[:, np.arange(rows)[:, None], :, slots] = new.transpose(1, 3, 0, 2, 4)
         self._filled = end
+        np.minimum(self._common, slots.min(), out=self._common)
+        np.fill_diagonal(self._common, end)
 
     def reorder(self, rows: np.ndarray) -> Self:
         """Reorders the KV cache in place, so that row `i` holds what row `rows[i]` held. Beam
         search passes each beam's parent, and the decoding loop passes the unfinished rows."""
-        before = self._array[:, :, :, : self._filled]
-        if len(rows) == self.shape[0]:
-            moved = np.flatnonzero(rows != np.arange(len(rows)))
-        else:
-            moved = np.arange(len(rows))
+        if len(rows) > self.shape[0]:
+            before = self._array
             self._set_array(aligned((len(before), len(rows), *self.shape[1:])))
-        for old, new in zip(before, self._array, strict=True):  # One part fits the CPU's cache.
-            new[moved, :, : self._filled] = old[rows[moved]]
+            np.take(before, rows, axis=1, out=self._array, mode="clip")  # "raise" makes a copy.
+        else:
+            self._copy_rows(rows)
+            if len(rows) < self.shape[0]:
+                self._set_array(self._array[:, : len(rows)])
+        self._common = self._common[np.ix_(rows, rows)]
         return self
+
+    def _copy_rows(self, rows: np.ndarray) -> None:
+        """Copies only the slots in which two rows differ. Beams mostly share a long start."""
+        starts = self._common[rows, np.arange(len(rows))]
+        copies = [
+            (row, start, self._array[:, rows[row], :, start : self._filled].copy())
+            for row, start in enumerate(starts.tolist())
+            if rows[row] != row
+        ]
+        for row, start, values in copies:
+            self._array[:, row, :, start : self._filled] = values
 
     # `decoding/beam.py` calls `backend.take_rows(cache, rows)`, which on NumPy is `cache[rows]`.
     __getitem__ = reorder
