@@ -1,13 +1,13 @@
 """The `Engine` interface, which compiles a model's programs and runs them on batches of rows."""
 
 import math
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from zoo._core.cores import MOST_THREADS, usable_cores
 from zoo._core.progress import progress_bar
 from zoo._core.validation import bounded, check_fields, one_of
 from zoo.data.batches import pad
@@ -15,12 +15,11 @@ from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Input, Program, ProgramKey, Row
 
 _USUAL_PATHS = 5  # The KV cache grows with the beam, so wider beams get smaller batches.
-_MOST_THREADS = 8  # A step's ops are small, so more threads would only wait for one another.
+
+Batch = tuple[list[int], Row]  # the indices of some rows, and their padded inputs
 
 
-def batches(
-    program: Program, rows: Sequence[Row], size: int, few_shapes: bool
-) -> Iterator[tuple[list[int], Row]]:
+def batches(program: Program, rows: Sequence[Row], size: int, few_shapes: bool) -> Iterator[Batch]:
     """Yields the row indices and the padded batch of rows of similar length, longest first.
 
     With `few_shapes`, batch sizes and widths go by powers of two, since XLA compiles each shape.
@@ -127,17 +126,25 @@ class Engine:
         engine_name = self.choose_engine(options, len(rows))
         by_row = {}
         program = self.compile(key, engine_name)
+        few_shapes = engine_name == "xla"
+
+        def run_batch(batch: Batch) -> None:
+            indices, inputs = batch
+            results = program.function(inputs)
+            for place, i in enumerate(indices):
+                by_row[i] = {field: values[place] for field, values in results.items()}
+            bar.advance(task, len(indices))
+
         with progress_bar(options.progress) as bar:
             task = bar.add_task("Decoding", total=len(rows))
-            for indices, batch in batches(program, rows, options.batch_size, engine_name == "xla"):
-                results = program.function(batch)
-                for place, i in enumerate(indices):
-                    by_row[i] = {field: values[place] for field, values in results.items()}
-                bar.advance(task, len(indices))
+            self._for_each(run_batch, batches(program, rows, options.batch_size, few_shapes))
         return [by_row[i] for i in range(len(rows))]
+
+    def _for_each(self, work: Callable[[Batch], None], batches: Iterable[Batch]) -> None:
+        """Calls `work` on each batch. A subclass may do several at once."""
+        for batch in batches:
+            work(batch)
 
 
 def cpu_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return (asked.isdecimal() and int(asked)) or min(cores or 1, _MOST_THREADS)
+    return min(usable_cores(), MOST_THREADS)

@@ -14,8 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from zoo._core.errors import silenced
-
 _ALIGNMENT = 64
 _ELEMENT_TYPES = {"f": 1, "i": 2}  # LiteRT's codes for float32 and int32, by NumPy's `dtype.kind`
 _CPU, _INTEGER, _SILENT = 1, 2, 4  # LiteRT's codes for an accelerator, a type and a log level
@@ -73,32 +71,44 @@ def empty_buffers(count: int, shape: Sequence[int]) -> list[Buffer]:
     return [Buffer(part[:size].reshape(shape)) for part in whole]
 
 
+class MappedModel:
+    """A LiteRT file, mapped into memory. Raises `RuntimeError` if LiteRT cannot read it.
+
+    Attributes:
+        graphs: each graph's number, and the names of its inputs and of its outputs.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.handle = _get("CreateModelFromFile", _environment(), os.fsencode(path))
+        # Nothing is destroyed at exit, when a thread may still be running it.
+        weakref.finalize(self, _library().LiteRtDestroyModel, self.handle).atexit = False
+        self.graphs: dict[str, tuple[c_size_t, list[str], list[str]]] = {}
+        for number in map(c_size_t, range(_get("GetNumModelSignatures", self.handle).value or 0)):
+            graph = _get("GetModelSignature", self.handle, number)
+            inputs, outputs = _names(graph, "Input"), _names(graph, "Output")
+            self.graphs[_text("GetSignatureKey", graph)] = (number, inputs, outputs)
+
+
 class CompiledModel:
-    """A LiteRT file, compiled for the CPU. Raises `RuntimeError` if LiteRT cannot run it.
+    """A model compiled for the CPU, for one call at a time. Raises `RuntimeError` if that fails.
 
     Args:
         packed: XNNPACK's cache of repacked weights, which is written if it does not exist.
     """
 
-    def __init__(self, path: Path, threads: int, packed: Path | None = None) -> None:
+    def __init__(self, model: MappedModel, threads: int, packed: Path | None = None) -> None:
+        self.threads, self.process, self._graphs = threads, os.getpid(), model.graphs
         settings = f"num_threads = {threads}\n"
         if packed:
             settings += f'weight_cache_file_path = "{packed.as_posix()}"\n'
         payload = ctypes.create_string_buffer(os.fsencode(settings))
-        with silenced():  # Some parts of LiteRT ignore the log level.
-            model = _get("CreateModelFromFile", _environment(), os.fsencode(path))
-            options = _get("CreateOptions")
-            _call("SetOptionsHardwareAccelerators", options, _CPU)
-            cpu_options = _get("CreateOpaqueOptions", b"cpu_options", payload, _keep)
-            _call("AddOpaqueOptions", options, cpu_options)
-            self._handle = _get("CreateCompiledModel", _environment(), model, options)
-        # The model is not destroyed at exit, when a thread may still be running it.
-        weakref.finalize(self, _destroy, self._handle, options, model, payload).atexit = False
-        self._graphs: dict[str, tuple[c_size_t, list[str], list[str]]] = {}
-        for number in map(c_size_t, range(_get("GetNumModelSignatures", model).value or 0)):
-            graph = _get("GetModelSignature", model, number)
-            inputs, outputs = _names(graph, "Input"), _names(graph, "Output")
-            self._graphs[_text("GetSignatureKey", graph)] = (number, inputs, outputs)
+        options = _get("CreateOptions")
+        _call("SetOptionsHardwareAccelerators", options, _CPU)
+        cpu_options = _get("CreateOpaqueOptions", b"cpu_options", payload, _keep)
+        _call("AddOpaqueOptions", options, cpu_options)
+        self._handle = _get("CreateCompiledModel", _environment(), model.handle, options)
+        parts = (self.process, self._handle, options, model, payload)
+        weakref.finalize(self, _destroy, *parts).atexit = False
 
     def run(self, graph: str, inputs: dict[str, Buffer], outputs: dict[str, Buffer]) -> None:
         """Runs the named graph, which resizes itself to its inputs, and fills `outputs`."""
@@ -156,7 +166,7 @@ def _keep(payload: int) -> None:
     """A destructor that does nothing, since Python owns the payload."""
 
 
-def _destroy(compiled: c_void_p, options: c_void_p, model: c_void_p, payload: Any) -> None:
-    _library().LiteRtDestroyCompiledModel(compiled)
-    _library().LiteRtDestroyOptions(options)
-    _library().LiteRtDestroyModel(model)
+def _destroy(process: int, compiled: c_void_p, options: c_void_p, *kept_alive: Any) -> None:
+    if process == os.getpid():  # After a fork it would wait for threads that the child lacks.
+        _library().LiteRtDestroyCompiledModel(compiled)
+        _library().LiteRtDestroyOptions(options)

@@ -1,5 +1,6 @@
 """The decoders of a converted model: each is a `DecodingMethod` that calls LiteRT's graphs."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -99,6 +100,13 @@ def dense(session: LiteSession, graph: str, size: int) -> Callable[[Array], Arra
     )
 
 
+class _BatchState(threading.local):
+    """What a decoder holds for the batch that this thread is running."""
+
+    projection: CrossAttentionCache | None = None
+    attention: list[Array] | None = None
+
+
 class _LiteDecoder(DecodingMethod):
     def __init__(self, session: LiteSession, config: ModelConfig) -> None:
         self.config, self._session = config, session
@@ -106,30 +114,30 @@ class _LiteDecoder(DecodingMethod):
         self._positions = Positions(session, config, "decoder", self.causal)
         self._head_dim = config.head_dim or config.hidden_dim // config.num_heads
         self._parts = 2 * config.num_decoder_layers  # keys and values
-        self._projection: CrossAttentionCache | None = None
-        self._attention: list[Array] | None = None
+        self._batch = _BatchState()
 
     def project(self, memory: Memory) -> CrossAttentionCache:
         """Returns the cross-attention KV cache, which is kept for further passes over `memory`."""
-        if not (self._projection and self._projection.states is memory.states):
-            self._projection = None  # This frees the old cache before the new one is allocated.
+        batch = self._batch
+        if not (batch.projection and batch.projection.states is memory.states):
+            batch.projection = None  # This frees the old cache before the new one is allocated.
             rows, length = memory.mask.shape
             shape = (rows, self.config.num_heads, length, self._head_dim)
             outputs = {f"memory_{i}": x for i, x in enumerate(empty_buffers(self._parts, shape))}
             self._session.run("project", {"states": memory.states}, outputs)
-            self._projection = CrossAttentionCache(memory.states, outputs)
-        return self._projection
+            batch.projection = CrossAttentionCache(memory.states, outputs)
+        return batch.projection
 
     def forget(self) -> None:
-        self._projection = None
+        self._batch.projection = None
 
     def cross_attention(self, run: Callable[[], Any]) -> list[Array]:
         weights: list[Array] = []
-        self._attention = weights
+        self._batch.attention = weights
         try:
             run()
         finally:
-            self._attention = None
+            self._batch.attention = None
         return weights
 
     def _decode(
@@ -146,12 +154,12 @@ class _LiteDecoder(DecodingMethod):
         memory_bias = mask_bias(memory.mask[rows, None])
         inputs |= {"states": given, "folded": folded, "memory_bias": memory_bias}
         inputs |= self.project(memory).inputs(rows)
-        if self._attention is not None:
+        if self._batch.attention is not None:
             shape = (len(rows), self.config.num_heads, folded.array.shape[1], memory.mask.shape[1])
             for layer in range(self.config.num_decoder_layers):
                 outputs[f"weights_{layer}"] = Buffer.empty(*shape)
-                self._attention.append(outputs[f"weights_{layer}"].array)
-        graph = "attend" if self._attention else "decode"
+                self._batch.attention.append(outputs[f"weights_{layer}"].array)
+        graph = "attend" if self._batch.attention else "decode"
         self._session.run(graph, inputs, outputs | {"decoded": decoded})
         return decoded.array
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,8 @@ from zoo.config import Design
 from zoo.decoding.methods.base import Memory
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Program, ProgramKey, Row
-from zoo.inference.engine import Engine, Programs, RunOptions
+from zoo.inference.engine import Batch, Engine, Programs, RunOptions
+from zoo.inference.litert import workers
 from zoo.inference.litert.decoders import DECODERS, Embedding, LiteLanguageModel, Positions, dense
 from zoo.inference.litert.session import LiteSession
 
@@ -33,6 +34,7 @@ class LiteModel:
         self.embedding = self._source_embedding = Embedding(session, config)
         if config.source_vocabulary_size:
             self._source_embedding = Embedding(session, config, "embed_source")
+        self.concurrency = session.concurrency
         self.ctc_head = dense(session, "ctc_head", config.vocabulary_size)
         if config.is_language_model:
             self.decoder: Any = LiteLanguageModel(session, config, self.embedding)
@@ -100,9 +102,12 @@ class LiteModel:
 
 
 class LiteEngine(Engine):
+    """Runs a batch on each core. The batches, and so the results, are the same on any number."""
+
     def __init__(self, programs: Programs) -> None:
         self.programs = programs
-        self._lock = threading.Lock()  # A model holds the tensors of one call.
+        self.concurrency = min(model.concurrency for model in programs.models)
+        self._turns = threading.Semaphore(self.concurrency)  # however many threads call
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.programs,)
@@ -119,7 +124,7 @@ class LiteEngine(Engine):
         program = self.programs.build(name)
 
         def run(batch: Row) -> Row:
-            with self._lock, on_numpy():
+            with self._turns, on_numpy():
                 try:
                     return program.function(batch)
                 finally:
@@ -131,3 +136,6 @@ class LiteEngine(Engine):
     def run(self, name: ProgramKey, rows: Sequence[Row], options: RunOptions) -> list[Row]:
         size = min(options.batch_size, self.programs.models[0].max_batch_size)
         return super().run(name, rows, dataclasses.replace(options, batch_size=size))
+
+    def _for_each(self, work: Callable[[Batch], None], batches: Iterable[Batch]) -> None:
+        workers.for_each(work, list(batches), self.concurrency)

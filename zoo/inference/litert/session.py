@@ -1,6 +1,8 @@
 """Runs the graphs of one LiteRT file."""
 
 import contextlib
+import os
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -8,17 +10,23 @@ from typing import Any, NoReturn
 import numpy as np
 
 from zoo._core import cache
-from zoo._core.errors import ZooError
+from zoo._core.cores import usable_cores
+from zoo._core.errors import ZooError, silenced
 from zoo._core.files import check_room, fingerprint
-from zoo.inference.engine import cpu_threads
-from zoo.inference.litert.c_api import Buffer, CompiledModel, library_path
+from zoo.inference.litert import workers
+from zoo.inference.litert.c_api import Buffer, CompiledModel, MappedModel, library_path
 
 
 class LiteSession:
-    """A loaded LiteRT file. It is not thread-safe. A pickle of it holds only the file's name.
+    """A loaded LiteRT file. A pickle of it holds only the file's name.
+
+    Threads may call it at once. Each call borrows a compiled model, and those share the weights.
 
     Args:
         version: the file's fingerprint, if it must not have changed since an earlier session.
+
+    Attributes:
+        concurrency: how many calls it is worth running at once.
     """
 
     def __init__(self, path: Path, version: str | None = None) -> None:
@@ -28,7 +36,15 @@ class LiteSession:
         self.size = path.stat().st_size
         processor = np.show_config("dicts")["SIMD Extensions"]
         self._packed_key = (self._version, cache.summary(library_path()), processor)
-        self._model = CompiledModel(path, cpu_threads(), self._pack())
+        with silenced():  # LiteRT's first notice, and its errors, ignore the log level.
+            self._mapped = MappedModel(path)
+            self._packed = self._pack()
+            first = CompiledModel(self._mapped, workers.threads_for_a_batch(), self._packed)
+        # Without the packed file, each compiled model would hold its own copy of the weights.
+        self._fixed_threads = None if self._packed else first.threads
+        self.concurrency = min(usable_cores(), workers.MOST_WORKERS) if self._packed else 1
+        self._idle = {first: threading.get_ident()}  # with their last users, oldest first
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._path, self._version)
@@ -36,7 +52,10 @@ class LiteSession:
     def run(self, graph: str, inputs: Mapping[str, Any], outputs: dict[str, Buffer]) -> None:
         """Runs a graph into `outputs`. An input is a `Buffer`, or an array to copy into one."""
         given = {name: x if isinstance(x, Buffer) else Buffer.of(x) for name, x in inputs.items()}
-        self._model.run(graph, given, outputs)
+        workers.stop_if_abandoned()
+        model = self._borrow()
+        model.run(graph, given, outputs)
+        self._give_back(model)
         if not _are_finite(outputs):
             self._refuse(given)
 
@@ -46,6 +65,25 @@ class LiteSession:
         self.run(graph, inputs, {output: result})
         return result.array
 
+    def _borrow(self) -> CompiledModel:
+        """Returns a model with as many threads as there are cores to spare. A caller gets its last
+        one again if it can, since that has its memory planned for the caller's shapes."""
+        threads = self._fixed_threads or workers.threads_for_a_batch()
+        with self._lock:
+            fitting = [x for x in self._idle if (x.threads, x.process) == (threads, os.getpid())]
+            if not fitting:
+                is_packed = self._packed and cache.find(self._packed_key)  # It may be evicted.
+                return CompiledModel(self._mapped, threads, self._packed if is_packed else None)
+            model = max(fitting, key=lambda x: self._idle[x] == threading.get_ident())
+            del self._idle[model]
+            return model
+
+    def _give_back(self, model: CompiledModel) -> None:
+        with self._lock:
+            self._idle[model] = threading.get_ident()
+            if len(self._idle) > self.concurrency + 1:  # Each keeps its last call's memory.
+                del self._idle[next(iter(self._idle))]
+
     def _pack(self) -> Path | None:
         """Returns a cached file of the weights as XNNPACK packs them for this CPU, or None if it
         cannot be written. With that file a model starts at once, and is in memory only once."""
@@ -53,7 +91,7 @@ class LiteSession:
         def pack(folder: Path) -> None:
             # XNNPACK aborts the process if a write fails. Packing pads each matrix a little.
             check_room(folder, self.size + self.size // 8 + 2**20)
-            CompiledModel(self._path, 1, folder / "packed")
+            CompiledModel(self._mapped, 1, folder / "packed")
 
         with contextlib.suppress(OSError):
             return cache.kept(self._packed_key, pack, self.size) / "packed"
