@@ -1,8 +1,9 @@
-"""Each library that `peers.py` times, as a function from a batch of inputs to their texts.
+"""Each library that `peers.py` times, as a function from a list of inputs to their texts.
 
 Libraries are imported late, so that a process holds only the one that it measures.
 """
 
+import functools
 import json
 import os
 from pathlib import Path
@@ -15,55 +16,68 @@ CONVERTED = Path.home() / ".cache/seq2seq-zoo/benchmarks"
 THREADS = len(os.sched_getaffinity(0))
 
 
-def zoo_t5(beams, options):
+def zoo_t5(beams, size, options):
     import zoo
 
     translator = zoo.load(T5, prefix=PREFIX, beam_size=beams, **options)
-    return lambda texts: translator(texts, batch_size=len(texts))
+    return lambda texts: translator(texts, batch_size=size)
 
 
-def zoo_opus(beams, options):
+def zoo_opus(beams, size, options):
     import zoo
 
     lengths = {"min_length": OPUS_TOKENS, "max_length": OPUS_TOKENS}
     translator = zoo.load(opus_sized(), beam_size=beams, split="none", **lengths, **options)
-    return lambda texts: [None for _ in translator.search(texts, batch_size=len(texts))]
+    return lambda texts: [None for _ in translator.search(texts, batch_size=size)]
 
 
-def ctranslate2_opus(beams, precision):
+def ctranslate2_search(model, beams, size, precision):
+    """With its best threading: a batch on each core for a file, and all cores for one sentence."""
     import ctranslate2
+
+    workers, threads = (1, THREADS) if size == 1 else (THREADS, 1)
+    translator = ctranslate2.Translator(
+        converted(model), compute_type=precision, inter_threads=workers, intra_threads=threads
+    )
+    return functools.partial(translator.translate_batch, beam_size=beams, max_batch_size=size)
+
+
+def batch_by_batch(translate, size):
+    return lambda texts: [
+        text for start in range(0, len(texts), size) for text in translate(texts[start:][:size])
+    ]
+
+
+def ctranslate2_opus(beams, size, precision):
     import sentencepiece
 
     pieces = sentencepiece.SentencePieceProcessor(str(opus_sized() / "source.spm"))
-    model = ctranslate2.Translator(
-        converted(str(opus_sized())), compute_type=precision, intra_threads=THREADS
-    )
+    search = ctranslate2_search(str(opus_sized()), beams, size, precision)
     lengths = {"min_decoding_length": OPUS_TOKENS, "max_decoding_length": OPUS_TOKENS + 1}
 
     def translate(texts):
         sources = [[*pieces.encode(text, out_type=str), "</s>"] for text in texts]
-        return [None for _ in model.translate_batch(sources, beam_size=beams, **lengths)]
+        return [None for _ in search(sources, **lengths)]
 
     return translate
 
 
-def ctranslate2_t5(beams, precision):
-    import ctranslate2
+def ctranslate2_t5(beams, size, precision):
     import sentencepiece
     from huggingface_hub import hf_hub_download
 
     pieces = sentencepiece.SentencePieceProcessor(hf_hub_download(T5, "spiece.model"))
-    model = ctranslate2.Translator(converted(T5), compute_type=precision, intra_threads=THREADS)
+    search = ctranslate2_search(T5, beams, size, precision)
 
     def translate(texts):
         sources = [[*pieces.encode(PREFIX + text, out_type=str), "</s>"] for text in texts]
-        found = model.translate_batch(sources, beam_size=beams, max_decoding_length=MOST_TOKENS)
+        found = search(sources, max_decoding_length=MOST_TOKENS)
         return [pieces.decode([x for x in row.hypotheses[0] if x != "<unk>"]) for row in found]
 
     return translate
 
 
-def transformers_t5(beams, precision):
+def transformers_t5(beams, size, precision):
     import torch
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -76,10 +90,10 @@ def transformers_t5(beams, precision):
         ids = model.generate(**inputs, num_beams=beams, max_new_tokens=MOST_TOKENS)
         return tokenizer.batch_decode(ids, skip_special_tokens=True)
 
-    return translate
+    return batch_by_batch(translate, size)
 
 
-def keras_hub_bart(beams, engine):
+def keras_hub_bart(beams, size, engine):
     """KerasHub cannot generate with T5, so this is BART in T5-small's shape, with random weights.
 
     It writes as many tokens as the batch's longest source has, in multiples of 16 as we pad them:
@@ -109,7 +123,7 @@ def keras_hub_bart(beams, engine):
         model.generate(inputs, stop_token_ids=None)
         return [None] * len(texts)
 
-    return generate
+    return batch_by_batch(generate, size)
 
 
 def opus_sized():
@@ -144,6 +158,7 @@ def converted(model):
     return str(folder)
 
 
+COMPILING = ("zoo xla", "zoo graph", "keras_hub")  # These must see each shape before it is timed.
 CONTENDERS = {
     "t5": {
         "zoo auto": (zoo_t5, {}),

@@ -2,9 +2,9 @@
 
     python benchmarks/peers.py --source newstest2014.en --reference newstest2014.de
 
-Each contender lives in its own process, and they take turns on each batch, so that a busy machine
-slows them all alike. Batches hold inputs of like length, and are timed after an untimed round, in
-which anything compiles. Start-up runs from before the imports to the first batch's result.
+Each contender lives in its own process, and they take turns on each call, so that a busy machine
+slows them all alike. A call has one sentence, or all of a case's inputs, as a file would. Those
+make batches of like length. Start-up runs from before the imports to the first sentence's result.
 """
 
 import argparse
@@ -14,46 +14,52 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from contenders import CONTENDERS, T5, converted, opus_sized
+from contenders import COMPILING, CONTENDERS, T5, converted, opus_sized
 
 # name: (model, beams, batch size, inputs)
 CASES = {
     "greedy-1": ("t5", 1, 1, 16),
-    "greedy-32": ("t5", 1, 32, 64),
-    "beam-16": ("t5", 4, 16, 32),
+    "greedy-32": ("t5", 1, 32, 128),
+    "beam-16": ("t5", 4, 16, 64),
     "opus-1": ("opus", 4, 1, 16),
-    "opus-16": ("opus", 4, 16, 32),
+    "opus-16": ("opus", 4, 16, 64),
 }
 _loaded = {}
 
 
-def run(model, name, beams, batch):
+def run(model, name, beams, size, inputs):
     """In a contender's process: the texts, the seconds, and the peak megabytes so far."""
     started = time.perf_counter()
     if not _loaded:
         load, setting = CONTENDERS[model][name]
-        _loaded[name] = load(beams, setting)
-    texts = _loaded[name](batch)
+        _loaded[name] = load(beams, size, setting)
+    texts = _loaded[name](inputs)
     seconds = time.perf_counter() - started
     # `ru_maxrss` would count the parent's memory too.
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
     return texts, seconds, int(peak) / 1024
 
 
-def race(model, beams, batches, names):
+def race(model, beams, size, inputs, names):
     """For each contender: its texts, seconds, start-up seconds and peak megabytes."""
     results = {name: {"texts": [], "seconds": 0.0} for name in names}
+    calls = [[text] for text in inputs] if size == 1 else [inputs]
     spawn = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as stack:
         pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
-        for timed in (False, True):
-            for batch in batches:
-                for name, result in results.items():
-                    job = pools[name].submit(run, model, name, beams, batch)
-                    texts, seconds, result["peak"] = job.result()
-                    result.setdefault("start", seconds)
-                    result["texts"] += texts * timed
-                    result["seconds"] += seconds * timed
+
+        def call(name, texts):
+            return pools[name].submit(run, model, name, beams, size, texts).result()
+
+        for name, result in results.items():
+            result["start"] = call(name, inputs[:1])[1]
+            for texts in calls if name in COMPILING else []:
+                call(name, texts)
+        for texts in calls:
+            for name, result in results.items():
+                outputs, seconds, result["peak"] = call(name, texts)
+                result["texts"] += outputs
+                result["seconds"] += seconds
     return results
 
 
@@ -87,16 +93,14 @@ def main():
     parser.add_argument("--inputs", type=int, help="how many, in place of each case's own number")
     arguments = parser.parse_args()
 
-    for model in (T5, str(opus_sized())):
-        converted(model)
     print("| Case | Contender | ms an input | Time over the first's | Quality | Start-up, s | MB |")
     print("|---" * 7 + "|")
     for case in arguments.cases:
         model, beams, size, count = CASES[case]
         inputs, score = inputs_and_score(size, arguments.inputs or count, arguments)
         names = [x for x in CONTENDERS[model] if any(part in x for part in arguments.only)]
-        batches = [inputs[i : i + size] for i in range(0, len(inputs), size)]
-        results = race(model, beams, batches, names)
+        converted(T5 if model == "t5" else str(opus_sized()))
+        results = race(model, beams, size, inputs, names)
         first = next(iter(results.values()))["seconds"]
         for name, result in results.items():
             print(
