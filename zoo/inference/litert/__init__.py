@@ -1,5 +1,5 @@
 """Converts models to LiteRT, and runs them with neither Keras nor TensorFlow.
 
 `network.py` writes the graphs, and `model.py` and `decoders.py` run them. The KV cache is reordered
-for beams by `KVCache.reorder` in `caches.py`.
+for beams by `KVCache.reorder` in `caches.py`. `workers.py` shares the cores among batches.
 """

@@ -58,7 +58,8 @@ class LiteModel:
         frames = config.frames(config.max_samples) if config.pad_audio else 0
         row_bytes = 8 * config.num_decoder_layers * frames * config.hidden_dim  # float32 K and V
         budget = max(self._session.size * 3 // 5, _MIN_CACHE_BYTES)
-        return max(budget // max(row_bytes, 1), 1)
+        fitting = max(budget // max(row_bytes, 1), 1)
+        return 1 << (fitting.bit_length() - 1)  # A power of two divides evenly among the workers.
 
     def encoder(self, source: Any) -> Memory:
         if self.config.source == "audio":
