@@ -1,8 +1,12 @@
 """The `zoo` command. Each verb's module has `add_arguments` and `run`, and imports Keras late."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from typing import Any, NoReturn
+
+# NumPy reads this on import. Its few products here are small, and its idle threads would spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from zoo._core.errors import reported
 from zoo._core.user_modules import HELP, import_modules
