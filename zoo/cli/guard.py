@@ -9,6 +9,7 @@ from typing import Any
 from zoo._core.files import check_outputs
 from zoo.cli import transcribe
 from zoo.pretrained.catalogue import BUNDLED, CATALOGUE
+from zoo.pretrained.folder import MODEL_FILES
 
 # The arguments that name files, by their `dest`. A test fails for a FILE flag that is in neither.
 INPUTS = (
@@ -29,32 +30,6 @@ INPUTS = (
 )
 OUTPUTS = ("output", "speak", "output_dir")
 _MODELS = ("model", "ensemble", "draft", "rerank")
-# Only these files of a model's folder are inputs: users also keep outputs and scores there.
-_MODEL_FILES = (
-    "README.md",
-    "*.model",
-    "*.safetensors",
-    "*.spm",
-    "*.tflite",
-    "*.index.json",
-    "pytorch_model*.bin",
-    "config.json",
-    "generation_config.json",
-    "litert.json",
-    "preprocessor_config.json",
-    "processor_config.json",
-    "added_tokens.json",
-    "chat_template.jinja",
-    "merges.txt",
-    "pieces.json",
-    "special_tokens_map.json",
-    "target_vocab.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "vocab.json",
-    "wordpieces.json",
-    "words.json",
-)
 
 
 def check_files(arguments: argparse.Namespace) -> None:
@@ -129,5 +104,5 @@ def model_files(model: str) -> Iterator[Path]:
     """Yields the files of a bundled model or a model folder. A Hugging Face id has none."""
     is_bundled = model in CATALOGUE and (BUNDLED / model).is_dir()
     folder = BUNDLED / model if is_bundled else Path(model).expanduser()
-    for pattern in _MODEL_FILES:
+    for pattern in MODEL_FILES:
         yield from folder.glob(pattern)
