@@ -110,7 +110,7 @@ def test_mistakes_get_one_line(lite, command, tmp_path):
             lambda: zoo.load(FORMATS / "version-2/tagger", engine="litert"),
             "cannot run a classifier",
         ),
-        (lambda: zoo.load(FORMATS / "version-1/litert", beam_size=2), "converted with beam_size"),
+        (lambda: zoo.load(FORMATS / "version-1/litert", beam_size=2), "beam_size=1 baked in"),
     ]:
         with pytest.raises(zoo.ZooError, match=message):
             mistake()
