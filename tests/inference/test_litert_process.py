@@ -48,6 +48,7 @@ def test_a_lone_thread_is_spared_the_libraries_notices(capfd, monkeypatch):
     [
         ("multi30k-en-de-nat", {"rerank": "multi30k-en-de", "length_beam": 2}, "A dog runs."),
         ("multi30k-en-de", {"precision": "int8", "glossary": {"dog": "Pudel"}}, "A dog runs."),
+        ("multi30k-en-de", {"ensemble": "multi30k-en-de"}, "A dog runs."),
         (CHECKPOINTS / "whisper", {"engine": "litert", "no_vad": True, "max_length": 4}, SOUND),
         (CHECKPOINTS / "llama", {"engine": "litert", "max_length": 4}, "a dog"),
         (CHECKPOINTS / "marian", {"engine": "litert", "max_length": 4}, ">>deu<< a dog"),

@@ -22,11 +22,14 @@ class Ensemble:
     def __init__(self, members: Sequence[Network]) -> None:
         self.config = members[0].config
         self.decoder = _EnsembleDecoder([member.decoder for member in members])
-        self._encoders = [member.encoder for member in members]
+        self._members = members
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._members,)
 
     def encoder(self, source: Tensor) -> Memory:
         """Returns a `Memory` whose `states` are a list, with each member's own."""
-        memories = [encode(source) for encode in self._encoders]
+        memories = [member.encoder(source) for member in self._members]
         return Memory([memory.states for memory in memories], memories[0].mask)
 
 
