@@ -21,6 +21,8 @@ class SpeechPrograms(SequencePrograms):
             result |= self._details(result, memory, inputs["lengths"])
         if key.detailed and self.model.config.is_encoder_only:
             result |= self.model.decoder.timed(memory)
+        if key.detailed and self.model.config.counts_tokens:
+            result["counts"] = self.model.decoder.counts(memory)
         silent = _is_silent(inputs["source"], inputs["lengths"])[:, None]
         lengths = ops.where(silent, 0, result["lengths"])
         return result | {"lengths": lengths, "at_limit": result["at_limit"] & ~silent}

@@ -17,7 +17,7 @@ from zoo.inference.search import best_outputs, with_fallback
 from zoo.inference.speech.languages import SURE, Languages
 from zoo.inference.speech.vad import FRAME, frames_in
 from zoo.inference.speech.windows import Window
-from zoo.inference.speech.word_times import even_starts, token_starts
+from zoo.inference.speech.word_times import counted_starts, even_starts, token_starts
 from zoo.pretrained.stored import SpeechModel
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ class WindowDecoder:
         starts = even_starts(len(output.tokens), window)
         if not output.text and window.surely_speech:
             gaps = [(window.runs[0][0], window.runs[-1][1])]
-        elif output.text and ("match" in details or "frames" in details):
+        elif output.text and details.keys() & {"match", "frames", "counts"}:
             starts = self._frames(details, len(output.tokens), window)
             starts = np.round(starts * self._processor.frame_samples / FRAME).astype(int)
             starts = np.minimum(starts, len(window))
@@ -156,6 +156,8 @@ class WindowDecoder:
 
     def _frames(self, details: Row, count: int, window: Window) -> np.ndarray:
         """Returns the encoder frame at which each token starts, and at which the last one ends."""
+        if "counts" in details:
+            return counted_starts(details["counts"], count)
         if "frames" in details:
             return np.append(details["frames"][:count], details["frames"][count - 1] + 3)
         columns = self._config.frames(min(len(window) * FRAME, self._config.max_samples))

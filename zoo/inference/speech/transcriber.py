@@ -226,7 +226,8 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
     def _caveats(self, run: SpeechOptions) -> Iterator[str]:
         prompter, config = self.stored.processor.prompter, self.stored.processor.config
         yield from prompter.caveats(run.task)
-        if run.word_timestamps and not (prompter.heads(config) or config.is_encoder_only):
+        has_times = prompter.heads(config) or config.is_encoder_only or config.counts_tokens
+        if run.word_timestamps and not has_times:
             yield "word times are estimates: this model's words are spread evenly over the speech"
 
     def _add_segments(

@@ -32,6 +32,17 @@ def even_starts(count: int, window: Window) -> np.ndarray:
     return np.append(spoken[np.arange(count) * len(spoken) // max(count, 1)], spoken[-1:] + 1)
 
 
+def counted_starts(counts: np.ndarray, count: int) -> np.ndarray:
+    """Returns the start frames of `count` tokens, then their end, from each frame's `counts`.
+
+    The counts peak within each token and are flat between tokens. So the running count marks a
+    token's middle well but its edges badly, and tokens meet halfway between their middles.
+    """
+    running = np.cumsum([0, *counts]) * count / counts.sum()
+    middles = np.interp(np.arange(count) + 0.5, running, np.arange(len(running)))
+    return np.concatenate([[0], (middles[:-1] + middles[1:]) / 2, [len(counts)]])
+
+
 def warp(cost: np.ndarray) -> np.ndarray:
     """Dynamic time warping: the column at which the cheapest monotonic path enters each row."""
     rows, columns = cost.shape
