@@ -20,6 +20,7 @@ CATALOGUE = {
     "multi30k-en-de-ctc": (_MULTI30K, "bundled; the same in one pass: faster, less accurate"),
     "multi30k-en-de-nat": (_MULTI30K, "bundled; a parallel decoder whose length you can set"),
     "an4": ("free, with credit", "bundled; speech of spelt letters, numbers and a few commands"),
+    "an4-nat": ("free, with credit", "bundled; the same in one pass, with word times"),
     "Helsinki-NLP/opus-mt-en-de": ("CC-BY-4.0", "300 MB; English to German. Most pairs have one"),
     "facebook/m2m100_418M": (_MIT, "1.9 GB; translates among 100 languages"),
     "facebook/nllb-200-distilled-600M": ("CC-BY-NC-4.0, non-commercial", "2.5 GB; among 200"),
