@@ -67,6 +67,7 @@ def main() -> None:
     splits = recipe.read_parallel_text(FLAGS.clean)
     if FLAGS.teacher and len(splits.train.language_pairs) > 1:
         raise zoo.ZooError("a --teacher teaches one pair of languages; train a student for each")
+    references = splits.train
     changes = fields | recipe.given(
         "decoder", "dropout", "max_length", "num_decoder_layers", "upsample", "vocabulary_size"
     )
@@ -93,6 +94,8 @@ def main() -> None:
     )
     if teacher:
         training.start_from(text_model, teacher)
+        # A repeat that only the teacher writes is a stutter, which the student should merge.
+        text_model = training.with_repeats_of(text_model, references)
         taught = translator.stored.processor
         # The student learns only the pair that it is taught.
         if taught.target_language and not text_model.language_pairs:
@@ -110,7 +113,10 @@ def main() -> None:
     outcome = training.train(text_model, batches, settings, validate, folder, flags=flagfile)
 
     text_model, outcome = recipe.confirm_mode(text_model, splits.valid, outcome, FLAGS.tokenize)
-    results = recipe.score(text_model, splits, outcome, FLAGS.tokenize)
+    text_model, score = training.with_length_margin(
+        text_model, splits.valid, outcome.score, outcome.metric, FLAGS.tokenize
+    )
+    results = recipe.score(text_model, splits, outcome._replace(score=score), FLAGS.tokenize)
     if FLAGS.decoder != "autoregressive":
         results.scores.update(training.parallel_diagnostics(text_model, splits.valid))
     parent = translator.stored.card if teacher else ""

@@ -18,7 +18,7 @@ def generate(count, **options):
     """Decodes `SOURCE` with a model in which every position yields `count` tokens."""
     model = toy_model(decoder="parallel", num_decoder_layers=1, max_length=128)
     model.decoder.counter.logit.bias.assign([math.log(math.expm1(count))])
-    options = DecodingOptions(keep_repeats=True, **options)
+    options = DecodingOptions(**{"keep_repeats": True} | options)
     return model.decoder.generate(model.encoder(SOURCE), options)
 
 
@@ -35,6 +35,12 @@ def test_a_sum_beyond_the_range_of_lengths_is_reported():
     assert np.array_equal(found.lengths[:, 0], np.minimum(7 * SOURCE_LENGTHS, longest))
     assert np.array_equal(found.at_limit[:, 0], longest < 7 * SOURCE_LENGTHS)
     assert 0 < np.sum(found.at_limit) < len(SOURCE)
+
+
+def test_a_margin_adds_slots_only_while_repeats_are_merged():
+    merging = generate(2.0, length_margin=0.5, keep_repeats=False, repeatable=list(range(12)))
+    assert np.array_equal(merging.lengths[:, 0], 3 * SOURCE_LENGTHS)
+    assert np.array_equal(generate(2.0, length_margin=0.5).lengths[:, 0], 2 * SOURCE_LENGTHS)
 
 
 def test_a_config_that_was_saved_without_a_length_predictor_has_the_classifier():

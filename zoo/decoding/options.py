@@ -38,6 +38,7 @@ class DecodingOptions:
         length_scale: multiplies the predicted length.
         length: fixes the length.
         keep_repeats: do not merge equal neighbouring tokens.
+        length_margin: while repeats are merged, add this share of spare slots to the length.
         repeatable: the ids of tokens that are never merged, since the training targets repeat them.
 
     For a speech model with a CTC head:
@@ -64,6 +65,7 @@ class DecodingOptions:
     length_scale: float = bounded(1.0, 0.1, 10)
     length: int | None = bounded(None, 1)
     keep_repeats: bool = False
+    length_margin: float = bounded(0.0, 0, 1)
     repeatable: Any = ()
     ctc_weight: float = bounded(0.0, 0, 1)
 
@@ -93,6 +95,11 @@ class DecodingOptions:
     def paths(self) -> int:
         """How many outputs a search follows for each input."""
         return max(self.beam_size, self.length_beam, self.n_best)
+
+    @property
+    def stretch(self) -> float:
+        """The factor by which `length_margin` lengthens a parallel decoder's canvas."""
+        return 1.0 if self.keep_repeats else 1 + self.length_margin
 
     def override(self, beam: str = "beam_size", /, **changes: Any) -> "DecodingOptions":
         """Returns these options with `changes`, resetting any setting that a change conflicts with.

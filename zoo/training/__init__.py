@@ -29,8 +29,20 @@ from zoo.training.speech import (
     speech_student,
 )
 from zoo.training.task_scores import check_lengths, evaluate_task
-from zoo.training.text import encode_text, for_task, new_text_model, pretrained_text_model
-from zoo.training.validators import label_validator, metric_of, speech_validator, text_validator
+from zoo.training.text import (
+    encode_text,
+    for_task,
+    new_text_model,
+    pretrained_text_model,
+    with_repeats_of,
+)
+from zoo.training.validators import (
+    label_validator,
+    metric_of,
+    speech_validator,
+    text_validator,
+    with_length_margin,
+)
 from zoo.training.vocabularies import check_characters
 
 __all__ = [
@@ -70,5 +82,7 @@ __all__ = [
     "student_config",
     "text_validator",
     "train",
+    "with_length_margin",
     "with_more_sources",
+    "with_repeats_of",
 ]

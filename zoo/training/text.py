@@ -172,6 +172,15 @@ def _sample_lengths(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, l
     return np.transpose([[len(x) + 1 for x in sources], list(map(len, targets))]), targets
 
 
+def with_repeats_of(text_model: TextModel, corpus: Corpus) -> TextModel:
+    """Returns `text_model`, set never to merge the tokens that the targets of `corpus` repeat."""
+    if not text_model.model.config.merges_repeats:
+        return text_model
+    repeatable = _repeatable_tokens(corpus, text_model.tokenizer)
+    decoding = text_model.decoding.override(repeatable=repeatable)
+    return dataclasses.replace(text_model, decoding=decoding)
+
+
 def _repeatable_tokens(corpus: Corpus, tokenizer: Tokenizer) -> list[int]:
     """Returns the tokens that legitimately repeat in the targets, as the 9 in 1996 does."""
     uses, repeats = collections.Counter[int](), collections.Counter[int]()
@@ -189,10 +198,7 @@ def _adapt_to_corpus(text_model: TextModel, corpus: Corpus) -> TextModel:
     text_model = dataclasses.replace(text_model, language_pairs=pairs, confidence=None)
     if corpus.mode:
         text_model = dataclasses.replace(text_model, mode=corpus.mode, split="auto")
-    if text_model.model.config.merges_repeats:
-        repeatable = _repeatable_tokens(corpus, text_model.tokenizer)
-        decoding = text_model.decoding.override(repeatable=repeatable)
-        text_model = dataclasses.replace(text_model, decoding=decoding)
+    text_model = with_repeats_of(text_model, corpus)
     if "max_length_ratio" not in text_model.model.decoder.options:
         return text_model
     lengths, targets = _sample_lengths(corpus, text_model.tokenizer)

@@ -1,5 +1,7 @@
 """Functions that validate a model as it trains: its score, its perplexity and a few outputs."""
 
+import dataclasses
+import logging
 import math
 import statistics
 from collections.abc import Sequence
@@ -20,6 +22,9 @@ from zoo.training.languages import for_corpus, language_options
 from zoo.training.metrics import Metric, Validation, Validator, text_metric
 from zoo.training.task_scores import check_lengths, evaluate_task
 
+logger = logging.getLogger(__name__)
+
+_LENGTH_MARGINS = (0.05, 0.1, 0.15, 0.2, 0.25)
 _SAMPLES = 2
 _CLIPS_AT_ONCE = 64
 _PERPLEXITY_EXAMPLES = 500
@@ -84,6 +89,35 @@ def _perplexity_rows(text_model: TextModel, corpus: Corpus) -> list[Row]:
             if max(len(source), len(target)) <= limit and (not fits or fits(source, target)):
                 rows.append({"source": source, "target": target})
     return rows
+
+
+def with_length_margin(
+    text_model: TextModel, corpus: Corpus, score: float, metric: Metric, tokenize: str | None = None
+) -> tuple[TextModel, float]:
+    """Raises a parallel model's `length_margin` for as long as that improves its validation score.
+
+    A spare slot usually repeats its neighbour and is merged away, while a missing slot loses a
+    word. So a model that merges repeats does better on a canvas that is a little too long.
+
+    Args:
+        text_model: a trained model. One that does not merge repeats is returned as it is.
+        corpus, tokenize: as for `text_validator`.
+        score, metric: the model's score on `corpus` so far, and what that measures.
+
+    Returns:
+        The model with the best margin, and its score.
+    """
+    if not (text_model.model.config.merges_repeats and text_model.mode == "prose"):
+        return text_model, score
+    for margin in _LENGTH_MARGINS:
+        decoding = text_model.decoding.override(length_margin=margin)
+        longer = dataclasses.replace(text_model, decoding=decoding)
+        new_score = text_validator(longer, corpus, tokenize, metric.name)().score
+        logger.info(f"With {margin:.0%} of spare slots, it has {metric.name} {new_score:.2f}")
+        if metric.merit(new_score) <= metric.merit(score):
+            break
+        text_model, score = longer, new_score
+    return text_model, score
 
 
 def speech_validator(

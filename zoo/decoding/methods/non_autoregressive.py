@@ -95,7 +95,7 @@ class LengthPredicting(NonAutoregressive):
     description = "a parallel model"
     options = (
         *("iterations", "length_beam", "length_scale", "length"),
-        *("keep_repeats", "repeatable", "n_best"),
+        *("keep_repeats", "length_margin", "repeatable", "n_best"),
     )
     takes = ("reranker",)
     beam_option = "length_beam"
@@ -153,7 +153,7 @@ class LengthPredicting(NonAutoregressive):
         limit = config.max_length - 1
         predicted, length_log_probs = self._predict_lengths(memory, options)
         lengths = ops.clip(predicted, 1, limit)
-        at_limit = predicted > limit
+        at_limit = predicted > round(limit * options.stretch)
         if config.counts_tokens and not options.length:
             # The counts may add up to more than `length_range` allows.
             most = ops.cast(self._possible_lengths(memory)[:, -1:], "float32")
@@ -179,7 +179,7 @@ class LengthPredicting(NonAutoregressive):
             tokens, kept, scores = decode(options.length)
         else:
             width = self._base(ops.shape(memory.mask)[1])
-            percent = math.ceil(options.length_scale * 100)
+            percent = math.ceil(options.length_scale * options.stretch * 100)
             longest = backend.smaller((width + config.length_range) * percent // 100 + 1, limit)
             tokens, kept, scores = _on_a_small_canvas(decode, ops.max(lengths), width, longest)
         _, best = ops.top_k(scores, options.n_best)
@@ -188,7 +188,9 @@ class LengthPredicting(NonAutoregressive):
 
     def passes(self, memory: Memory, options: DecodingOptions) -> list[Canvas]:
         """Returns the canvas after each pass, for the length that `generate` picks. Eager only."""
-        lengths = self.generate(memory, options.override(keep_repeats=True)).lengths[:, :1]
+        # Not `keep_repeats`, which would also drop the length's margin.
+        unmerged = options.override(repeatable=list(range(self.config.vocabulary_size)))
+        lengths = self.generate(memory, unmerged).lengths[:, :1]
         real = ops.arange(int(ops.max(lengths)), dtype="int32") < lengths
         fill = self._token_filler(memory, real)
         canvases = [Canvas.blank(real)]
@@ -220,7 +222,7 @@ class LengthPredicting(NonAutoregressive):
         log_probs = ops.where(lengths > 0, self.length_log_probs(memory), IMPOSSIBLE)
         log_probs, best = ops.top_k(log_probs, options.length_beam)
         scaled = ops.cast(backend.gather_rows(lengths, best), "float32") * options.length_scale
-        return ops.cast(ops.floor(scaled + 0.5), "int32"), log_probs
+        return ops.cast(ops.floor(scaled * options.stretch + 0.5), "int32"), log_probs
 
 
 def _on_a_small_canvas(
