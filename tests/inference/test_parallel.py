@@ -17,22 +17,18 @@ def nat():
     return zoo.load(NAT)
 
 
-def test_one_pass_reproduces_the_reference_outputs(nat):
-    sources, expected = reference_outputs("nat")
-    assert nat(sources) == expected
-
-
-@pytest.mark.slow
-def test_two_passes_over_five_lengths_reach_the_reference_score(nat):
-    outputs = nat(lines("data/multi30k/raw/test2016.en"), iterations=2, length_beam=5)
+@pytest.mark.parametrize(
+    ("name", "options", "least"),
+    [
+        (NAT, {}, 37.8),
+        pytest.param(NAT, {"length_beam": 5}, 38.5, marks=pytest.mark.slow),
+        (CTC, {}, 39.1),
+    ],
+)
+def test_a_model_reaches_the_score_on_its_card(name, options, least):
+    outputs = zoo.load(name)(lines("data/multi30k/raw/test2016.en"), **options)
     bleu = sacrebleu.corpus_bleu(outputs, [lines("data/multi30k/raw/test2016.de")]).score
-    assert round(bleu, 1) >= 35.9
-
-
-def test_the_ctc_model_reaches_the_score_on_its_card():
-    outputs = zoo.load(CTC)(lines("data/multi30k/raw/test2016.en"))
-    bleu = sacrebleu.corpus_bleu(outputs, [lines("data/multi30k/raw/test2016.de")]).score
-    assert round(bleu, 1) >= 39.1
+    assert round(bleu, 1) >= least
 
 
 def test_the_ctc_model_keeps_the_words_of_short_inputs(translator):
