@@ -26,6 +26,7 @@ METHODS = {
     "NAT, 4 passes": (PARALLEL, {"iterations": 4}),
     "NAT, 1 pass, 5 lengths": (PARALLEL, {"length_beam": 5}),
     "NAT, 4 passes, 5 lengths": (PARALLEL, {"iterations": 4, "length_beam": 5}),
+    "NAT, 5 lengths, reranked": (PARALLEL, {"length_beam": 5, "rerank": AUTOREGRESSIVE}),
 }
 
 
