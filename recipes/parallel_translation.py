@@ -71,6 +71,7 @@ def main() -> None:
     changes = fields | recipe.given(
         "decoder", "dropout", "max_length", "num_decoder_layers", "upsample", "vocabulary_size"
     )
+    changes = recipe.resumed_config() | changes
 
     teacher = training.load_text_model(FLAGS.teacher) if FLAGS.teacher else None
     if teacher and not FLAGS.size:

@@ -83,7 +83,7 @@ def main() -> None:
 
     training.choose_precision(FLAGS.precision, pretrained=pretrained)
     changes = recipe.given("dropout", "spec_augment", "decoder", "vocabulary_size", "pad_audio")
-    changes |= fields
+    changes |= recipe.resumed_config() | fields
     if FLAGS.init_from:
         recogniser = training.pretrained_speech_model(FLAGS.init_from, FLAGS.language, **changes)
     elif FLAGS.teacher:

@@ -100,8 +100,9 @@ def speech_student(
 def _for_texts(config: ModelConfig, tokenizer: Tokenizer, texts: Sequence[str]) -> ModelConfig:
     """Returns `config` with a CTC head, the tokenizer's size, and room for the longest text."""
     longest = min(max(len(tokenizer.encode(text)) for text in texts), config.max_length)
-    # An output has under twice this many tokens, and a window may be 1.5 times the longest clip.
-    length_range = max(config.length_range, longest * 3 // 4 + 1)
+    if config.counts_tokens:
+        longest = longest * 3 // 2  # A window may be this much longer than any training clip.
+    length_range = max(config.length_range, longest // 2 + 1)
     return dataclasses.replace(
         config, ctc_head=True, vocabulary_size=tokenizer.size, length_range=length_range
     )

@@ -2,7 +2,14 @@
 
 from zoo.training.recipe.architecture import define_set_flag, read_set_flag
 from zoo.training.recipe.corpora import read_parallel_text, with_back_translations
-from zoo.training.recipe.datasets import Splits, read_clips, read_labelled, read_task, vocabulary
+from zoo.training.recipe.datasets import (
+    Splits,
+    read_clips,
+    read_labelled,
+    read_task,
+    resumed_config,
+    vocabulary,
+)
 from zoo.training.recipe.flags import (
     define_back_translation_flags,
     define_clean_flag,
@@ -47,6 +54,7 @@ __all__ = [
     "read_parallel_text",
     "read_set_flag",
     "read_task",
+    "resumed_config",
     "run",
     "score",
     "show_defaults",

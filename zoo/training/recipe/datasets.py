@@ -11,7 +11,9 @@ import numpy as np
 
 from zoo import data
 from zoo._core.errors import ZooError
+from zoo.config import ModelConfig
 from zoo.data import labelled, manifests, screening, splitting, tasks
+from zoo.pretrained.folder import Folder
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.recipe.flags import FLAGS, given, output_dir
 from zoo.training.recipe.modes import choose_mode
@@ -114,6 +116,15 @@ def read_task(
         return data.read_task(task, path, FLAGS.columns, symbols)
 
     return with_mode(_splits("pairs", read, hold_out, train), task), symbols
+
+
+def resumed_config() -> dict[str, str]:
+    """Returns the config fields that no flag sets, and that a resumed run must keep."""
+    checkpoints = Checkpoints(output_dir())
+    if not checkpoints.resumable() or FLAGS.changed_data == "restart":
+        return {}
+    saved = Folder(checkpoints.latest()).fields().section("architecture").need("config", dict)
+    return {"length_predictor": ModelConfig.from_stored(saved).length_predictor}
 
 
 def vocabulary() -> str | Path | None:
