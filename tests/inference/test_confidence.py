@@ -5,6 +5,7 @@ import statistics
 
 import pytest
 
+import zoo
 from tests.support import lines
 from zoo.inference import Translator
 from zoo.inference.text.confidence import measure_confidence
@@ -33,6 +34,13 @@ def test_a_sentence_beyond_the_model_is_warned_of_even_among_others(translator):
 def test_tokens_that_the_model_did_not_choose_are_not_held_against_it(translator, options):
     (found,) = translator.search(CAPTION, **options)
     assert found[0].confidence < translator.stored.confidence.low
+    assert not is_doubted(found)
+
+
+def test_a_reranker_s_scores_are_not_held_against_the_model():
+    reranked = zoo.load("multi30k-en-de-nat", rerank="multi30k-en-de", length_beam=3)
+    (found,) = reranked.search(BEYOND)
+    assert found[0].confidence < zoo.load("multi30k-en-de-nat").stored.confidence.low
     assert not is_doubted(found)
 
 

@@ -102,6 +102,8 @@ class Translator(Pipeline[TextModel, TextOptions]):
             # Every member's terms apply. A recorded confidence holds only for one model alone.
             cards = dict.fromkeys(member.card for member in (text_model, *ensemble) if member.card)
             text_model = dataclasses.replace(text_model, card="\n".join(cards), confidence=None)
+        if rerank:  # The scores are then the reranker's, which the record says nothing of.
+            text_model = dataclasses.replace(text_model, confidence=None)
         self.is_ensemble = bool(ensemble)
         options = with_languages_resolved(text_model, options)
         self.task = text_model.task
