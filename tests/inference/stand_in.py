@@ -22,6 +22,9 @@ class StandIn:
         self.read += sources
         return [[Output([5], self._change(x), 0.0, 0.0, False, [], {})] for x in sources]
 
+    def keep(self, request, output):
+        pass
+
     def attention(self, pairs):
         return [None] * len(pairs)
 
