@@ -35,11 +35,13 @@ py_library(
         srcs = glob(["tests/**/*.py"]),
         args = [path],
         data = [
+            "CHANGELOG.md",
             "README.md",
             "pyproject.toml",
         ] + glob([
             "benchmarks/*.py",
             "docs/*.md",
+            "docs/*.png",
             "tests/families/bart/*",
             "tests/families/checkpoints/**",
             "tests/families/recorded/*",
