@@ -221,7 +221,7 @@ def test_random_cues_keep_every_word_and_their_bytes_if_nothing_changes(format, 
         ("ass", "Hello\n", "file:1: holds no cues"),
         ("ass", ASS_HEADER + "Dialogue: 0,0:00:01.00\n", "file:12: this event needs 10 fields"),
         ("ass", document("ass", "A").replace("02.00", "x"), "file:12: cannot read"),
-        ("ass", document("ass", "A").replace("Arial,20", "Arial,x"), "file:8: not valid ASS"),
+        ("ass", document("ass", "A") + "Comment: 0,x,y,,,0,0,0,,A\n", "file:13: not valid ASS"),
     ],
     ids=range(5),
 )
