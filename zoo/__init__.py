@@ -1,4 +1,23 @@
-"""Sequence-to-sequence layers, models, search and export for Keras 3."""
+"""Sequence-to-sequence layers, models, search and export for Keras 3.
+
+Start with `zoo.load`, which opens a trained model: see `help(zoo.load)`. In a shell, `zoo list`
+names the models and `zoo --help` the commands. Import any of these packages and call `help()` on
+it, or on a name in it, for arguments, shapes and examples:
+
+    zoo.inference   what `zoo.load` returns: translators, transcribers and their results
+    zoo.layers      attention, Transformer blocks and position encodings
+    zoo.models      whole networks, such as `Seq2Seq`
+    zoo.decoding    greedy search, beam search, sampling, and their options
+    zoo.data        file readers, tokenizers and batches
+    zoo.training    training, fine-tuning, distillation and evaluation
+    zoo.explain     attention maps, saliency maps and word alignments
+    zoo.export      exports for LiteRT, TF Serving and transformers
+
+Example:
+    >>> import zoo
+    >>> zoo.load("multi30k-en-de")("A dog runs.")
+    'Ein Hund rennt.'
+"""
 
 import importlib
 import os

@@ -81,6 +81,12 @@ class ModelConfig:
         positions: the position encoding. `"convolution"` follows those layers, with kernel size
             `position_kernel` and `position_groups` groups.
         sinusoids, first_position: the `layout` of `SinusoidalPositionEncoding`, and its start.
+
+    Example:
+        >>> from zoo import models
+        >>> config = models.ModelConfig.from_size("base", vocabulary_size=8000, dropout=0.3)
+        >>> config.hidden_dim, config.num_heads
+        (512, 8)
     """
 
     vocabulary_size: int = bounded(MISSING, 2, 2**20)
@@ -283,6 +289,9 @@ class LabellerConfig:
             window and then the whole text, through `num_layers` blocks of self-`"attention"`.
         feature_dropout, word_dropout: in training, the share of single ids, and of whole words,
             that are replaced.
+
+    Example:
+        See `zoo.models.Tagger`.
     """
 
     pad_id: ClassVar[int] = 0
@@ -330,6 +339,9 @@ class DetectorConfig:
         mean, deviation: normalise the red, green and blue values, on a scale of 0 to 1.
         num_encoder_layers, num_decoder_layers: how many blocks.
         hidden_dim, intermediate_dim, num_heads, activation: passed to each block.
+
+    Example:
+        See `zoo.models.SetPredictor`.
     """
 
     num_labels: int = bounded(MISSING, 1, 2**16)

@@ -38,6 +38,8 @@ def load(
     """Opens a bundled name, a folder or a Hugging Face id as the pipeline for its kind of model:
     a `Translator` (for any text model), `Transcriber`, `Predictor`, `Detector` or `Describer`.
 
+    Call the result on your input. `help()` on the result lists its methods and options.
+
     Args:
         model: by default, the translator from `source_language` (`"en"`) to `target_language`
             (`"de"`), which is downloaded on first use: T5-small or an Opus-MT model. With
@@ -49,6 +51,12 @@ def load(
         precision: `"float32"`, the default, or `"int8"`, which only LiteRT runs.
         **options: the pipeline's options, which become the defaults of its calls. For a text model,
             `task` names a task of the `text_to_text` recipe.
+
+    Example:
+        >>> import zoo
+        >>> translator = zoo.load("multi30k-en-de", beam_size=2)
+        >>> translator("A dog runs.")
+        'Ein Hund rennt.'
     """
     options |= {"ensemble": ensemble, "draft": draft, "rerank": rerank, "precision": precision}
     return load_pipeline(model, options)

@@ -13,7 +13,16 @@ _IS_OUR_PROGRAM = ContextVar("is_our_program", default=False)  # in the thread o
 
 
 class ZooError(ValueError):
-    """Bad input, options or model files. The message is one line that says what to do."""
+    """Bad input, options or model files. The message is one line that says what to do.
+
+    Example:
+        >>> import zoo
+        >>> try:
+        ...     zoo.load("multi30k-en-de", beam_width=4)
+        ... except zoo.ZooError as error:
+        ...     print(error)
+        this model has no option 'beam_width'; see docs/decoding.md
+    """
 
 
 class UnsupportedError(ZooError):

@@ -1,4 +1,9 @@
-"""Data readers, tokenizers and batching. They work in NumPy, and never import Keras."""
+"""Data readers, tokenizers and batching. They work in NumPy, and never import Keras.
+
+Start with `read_pairs` for parallel text, `read_clips` for speech, or `read_classified` and
+`read_tagged` for labels. `Tokenizer` and `encode_pairs` turn text into ids, and `Batches` pads
+them.
+"""
 
 from zoo.data.batches import SPEEDS, AudioBatches, Batches
 from zoo.data.corpus import Corpus, read_pairs

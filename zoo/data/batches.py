@@ -121,6 +121,13 @@ class Batches:
         examples: from `encode_pairs`, or any `(source, target)` lists of ids.
         pad_id: fills the shorter rows of each `[rows, length]` array.
         seed: seeds the shuffling.
+
+    Example:
+        >>> from zoo import data
+        >>> examples = [([5, 6, 2], [7, 2]), ([8, 9, 2], [7, 2])]
+        >>> batch = data.Batches(examples, batch_tokens=64, pad_id=0)[0]
+        >>> batch["source"].shape, batch["target"].shape
+        ((2, 3), (2, 2))
     """
 
     def __init__(
@@ -166,6 +173,7 @@ class Batches:
 class AudioBatches:
     """`batches[n]` is the n-th `{"source": (waveforms, lengths), "target"}` batch, for any n.
 
+    The waveforms are `[rows, samples]`, their lengths `[rows]`, and the target `[rows, length]`.
     Speed perturbation plays each clip at one of `speeds`, unless it would exceed `max_samples`.
 
     Args:
@@ -173,6 +181,12 @@ class AudioBatches:
         batch_seconds: the seconds of audio in a batch, including padding.
         pad_id: fills the shorter targets.
         seed: seeds the shuffling and the choice of speeds.
+
+    Example:
+        >>> from zoo import data
+        >>> examples = [(clip, [5, 6, 2]) for clip in data.read_clips("clips.tsv")]
+        >>> batches = data.AudioBatches(examples, batch_seconds=60, max_samples=480_000, pad_id=0)
+        >>> waveforms, lengths = batches[0]["source"]
     """
 
     def __init__(

@@ -102,6 +102,13 @@ class Corpus:
         weight: how many of its pairs training draws, relative to the corpora that it is joined
             with. Without weights, each pair is drawn once an epoch.
         row_weights: multiplies each pair's loss. It is indexed by line number.
+
+    Example:
+        >>> from zoo import data
+        >>> from zoo.data.corpus import Pair
+        >>> corpus = data.Corpus("pets", [Pair(1, "A dog.", "Ein Hund.")])
+        >>> corpus.sources, corpus.targets
+        (['A dog.'], ['Ein Hund.'])
     """
 
     name: str
@@ -190,9 +197,17 @@ class Corpus:
 
 
 def read_pairs(files: str, columns: Sequence[str] | None = None, weighted: bool = False) -> Corpus:
-    """Reads `files`: `"SOURCE,TARGET"`, or one table whose `columns` may be named.
+    """Reads parallel text as a `Corpus`.
+
+    `files` is `"SOURCE,TARGET"`, two files with a text on each line; or it is one TSV, CSV or JSONL
+    table, whose source and target `columns` may be named.
 
     If `weighted`, a table's column `weight` gives the `row_weights`. An empty cell means 1.
+
+    Example:
+        >>> from zoo import data
+        >>> data.read_pairs("pairs.tsv").pairs[0]
+        Pair(line=1, source='A dog runs.', target='Ein Hund rennt.')
     """
     if "," in files and not Path(files).is_file():
         # A path may itself hold a comma, so prefer the split that finds its first file.

@@ -121,7 +121,7 @@ def encode_pairs(
     *,
     misfit: str = "a target too long for the canvas (see --upsample)",
 ) -> Examples | MixedExamples:
-    """Tokenises the pairs, and reports those that it must skip.
+    """Returns the `(source, target)` lists of ids of each pair. Reports the pairs that it skips.
 
     Args:
         corpus, tokenizer: the pairs, and the tokenizer that encodes them.
@@ -129,6 +129,14 @@ def encode_pairs(
         max_length: the most tokens in a side.
         prefix: goes before each source.
         fits, misfit: whether the decoder can emit a pair's target, and the reason to report if not.
+
+    Example:
+        >>> from zoo import data
+        >>> corpus = data.read_pairs("pairs.tsv")
+        >>> tokenizer = data.Tokenizer.learn(corpus.sources + corpus.targets, size=60)
+        >>> source, target = data.encode_pairs(corpus, tokenizer, end_id=2, max_length=64)[0]
+        >>> tokenizer.decode(target[:-1]), target[-1]
+        ('Ein Hund rennt.', 2)
     """
     settings = (end_id, max_length, prefix, fits, misfit)
     parts = [_encode(x, tokenizer_for(tokenizer, x), *settings) for x in corpus.parts]

@@ -88,6 +88,12 @@ def read_classified(path: str | Path, columns: Sequence[str] | None = None) -> l
     Args:
         path: a TSV, CSV or JSONL file.
         columns: the names or numbers of its text and label columns.
+
+    Example:
+        >>> from zoo import data
+        >>> first = data.read_classified("reviews.csv", columns=["text", "label"])[0]
+        >>> first.words, first.labels[0].name
+        (['A', 'fine', 'film'], 'positive')
     """
     rows = read_label_table(path, columns)
     examples = [Labelled(str(path), text.split(), [Label(name, n)]) for n, (text, name) in rows]

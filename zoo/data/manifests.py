@@ -26,6 +26,9 @@ class Clip(NamedTuple):
         place: the file and line that list it.
         path, seconds: its audio file, and how long that lasts.
         text, speaker: what is said, and by whom if that is known.
+
+    Example:
+        See `zoo.data.read_clips`.
     """
 
     place: str
@@ -36,11 +39,17 @@ class Clip(NamedTuple):
 
 
 def read_clips(source: str | Path, columns: Sequence[str] | None = None) -> list[Clip]:
-    """Lists the clips, with the durations from their files' headers.
+    """Returns a `Clip` for each recording, with the duration that its file's header gives.
 
     Args:
         source: a TSV, CSV or JSONL manifest, or a LibriSpeech folder.
         columns: the names of its audio and text columns.
+
+    Example:
+        >>> from zoo import data
+        >>> clip = data.read_clips("clips.tsv", columns=["audio", "text"])[0]
+        >>> clip.path.name, clip.text, clip.seconds
+        ('talk.wav', 'yes', 1.0)
     """
     source = Path(source).expanduser()
     clips = []

@@ -27,7 +27,7 @@ LEADING_TAG = re.compile(r"\s*(?:[<\[_@#$|]\S+|(?:\w+ ){0,4}\w+:)\s")
 
 
 def screen(corpus: Corpus, drop: bool = False, translations: bool = True) -> Corpus:
-    """Counts and reports the pairs that repeat an earlier one.
+    """Reports the pairs that repeat an earlier one, and returns the corpus.
 
     Args:
         corpus: the training pairs.
@@ -35,6 +35,13 @@ def screen(corpus: Corpus, drop: bool = False, translations: bool = True) -> Cor
         translations: also report targets that copy their source or have an implausible length, and
             pairs with a side in the wrong language. Without `drop`, only a sample of a large corpus
             is checked for that.
+
+    Example:
+        >>> from zoo import data
+        >>> from zoo.data.corpus import Pair
+        >>> corpus = data.Corpus("pets", [Pair(1, "dog", "Hund"), Pair(2, "dog", "Hund")])
+        >>> data.screen(corpus, drop=True, translations=False).sources
+        ['dog']
     """
     sources, targets = corpus.source_keys, content_keys(x.target for x in corpus.pairs)
     faults = {REPEAT: repeats(sources, targets)}

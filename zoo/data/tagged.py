@@ -38,6 +38,12 @@ def read_tagged(path: str | Path, columns: Sequence[str] | None = None) -> list[
     Args:
         path: CoNLL-U, a table with a row for each word, or JSONL with a list of each.
         columns: the names or numbers of a table's word and tag columns.
+
+    Example:
+        >>> from zoo import data
+        >>> first = data.read_tagged("words.tsv")[0]
+        >>> first.words, [label.name for label in first.labels]
+        (['Dogs', 'run'], ['NOUN', 'VERB'])
     """
     if columns is not None and len(columns) != 2:
         raise ZooError("--columns takes two names or numbers: WORD,TAG")

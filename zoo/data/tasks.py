@@ -73,6 +73,12 @@ def read_task(
         task: one of `TASKS`.
         path, columns: the file, and the names of a table's columns.
         symbols: for `multi_label`, the known labels; a number stands for one of them.
+
+    Example:
+        >>> from zoo import data
+        >>> corpus = data.read_task("summarisation", "talks.jsonl", columns=["text", "summary"])
+        >>> corpus.targets
+        ['Ann is late.']
     """
     pairs = list(TASKS[task].format(Path(path).expanduser(), columns))
     if not pairs:

@@ -1,5 +1,8 @@
 """Decoding algorithms, as pure functions of tensors. They see a step function, never a model.
 
+Start with `DecodingOptions` to change how a loaded model searches, or with `greedy_search` and
+`beam_search` to search a model of your own.
+
 A step function is `step(tokens [rows, n], cache, index) -> (logits [rows, n, vocabulary], cache)`.
 The beams of one input are adjacent rows, and each tensor in the KV cache has the rows on axis 0.
 

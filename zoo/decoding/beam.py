@@ -37,8 +37,9 @@ def beam_search(
     like_transformers: bool = False,
     forced_length: int = 0,
 ) -> Hypotheses:
-    """Returns the `n_best` sequences of a search with `beam_size` beams.
+    """Returns the `n_best` sequences of a search with `beam_size` beams, as `Hypotheses`.
 
+    Their tokens are `[batch, n_best, length]`. For the step function, see `help(zoo.decoding)`.
     If fewer sequences exist, the remaining hypotheses score `IMPOSSIBLE`.
 
     A row stops once no live beam, at its current score, beats the finished hypotheses. Waiting
@@ -54,6 +55,20 @@ def beam_search(
         like_transformers: follow that library in two things. Only a step's `beam_size` best
             candidates may finish, and the end token that the length limit forces has probability 1.
         forced_length: added to each length, for tokens that the model read before the search.
+
+    Example:
+        >>> import numpy as np
+        >>> from keras import ops
+        >>> from zoo import decoding
+        >>> # A Markov chain: row i has the probabilities of the token that follows token i.
+        >>> chain = ops.log(ops.array([[0.1, 0.5, 0.4], [0.4, 0.3, 0.3], [0.9, 0.05, 0.05]]))
+        >>> def step(tokens, cache, index):
+        ...     return ops.take(chain, tokens, axis=0), cache
+        >>> limits = ops.array([3])
+        >>> constraints = decoding.Constraints(begin_id=0, end_id=0, limits=limits, length=4)
+        >>> found = decoding.beam_search(step, (), constraints, beam_size=2)
+        >>> np.array(found.tokens[0, 0, : found.lengths[0, 0]]).tolist()  # greedy search finds [1]
+        [2]
     """
 
     def advance(step: Step, constraints: Constraints, state: _State) -> _State:

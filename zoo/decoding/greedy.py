@@ -29,12 +29,26 @@ class _State(NamedTuple):
 def greedy_search(
     step: Step, cache: Any, constraints: Constraints, length_penalty: float = 1.0
 ) -> Hypotheses:
-    """Takes the likeliest token at each step.
+    """Takes the likeliest token at each step. Returns `Hypotheses` of tokens `[batch, 1, length]`.
 
     Args:
         step, cache: the step function, and its initial KV cache, with a row for each input.
         constraints: which sequences the search may return.
         length_penalty: a score is the log-probability divided by the length to this power.
+
+    Example:
+        >>> import numpy as np
+        >>> from keras import ops
+        >>> from zoo import decoding
+        >>> # A Markov chain: row i has the probabilities of the token that follows token i.
+        >>> chain = ops.log(ops.array([[0.1, 0.5, 0.4], [0.4, 0.3, 0.3], [0.9, 0.05, 0.05]]))
+        >>> def step(tokens, cache, index):
+        ...     return ops.take(chain, tokens, axis=0), cache
+        >>> limits = ops.array([3])
+        >>> constraints = decoding.Constraints(begin_id=0, end_id=0, limits=limits, length=4)
+        >>> found = decoding.greedy_search(step, (), constraints)
+        >>> np.array(found.tokens[0, 0, : found.lengths[0, 0]]).tolist()
+        [1]
     """
     return _search(step, cache, constraints, length_penalty, 1, _likeliest)
 
@@ -50,7 +64,7 @@ def sample(
     top_p: float | None = None,
     length_penalty: float = 1.0,
 ) -> Hypotheses:
-    """Draws each token at random.
+    """Draws each token at random. Returns `Hypotheses` of tokens `[batch, num_samples, length]`.
 
     `noise` is `[batch, num_samples, length]`, uniform in [0, 1). Nothing else is random,
     so a row's samples are the same on every backend and engine, and in every batch.
@@ -60,6 +74,21 @@ def sample(
         constraints: which sequences the search may return.
         length_penalty: a score is the log-probability divided by the length to this power.
         temperature, top_k, top_p: shape the distribution, in that order.
+
+    Example:
+        >>> import numpy as np
+        >>> from keras import ops
+        >>> from zoo import decoding
+        >>> # A Markov chain: row i has the probabilities of the token that follows token i.
+        >>> chain = ops.log(ops.array([[0.1, 0.5, 0.4], [0.4, 0.3, 0.3], [0.9, 0.05, 0.05]]))
+        >>> def step(tokens, cache, index):
+        ...     return ops.take(chain, tokens, axis=0), cache
+        >>> limits = ops.array([3])
+        >>> constraints = decoding.Constraints(begin_id=0, end_id=0, limits=limits, length=4)
+        >>> noise = ops.array(np.random.default_rng(0).random((1, 5, 4), "float32"))
+        >>> found = decoding.sample(step, (), constraints, noise, num_samples=5, top_k=2)
+        >>> tuple(found.tokens.shape)
+        (1, 5, 4)
     """
 
     def choose(log_probs: Tensor, state: _State) -> Tensor:

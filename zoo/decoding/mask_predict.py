@@ -39,6 +39,19 @@ def mask_predict(fill: Fill, real: Tensor, iterations: int) -> tuple[Tensor, Ten
         fill: maps tokens and a mask of the revealed slots, each `[batch, n, slots]`, to logits.
         real: `[batch, n, slots]`, False at padding.
         iterations: how many passes to make.
+
+    Returns:
+        The tokens `[batch, n, slots]`, and the scores `[batch, n]`.
+
+    Example:
+        >>> import numpy as np
+        >>> from keras import ops
+        >>> from zoo import decoding
+        >>> def fill(tokens, revealed):  # This model always predicts 2, 0, 1.
+        ...     return ops.one_hot(ops.array([[[2, 0, 1]]]), 3)
+        >>> tokens, scores = decoding.mask_predict(fill, ops.ones((1, 1, 3), "bool"), iterations=2)
+        >>> np.array(tokens).tolist()
+        [[[2, 0, 1]]]
     """
 
     def advance(canvas: Canvas) -> Canvas:
@@ -58,6 +71,18 @@ def best_path(logits: Tensor, real: Tensor, blank_id: int) -> Hypotheses:
         logits: `[batch, n, slots, vocabulary]`.
         real: `[batch, n, slots]`, False at padding.
         blank_id: CTC's blank token.
+
+    Returns:
+        `Hypotheses`, whose tokens are `[batch, n, slots]`.
+
+    Example:
+        >>> import numpy as np
+        >>> from keras import ops
+        >>> from zoo import decoding
+        >>> logits = ops.one_hot(ops.array([[[1, 1, 0, 1, 2]]]), 3)
+        >>> found = decoding.best_path(logits, ops.ones((1, 1, 5), "bool"), blank_id=0)
+        >>> np.array(found.tokens[0, 0, : found.lengths[0, 0]]).tolist()
+        [1, 1, 2]
     """
     tokens, log_probs = likeliest(logits)
     tokens, lengths = compact(tokens, real & ~repeats(tokens) & ops.not_equal(tokens, blank_id))

@@ -17,6 +17,9 @@ _SAMPLING = ("temperature", "top_k", "top_p")
 class DecodingOptions:
     """How to search. Lengths count tokens, without the end token.
 
+    Each field is also a keyword of `zoo.load`, of a call of what it returns, and of
+    `Seq2Seq.generate`.
+
     Attributes:
         beam_size: 1 is greedy search.
         n_best: how many outputs to return for each input: the best beams, or that many samples.
@@ -43,6 +46,14 @@ class DecodingOptions:
 
     For a speech model with a CTC head:
         ctc_weight: the CTC head's weight in the search; 0 is the decoder alone, 1 the head alone.
+
+    Example:
+        >>> import zoo
+        >>> options = zoo.decoding.DecodingOptions(beam_size=2, no_repeat_ngram=3)
+        >>> options.changed()
+        {'beam_size': 2, 'no_repeat_ngram': 3}
+        >>> zoo.load("multi30k-en-de")("A dog runs.", beam_size=2, no_repeat_ngram=3)
+        'Ein Hund rennt.'
     """
 
     beam_size: int = bounded(1, 1, MAX_BEAMS)

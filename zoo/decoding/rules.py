@@ -12,7 +12,29 @@ from zoo.decoding.search import Grammar, Rule, where_any
 
 
 def suppress(ids: Sequence[int]) -> Rule:
-    """Returns a rule that always forbids these `ids`."""
+    """Returns a rule that always forbids these `ids`.
+
+    Pass rules to `Seq2Seq.generate` or `Constraints`. A rule takes `log_probs`
+    `[batch, beams, vocabulary]`, the output `tokens` `[batch, beams, length]` and how many of them
+    are chosen so far. It returns the new `log_probs`.
+
+    Example:
+        >>> import numpy as np
+        >>> from keras import ops
+        >>> from zoo import decoding
+        >>> tokens = ops.array([[[2, 3, 2, 0]]])
+        >>> def allowed(rule, index):  # the ids that may follow the first `index` tokens
+        ...     log_probs = rule(ops.zeros((1, 1, 4)), tokens, ops.array(index))
+        ...     return np.flatnonzero(log_probs > decoding.IMPOSSIBLE).tolist()
+        >>> allowed(decoding.suppress([1, 2]), index=3)
+        [0, 3]
+        >>> allowed(decoding.suppress_first([3]), index=0)
+        [0, 1, 2]
+        >>> allowed(decoding.min_length(5, end_id=0), index=3)
+        [1, 2, 3]
+        >>> allowed(decoding.no_repeat_ngram(2), index=3)
+        [0, 1, 2]
+    """
 
     @functools.cache
     def bias(size: int) -> np.ndarray:
@@ -46,12 +68,20 @@ def stop_at(ids: Sequence[int], end_id: int, sampling: bool) -> Rule:
 
 
 def min_length(length: int, end_id: int) -> Rule:
-    """Returns a rule that forbids `end_id` until the output has `length` tokens."""
+    """Returns a rule that forbids `end_id` until the output has `length` tokens.
+
+    Example:
+        See `zoo.decoding.suppress`.
+    """
     return _until(length, suppress([end_id]))
 
 
 def no_repeat_ngram(size: int) -> Rule:
-    """Returns a rule that forbids any n-gram of `size` tokens from occurring twice."""
+    """Returns a rule that forbids any n-gram of `size` tokens from occurring twice.
+
+    Example:
+        See `zoo.decoding.suppress`.
+    """
 
     def rule(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
         # An earlier token is banned if the `size - 1` tokens before it equal the output's last.
@@ -78,12 +108,27 @@ def no_repeat_ngram(size: int) -> Rule:
 
 
 def suppress_first(ids: Sequence[int]) -> Rule:
-    """Returns a rule that forbids these `ids` as the first token."""
+    """Returns a rule that forbids these `ids` as the first token.
+
+    Example:
+        See `zoo.decoding.suppress`.
+    """
     return _until(1, suppress(ids))
 
 
 def renormalise(log_probs: Tensor, tokens: Tensor, index: Tensor) -> Tensor:
-    """A rule that renormalises `log_probs` after earlier rules. It ignores `tokens` and `index`."""
+    """A rule that renormalises `log_probs` after earlier rules. It ignores `tokens` and `index`.
+
+    `log_probs` and the result are `[batch, beams, vocabulary]`.
+
+    Example:
+        >>> import numpy as np
+        >>> from keras import ops
+        >>> from zoo import decoding
+        >>> log_probs = ops.array([[[-2.0, -2.0, decoding.IMPOSSIBLE]]])
+        >>> np.exp(decoding.renormalise(log_probs, tokens=None, index=None)).round(2).tolist()
+        [[[0.5, 0.5, 0.0]]]
+    """
     return ops.log_softmax(log_probs)
 
 

@@ -43,6 +43,9 @@ class Hypotheses(NamedTuple):
         lengths: `[batch, n]`, without the end token.
         scores: `[batch, n]`.
         at_limit: `[batch, n]`, True where the length limit cut the hypothesis off.
+
+    Example:
+        See `zoo.decoding.beam_search`.
     """
 
     tokens: Tensor
@@ -63,6 +66,20 @@ class Constraints:
         prefix: `[batch, n]` tokens that the output must start with, padded with -1.
         grammar, source: the rule and the data of a `RowRule` that is applied after `rules`.
         end_id: the token that ends an output.
+        rules: logits processors, such as `suppress`, which are applied in order.
+
+    Example:
+        >>> import numpy as np
+        >>> from keras import ops
+        >>> from zoo import decoding
+        >>> def step(tokens, cache, index):  # This model always prefers the highest id.
+        ...     return ops.zeros_like(tokens[..., None], "float32") + ops.arange(5.0), cache
+        >>> rules = [decoding.suppress([4])]
+        >>> constraints = decoding.Constraints(
+        ...     begin_id=1, end_id=0, limits=ops.array([2]), length=3, rules=rules
+        ... )
+        >>> np.array(decoding.greedy_search(step, (), constraints).tokens).tolist()
+        [[[3, 3, 0]]]
     """
 
     begin_id: Tensor

@@ -1,4 +1,8 @@
-"""Attention maps, saliency maps and word alignments, and metrics of how faithful a map is."""
+"""Attention maps, saliency maps and word alignments, and metrics of how faithful a map is.
+
+Start with `Explainer`, for a model from `zoo.load`. `attention_maps` takes a Keras model of your
+own.
+"""
 
 from zoo._core import import_keras  # noqa: F401
 from zoo.explain.alignment import Reading, align, alignment_error_rate, choose_reading

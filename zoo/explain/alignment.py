@@ -20,6 +20,9 @@ class Reading(NamedTuple):
     `later` uses the decoder step that reads a target word, not the earlier step that predicts it.
     Some layers attend most to the word's source at that later step (Chen et al. 2020). `layer` and
     `head` count from 0, and a `head` of None averages all heads.
+
+    Example:
+        See `zoo.explain.align`.
     """
 
     layer: int
@@ -31,6 +34,14 @@ def align(explanation: Explanation, reading: Reading | None = None) -> str:
     """Returns Pharaoh links: `i-j` links source word i to target word j, counting from 0.
 
     Without a `reading`, `choose_reading` picks one for this `explanation`.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import explain
+        >>> explainer = explain.Explainer(zoo.load("multi30k-en-de"))
+        >>> explanations = [explainer("A dog runs."), explainer("A man sleeps.")]
+        >>> reading = explain.choose_reading(explanations)  # or explain.Reading(layer=1)
+        >>> links = [explain.align(explanation, reading) for explanation in explanations]
     """
     rows, columns = _own_words(explanation)
     best = _weights(explanation, reading or choose_reading([explanation])).argmax(axis=1)
@@ -55,6 +66,9 @@ def choose_reading(
 
     No gold links are needed. A reading scores well if its links lead to the source words that
     occlusion finds important, and are also the strongest links as seen from the source side.
+
+    Example:
+        See `zoo.explain.align`.
     """
 
     def merit(reading: Reading) -> float:
@@ -98,6 +112,11 @@ def alignment_error_rate(found: Sequence[str], gold: Sequence[str], gold_from: i
     """Returns Och and Ney's AER, in percent, of the `found` lines of Pharaoh links.
 
     In `gold`, `i-j` is sure, `ipj` or `i?j` is possible, and words count from `gold_from`.
+
+    Example:
+        >>> from zoo import explain
+        >>> explain.alignment_error_rate(["0-0 1-2"], gold=["0-0 1-1"])
+        50.0
     """
     if len(found) != len(gold):
         raise ZooError(f"got {len(found)} alignments but {len(gold)} gold ones")

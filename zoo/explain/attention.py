@@ -16,6 +16,15 @@ def attention_maps(model: keras.layers.Layer, inputs: Any) -> dict[str, list[np.
     """Calls `model` on `inputs`, and returns each block's weights `[batch, heads, queries, keys]`.
 
     The keys are whichever of `"encoder"`, `"decoder"` and `"cross"` the model has.
+
+    Example:
+        >>> import numpy as np
+        >>> import zoo
+        >>> config = zoo.models.ModelConfig(vocabulary_size=40, num_decoder_layers=1)
+        >>> batch = {"source": np.array([[5, 6, 2]]), "target": np.array([[7, 2]])}
+        >>> maps = zoo.explain.attention_maps(zoo.models.Seq2Seq(config), batch)
+        >>> maps["cross"][0].shape
+        (1, 4, 2, 3)
     """
     maps = capture(model, lambda: model(inputs, training=False))
     if not maps:

@@ -46,6 +46,12 @@ class PictureExplanation:
         objects: the detections.
         model_name: the name that the page shows.
         attention: `[layers, heads, objects, rows, columns]`, over a grid that covers the picture.
+
+    Example:
+        >>> import zoo
+        >>> explanation = zoo.explain.Explainer(zoo.load("facebook/detr-resnet-50"))("photo.jpg")
+        >>> objects, rows, columns = explanation.map().shape
+        >>> explanation.save("photo.html")
     """
 
     image: Image.Image

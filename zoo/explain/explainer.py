@@ -7,11 +7,18 @@ from zoo.inference.pipeline import Pipeline, require_keras
 
 
 class Explainer:
-    """Explains what `zoo.load` returned: `Explainer(zoo.load())("A dog runs.").save("a.html")`.
+    """Explains the outputs of a model from `zoo.load`. Call it on an input for an `Explanation`.
 
     Args:
         loaded: a translator, a transcriber, a classifier, a tagger or a detector.
         progress: show a bar while saliency is computed.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import explain
+        >>> explainer = explain.Explainer(zoo.load("multi30k-en-de"))
+        >>> explanation = explainer("A dog runs.")
+        >>> explanation.save("dog.html")
     """
 
     def __init__(self, loaded: Pipeline, progress: bool = False) -> None:

@@ -25,7 +25,15 @@ MOST_DRAWN = 150  # words or tokens on one side of a picture
 
 
 class Map(NamedTuple):
-    """`weights` has a row for each of `target`, and a column for each of `source`."""
+    """An attention or saliency map, from `Explanation.map`.
+
+    Attributes:
+        source, target: the words or tokens of the input, and of the output.
+        weights: `[target, source]`.
+
+    Example:
+        See `zoo.explain.Explanation`.
+    """
 
     source: list[str]
     target: list[str]
@@ -48,6 +56,16 @@ class Explanation:
         is_rewritten: the model read or wrote other words than the user's, such as placeholders.
         audio: for speech, the recording's 16 kHz samples.
         model_name: the name that the page shows.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import explain
+        >>> explainer = explain.Explainer(zoo.load("multi30k-en-de"))
+        >>> explanation = explainer("A dog runs.")
+        >>> layers, heads, queries, keys = explanation.attention["cross"].shape
+        >>> source, target, weights = explanation.map("max", layer=1)  # a Map
+        >>> source[weights[target.index("Hund")].argmax()]
+        'dog'
     """
 
     parts: list[Part] = field(repr=False)

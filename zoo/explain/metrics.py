@@ -30,6 +30,13 @@ def faithfulness(
         explanations: the examples to average over.
         methods: the names of the methods to compare; by default, all that apply.
         seed: the seed of the random baseline.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import explain
+        >>> explainer = explain.Explainer(zoo.load("multi30k-en-de"))
+        >>> scores = explain.faithfulness([explainer("A dog runs.")], methods=["mean"])
+        >>> gain = scores["mean"].comprehensiveness - scores["random"].comprehensiveness
     """
     random = np.random.default_rng(seed)
     curves: dict[str, list[np.ndarray]] = collections.defaultdict(list)

@@ -23,6 +23,12 @@ def export_litert(
         translator: what `zoo.load` returned, for text or for speech.
         output: the folder to write, which must be new or empty.
         precision: the type of the weights, `"int8"` or `"float32"`.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import export
+        >>> folder = export.export_litert(zoo.load("multi30k-en-de"), "exports/litert")
+        >>> translator = zoo.load(folder)
     """
     check_precision(precision)
     check_exportable(translator)

@@ -54,6 +54,11 @@ def export_saved_model(loaded: Pipeline, output: str | Path, *, xla: bool = Fals
         loaded: the model, with its options.
         output: the model's folder, such as `saved_models/NAME`, which holds its versions.
         xla: compile the search, for a few padded shapes. The server then needs a flag.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import export
+        >>> folder = export.export_saved_model(zoo.load("multi30k-en-de"), "saved_models/en-de")
     """
     check_exportable(loaded)
     check_tensorflow()

@@ -43,6 +43,12 @@ def export_transformers(loaded: Pipeline, output: str | Path) -> Path:
     Args:
         loaded: what `zoo.load` returned, with its options.
         output: the folder to write, which must be new or empty.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import export
+        >>> translator = zoo.load("Helsinki-NLP/opus-mt-en-de")
+        >>> folder = export.export_transformers(translator, "exports/transformers")
     """
     require_keras(loaded, "export")
     if loaded.has_helper_models:

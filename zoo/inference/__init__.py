@@ -1,4 +1,8 @@
-"""The pipelines that `zoo.load` returns, their results, and the stored models that they run."""
+"""The pipelines that `zoo.load` returns, their results, and the stored models that they run.
+
+Start with `zoo.load`. It returns a `Translator` for text, a `Transcriber` for speech, a `Predictor`
+for labels, a `Detector` for pictures, or a `Describer` for series of vectors.
+"""
 
 from zoo.inference.describer import Describer
 from zoo.inference.detector import Detection, Detector

@@ -16,11 +16,19 @@ logger = logging.getLogger(__name__)
 
 
 class Describer(Pipeline[FeatureModel, RunOptions]):
-    """Turns series into texts.
+    """Turns series of vectors, each `[steps, num_features]`, into texts.
+
+    `zoo.load` returns one for a folder that a `FeatureModel` saved.
 
     Args:
         feature_model: the model, its tokenizer and its defaults.
         **options: `engine`, `batch_size`, `progress` and the fields of `DecodingOptions`.
+
+    Example:
+        >>> import numpy as np
+        >>> import zoo
+        >>> describer = zoo.load("runs/trends")  # a model with num_features=1
+        >>> (text,) = describer([np.linspace(-1, 1, 20).reshape(20, 1)])
     """
 
     verb = "describe"

@@ -53,7 +53,11 @@ class DetectionOptions(RunOptions):
 
 class Detection(NamedTuple):
     """An object's `label`, its `score` from 0 to 1, and its `box` in the upright picture's pixels:
-    left, top, right, bottom."""
+    left, top, right, bottom.
+
+    Example:
+        See `zoo.inference.Detector`.
+    """
 
     label: str
     score: float
@@ -64,11 +68,17 @@ class Detector(Pipeline[DetectorModel, DetectionOptions]):
     """Finds objects in pictures. Pictures are not batched, so no result depends on padding.
 
     A picture is the path, the bytes or the open file of a JPEG, PNG or WebP; Pillow's image; or an
-    array of uint8.
+    array `[height, width, 3]` of uint8. `zoo.load` returns a `Detector` for a DETR model.
 
     Args:
         detector_model: the model and its labels.
         **options: `threshold`, the lowest score to report, and `engine`.
+
+    Example:
+        >>> import zoo
+        >>> detector = zoo.load("facebook/detr-resnet-50", threshold=0.9)
+        >>> for label, score, box in detector("photo.jpg"):  # each is a Detection
+        ...     print(label, score, box)
     """
 
     verb = "detect"

@@ -56,6 +56,9 @@ class Prediction(NamedTuple):
     Attributes:
         words, labels: the text's words, and the predicted labels.
         probabilities: `[labels, num_labels]`: the distribution behind each predicted label.
+
+    Example:
+        See `zoo.inference.Predictor`.
     """
 
     words: list[str]
@@ -64,13 +67,24 @@ class Prediction(NamedTuple):
 
 
 class Predictor(Pipeline[LabelModel, RunOptions]):
-    """Labels texts, or their words, with a `label_model`. The options are those of `RunOptions`.
+    """Labels texts, or their words. `zoo.load` returns one for a classifier or a tagger.
 
     A text that is longer than the model takes is cut into equal windows. A classifier then gives
     the label that is likeliest over them all.
 
+    Args:
+        label_model: the model, its tokenizer and its labels.
+        **options: `engine`, `batch_size` and `progress`.
+
     Attributes:
         labels: the names of the model's classes.
+
+    Example:
+        >>> import zoo
+        >>> classifier = zoo.load("runs/sentiment")  # from `zoo train classification`
+        >>> labels = classifier(["A fine film.", "A dull film."])
+        >>> (prediction,) = classifier.stream(["A fine film."])  # a Prediction
+        >>> by_label = dict(zip(classifier.labels, prediction.probabilities[0]))
     """
 
     verb = "predict"

@@ -1,5 +1,8 @@
 """Keras layers for sequence models. Each works alone, in any model.
 
+Start with `TokenEmbedding`, `SinusoidalPositionEncoding` and `EncoderBlock`, which make a
+Transformer encoder. `DecoderBlock` adds the decoder.
+
 Masks are boolean, and True keeps. A layer that is given no mask uses the one that Keras attached
 to its input.
 """

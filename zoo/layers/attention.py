@@ -26,6 +26,16 @@ class Attention(Layer):
     Returns:
         The context `[..., queries, value_dim]` and the float32 weights `[..., queries, keys]`.
         A query whose keys are all masked gets zeros.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> class DistanceAttention(layers.Attention):
+        ...     def score(self, query, key):
+        ...         return -ops.norm(query[..., :, None, :] - key[..., None, :, :], axis=-1)
+        >>> context, weights = DistanceAttention()(ops.ones((2, 3, 8)), ops.ones((2, 5, 8)))
+        >>> tuple(context.shape), tuple(weights.shape)
+        ((2, 3, 8), (2, 3, 5))
     """
 
     def score(self, query: Tensor, key: Tensor) -> Tensor:
@@ -74,7 +84,19 @@ class Attention(Layer):
 
 @register
 class ScaledDotProductAttention(Attention):
-    """`softmax(Q Kᵀ / √d) V` (Vaswani et al. 2017, section 3.2.1). See `Attention` for the call."""
+    """`softmax(Q Kᵀ / √d) V` (Vaswani et al. 2017, section 3.2.1).
+
+    It takes a query `[..., queries, dim]` and a key `[..., keys, dim]`, and returns the context and
+    the weights `[..., queries, keys]`. `Attention` describes the values and the masks.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> attention = layers.ScaledDotProductAttention()
+        >>> context, weights = attention(ops.ones((2, 3, 8)), ops.ones((2, 5, 8)))
+        >>> tuple(context.shape), tuple(weights.shape)
+        ((2, 3, 8), (2, 3, 5))
+    """
 
     def score(self, query: Tensor, key: Tensor) -> Tensor:
         return dot_rows(query * query.shape[-1] ** -0.5, key)
@@ -82,7 +104,19 @@ class ScaledDotProductAttention(Attention):
 
 @register
 class MultiplicativeAttention(Attention):
-    """Scores `q · k`, or `q W k` if `use_matrix` (Luong et al. 2015: "dot" and "general")."""
+    """Scores `q · k`, or `q W k` if `use_matrix` (Luong et al. 2015: "dot" and "general").
+
+    It takes a query `[..., queries, dim]` and a key `[..., keys, dim]`, and returns the context and
+    the weights `[..., queries, keys]`. `Attention` describes the values and the masks.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> attention = layers.MultiplicativeAttention(use_matrix=True)
+        >>> context, weights = attention(ops.ones((2, 3, 8)), ops.ones((2, 5, 8)))
+        >>> tuple(context.shape), tuple(weights.shape)
+        ((2, 3, 8), (2, 3, 5))
+    """
 
     def __init__(self, use_matrix: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -98,7 +132,19 @@ class MultiplicativeAttention(Attention):
 
 @register
 class AdditiveAttention(Attention):
-    """Scores `v · tanh(W q + U k)`, through `units` hidden units (Bahdanau et al. 2015)."""
+    """Scores `v · tanh(W q + U k)`, through `units` hidden units (Bahdanau et al. 2015).
+
+    It takes a query `[..., queries, dim]` and a key `[..., keys, dim]`, and returns the context and
+    the weights `[..., queries, keys]`. `Attention` describes the values and the masks.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> attention = layers.AdditiveAttention(units=16)
+        >>> context, weights = attention(ops.ones((2, 3, 8)), ops.ones((2, 5, 8)))
+        >>> tuple(context.shape), tuple(weights.shape)
+        ((2, 3, 8), (2, 3, 5))
+    """
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)

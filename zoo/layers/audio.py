@@ -22,6 +22,13 @@ class LogMel(Layer):
     Args:
         norm: `"clip"` subtracts each band's mean and scales to unit variance, within a clip;
             `"fixed"` maps the usual range of log10 power to about [-1, 1].
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> features, mask = layers.LogMel(num_mels=80)(ops.zeros((1, 16_000)))  # one second
+        >>> tuple(features.shape), tuple(mask.shape)
+        ((1, 100, 80), (1, 100))
     """
 
     def __init__(self, num_mels: int = 80, norm: str = "clip", **kwargs: Any) -> None:
@@ -48,6 +55,12 @@ class SpecAugment(Layer):
 
     From Park et al. 2019. Each of the `band_masks` covers up to `band_share` of the bands, and
     each of the `time_masks` up to `time_share` of the frames that `padding_mask` keeps.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> tuple(layers.SpecAugment()(ops.ones((2, 100, 80)), training=True).shape)
+        (2, 100, 80)
     """
 
     def __init__(
@@ -91,6 +104,13 @@ class ConvolutionStem(Layer):
 
     It takes `inputs` `[batch, frames, bands]` and their `padding_mask` `[batch, frames]`, and
     returns the downsampled states `[batch, length, hidden_dim]` and their mask.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> states, mask = layers.ConvolutionStem(hidden_dim=16)(ops.ones((2, 100, 80)))
+        >>> tuple(states.shape)
+        (2, 25, 16)
     """
 
     def __init__(self, hidden_dim: int, strides: Sequence[int] = (2, 2), **kwargs: Any) -> None:

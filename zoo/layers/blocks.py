@@ -129,13 +129,24 @@ class Block(Layer):
 
 @register
 class EncoderBlock(Block):
-    """Self-attention, then a feed-forward network. `Block` lists the arguments.
+    """Self-attention, then a feed-forward network.
+
+    It has `num_heads` attention heads, and `intermediate_dim` feed-forward units. For the other
+    arguments, such as `dropout` and `norm_first`, see `help(zoo.layers.blocks.Block)`.
 
     Call arguments:
         inputs: `[batch, length, dim]`, which is also the shape of the result.
         padding_mask: `[batch, length]`, False at padding.
         attention_bias: added to the scores; broadcasts to `[batch, heads, length, length]`.
         positions: added to the queries and the keys, but not the values; broadcasts to `inputs`.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> block = layers.EncoderBlock(num_heads=2, intermediate_dim=32, dropout=0.1)
+        >>> padding_mask = ops.array([[True, True, True], [True, True, False]])
+        >>> tuple(block(ops.ones((2, 3, 8)), padding_mask=padding_mask).shape)
+        (2, 3, 8)
     """
 
     def call(
@@ -159,10 +170,14 @@ class EncoderBlock(Block):
 
 @register
 class DecoderBlock(Block):
-    """Self-attention, attention to `memory`, then a feed-forward network. See `Block`.
+    """Self-attention, attention to `memory`, then a feed-forward network.
+
+    It has `num_heads` attention heads, and `intermediate_dim` feed-forward units. For the other
+    arguments, such as `dropout` and `norm_first`, see `help(zoo.layers.blocks.Block)`.
 
     Call arguments:
-        inputs, padding_mask, attention_bias, positions: as for `EncoderBlock`.
+        inputs: `[batch, length, dim]`, which is also the shape of the result.
+        padding_mask, attention_bias, positions: as for `EncoderBlock`.
         memory_positions: added to the keys of `memory`.
         memory, memory_mask: the encoder's states `[batch, memory_length, dim]`, and their mask.
         use_causal_mask: hide later positions from earlier ones.
@@ -171,6 +186,13 @@ class DecoderBlock(Block):
         memory_cache: the cross-attention KV cache, from `block.cross_attention.project(memory)`.
 
     `inputs` may have several consecutive rows for each row of `memory`, as in beam search.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> block = layers.DecoderBlock(num_heads=2, intermediate_dim=32)
+        >>> tuple(block(ops.ones((2, 3, 8)), memory=ops.ones((2, 5, 8))).shape)
+        (2, 3, 8)
     """
 
     def build(self, inputs_shape: Shape, memory_shape: Shape) -> None:  # type: ignore[override]
@@ -224,7 +246,10 @@ class DecoderBlock(Block):
 
 @register
 class DecoderOnlyBlock(Block):
-    """Causal self-attention, then a feed-forward network: a language model's block. See `Block`.
+    """Causal self-attention, then a feed-forward network: a language model's block.
+
+    It has `num_heads` attention heads, and `intermediate_dim` feed-forward units. For the other
+    arguments, such as `dropout` and `norm_first`, see `help(zoo.layers.blocks.Block)`.
 
     Args:
         num_key_value_heads: fewer than `num_heads` makes it `GroupedQueryAttention`.
@@ -235,6 +260,13 @@ class DecoderOnlyBlock(Block):
         padding_mask: `[batch, keys]`, False at padding.
         attention_bias, cache, cache_index, start: see `MultiHeadAttention`. With a cache the block
             returns `(outputs, new_cache)`.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> block = layers.DecoderOnlyBlock(4, 32, num_key_value_heads=2, rotary=10_000)
+        >>> tuple(block(ops.ones((2, 5, 8))).shape)
+        (2, 5, 8)
     """
 
     def __init__(

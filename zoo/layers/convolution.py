@@ -14,7 +14,15 @@ from zoo.layers.blocks import EncoderBlock, built
 class ConvolutionalEncoderBlock(EncoderBlock):
     """Mixes `kernel_size` neighbouring frames, then does what `EncoderBlock` does.
 
-    Attention alone needs much data to learn that sounds are local.
+    Attention alone needs much data to learn that sounds are local. `inputs` and the result are
+    `[batch, length, dim]`, and `padding_mask` is `[batch, length]`.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> block = layers.ConvolutionalEncoderBlock(2, intermediate_dim=32, kernel_size=3)
+        >>> tuple(block(ops.ones((2, 5, 8))).shape)
+        (2, 5, 8)
     """
 
     def __init__(self, *args: Any, kernel_size: int = 9, **kwargs: Any) -> None:

@@ -37,6 +37,14 @@ class IntegrateAndFire(Layer):
     Returns:
         The slots `[batch, num_slots, dim]`, which are 0 past a row's length, and the unscaled
         float32 counts `[batch, length]`, which are 0 at padding.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> resample = layers.IntegrateAndFire(initial_count=0.1)
+        >>> slots, counts = resample(ops.ones((1, 50, 8)), lengths=ops.array([4]), num_slots=6)
+        >>> tuple(slots.shape), tuple(counts.shape)
+        ((1, 6, 8), (1, 50))
     """
 
     def __init__(self, initial_count: float = 1.0, **kwargs: Any) -> None:

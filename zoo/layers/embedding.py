@@ -14,6 +14,8 @@ from zoo.layers.base import Layer, register
 class TokenEmbedding(Layer):
     """Embeds `inputs`, ids `[batch, length]`; with `reverse=True`, turns states into logits.
 
+    States are `[batch, length, hidden_dim]`, and logits are `[batch, length, vocabulary_size]`.
+
     Args:
         vocabulary_size, hidden_dim: the shape of the table.
         scale: multiply the embeddings by √hidden_dim.
@@ -21,6 +23,14 @@ class TokenEmbedding(Layer):
         scale_output: divide the states by √hidden_dim before taking logits.
         mask_zero: attach a Keras mask that hides id 0.
         output_bias: add a learned number to each token's logit.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> embedding = layers.TokenEmbedding(vocabulary_size=100, hidden_dim=8)
+        >>> states = embedding(ops.array([[5, 6, 2]]))
+        >>> tuple(states.shape), tuple(embedding(states, reverse=True).shape)
+        ((1, 3, 8), (1, 3, 100))
     """
 
     def __init__(

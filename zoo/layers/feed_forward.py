@@ -24,6 +24,13 @@ class FeedForward(Layer):
 
     It keeps the shape of its `inputs` `[..., dim]`. The inner layers have `intermediate_dim`
     units, and all have biases if `use_bias`.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> swiglu = layers.FeedForward(intermediate_dim=32, activation="silu", gated=True)
+        >>> tuple(swiglu(ops.ones((2, 5, 8))).shape)
+        (2, 5, 8)
     """
 
     def __init__(

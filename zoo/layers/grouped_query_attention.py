@@ -15,8 +15,18 @@ from zoo.layers.multi_head_attention import MultiHeadAttention
 class GroupedQueryAttention(MultiHeadAttention):
     """`MultiHeadAttention` with fewer key and value heads, and so a smaller KV cache.
 
+    It is called as that layer is, and keeps the shape of its query, `[batch, length, dim]`.
+
     Args:
+        num_heads, key_dim: how many query heads, and the size of each.
         num_key_value_heads: each is shared by a group of consecutive query heads.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> attention = layers.GroupedQueryAttention(num_heads=4, key_dim=2, num_key_value_heads=2)
+        >>> tuple(attention(ops.ones((2, 5, 8)), use_causal_mask=True).shape)
+        (2, 5, 8)
     """
 
     def __init__(

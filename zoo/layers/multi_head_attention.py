@@ -50,6 +50,19 @@ class MultiHeadAttention(Layer, keras.layers.MultiHeadAttention):
 
     Returns:
         The output; then the weights, if asked for; then the new cache, if it was written.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> attention = layers.MultiHeadAttention(num_heads=2, key_dim=4)
+        >>> query, value = ops.ones((1, 3, 8)), ops.ones((1, 5, 8))
+        >>> outputs, weights = attention(query, value, return_attention_scores=True)
+        >>> tuple(outputs.shape), tuple(weights.shape)
+        ((1, 3, 8), (1, 2, 3, 5))
+        >>> cache = attention.empty_cache(batch_size=1, length=10)  # to decode a token at a time
+        >>> outputs, cache = attention(
+        ...     query[:, :1], cache=cache, cache_index=0, use_causal_mask=True
+        ... )
     """
 
     def __init__(

@@ -26,6 +26,13 @@ class SinusoidalPositionEncoding(Layer):
     the last of them also reaches `max_wavelength` itself.
 
     `start` is the position of the first input: a scalar, or `[batch]`.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> states = layers.SinusoidalPositionEncoding()(ops.zeros((1, 5, 4)))
+        >>> ops.convert_to_numpy(states)[0, 0].tolist()  # position 0
+        [0.0, 1.0, 0.0, 1.0]
     """
 
     def __init__(
@@ -48,6 +55,12 @@ class LearnedPositionEncoding(Layer):
     """Adds a learned vector for each of `max_length` positions to `inputs` `[batch, length, dim]`.
 
     `start` is the position of the first input: a scalar, or `[batch]`.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> tuple(layers.LearnedPositionEncoding(max_length=64)(ops.ones((2, 5, 8))).shape)
+        (2, 5, 8)
     """
 
     def __init__(self, max_length: int, **kwargs: Any) -> None:
@@ -87,6 +100,13 @@ class RotaryPositionEncoding(Layer):
     Call arguments:
         inputs: `[batch, length, dim]` or `[batch, heads, length, dim]`, with an even `dim`.
         start: the position of the first input: a scalar, or `[batch]`.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> queries = ops.ones((1, 2, 5, 8))
+        >>> tuple(layers.RotaryPositionEncoding()(queries).shape)
+        (1, 2, 5, 8)
     """
 
     def __init__(self, max_wavelength: float = 10_000.0, **kwargs: Any) -> None:
@@ -122,6 +142,15 @@ class RelativePositionBias(Layer):
 
     Call arguments:
         inputs, start: the queries, and the position of the first: a scalar, or `[batch]`.
+
+    Example:
+        >>> from keras import ops
+        >>> from zoo import layers
+        >>> states = ops.ones((3, 5, 8))
+        >>> bias = layers.RelativePositionBias(num_heads=2)(states)
+        >>> tuple(bias.shape)
+        (1, 2, 5, 5)
+        >>> states = layers.EncoderBlock(2, 32)(states, attention_bias=bias)
     """
 
     def __init__(

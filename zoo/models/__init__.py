@@ -1,4 +1,8 @@
-"""Models assembled from `zoo.layers`."""
+"""Models assembled from `zoo.layers`.
+
+Start with `Seq2Seq`, which a `ModelConfig` describes. `Classifier` and `Tagger` predict labels, and
+`SetPredictor` detects objects. For a model that is already trained, use `zoo.load`.
+"""
 
 from zoo._core import import_keras  # noqa: F401
 from zoo.config import DetectorConfig, LabellerConfig, ModelConfig

@@ -96,6 +96,16 @@ class SetPredictor(keras.Model):
 
     Args:
         config: the architecture.
+
+    Example:
+        >>> import numpy as np
+        >>> from zoo import models
+        >>> config = models.DetectorConfig(
+        ...     num_labels=3, stages=[(1, 16)], num_encoder_layers=1, num_decoder_layers=1
+        ... )
+        >>> outputs = models.SetPredictor(config)(np.zeros((1, 32, 32, 3), "float32"))
+        >>> tuple(outputs["logits"].shape), tuple(outputs["boxes"].shape)
+        ((1, 100, 4), (1, 100, 4))
     """
 
     def __init__(self, config: DetectorConfig, **kwargs: Any) -> None:

@@ -27,6 +27,17 @@ class FeatureFrontEnd(keras.layers.Layer):
 
     Returns:
         States `[batch, length, hidden_dim]` and their mask, no longer than the input.
+
+    Example:
+        >>> import numpy as np
+        >>> from zoo import models
+        >>> class EveryOtherStep(models.FeatureFrontEnd):  # for Seq2Seq(config, front_end=...)
+        ...     def call(self, values, mask):
+        ...         return self.projection(values[:, ::2]), mask[:, ::2]
+        >>> config = models.ModelConfig(source="features", num_features=3, vocabulary_size=40)
+        >>> states, mask = EveryOtherStep(config)(np.ones((1, 20, 3)), np.ones((1, 20), bool))
+        >>> tuple(states.shape)
+        (1, 10, 128)
     """
 
     def __init__(self, config: ModelConfig, **kwargs: Any) -> None:

@@ -112,7 +112,19 @@ class Labeller(Model):
 
 @register
 class Classifier(Labeller):
-    """Predicts one label for a text from the mean of its states. See `Labeller`."""
+    """Predicts one label for a text from the mean of its states.
+
+    It is built from a `LabellerConfig`. It takes `[batch, length, n]`: each position's ids, then 1
+    if it starts a word. It returns logits `[batch, 1, num_labels]`. For training, and the other
+    arguments, see `help(zoo.models.labeller.Labeller)`.
+
+    Example:
+        >>> import numpy as np
+        >>> from zoo import models
+        >>> config = models.LabellerConfig(num_labels=3, vocabulary_size=40, num_layers=1)
+        >>> tuple(models.Classifier(config)(np.array([[[5, 1], [6, 1]]])).shape)
+        (1, 1, 3)
+    """
 
     def logits(self, memory: Memory) -> Tensor:
         return self.head(self.dropout(memory.mean[:, None]))
@@ -120,7 +132,19 @@ class Classifier(Labeller):
 
 @register
 class Tagger(Labeller):
-    """Predicts a label at each position. A word takes its first token's label. See `Labeller`."""
+    """Predicts a label at each position. A word takes its first token's label.
+
+    It is built from a `LabellerConfig`. It takes `[batch, length, n]`: each position's ids, then 1
+    if it starts a word. It returns logits `[batch, length, num_labels]`. For training, and the
+    other arguments, see `help(zoo.models.labeller.Labeller)`.
+
+    Example:
+        >>> import numpy as np
+        >>> from zoo import models
+        >>> config = models.LabellerConfig(num_labels=3, vocabulary_size=40, context="window")
+        >>> tuple(models.Tagger(config)(np.array([[[5, 1], [6, 1]]])).shape)
+        (1, 2, 3)
+    """
 
     tags_words = True
 

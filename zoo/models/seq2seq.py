@@ -44,11 +44,7 @@ class Seq2Seq(Model):
 
     Its `inputs` are `{"source": ids, "target": ids}`, each `[batch, length]`, where a row is its
     tokens, `config.end_id`, then `config.pad_id`. It returns logits `[batch, length, vocabulary]`
-    and adds its own loss, so `fit` needs no labels:
-
-        model = Seq2Seq(ModelConfig.from_size("tiny", vocabulary_size=8000))
-        model.compile("adam", label_smoothing=0.1)
-        model.fit({"source": source, "target": target})
+    and adds its own loss, so `fit` needs no labels.
 
     An audio source is `(waveforms [batch, samples], lengths [batch])`, at 16 kHz; one of features
     is `(values [batch, steps, num_features], lengths [batch])`.
@@ -59,6 +55,16 @@ class Seq2Seq(Model):
         front_end: for `source="features"`, a subclass of `FeatureFrontEnd` to use in its place.
         encoder_block, decoder_block: subclasses of our blocks to use in their place. To be
             saved, they need `keras.saving.register_keras_serializable`.
+
+    Example:
+        >>> import numpy as np
+        >>> from zoo import models
+        >>> model = models.Seq2Seq(models.ModelConfig.from_size("tiny", vocabulary_size=40))
+        >>> batch = {"source": np.array([[5, 6, 7, 2]]), "target": np.array([[8, 9, 2]])}
+        >>> model.compile("adam", label_smoothing=0.1)
+        >>> history = model.fit(batch, epochs=10, verbose=0)
+        >>> found = model.generate(batch["source"], beam_size=2)
+        >>> best = found.tokens[0, 0, : found.lengths[0, 0]]
     """
 
     def __init__(

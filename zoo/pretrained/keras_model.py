@@ -37,7 +37,15 @@ def load_folder(name: str | Path, folder: Folder) -> StoredModel:
 
 
 def load_text_model(name: str | Path) -> TextModel:
-    """Loads the Keras text model and tokenizer of a bundled `name`, a folder or a Hub id."""
+    """Loads the Keras text model and tokenizer of a bundled `name`, a folder or a Hub id.
+
+    Example:
+        >>> from zoo import training
+        >>> text_model = training.load_text_model("multi30k-en-de")
+        >>> network, tokenizer = text_model.model, text_model.tokenizer
+        >>> training.metric_of(text_model)
+        'BLEU'
+    """
     loaded = load_model(name)
     if not isinstance(loaded, TextModel):
         raise ZooError(f"{name} is not a model from text to text; `zoo list` shows some that are")

@@ -101,6 +101,9 @@ class Confidence(NamedTuple):
 class TextModel(StoredModel):
     """A model from text to text.
 
+    It holds the Keras `model`, its `tokenizer`, its default `decoding` options and its model
+    `card`. `save` writes a folder that `zoo.load` opens.
+
     Attributes:
         prefix: text that goes before each source, such as a T5 task prefix.
         task: a task of the `text_to_text` recipe. It decides how data is read and scored.
@@ -114,6 +117,14 @@ class TextModel(StoredModel):
         language_pairs: the ISO 639-1 codes of all the pairs that it translates, such as
             `[("en", "de")]`. Any other pair is refused. Empty if they are not known.
         confidence: how sure it usually is, if a recipe has recorded that.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import keras
+        >>> from zoo import data, inference, models  # Importing `models` registers its classes.
+        >>> network = keras.saving.load_model("network.keras")  # a Seq2Seq
+        >>> tokenizer = data.Tokenizer.load(Path("pieces.model"))
+        >>> inference.TextModel(network, tokenizer, mode="prose").save("runs/mine")
     """
 
     prefix: str = ""
@@ -231,7 +242,14 @@ def _migrated_mode(config: Fields, end_id: int) -> str:
 
 @dataclass(frozen=True)
 class SpeechModel(StoredModel):
-    """A speech recogniser. Its `prompter`, if any, supplies the language and task tokens."""
+    """A speech recogniser. Its `prompter`, if any, supplies the language and task tokens.
+
+    It holds the Keras `model`, its `tokenizer`, its default `decoding` options and its model
+    `card`. `save` writes a folder that `zoo.load` opens.
+
+    Example:
+        See `zoo.training.new_speech_model`.
+    """
 
     prompter: Prompter | None = None
 
@@ -248,7 +266,18 @@ def with_language(stored: SpeechModel, language: str | None, **options: bool) ->
 
 @dataclass(frozen=True)
 class FeatureModel(StoredModel):
-    """A model from series of vectors to text: a `Seq2Seq` with `source="features"`."""
+    """A model from series of vectors to text: a `Seq2Seq` with `source="features"`.
+
+    It holds the Keras `model`, its `tokenizer`, its default `decoding` options and its model
+    `card`. `save` writes a folder that `zoo.load` opens.
+
+    Example:
+        >>> from zoo import data, inference, models
+        >>> tokenizer = data.Tokenizer.learn(["rises", "falls"], size=20, kind="word")
+        >>> config = models.ModelConfig(source="features", vocabulary_size=tokenizer.size)
+        >>> network = models.Seq2Seq(config)  # Train it with `fit`.
+        >>> inference.FeatureModel(network, tokenizer).save("runs/trends")
+    """
 
     def _processor(self) -> FeatureProcessor:
         return FeatureProcessor(self.tokenizer, self.model.config)
@@ -256,7 +285,14 @@ class FeatureModel(StoredModel):
 
 @dataclass(frozen=True)
 class LabelModel(StoredModel):
-    """A classifier or a tagger. `labels` names its outputs, in order."""
+    """A classifier or a tagger. `labels` names its outputs, in order.
+
+    It holds the Keras `model`, its `tokenizer`, its default `decoding` options and its model
+    `card`. `save` writes a folder that `zoo.load` opens.
+
+    Example:
+        See `zoo.training.new_label_model`.
+    """
 
     labels: Sequence[str] = ()
 
@@ -278,7 +314,13 @@ class LabelModel(StoredModel):
 
 @dataclass(frozen=True)
 class DetectorModel(StoredModel):
-    """An object detector. It has no tokenizer, and `labels` names its classes, in order."""
+    """An object detector. It has no tokenizer, and `labels` names its classes, in order.
+
+    Example:
+        >>> from zoo import inference, models
+        >>> network = models.SetPredictor(models.DetectorConfig(num_labels=2))
+        >>> inference.DetectorModel(network, labels=["cat", "dog"]).save("runs/pets")
+    """
 
     tokenizer: None = None
     labels: Sequence[str] = ()

@@ -1,4 +1,8 @@
-"""Training: the steps that a recipe needs around `keras.Model.fit`."""
+"""Training: the steps that a recipe needs around `keras.Model.fit`.
+
+Start with `train`, whose example goes from a file of pairs to a model folder, or with `evaluate`
+to score a model. The `zoo train` command runs the same steps from a shell.
+"""
 
 from zoo._core import import_keras  # noqa: F401
 from zoo.pretrained.keras_model import load_text_model

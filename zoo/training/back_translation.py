@@ -24,6 +24,12 @@ def back_translate(reverse: Translator, corpus: Corpus) -> Corpus:
 
     The translations are cached as those of `distil` are. A target is left out if the model does
     not finish its translation.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import data, training
+        >>> german = data.read_pairs("pairs.tsv")  # Only its targets are used.
+        >>> synthetic = training.back_translate(zoo.load("Helsinki-NLP/opus-mt-de-en"), german)
     """
     targets = PairFile(Pair(line, target, "") for line, _, target in corpus.pairs)
     translated = distil(reverse, dataclasses.replace(_reversed(corpus), pairs=targets))

@@ -77,12 +77,18 @@ def _splices(rows: list[list[str]], rng: random.Random) -> Iterator[list[str]]:
 def distil(
     teacher: TextModel | Translator, corpus: Corpus, original: TextModel | None = None
 ) -> Corpus:
-    """Returns `corpus` with the translations of `teacher` as its targets.
+    """Returns `corpus` with the translations of `teacher` as its targets, for distillation.
 
     Each chunk is cached under a hash of the teacher and its lines, so an interrupted run resumes,
     and a changed teacher or corpus never gets stale text. On a CPU, a teacher from `zoo.load` is
     faster, since it runs on LiteRT. Pass its Keras model as `original` to avoid loading that again
     for the hash.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import data, training
+        >>> sources = training.with_more_sources(data.read_pairs("pairs.tsv"), "more.en")
+        >>> distilled = training.distil(zoo.load("multi30k-en-de"), sources)
     """
     translator = teacher if isinstance(teacher, Translator) else Translator(teacher)
     if original and not translator.is_ensemble:
@@ -159,6 +165,15 @@ def student_config(teacher: TextModel, **changes: Any) -> ModelConfig:
     """Returns the `teacher`'s config with `changes`, and by default without dropout.
 
     A student sees its data too few times to need dropout.
+
+    Example:
+        >>> from zoo import data, training
+        >>> corpus = data.read_pairs("pairs.tsv")
+        >>> teacher = training.load_text_model("multi30k-en-de")
+        >>> config = training.student_config(teacher, decoder="parallel")
+        >>> student = training.new_text_model(corpus, config, teacher=teacher)
+        >>> training.start_from(student, teacher)
+        >>> student = training.with_repeats_of(student, corpus)
     """
     config = teacher.model.config
     fields = {"dropout": 0.0, "length_predictor": "counts"} | changes
@@ -172,7 +187,11 @@ def student_config(teacher: TextModel, **changes: Any) -> ModelConfig:
 
 
 def start_from(student: StoredModel, teacher: StoredModel) -> None:
-    """Copies each weight of `teacher` that has the same name and shape into `student`."""
+    """Copies each weight of `teacher` that has the same name and shape into `student`.
+
+    Example:
+        See `zoo.training.student_config`.
+    """
     weights = named_weights(student.model)
     teacher_weights = dict(plain_weights(teacher.model))
     copied = 0
@@ -194,6 +213,9 @@ def with_more_sources(
         corpus: the pairs so far.
         path: a file with a source on each line.
         splices, seed: how many more sources to make by splicing the others, and the random seed.
+
+    Example:
+        See `zoo.training.distil`.
     """
     lines = [line for line in read_lines(path) if line.strip()] if path else []
     known = [pair.source for pair in corpus.sample(_MAX_SENTENCES_TO_SPLICE)]

@@ -152,6 +152,13 @@ def evaluate_perplexity(loaded: Translator, texts: Iterable[str] | Corpus) -> di
         loaded: a language model; or for a `Corpus`, any text model.
         texts: a `Corpus`, whose targets are scored with their end tokens. Or plain texts, each
             scored alone from its second token, and in half-overlapping windows if it is long.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import data, training
+        >>> corpus = data.read_pairs("pairs.tsv")
+        >>> translator = zoo.load("multi30k-en-de")
+        >>> perplexity = training.evaluate_perplexity(translator, corpus)["perplexity"]
     """
     stored = loaded.stored
     if isinstance(texts, Corpus):
@@ -208,6 +215,13 @@ def evaluate(
         baseline: another system's output for each pair. `comparison` then has, for each metric,
             the `score` and `baseline_score`, the half-widths of their 95% confidence intervals
             (`ci` and `baseline_ci`), and the `p_value` of a paired bootstrap test.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import data, training
+        >>> corpus = data.read_pairs("pairs.tsv")
+        >>> scores = training.evaluate(zoo.load("multi30k-en-de"), corpus, metrics=["bleu", "chrf"])
+        >>> bleu = scores["bleu"]
     """
     _check_counts(len(corpus.pairs), references, baseline)
     evaluator = translation_evaluator(translator, corpus, tokenize)
@@ -253,7 +267,13 @@ def evaluate_speech(
     baseline: Texts | None = None,
 ) -> dict[str, Any]:
     """Returns the word and character error rates of `transcriber` on `clips`, as percentages.
-    `metrics` and `baseline` are as for `evaluate`."""
+    `metrics` and `baseline` are as for `evaluate`.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import data, training
+        >>> wer = training.evaluate_speech(zoo.load("an4"), data.read_clips("clips.tsv"))["wer"]
+    """
     _check_counts(len(clips), None, baseline)
     return speech_evaluator(transcriber, clips).with_scoring(metrics, baseline=baseline).run()
 
@@ -298,6 +318,11 @@ def parallel_diagnostics(text_model: TextModel, corpus: Corpus) -> dict[str, flo
 
     It decodes in one pass, without merging repeats, and uses the pairs of `corpus` whose source
     fits within the `max_length` of `text_model`.
+
+    Example:
+        >>> from zoo import data, training
+        >>> text_model = training.load_text_model("multi30k-en-de-nat")
+        >>> shares = training.parallel_diagnostics(text_model, data.read_pairs("pairs.tsv"))
     """
     model, encode = text_model.model, text_model.tokenizer.encode
     pairs = []

@@ -25,7 +25,7 @@ def new_label_model(
     config: LabellerConfig,
     **blocks: Any,
 ) -> LabelModel:
-    """Returns an untrained classifier or tagger.
+    """Returns an untrained classifier or tagger, as a `LabelModel`.
 
     Args:
         kind: `Classifier` or `Tagger`.
@@ -33,6 +33,15 @@ def new_label_model(
         labels: the names of its outputs.
         config: its architecture.
         **blocks: its `encoder_block`.
+
+    Example:
+        >>> from zoo import data, models, training
+        >>> reviews, labels = data.read_classified("reviews.csv"), ["negative", "positive"]
+        >>> config = models.LabellerConfig(num_labels=2, vocabulary_size=10_000)
+        >>> classifier = training.new_label_model(models.Classifier, reviews, labels, config)
+        >>> examples = training.encode_labelled(classifier, reviews)
+        >>> batches = data.Batches(examples, 4096, config.pad_id)  # for `train`
+        >>> validate = training.label_validator(classifier, data.read_classified("valid.csv"))
     """
     words = (word for example in examples for word in example.words)
     # A tagger's words are given. A classifier's text may have its punctuation attached.
@@ -51,6 +60,11 @@ def pretrained_label_model(
         preset: the encoder's KerasHub preset.
         labels: the names of its outputs.
         dropout, **fields: fields of its `LabellerConfig`.
+
+    Example:
+        >>> from zoo import models, training
+        >>> preset, labels = "hf://distilbert/distilbert-base-uncased", ["negative", "positive"]
+        >>> classifier = training.pretrained_label_model(models.Classifier, preset, labels)
     """
     backbone, tokenizer = load_backbone(preset, dropout=dropout)
     limit = backbone.max_sequence_length
@@ -69,6 +83,9 @@ def encode_labelled(label_model: LabelModel, examples: Sequence[Labelled]) -> li
     """Encodes the `examples` for `label_model`, giving one training example per window.
 
     A tagger's target has each word's tag at the word's first position, and 0 elsewhere.
+
+    Example:
+        See `zoo.training.new_label_model`.
     """
     label_ids = {name: i for i, name in enumerate(label_model.labels, start=1)}
     encoded = []
@@ -85,6 +102,12 @@ def evaluate_labels(predictor: Predictor, examples: Sequence[Labelled]) -> dict[
 
     `confusion[truth][prediction]` is a count. `macro_f1` is the mean over the labels that occur
     in the data or in the predictions.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import data, training
+        >>> reviews = data.read_classified("reviews.csv")
+        >>> accuracy = training.evaluate_labels(zoo.load("runs/sentiment"), reviews)["accuracy"]
     """
     return label_evaluator(predictor, examples).run()
 

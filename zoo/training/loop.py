@@ -81,6 +81,23 @@ def train(
         callbacks: Keras callbacks. They see the run as one `fit`, with an epoch per validation and
             its score as `val_NAME` in the logs. A callback that stops training finishes the run.
         jit_compile: False trains without XLA.
+
+    Returns:
+        An `Outcome`: the final weights' validation `score`, its `metric`, and `finished`, which is
+        False if the run was paused.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from zoo import data, models, training
+        >>> corpus, valid = data.read_pairs("pairs.tsv").hold_out(seed=0)
+        >>> config = models.ModelConfig.from_size("tiny", vocabulary_size=8000)
+        >>> text_model = training.new_text_model(corpus, config)
+        >>> settings = training.TrainingSettings(steps=1000)
+        >>> examples = training.encode_text(text_model, corpus)
+        >>> batches = data.Batches(examples, settings.batch_tokens, config.pad_id)
+        >>> validate = training.text_validator(text_model, valid)
+        >>> outcome = training.train(text_model, batches, settings, validate, Path("runs/logs"))
+        >>> text_model.save("runs/mine")  # for zoo.load
     """
     history = History(metric_for(validate, metric))
     compile_for_run(stored.model, settings, optimizer, jit_compile)

@@ -31,6 +31,9 @@ class Validation(NamedTuple):
         perplexity: the perplexity per target token, if the model has one.
         samples: a few (input, output) pairs to show.
         by_corpus: if `score` is the mean of several corpora's, the name and the score of each.
+
+    Example:
+        See `zoo.training.Validator`.
     """
 
     score: float
@@ -41,7 +44,13 @@ class Validation(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    """A validation score's `name`, and its direction: `higher_is_better` is False for an error."""
+    """A validation score's `name`, and its direction: `higher_is_better` is False for an error.
+
+    Example:
+        >>> from zoo import training
+        >>> training.Metric.named("WER")
+        Metric(name='WER', higher_is_better=False)
+    """
 
     name: str
     higher_is_better: bool
@@ -71,7 +80,19 @@ class Metric:
 
 @dataclass(frozen=True)
 class Validator:
-    """A function, `validate`, that scores a model's current weights, and the score's `metric`."""
+    """A function, `validate`, that scores a model's current weights, and the score's `metric`.
+
+    Pass it to `train`. `text_validator` and its like make the usual ones.
+
+    Example:
+        >>> from zoo import training
+        >>> def validate():
+        ...     return training.Validation(score=12.5)  # Measure your model here.
+        >>> metric = training.Metric("errors", higher_is_better=False)
+        >>> validator = training.Validator(validate, metric)
+        >>> validator().score
+        12.5
+    """
 
     validate: Callable[[], Validation]
     metric: Metric

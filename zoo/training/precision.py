@@ -17,6 +17,10 @@ def choose_precision(precision: str = "auto", pretrained: bool = False) -> None:
     Args:
         precision: a policy's name, or `"auto"`, which means mixed precision on a GPU.
         pretrained: whether the model has weights that may overflow in float16.
+
+    Example:
+        >>> from zoo import training
+        >>> training.choose_precision("mixed_bfloat16")  # before you build the model
     """
     capability = backend.gpu_capability()
     if precision == "auto" and capability is not None and capability >= 8:

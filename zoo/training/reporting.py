@@ -161,6 +161,13 @@ def model_card(
 
     `parent` is the card of the model that `model` was made from, whose terms still apply. `metric`
     is the metric that chose the weights.
+
+    Example:
+        >>> import dataclasses
+        >>> from zoo import training
+        >>> text_model = training.load_text_model("multi30k-en-de")
+        >>> card = training.model_card(text_model.model, "Multi30k", {"test BLEU": 35.0})
+        >>> dataclasses.replace(text_model, card=card).save("runs/with-card")
     """
     command = shlex.join(["zoo", "train", Path(sys.argv[0]).stem, *sys.argv[1:]])
     rows = "\n".join(f"| {_escaped(name)} | {score:.2f} |" for name, score in scores.items())

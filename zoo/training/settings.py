@@ -47,6 +47,10 @@ class TrainingSettings:
         max_minutes: pause after this long. Training again in the same folder resumes the run.
         changed_data: what to do if the folder's unfinished run was trained on other examples:
             `"resume"` it on the new data, `"restart"` and delete its checkpoints, or `"refuse"`.
+
+    Example:
+        >>> from zoo import training
+        >>> settings = training.TrainingSettings(steps=5000, learning_rate=5e-4, patience=3)
     """
 
     steps: int = bounded(1000, 1)

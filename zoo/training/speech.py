@@ -35,7 +35,7 @@ def new_speech_model(
     vocabulary: str | Path | None = None,
     **blocks: Any,
 ) -> SpeechModel:
-    """Returns an untrained speech recogniser with a CTC head.
+    """Returns an untrained `SpeechModel`: a speech recogniser with a CTC head.
 
     Args:
         clips: the training clips, from whose texts it learns a vocabulary.
@@ -44,6 +44,16 @@ def new_speech_model(
         seed: seeds the sampling of texts for the vocabulary, if there are many.
         vocabulary: a SentencePiece model's file, to use instead of learning a vocabulary.
         **blocks: `Seq2Seq`'s `encoder_block` and `decoder_block`.
+
+    Example:
+        >>> from zoo import data, models, training
+        >>> clips = data.read_clips("clips.tsv")
+        >>> config = models.ModelConfig.from_size("tiny", vocabulary_size=100)
+        >>> recogniser = training.new_speech_model(clips, config, units="character")
+        >>> examples = training.encode_clips(recogniser, clips)
+        >>> config = recogniser.model.config
+        >>> batches = data.AudioBatches(examples, 60, config.max_samples, config.pad_id)
+        >>> validate = training.speech_validator(recogniser, data.read_clips("valid-clips.tsv"))
     """
     texts = [clip.text for clip in clips]
     if vocabulary:
@@ -76,6 +86,12 @@ def speech_student(
             SentencePiece vocabulary, and replaces any other by characters.
         seed: seeds the sampling of texts for the vocabulary, if there are many.
         **changes: changes to the teacher's config, such as `decoder`.
+
+    Example:
+        >>> from zoo import data, training
+        >>> teacher = training.load_speech_model("an4")
+        >>> clips = data.read_clips("clips.tsv")
+        >>> student = training.speech_student(teacher, clips, decoder="parallel")
     """
     config, tokenizer = teacher.model.config, teacher.tokenizer
     texts = [clip.text for clip in clips]
@@ -109,7 +125,11 @@ def _for_texts(config: ModelConfig, tokenizer: Tokenizer, texts: Sequence[str]) 
 
 
 def load_speech_model(name: str) -> SpeechModel:
-    """Loads the recogniser `name`: a bundled name, a folder or a Hugging Face id."""
+    """Loads the recogniser `name`: a bundled name, a folder or a Hugging Face id.
+
+    Example:
+        See `zoo.training.speech_student`.
+    """
     loaded = load_model(name)
     if not isinstance(loaded, SpeechModel):
         raise ZooError(f"{name} is not a speech model")
@@ -117,7 +137,12 @@ def load_speech_model(name: str) -> SpeechModel:
 
 
 def pretrained_speech_model(name: str, language: str | None, **changes: Any) -> SpeechModel:
-    """Loads the model `name` to fine-tune on speech in `language`, with `changes` to its config."""
+    """Loads the model `name` to fine-tune on speech in `language`, with `changes` to its config.
+
+    Example:
+        >>> from zoo import training
+        >>> recogniser = training.pretrained_speech_model("openai/whisper-tiny", "en", dropout=0.1)
+    """
     loaded = load_speech_model(name)
     model = loaded.model.with_config(**_supported(loaded.model.config, changes))
     return with_language(dataclasses.replace(loaded, model=model), language, fine_tuning=True)
@@ -137,6 +162,9 @@ def encode_clips(
     """Pairs each of the `clips` with its target ids for `speech_model`. Warns of skipped clips.
 
     `fastest` is the highest speed that speed perturbation will play a clip at.
+
+    Example:
+        See `zoo.training.new_speech_model`.
     """
     config, tokenizer = speech_model.model.config, speech_model.tokenizer
     examples, skipped = [], defaultdict(list)

@@ -23,7 +23,15 @@ Answers = Sequence[tuple[str, Sequence[str]]]
 
 
 def evaluate_task(translator: Translator, corpus: Corpus) -> dict[str, float]:
-    """Returns the scores of `translator` at its task, on a `corpus` from `read_task`."""
+    """Returns the scores of `translator` at its task, on a `corpus` from `read_task`.
+
+    Example:
+        >>> import zoo
+        >>> from zoo import data, training
+        >>> summariser = zoo.load("google/flan-t5-small", task="summarisation")
+        >>> corpus = data.read_task("summarisation", "talks.jsonl")
+        >>> scores = training.evaluate_task(summariser, corpus)
+    """
     return task_evaluator(translator, corpus).run()
 
 
@@ -54,7 +62,11 @@ def task_evaluator(translator: Translator, corpus: Corpus) -> Evaluator:
 
 
 def check_lengths(text_model: TextModel, corpus: Corpus) -> None:
-    """Refuses a `corpus` with a source that is too long for `text_model` to be scored on."""
+    """Raises `ZooError` if a source in `corpus` is too long for `text_model` to be scored on.
+
+    Example:
+        See `zoo.training.for_task`.
+    """
     if text_model.role == "summariser":  # A summariser accepts sources of any length.
         return
     limit = text_model.model.config.max_length

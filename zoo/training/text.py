@@ -61,6 +61,9 @@ def new_text_model(
         vocabulary: a SentencePiece model's file, to use instead of learning a vocabulary.
         units: what a learnt token is: `"sentencepiece"` (the default), `"character"` or `"word"`.
         **blocks: `Seq2Seq`'s `encoder_block` and `decoder_block`.
+
+    Example:
+        See `zoo.training.train`.
     """
     fields: dict[str, Any]
     if vocabulary and teacher:
@@ -119,6 +122,11 @@ def pretrained_text_model(
         corpus: the training pairs. A decoding default that their targets break is dropped.
         source_language, target_language: a multilingual model's codes for them.
         **changes: changes to its config, such as `dropout`.
+
+    Example:
+        >>> from zoo import data, training
+        >>> corpus = data.read_pairs("pairs.tsv")
+        >>> text_model = training.pretrained_text_model("multi30k-en-de", corpus, dropout=0.1)
     """
     loaded = load_text_model(name)
     tokenizer = with_languages(loaded.tokenizer, source_language, target_language)
@@ -153,12 +161,23 @@ def for_task(
         corpus: the training pairs.
         symbols: the task's labels, each of which gets a token.
         max_length: the most tokens in a source; by default at least 2048.
+
+    Example:
+        >>> from zoo import data, training
+        >>> corpus = data.read_task("summarisation", "talks.jsonl")
+        >>> text_model = training.pretrained_text_model("google/flan-t5-small", corpus)
+        >>> text_model = training.for_task(text_model, "summarisation", corpus)
+        >>> training.check_lengths(text_model, data.read_task("summarisation", "test.jsonl"))
     """
     return _adapt_to_corpus(with_task(text_model, task, symbols, max_length), corpus)
 
 
 def encode_text(text_model: TextModel, corpus: Corpus) -> Examples | MixedExamples:
-    """Encodes the pairs of `corpus` for `text_model`. Warns of the pairs that it must skip."""
+    """Encodes the pairs of `corpus` for `text_model`. Warns of the pairs that it must skip.
+
+    Example:
+        See `zoo.training.train`.
+    """
     config, decoder = text_model.model.config, text_model.model.decoder
     arguments = (corpus, text_model.tokenizer, config.end_id, config.max_length, text_model.prefix)
     return encode_pairs(*arguments, decoder.fits, misfit=decoder.misfit)
@@ -173,7 +192,11 @@ def _sample_lengths(corpus: Corpus, tokenizer: Tokenizer) -> tuple[np.ndarray, l
 
 
 def with_repeats_of(text_model: TextModel, corpus: Corpus) -> TextModel:
-    """Returns `text_model`, set never to merge the tokens that the targets of `corpus` repeat."""
+    """Returns `text_model`, set never to merge the tokens that the targets of `corpus` repeat.
+
+    Example:
+        See `zoo.training.student_config`.
+    """
     if not text_model.model.config.merges_repeats:
         return text_model
     repeatable = _repeatable_tokens(corpus, text_model.tokenizer)

@@ -31,7 +31,11 @@ _PERPLEXITY_EXAMPLES = 500
 
 
 def metric_of(stored: StoredModel) -> str:
-    """Returns the name of the metric that the built-in validator of a `stored` model measures."""
+    """Returns the name of the metric that the built-in validator of a `stored` model measures.
+
+    Example:
+        See `zoo.training.load_text_model`.
+    """
     return stored.kind.metric(stored)
 
 
@@ -46,6 +50,9 @@ def text_validator(
         tokenize: sacreBLEU's tokenizer, for BLEU.
         metric: `"bleu"`, `"chrf"`, `"ter"`, `"exact_match"`, `"cer"` or `"wer"`. The default is
             that of the model's task, or else BLEU.
+
+    Example:
+        See `zoo.training.train`.
     """
     if text_model.task and metric:
         raise ZooError(f"the task {text_model.task} has its own metric; leave the metric out")
@@ -106,6 +113,15 @@ def with_length_margin(
 
     Returns:
         The model with the best margin, and its score.
+
+    Example:
+        >>> from zoo import data, training
+        >>> text_model = training.load_text_model("multi30k-en-de-nat")
+        >>> valid = data.read_pairs("pairs.tsv")
+        >>> validate = training.text_validator(text_model, valid)
+        >>> text_model, score = training.with_length_margin(
+        ...     text_model, valid, validate().score, validate.metric
+        ... )
     """
     if not (text_model.model.config.merges_repeats and text_model.mode == "prose"):
         return text_model, score
@@ -128,6 +144,9 @@ def speech_validator(
     It uses the model's decoding options. A clip that fits one window is decoded once, to at most
     twice the longest reference's length. Early in training a model may loop on every clip, and
     retries would then take longer than the training.
+
+    Example:
+        See `zoo.training.new_speech_model`.
     """
     name = text_metric(metric).name if metric else metric_of(speech_model)
     if name not in ("WER", "CER"):
@@ -178,7 +197,11 @@ def _perplexity(pipeline: Pipeline, rows: Sequence[Row]) -> float | None:
 
 
 def label_validator(label_model: LabelModel, examples: Sequence[Labelled]) -> Validator:
-    """Returns a validator that measures the accuracy of `label_model` on `examples`."""
+    """Returns a validator that measures the accuracy of `label_model` on `examples`.
+
+    Example:
+        See `zoo.training.new_label_model`.
+    """
     predictor = Predictor(label_model, batch_size=64)
 
     def validate() -> Validation:

@@ -38,6 +38,12 @@ def check_characters(stored: Stored, targets: Iterable[str], add: bool = False) 
         stored: a text or a speech model.
         targets: the texts that it is to learn.
         add: return a copy of `stored` with a new token for each such character.
+
+    Example:
+        >>> from zoo import data, training
+        >>> text_model = training.load_text_model("multi30k-en-de")
+        >>> targets = data.read_pairs("pairs.tsv").targets
+        >>> text_model = training.check_characters(text_model, targets, add=True)
     """
     writer = target_side(stored.tokenizer)
     seen = set[str]()

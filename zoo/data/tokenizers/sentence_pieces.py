@@ -22,7 +22,15 @@ _MOST_SENTENCES = 2_000_000  # A sample this large gives the same pieces, in bou
 
 
 class Tokenizer(TextTokenizer):
-    """A SentencePiece model, given as `proto`, the bytes of its file."""
+    """A SentencePiece model, given as `proto`, the bytes of its file.
+
+    Example:
+        >>> from zoo import data
+        >>> tokenizer = data.Tokenizer.learn(["a dog runs", "a cat sleeps"], size=40)
+        >>> ids = tokenizer.encode("a cat runs")
+        >>> tokenizer.decode(ids)
+        'a cat runs'
+    """
 
     file_name = "sentencepiece.model"
 

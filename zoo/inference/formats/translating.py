@@ -26,13 +26,19 @@ Translate = Callable[[list[str]], Iterable[list[Translation] | ZooError]]
 
 
 class TranslatedFile(NamedTuple):
-    """A file's translation.
+    """A file's translation, from `Translator.translate_file`.
 
     Attributes:
         content: the whole new file.
         warnings: what may be missing or wrong, each with its file and line.
         untranslated: a message for each piece that could not be put back safely, and so stays in
             the source language.
+
+    Example:
+        >>> import zoo
+        >>> translator = zoo.load("multi30k-en-de")
+        >>> translator.translate_file(b'{"dog": "A dog runs."}', format="json").content
+        b'{"dog": "Ein Hund rennt."}'
     """
 
     content: bytes

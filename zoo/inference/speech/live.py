@@ -71,11 +71,20 @@ class LiveTranscriber:
     It keeps only the last window of audio, and logs its warnings. Use it from one thread at a time.
 
     Args:
-        decoder, processor, run: those of the `Transcriber`.
-        sample_rate: that of the samples that it will be fed.
+        decoder, processor, run: the `Transcriber`'s decoder, audio processor and run options.
+        sample_rate: the sample rate of the audio, which `feed` takes in blocks `[samples]`.
 
     Attributes:
         seconds: how much audio it has been fed.
+
+    Example:
+        >>> import numpy as np
+        >>> import zoo
+        >>> live = zoo.load("an4").live(sample_rate=16_000)
+        >>> segments = []
+        >>> for block in np.zeros((5, 1600), "float32"):  # or blocks from a microphone
+        ...     segments += live.feed(block)
+        >>> segments += live.finish()
     """
 
     def __init__(

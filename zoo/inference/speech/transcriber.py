@@ -63,14 +63,25 @@ class SpeechOptions(RunOptions):
 
 
 class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
-    """Turns recordings into text. A recording is a path, a file's bytes, a binary file object, or
-    `(samples, sample_rate)`.
+    """Turns recordings into text. `zoo.load` returns one for a speech model.
 
-    The options are the fields of `SpeechOptions` and `DecodingOptions`.
+    A recording is a path, a file's bytes, a binary file object, or `(samples, sample_rate)`, where
+    mono samples are an array `[samples]`.
+
+    Give options to `zoo.load`, as defaults, or to one call. The usual ones are `language="fr"`,
+    `task="translate"`, `prompt`, `word_timestamps=True` and `beam_size`. For all of them, see
+    `help(zoo.inference.speech.transcriber.SpeechOptions)` and `help(zoo.decoding.DecodingOptions)`.
 
     Args:
         draft: for speculative decoding, a cheaper model that proposes the text.
         speech_model: the model, its tokenizer and its defaults.
+
+    Example:
+        >>> import zoo
+        >>> transcriber = zoo.load("an4")  # or "openai/whisper-tiny", for any speech
+        >>> text = transcriber("talk.wav")
+        >>> (transcript,) = transcriber.transcribe("talk.wav")  # with segments and their times
+        >>> subtitles = transcript.to_srt()
     """
 
     verb = "transcribe"

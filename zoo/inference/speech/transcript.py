@@ -14,7 +14,11 @@ from zoo.inference.subtitles import Layout
 @dataclass(frozen=True)
 class Word:
     """A word's `text`, and its `start` and `end` in seconds. `confidence` is the geometric mean of
-    its tokens' probabilities."""
+    its tokens' probabilities.
+
+    Example:
+        See `zoo.inference.Transcript`.
+    """
 
     text: str
     start: float
@@ -33,6 +37,9 @@ class Segment:
         language_confidence: the probability of `language`, if that was detected.
         channel: counts from 1, if channels were transcribed separately.
         looping: the text repeats itself, which is a sign of hallucination.
+
+    Example:
+        See `zoo.inference.Transcript`.
     """
 
     text: str
@@ -49,7 +56,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class Transcript:
-    """The segments of one recording, in order of their starts.
+    """The segments of one recording, in order of their starts. `Transcriber.transcribe` makes it.
 
     Attributes:
         language: the code, such as `"en"`, of the most spoken language, if the model knows it.
@@ -57,6 +64,13 @@ class Transcript:
         warnings: what may be missing or wrong, and where.
         tokens_per_pass: with a draft, the mean number of tokens accepted in a decoder pass.
         damaged: the recording is cut short or damaged, so words may be missing; see `warnings`.
+
+    Example:
+        >>> from zoo.inference import Segment, Transcript, Word
+        >>> words = [Word("Good", 0.0, 0.4), Word("morning.", 0.4, 1.5)]
+        >>> transcript = Transcript([Segment("Good morning.", 0.0, 1.5, words)])
+        >>> transcript.to_srt().splitlines()
+        ['1', '00:00:00,000 --> 00:00:01,500', 'Good morning.', '']
     """
 
     segments: list[Segment]
@@ -103,7 +117,11 @@ class Transcript:
 @dataclass(frozen=True)
 class AlignedWord(Word):
     """A word of the user's text. If it was not `found` in the audio, its times are a guess. `found`
-    is None for what nobody says, such as a speaker's label or a dash, which takes no time."""
+    is None for what nobody says, such as a speaker's label or a dash, which takes no time.
+
+    Example:
+        See `zoo.inference.align`.
+    """
 
     found: bool | None = None
 
@@ -116,6 +134,9 @@ class Mismatch:
         text: the words that were not found in the audio, or nothing.
         heard: what the model heard there and the text lacks, or nothing.
         line: the place in the text, counting from 1.
+
+    Example:
+        See `zoo.inference.align`.
     """
 
     text: str
@@ -129,7 +150,11 @@ class Mismatch:
 class Alignment(Transcript):
     """A transcript that has exactly the words of the user's text, as `AlignedWord`s, and lists its
     `mismatches` with the speech. A passage that the recording has no time for is a segment that
-    ends where it starts, and gets no subtitle."""
+    ends where it starts, and gets no subtitle.
+
+    Example:
+        See `zoo.inference.align`.
+    """
 
     mismatches: list[Mismatch] = field(default_factory=list)
 

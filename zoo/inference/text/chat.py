@@ -25,6 +25,13 @@ class Chat:
 
     Attributes:
         messages: the `{"role", "content"}` dicts that still fit the model's context.
+
+    Example:
+        >>> import zoo
+        >>> from zoo.inference import Chat
+        >>> chat = Chat(zoo.load("HuggingFaceTB/SmolLM2-135M-Instruct"), system="Answer briefly.")
+        >>> reply = chat("What is the capital of France?").text
+        >>> reply = chat("And of Spain?").text
     """
 
     def __init__(self, loaded: Translator, system: str | None = None) -> None:

@@ -30,12 +30,21 @@ class _Fields(NamedTuple):
 
 
 class Translation(_Fields):
-    """An output and its score. `complete` is False if the length limit ended it.
+    """One result of `Translator.search`: the tuple `(text, score, complete)`.
+
+    `complete` is False if the length limit ended the text. The attributes below are not items of
+    the tuple.
 
     Attributes:
-        warnings: what may be missing or wrong. Like the next, it is not an item of the tuple.
+        warnings: what may be missing or wrong.
         tokens_per_pass: with a draft, the mean number of tokens accepted in a decoder pass.
         confidence: the mean log-probability of a token, in the sentence where that is lowest.
+
+    Example:
+        >>> import zoo
+        >>> best, second = zoo.load("multi30k-en-de").search("A dog runs.", n_best=2)[0]
+        >>> best.text, best.complete, best.score > second.score
+        ('Ein Hund rennt.', True, True)
     """
 
     warnings: tuple[str, ...] = ()

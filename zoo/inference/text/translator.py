@@ -75,7 +75,14 @@ class TextOptions(RunOptions):
 
 
 class Translator(Pipeline[TextModel, TextOptions]):
-    """Turns texts into texts. The options are the fields of `TextOptions` and `DecodingOptions`.
+    """Turns texts into texts. `zoo.load` returns one for any text model.
+
+    Call it on a text, or a list of texts. `search` also gives scores and alternatives, `stream`
+    takes input of any size, and `translate_file` takes a document.
+
+    Give options to `zoo.load`, as defaults, or to one call. The usual ones are `beam_size`,
+    `source_language`, `target_language`, `glossary`, `prefix` and `batch_size`. For all of them,
+    see `help(zoo.inference.text.translator.TextOptions)` and `help(zoo.decoding.DecodingOptions)`.
 
     Args:
         draft: for speculative decoding, a cheaper model that proposes tokens, or `"source"`.
@@ -83,6 +90,14 @@ class Translator(Pipeline[TextModel, TextOptions]):
         ensemble: further models with the same vocabulary. The search averages their probabilities
             with those of `text_model`, whose settings apply to all.
         text_model: the model, its tokenizer and its defaults.
+
+    Example:
+        >>> import zoo
+        >>> translator = zoo.load("multi30k-en-de")
+        >>> translator("A dog runs.")
+        'Ein Hund rennt.'
+        >>> translator(["A dog runs."], glossary={"dog": "Pudel"})
+        ['Ein Pudel rennt.']
     """
 
     verb = "translate"

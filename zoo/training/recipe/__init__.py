@@ -1,4 +1,8 @@
-"""The steps that recipes share, driven by their flags."""
+"""The steps that recipes share, driven by their flags.
+
+Start with `run`, whose example is a whole recipe. A recipe calls the `define_...` functions as it
+is imported, and the others from the `main` function that it passes to `run`.
+"""
 
 from zoo.training.recipe.architecture import define_set_flag, read_set_flag
 from zoo.training.recipe.corpora import read_parallel_text, with_back_translations

@@ -34,7 +34,11 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 def define_set_flag() -> None:
-    """Defines `--set`, which `read_set_flag` reads."""
+    """Defines `--set`, which `read_set_flag` reads.
+
+    Example:
+        See `zoo.training.recipe.read_set_flag`.
+    """
     about = "FIELD=VALUE, for a field of ModelConfig, encoder_block or decoder_block"
     flags.DEFINE_multi_string("set", None, about)
 
@@ -50,6 +54,19 @@ def read_set_flag(
     Args:
         pretrained: refuse whatever would not suit the weights of a trained model.
         audio: allow the fields of an audio front end.
+
+    Example:
+        >>> from zoo import models, training
+        >>> from zoo.training import recipe
+        >>> recipe.define_training_flags()
+        >>> recipe.define_set_flag()
+        >>> recipe.define_vocabulary_flags()
+        >>> def make_model(corpus):
+        ...     fields, blocks = recipe.read_set_flag()  # such as --set hidden_dim=256
+        ...     fields = recipe.resumed_config() | recipe.given("dropout") | fields
+        ...     config = models.ModelConfig.from_size("tiny", vocabulary_size=8000, **fields)
+        ...     vocabulary = recipe.vocabulary()
+        ...     return training.new_text_model(corpus, config, vocabulary=vocabulary, **blocks)
     """
     texts = {}
     for item in FLAGS.set or ():

@@ -30,6 +30,9 @@ def read_parallel_text(clean: bool = False) -> Splits:
     """Reads the pairs of `--train` or `--dataset`. `clean` drops the pairs that `screen` flags.
 
     If a flag is given several times, its split is a joined `Corpus`.
+
+    Example:
+        See `zoo.training.recipe.run`.
     """
     _check_flags()
     weights = _weights()
@@ -63,7 +66,18 @@ def read_parallel_text(clean: bool = False) -> Splits:
 
 def with_back_translations(splits: Splits, reverse: Translator) -> Splits:
     """Returns the `splits` with a further training corpus for each `--monolingual` file, whose
-    sources the `reverse` translator writes."""
+    sources the `reverse` translator writes.
+
+    Example:
+        >>> from absl import flags
+        >>> import zoo
+        >>> from zoo.training import recipe
+        >>> recipe.define_parallel_text_flags()
+        >>> recipe.define_back_translation_flags()
+        >>> def read_data():
+        ...     reverse = zoo.load(flags.FLAGS.reverse_model)
+        ...     return recipe.with_back_translations(recipe.read_parallel_text(), reverse)
+    """
     real = splits.train
     evaluated = [corpus for corpus in (splits.valid, splits.test) if corpus]
     answers = content_keys(pair.target for corpus in evaluated for pair in corpus.pairs)

@@ -29,6 +29,9 @@ class Splits(NamedTuple):
         train, valid, test: each a `Corpus`, or a list of clips or of labelled texts. `test` may
             be None.
         credit: where the data came from, for the model card.
+
+    Example:
+        See `zoo.training.recipe.run`.
     """
 
     train: Any
@@ -38,7 +41,15 @@ class Splits(NamedTuple):
 
 
 def read_clips() -> Splits:
-    """Reads the clips of `--train`. If there are many speakers, whole speakers are held out."""
+    """Reads the clips of `--train`. If there are many speakers, whole speakers are held out.
+
+    Example:
+        >>> from zoo.training import recipe
+        >>> recipe.define_clip_flags()
+        >>> recipe.define_training_flags()
+        >>> def main():
+        ...     train, valid, test, credit = recipe.read_clips()
+    """
 
     def read(source: str) -> list[data.Clip]:
         clips = data.read_clips(source, FLAGS.columns)
@@ -58,6 +69,16 @@ def read_labelled(
     Args:
         reader: reads one file, as `data.read_classified` does.
         clean: drop the examples that repeat an earlier one.
+
+    Example:
+        >>> from absl import flags
+        >>> from zoo import data
+        >>> from zoo.training import recipe
+        >>> recipe.define_label_flags("a table of texts and labels")
+        >>> recipe.define_training_flags()
+        >>> recipe.define_clean_flag()
+        >>> def main():
+        ...     splits, labels = recipe.read_labelled(data.read_classified, flags.FLAGS.clean)
     """
     train = reader(FLAGS.train)
     names = labelled.label_names(FLAGS.train, labelled.every_label(train))
@@ -91,6 +112,13 @@ def read_task(
         task: one of `data.TASKS`.
         label_file: names the labels 0, 1 and so on, one on each line.
         clean: drop the pairs that repeat an earlier one.
+
+    Example:
+        >>> from zoo.training import recipe
+        >>> recipe.define_task_flags()
+        >>> recipe.define_training_flags()
+        >>> def main():
+        ...     splits, symbols = recipe.read_task("parsing")
     """
     if label_file and task != "multi_label":
         raise ZooError("--labels applies only to --task multi_label")
@@ -119,7 +147,11 @@ def read_task(
 
 
 def resumed_config() -> dict[str, str]:
-    """Returns the config fields that no flag sets, and that a resumed run must keep."""
+    """Returns the config fields that no flag sets, and that a resumed run must keep.
+
+    Example:
+        See `zoo.training.recipe.read_set_flag`.
+    """
     checkpoints = Checkpoints(output_dir())
     if not checkpoints.resumable() or FLAGS.changed_data == "restart":
         return {}
@@ -131,6 +163,9 @@ def vocabulary() -> str | Path | None:
     """Returns the SentencePiece file for a new model, or None if it should learn a vocabulary.
 
     The file is that of `--vocabulary`, or that of the unfinished run which this command resumes.
+
+    Example:
+        See `zoo.training.recipe.read_set_flag`.
     """
     if FLAGS.vocabulary:
         if "units" in FLAGS and FLAGS.units:

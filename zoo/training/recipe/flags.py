@@ -27,7 +27,11 @@ LANGUAGES_PREFIX = re.compile(r"([a-z]{2,3})-([a-z]{2,3}):(?=.)", re.IGNORECASE)
 
 
 def define_training_flags() -> None:
-    """Defines the flags of every recipe. Unset flags take the defaults chosen in `begin`."""
+    """Defines the flags of every recipe. Unset flags take the defaults chosen in `begin`.
+
+    Example:
+        See `zoo.training.recipe.run`.
+    """
     flags.DEFINE_string("output_dir", None, "Where to write the model folder.", required=True)
     flags.DEFINE_bool("overwrite", False, "Replace a model that is already there.")
     flags.DEFINE_enum(
@@ -66,7 +70,11 @@ def define_training_flags() -> None:
 
 
 def define_parallel_text_flags() -> None:
-    """Defines the flags that `read_parallel_text` reads."""
+    """Defines the flags that `read_parallel_text` reads.
+
+    Example:
+        See `zoo.training.recipe.run`.
+    """
     about = "Training data: SOURCE,TARGET, or one TSV, CSV or JSONL file; gzip is fine. "
     flags.DEFINE_multi_string("train", None, about + "A prefix such as en-de: names its languages")
     flags.DEFINE_multi_string("valid", None, "Validation data (default: held out from --train)")
@@ -84,50 +92,92 @@ def define_parallel_text_flags() -> None:
 
 
 def define_task_flags() -> None:
-    """Defines the flags that `read_task` reads."""
+    """Defines the flags that `read_task` reads.
+
+    Example:
+        See `zoo.training.recipe.read_task`.
+    """
     _define_splits("a table, SQuAD's JSON, or trees, as docs/tasks.md lists for each task")
     _define_text_flags()
 
 
 def define_clip_flags() -> None:
-    """Defines the flags that `read_clips` reads."""
+    """Defines the flags that `read_clips` reads.
+
+    Example:
+        See `zoo.training.recipe.read_clips`.
+    """
     _define_splits("a TSV, CSV or JSONL manifest, or a LibriSpeech folder")
     flags.DEFINE_list("columns", None, "The names of a manifest's audio and text columns.")
     flags.DEFINE_bool("lowercase", False, "Lower-case the transcripts.")
 
 
 def define_label_flags(form: str) -> None:
-    """Defines the flags that `read_labelled` reads. `form` says what the data looks like."""
+    """Defines the flags that `read_labelled` reads. `form` says what the data looks like.
+
+    Example:
+        See `zoo.training.recipe.read_labelled`.
+    """
     _define_splits(form)
     _define_sizes("word features")
     flags.DEFINE_string("backbone", None, "A KerasHub BERT-style preset, in place of our encoder.")
 
 
 def define_back_translation_flags() -> None:
-    """Defines the flags that `with_back_translations` reads."""
+    """Defines the flags that `with_back_translations` reads.
+
+    Example:
+        See `zoo.training.recipe.with_back_translations`.
+    """
     flags.DEFINE_multi_string("monolingual", None, "Target-language text, a sentence on each line")
     flags.DEFINE_string("reverse_model", None, "Translates --monolingual into the source language.")
 
 
 def define_metric_flag(names: Sequence[str] = tuple(TEXT_METRICS)) -> None:
-    """Defines `--metric`, which takes one of the `names`. The first is the validator's default."""
+    """Defines `--metric`, which takes one of the `names`. The first is the validator's default.
+
+    Example:
+        >>> from absl import flags
+        >>> from zoo import training
+        >>> from zoo.training import recipe
+        >>> recipe.define_metric_flag(["wer", "cer"])
+        >>> def make_validator(recogniser, clips):
+        ...     return training.speech_validator(recogniser, clips, flags.FLAGS.metric)
+    """
     about = f"The validation score that chooses the weights (default: {names[0]})."
     flags.DEFINE_enum("metric", None, list(names), about, case_sensitive=False)
 
 
 def define_lora_flag() -> None:
-    """Defines `--lora_rank`."""
+    """Defines `--lora_rank`, which trains only low-rank adapters on a pretrained model.
+
+    Example:
+        >>> from absl import flags
+        >>> from zoo.training import recipe
+        >>> recipe.define_lora_flag()
+        >>> def add_adapters(text_model):
+        ...     if flags.FLAGS.lora_rank:
+        ...         text_model.model.enable_lora(flags.FLAGS.lora_rank)
+    """
     about = f"Train only LoRA adapters of this rank, at a rate of {LORA_RATE} (default: no LoRA)."
     flags.DEFINE_integer("lora_rank", None, about, 1, 1024)
 
 
 def define_clean_flag() -> None:
-    """Defines `--clean`."""
+    """Defines `--clean`, which drops repeated and suspect examples. Pass its value to a reader.
+
+    Example:
+        See `zoo.training.recipe.read_labelled`.
+    """
     flags.DEFINE_bool("clean", False, "Drop the repeated and suspect examples that are reported.")
 
 
 def define_vocabulary_flags() -> None:
-    """Defines `--vocabulary` and `--add_characters`."""
+    """Defines `--vocabulary` and `--add_characters`.
+
+    Example:
+        See `zoo.training.recipe.read_set_flag`.
+    """
     flags.DEFINE_string("vocabulary", None, "A SentencePiece .model file (default: learn one).")
     flags.DEFINE_bool("add_characters", False, "Add target characters that the vocabulary lacks.")
 
@@ -143,6 +193,13 @@ def show_defaults(cases: Mapping[str, tuple[str, Mapping[str, Any]]]) -> None:
     Args:
         cases: maps a label, such as "from scratch", to the name of the defaults that `begin` gets
             in that case and the values in the model's config.
+
+    Example:
+        >>> from zoo.training import recipe
+        >>> recipe.define_training_flags()
+        >>> recipe.show_defaults(
+        ...     {"from scratch": ("tiny", {"dropout": 0.3}), "fine-tuning": ("fine_tuning", {})}
+        ... )
     """
     plain = dataclasses.asdict(TrainingSettings())
     values = {case: plain | DEFAULTS[name] | dict(model) for case, (name, model) in cases.items()}
@@ -188,12 +245,20 @@ def output_dir() -> Path:
 
 
 def given(*names: str) -> dict[str, Any]:
-    """Returns the values of the flags with these `names`, leaving out those that are None."""
+    """Returns the values of the flags with these `names`, leaving out those that are None.
+
+    Example:
+        See `zoo.training.recipe.read_set_flag`.
+    """
     return {name: FLAGS[name].value for name in names if FLAGS[name].value is not None}
 
 
 def flagfile(settings: TrainingSettings) -> str:
-    """Returns the text of a `--flagfile` that repeats the run: the given flags and `settings`."""
+    """Returns the text of a `--flagfile` that repeats the run: the given flags and `settings`.
+
+    Example:
+        See `zoo.training.recipe.run`.
+    """
     values = {name: FLAGS[name].value for name in FLAGS if FLAGS[name].present}
     values |= {name: x for name, x in dataclasses.asdict(settings).items() if name in FLAGS}
     lines = []

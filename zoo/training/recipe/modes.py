@@ -58,7 +58,7 @@ def mode_from_data(corpus: Corpus) -> tuple[str, str]:
 def confirm_mode(
     text_model: TextModel, valid: Corpus, outcome: Outcome, tokenize: str | None = None
 ) -> tuple[TextModel, Outcome]:
-    """Switches a trained model to raw mode if it scores better so, unless a flag chose prose.
+    """Switches a trained model to raw mode if that validates better, unless a flag chose prose.
 
     Args:
         text_model: the trained model.
@@ -68,6 +68,12 @@ def confirm_mode(
 
     Returns:
         The model in its final mode, and the outcome with that mode's validation score.
+
+    Example:
+        >>> from zoo.training import recipe
+        >>> def after_training(text_model, splits, outcome):
+        ...     text_model, outcome = recipe.confirm_mode(text_model, splits.valid, outcome)
+        ...     recipe.finish(text_model, recipe.score(text_model, splits, outcome))
     """
     if text_model.mode != "prose" or _mode_from_flags() or not any(map(_is_changed, valid.pairs)):
         return text_model, outcome

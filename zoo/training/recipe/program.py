@@ -34,6 +34,9 @@ class Results(NamedTuple):
         finished: False if `--max_minutes` paused the run.
         details: text to print above the scores.
         confidence: how sure a text model is on its validation data, which its folder records.
+
+    Example:
+        See `zoo.training.recipe.run`.
     """
 
     scores: dict[str, float]
@@ -48,6 +51,9 @@ def begin(defaults: str, lora: bool = False) -> TrainingSettings:
     Args:
         defaults: the name of the default settings for unset flags, such as `"fine_tuning"`.
         lora: use LoRA's default learning rate.
+
+    Example:
+        See `zoo.training.recipe.run`.
     """
     names = [field.name for field in dataclasses.fields(TrainingSettings) if field.name in FLAGS]
     usual: dict[str, Any] = DEFAULTS[defaults] | ({"learning_rate": LORA_RATE} if lora else {})
@@ -72,6 +78,9 @@ def claim_folder() -> Path:
     """Locks `--output_dir` against other runs until `finish`, and returns it.
 
     The folder is checked again, since another run may have finished there in the meantime.
+
+    Example:
+        See `zoo.training.recipe.run`.
     """
     if distribution.is_first_worker():
         _FOLDER_LOCK.enter_context(claimed(output_dir()))
@@ -80,7 +89,11 @@ def claim_folder() -> Path:
 
 
 def finish(stored: StoredModel, results: Results) -> None:
-    """Writes the folder of the `stored` model, and prints the `results`."""
+    """Writes the folder of the `stored` model, and prints the `results`.
+
+    Example:
+        See `zoo.training.recipe.run`.
+    """
     distribution.all_gather(0)  # No worker may exit while another still computes.
     if not distribution.is_first_worker():
         return
@@ -102,7 +115,27 @@ def finish(stored: StoredModel, results: Results) -> None:
 
 
 def run(main: Callable[[], None]) -> None:
-    """Parses the flags and calls `main`. A user's mistake ends in one line and a failing status."""
+    """Parses the flags and calls `main`. A user's mistake ends in one line and a failing status.
+
+    Example:
+        >>> from zoo import data, models, training
+        >>> from zoo.training import recipe
+        >>> recipe.define_parallel_text_flags()
+        >>> recipe.define_training_flags()
+        >>> def main():
+        ...     settings = recipe.begin("tiny")
+        ...     splits = recipe.read_parallel_text()  # Splits
+        ...     config = models.ModelConfig.from_size("tiny", vocabulary_size=8000)
+        ...     model = training.new_text_model(splits.train, config, settings.seed)
+        ...     examples = training.encode_text(model, splits.train)
+        ...     batches = data.Batches(examples, settings.batch_tokens, config.pad_id)
+        ...     validate = training.text_validator(model, splits.valid)
+        ...     folder, flags = recipe.claim_folder(), recipe.flagfile(settings)
+        ...     outcome = training.train(model, batches, settings, validate, folder, flags=flags)
+        ...     results = recipe.score(model, splits, outcome)  # Results
+        ...     recipe.finish(model, results)
+        >>> recipe.run(main)  # python my_recipe.py --train pairs.tsv --output_dir runs/mine
+    """
 
     def parse(argv: list[str]) -> list[str]:
         command_line = read_command_line(argv[1:], FLAGS)

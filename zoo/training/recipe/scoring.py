@@ -30,6 +30,9 @@ def score(
         splits: its data.
         outcome: what `train` returned.
         tokenize: sacreBLEU's tokenizer, for a translator.
+
+    Example:
+        See `zoo.training.recipe.run`.
     """
     metric = outcome.metric.name
     label = f"validation {metric}"

@@ -62,6 +62,16 @@ def align(transcript: Transcript, text: str, name: str = "text") -> Alignment:
     """Returns the words of `text`, with the times at which the model heard them in `transcript`.
 
     Warnings and errors call the text `name`. Raises `ZooError` if it is another recording's text.
+
+    Example:
+        >>> from zoo.inference import Segment, Transcript, Word, align
+        >>> words = [Word("HELLO", 0.0, 0.5), Word("UM", 0.6, 0.8), Word("WORLD", 1.0, 1.5)]
+        >>> heard = Transcript([Segment("HELLO UM WORLD", 0.0, 1.5, words)])
+        >>> alignment = align(heard, "Hello, world!")  # an Alignment
+        >>> [(x.text, x.start) for x in alignment.segments[0].words]  # each is an AlignedWord
+        [('Hello,', 0.0), ('world!', 1.0)]
+        >>> [(x.heard, x.start) for x in alignment.mismatches]  # each is a Mismatch
+        [('UM', 0.6)]
     """
     words = text_words(text, name)
     if any(segment.channel for segment in transcript.segments):
