@@ -64,6 +64,6 @@ def check(
 
 def _expected_end(model_config: Any, tokenizer: BaseTokenizer) -> int:
     """Returns the end token that the tokenizer should have. A chat model's own may be another."""
-    if not isinstance(model_config, ModelConfig):
-        return -1
-    return tokenizer.end_id if model_config.is_language_model else model_config.end_id
+    if isinstance(model_config, ModelConfig) and model_config.is_language_model:
+        return tokenizer.end_id
+    return getattr(model_config, "end_id", -1)  # A labeller's config has none.
