@@ -15,7 +15,8 @@ PIPELINES = "Translator|Transcriber|Describer|Predictor|Detector"
 RULES = [
     # A PyTorch file holds such names as text, and argparse has no public hook for repeated flags.
     (PRIVATE, ["_core/private_apis.py", "cli/__init__.py", "pretrained/weight_files.py"]),
-    ("(?i)whisper", ["cli/", "pretrained/families/", "pretrained/catalogue.py"]),
+    # An example in a docstring may name a published model.
+    ("(?i)(?<!openai/)whisper", ["cli/", "pretrained/families/", "pretrained/catalogue.py"]),
     (
         r"\.causal|config\.decoder (==|!=|in)|(Autoregressive|LengthPredicting|CTC)Decoder",
         ["inference/litert/decoders.py", "models/"],

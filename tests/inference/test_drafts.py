@@ -98,7 +98,7 @@ def test_the_command_reads_drafts_and_reports_its_pace(command, tmp_path):
 def test_drafts_that_cannot_work_are_refused(tmp_path):
     for mistake, message in [
         (lambda: zoo.load("multi30k-en-de", draft="an4"), "another kind of input"),
-        (lambda: zoo.load("an4", draft="source"), "only to models from text to text"),
+        (lambda: zoo.load("an4", draft="source"), "only to text models"),
         (lambda: zoo.load("an4", draft="an4", ctc_weight=0.5), "greedy search only"),
         (lambda: zoo.load(MARIAN, draft="source"), "vocabulary of its own"),
         (

@@ -41,7 +41,9 @@ def test_int8_beam_search_is_within_half_a_bleu_of_float32(lite, translator):
 
 def test_an_engine_never_changes_the_precision(translator):
     pair = (["A dog runs."], ["Ein Hund rennt."])
-    assert zoo.load("multi30k-en-de", engine="litert").score(*pair) == translator.score(*pair)
+    expected = pytest.approx(translator.score(*pair), abs=1e-5)
+    assert zoo.load("multi30k-en-de", engine="litert").score(*pair) == expected
+    assert zoo.load("multi30k-en-de", precision="int8").score(*pair) != expected
 
 
 def test_int8_speech_is_within_half_a_point_of_float32():

@@ -20,7 +20,7 @@ from zoo.inference.speech.windows import Window
 
 _UNIT_SAMPLES = 1280  # Audio is explained in stretches of about 80 ms.
 BEGIN, END = "<s>", "</s>"
-PADDING = "silence"  # names the silence with which a model such as Whisper fills its window
+PADDING = "silence"  # names the silence with which some models fill their window
 
 
 class Axis(NamedTuple):
