@@ -85,7 +85,7 @@ def test_text_and_a_recording_by_keyboard(page, server, translator, an4, wav):
     expect(page.locator("#translate .warnings li")).to_have_text(list(expected.warnings))
     assert expected.warnings and download(page, "translation.txt") == expected.text
 
-    page.get_by_label("A recording's format").press("ArrowDown")
+    page.get_by_label("Transcript format").press("ArrowDown")
     with page.expect_file_chooser() as chooser:
         press(page, "Choose a recording")
     cut = wav[: len(wav) // 2]

@@ -79,6 +79,8 @@ class TimeEstimate:
         where = f"at step {self.step:,} of {self.steps:,}"
         if self.validating:
             return f"{where}: validating"
+        if self.step == self.steps:
+            return f"{where}: finishing"
         if not self.left:
             return f"{where}: compiling the first steps"
         return f"{where}: loss {self.loss:.3f}, {self.left}"

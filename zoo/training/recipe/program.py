@@ -103,8 +103,9 @@ def finish(stored: StoredModel, results: Results) -> None:
         stored.save(claim_folder(), _may_overwrite())
         if results.finished:
             Checkpoints(output_dir()).mark_finished()
-            size = sum(x.stat().st_size for x in output_dir().glob("checkpoints/*/*"))
-            logger.info(f"You may now delete the checkpoints, which take {size / 1e6:,.0f} MB")
+            checkpoints = output_dir() / "checkpoints"
+            size = sum(x.stat().st_size for x in checkpoints.glob("*/*"))
+            logger.info(f"You may now delete {checkpoints}, which takes {size / 1e6:,.0f} MB")
     if not results.finished:
         logger.info("Paused at --max_minutes, with the best model so far; the same command resumes")
     if results.details:
