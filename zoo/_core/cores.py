@@ -17,6 +17,11 @@ def usable_cores() -> int:
     return _asked() or math.ceil(min(len(_own_cores()), _quota()))
 
 
+def cpu_threads() -> int:
+    """Returns the number of threads for one batch that has the usable cores to itself."""
+    return min(usable_cores(), MOST_THREADS)
+
+
 def _asked() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return int(asked) if asked.isdecimal() else 0

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from zoo._core.cores import MOST_THREADS, usable_cores
 from zoo._core.progress import progress_bar
 from zoo._core.validation import bounded, check_fields, one_of
 from zoo.data.batches import pad
@@ -144,7 +143,3 @@ class Engine:
         """Calls `work` on each batch. A subclass may do several at once."""
         for batch in batches:
             work(batch)
-
-
-def cpu_threads() -> int:
-    return min(usable_cores(), MOST_THREADS)

@@ -42,9 +42,7 @@ class Pipeline(Generic[Stored, Options]):
     def __init__(self, stored: Stored, run: Options, options: dict, **helpers: Any) -> None:
         self.stored, self._run = stored, run
         self.engine = self._make_engine(stored, helpers)
-        self.has_helper_models = any(
-            helpers.values()
-        )  # Its programs include a draft model or a reranker.
+        self.has_helper_models = any(helpers.values())  # such as a draft model or a reranker
         self.original: Callable[[], Pipeline] | None = None
         self.stored, self._run = self._resolve_options(options)
         self.run_options = self._run
@@ -52,9 +50,8 @@ class Pipeline(Generic[Stored, Options]):
         self.prompt = self.stored.processor.prompt()  # for an input that is not split
         defaults, exempt = vars(type(run)()), (*vars(RunOptions()), *self._stored_options)
         changed = [k for k, v in vars(self._run).items() if (v or None) != (defaults[k] or None)]
-        self.unstorable_options = [
-            name for name in changed if name not in exempt
-        ]  # no folder records these
+        # No folder records these options.
+        self.unstorable_options = [name for name in changed if name not in exempt]
 
     @property
     def model(self) -> Any:

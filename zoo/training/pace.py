@@ -10,9 +10,9 @@ from typing import Any
 
 from keras import tree
 
+from zoo._core.cores import cpu_threads
 from zoo._core.progress import format_duration
 from zoo.config import ModelConfig
-from zoo.inference.engine import cpu_threads
 from zoo.models.base import Model
 from zoo.training.settings import TrainingSettings
 

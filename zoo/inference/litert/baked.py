@@ -5,11 +5,12 @@ import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from zoo._core.cores import cpu_threads
 from zoo._core.errors import ZooError, silenced
 from zoo._core.validation import Fields
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.program import Input, Program, ProgramKey, Row, Search
-from zoo.inference.engine import Engine, RunOptions, cpu_threads
+from zoo.inference.engine import Engine, RunOptions
 from zoo.pretrained import tokenizer_file
 from zoo.pretrained.folder import CARD, LITE_CONFIG, LITE_MODEL, Folder
 from zoo.pretrained.stored import TextModel, read_text_settings, text_settings
