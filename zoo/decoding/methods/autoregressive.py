@@ -55,6 +55,10 @@ class Autoregressive(DecodingMethod):
         """Returns a step function and an empty KV cache, with `paths` rows for each source."""
         raise NotImplementedError
 
+    def start_greedy(self, memory: Memory, length: Tensor) -> tuple[RowStep, Any]:
+        """Like `start`, for a search whose next token will usually be the model's likeliest."""
+        return self.start(memory, 1, length)
+
     def logits(self, memory: Memory, target: Tensor) -> Tensor:
         """Returns teacher-forced logits. The input is the begin token, then the target."""
         shifted = ops.concatenate(
@@ -97,7 +101,11 @@ class Autoregressive(DecodingMethod):
             # The KV cache starts empty and grows, so attention reads no unused slots. This 0 is
             # computed, because a tracer would infer a fixed size from a constant.
             cache_length = ops.minimum(ops.shape(memory.mask)[0], 0)
-        step, cache = request.prepare(*self.start(memory, paths, cache_length), paths)
+        if paths > 1 or options.samples or request.scorers or drafter is not None:
+            started = self.start(memory, paths, cache_length)
+        else:
+            started = self.start_greedy(memory, cache_length)
+        step, cache = request.prepare(*started, paths)
         penalty = options.length_penalty
         if options.samples:
             temperature = options.temperature or 1.0

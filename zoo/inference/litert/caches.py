@@ -84,6 +84,7 @@ class CrossAttentionCache:
     """Keys and values projected from the encoder's `states`. A source's beams share one row."""
 
     def __init__(self, states: np.ndarray, buffers: dict[str, Buffer]) -> None:
+        """`buffers` are the graph's inputs that have a row for each source."""
         self.states = states
         self._inputs = buffers
         self._arrays = {name: buffer.array for name, buffer in buffers.items()}

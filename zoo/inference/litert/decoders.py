@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo._core.counting import counts_from, windows
 from zoo._core.numpy_ops import log_softmax
+from zoo._core.ops import on_numpy
 from zoo._core.positions import distance_buckets, relative_bias, rotary_waves, sinusoids
 from zoo.config import ModelConfig
 from zoo.decoding.methods.autoregressive import Autoregressive
@@ -21,6 +22,8 @@ from zoo.decoding.methods.non_autoregressive import (
 )
 from zoo.decoding.options import IMPOSSIBLE
 from zoo.decoding.search import RowStep, Step, pick
+from zoo.inference.litert import look_ahead
+from zoo.inference.litert.attention import Attention, Part
 from zoo.inference.litert.c_api import Buffer, empty_buffers
 from zoo.inference.litert.caches import CrossAttentionCache, KVCache
 from zoo.inference.litert.flatbuffer import ANY, Value
@@ -125,6 +128,7 @@ class _LiteDecoder(DecodingMethod):
             shape = (rows, self.config.num_heads, length, self._head_dim)
             outputs = {f"memory_{i}": x for i, x in enumerate(empty_buffers(self._parts, shape))}
             self._session.run("project", {"states": memory.states}, outputs)
+            outputs["memory_bias"] = Buffer.of(mask_bias(memory.mask[:, None]))
             batch.projection = CrossAttentionCache(memory.states, outputs)
         return batch.projection
 
@@ -142,6 +146,7 @@ class _LiteDecoder(DecodingMethod):
 
     def _decode(
         self,
+        graph: str,
         states: Array,
         memory: Memory,
         rows: list[int],
@@ -150,21 +155,26 @@ class _LiteDecoder(DecodingMethod):
     ) -> Array:
         """Runs the decoder's blocks once over `states`, attending to these `rows` of `memory`."""
         given, decoded = Buffer.of(states), Buffer.empty(*states.shape)
-        folded = Buffer(given.array.reshape(len(rows), -1, states.shape[-1]))
-        memory_bias = mask_bias(memory.mask[rows, None])
-        inputs |= {"states": given, "folded": folded, "memory_bias": memory_bias}
-        inputs |= self.project(memory).inputs(rows)
+        inputs |= {"states": given} | self.project(memory).inputs(rows)
         if self._batch.attention is not None:
-            shape = (len(rows), self.config.num_heads, folded.array.shape[1], memory.mask.shape[1])
+            graph, queries = "attend", states[..., 0].size // len(rows)
+            shape = (len(rows), self.config.num_heads, queries, memory.mask.shape[1])
             for layer in range(self.config.num_decoder_layers):
                 outputs[f"weights_{layer}"] = Buffer.empty(*shape)
                 self._batch.attention.append(outputs[f"weights_{layer}"].array)
-        graph = "attend" if self._batch.attention else "decode"
+        if graph != "step":
+            inputs["folded"] = Buffer(given.array.reshape(len(rows), -1, states.shape[-1]))
         self._session.run(graph, inputs, outputs | {"decoded": decoded})
         return decoded.array
 
 
 class _Autoregressive(Autoregressive, _LiteDecoder):
+    def __init__(self, session: LiteSession, config: ModelConfig) -> None:
+        super().__init__(session, config)
+        first = np.zeros((1, 1), int)
+        with on_numpy():
+            self._bias_for_itself = self._positions.bias(first, first[0], np.ones((1, 1, 1), bool))
+
     def read(self, tokens: Array, memory: Memory) -> Array:
         return self._read(tokens, memory, list(range(len(memory.mask))))
 
@@ -179,6 +189,28 @@ class _Autoregressive(Autoregressive, _LiteDecoder):
             return step
 
         return RowStep(for_rows), self._cache(len(memory.mask) * paths)
+
+    def start_greedy(self, memory: Memory, length: Any) -> tuple[RowStep, KVCache]:
+        plain, cache = self.start(memory, 1, length)
+
+        def for_rows(rows: Array | None) -> Step:
+            # Only the search's own steps name their rows; a prompt is read without.
+            if rows is None or len(rows) > 1 or not self._session.has("guess"):
+                return plain.for_rows(rows)
+
+            def read(tokens: Array, cache: KVCache, index: int) -> Array:
+                return self._read(tokens, memory, rows.tolist(), cache, index)
+
+            to_logits = self.embedding.output_projection()
+            return look_ahead.looking_ahead(read, self._guess, to_logits, self.config.end_id)
+
+        return RowStep(for_rows), cache
+
+    def _guess(self, state: Array) -> int:
+        ids = Buffer.of(np.zeros((1, look_ahead.CANDIDATES), int))
+        logits = Buffer.empty(1, look_ahead.CANDIDATES, 1)
+        self._session.run("guess", {"states": state[0]}, {"ids": ids, "logits": logits})
+        return ids.array.item(logits.array.argmax())
 
     def aligned(
         self, memory: Memory, prompt: Array, tokens: Array, heads: Sequence[Sequence[int]]
@@ -217,14 +249,18 @@ class _Autoregressive(Autoregressive, _LiteDecoder):
         start = np.reshape(index, (-1, 1))
         steps, slots = np.arange(count), np.arange(cache.shape[2])
         positions = start + steps
-        inputs = cache.inputs | {
-            "bias": self._positions.bias(steps[None], steps, steps <= steps[None, :, None]),
-            "identity": np.eye(count)[None, None],
-            "cache_bias": self._positions.bias(positions, slots, slots < start[..., None]),
-        }
+        cache_bias = self._positions.bias(positions, slots, slots < start[..., None])
+        inputs = cache.inputs | {"cache_bias": cache_bias}
+        graph = "decode"  # An export of format version 3 or earlier has no other.
+        if count == 1 and kept and self._session.has("step"):
+            graph = "step" if height == len(rows) else "beam_step"
+            inputs["bias"] = self._bias_for_itself
+        else:
+            inputs["bias"] = self._positions.bias(steps[None], steps, steps <= steps[None, :, None])
+            inputs["identity"] = np.eye(count)[None, None]
         new = Buffer.empty(height, self._parts * self.config.num_heads, count, self._head_dim)
         states = self._positions.add_to(self.embedding(tokens), positions)
-        states = self._decode(states, memory, rows, inputs, {"new": new})
+        states = self._decode(graph, states, memory, rows, inputs, {"new": new})
         if kept:
             kept.write(new.array, positions)
         return states
@@ -235,7 +271,8 @@ class _NonAutoregressive(NonAutoregressive, _LiteDecoder):
         slots = np.arange(real.shape[1])
         bias = self._positions.bias(slots[None], slots, real[:, None])
         states = self._positions.add_to(inputs, slots[None])
-        return self._decode(states, memory, list(range(len(memory.mask))), {"bias": bias}, {})
+        rows = list(range(len(memory.mask)))
+        return self._decode("decode", states, memory, rows, {"bias": bias}, {})
 
 
 class _LengthPredicting(LengthPredicting, _NonAutoregressive):
@@ -274,7 +311,7 @@ def decode_graph(net: Layers) -> dict[str, Value]:
     new: list[Value] = []
     layouts = {count: net.layout(inputs, kv_heads, count, size) for count in {group, 1}}
     bias, cache_bias = graph.input("bias", *_ANY_5D), graph.input("cache_bias", *_ANY_5D)
-    identity = graph.input("identity", *_ANY_5D)
+    graph.input("identity", *_ANY_5D)
     names = ("cosines", "sines") if config.positions == "rotary" else ()
     waves = [graph.input(name, ANY, 1, 1, ANY, size) for name in names]
 
@@ -294,10 +331,12 @@ def decode_graph(net: Layers) -> dict[str, Value]:
         factor = size**-0.5 if config.score == "scaled_dot" else 1.0
         query = rotated(heads(f"{name}.query", states, group, factor))
         keys, values = rotated(heads(f"{name}.key", states, 1)), heads(f"{name}.value", states, 1)
-        old = [graph.input(f"cache_{len(new) + i}", ANY, kv_heads, 1, ANY, size) for i in (0, 1)]
+        shape = (ANY, kv_heads, 1, ANY, size)
+        old_keys, old_values = (graph.input(f"cache_{len(new) + i}", *shape) for i in (0, 1))
         new.extend((keys, values))
-        parts = [(*old, cache_bias), (keys, net.join([values] * group, 2), bias)]
-        context = net.permute(net.attend_to_parts(query, parts, identity), _LENGTH_FIRST)
+        cached = Part(old_keys, old_values, cache_bias)
+        own = Part(keys, net.join([values] * group, 2), bias)
+        context = net.permute(Attention(net).attend_with_cache(query, cached, own), _LENGTH_FIRST)
         flat = net.reshape(context, ANY, net.heads * size)
         axes = (net.heads, size)
         return net.dense(f"{name}.output", flat, net.width, inputs=axes, bias=config.use_bias)

@@ -26,7 +26,7 @@ _OPTIONS = {  # The schema's name for the options of each op that has any.
 
 
 class Constant(NamedTuple):
-    """An array in the file. If it is int8, `scales` has a scale for each index on axis 0."""
+    """An array in the file. If it is quantised, `scales` has a scale for each index on axis 0."""
 
     buffer: int
     shape: tuple[int, ...]
@@ -74,6 +74,14 @@ class Graph:
         self.operators.append(operator)
         return Value(operator.outputs[0], tuple(shape))
 
+    def top_k(self, values: Value, count: int) -> Value:
+        """Adds an op that finds the indices of the `count` largest `values` on the last axis."""
+        shape = (*values.shape[:-1], count)
+        self.op("TOPK_V2", [values, self.file.constant(count, "int32")], shape)
+        indices = self._tensor(shape, "int32")
+        self.operators[-1].outputs.append(indices)
+        return Value(indices, shape)
+
     def _operand(self, value: Any) -> int:
         if value is None or isinstance(value, Value):
             return value.number if value else -1
@@ -114,6 +122,12 @@ class ModelFile:
         # Kernels may read a little past an array's end.
         self._spool.write(bytes(_ALIGNMENT + -array.nbytes % _ALIGNMENT))
         return Constant(len(self._extents), array.shape, dtype, scales)
+
+    def int4_constant(self, values: np.ndarray, scales: np.ndarray) -> Constant:
+        """Stores whole numbers from -8 to 7, two to a byte, with the first in the low bits."""
+        nibbles = values.astype("int8").ravel().view("uint8") & 15
+        packed = self.constant(nibbles[::2] | nibbles[1::2] << 4, "uint8")
+        return Constant(packed.buffer, values.shape, "int4", scales)
 
     def write(self, path: Path) -> None:
         size = len(self._header(_ALIGNMENT))  # The size is the same for any start offset.

@@ -36,9 +36,15 @@ class Weights:
         rows = rows.reshape(inputs, -1).T if name.endswith("kernel") else rows
         if exact or not self.int8:
             return self._file.constant(rows if factor == 1 else rows * factor)
-        scales = np.maximum(np.maximum(rows.max(axis=1), -rows.min(axis=1)), 1e-20) / 127
-        steps = rows / scales[:, None]
-        return self._file.constant(np.rint(steps, out=steps), "int8", scales * factor)
+        steps, scales = quantised(rows, 127)
+        return self._file.constant(steps, "int8", scales * factor)
+
+
+def quantised(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns `rows` as whole numbers from `-most` to `most`, and the scale of each row."""
+    scales = np.maximum(np.maximum(rows.max(axis=1), -rows.min(axis=1)), 1e-20) / most
+    steps = rows / scales[:, None]
+    return np.rint(steps, out=steps), scales
 
 
 class Layers:
@@ -167,12 +173,15 @@ class Layers:
         sizes = self.graph.op("GATHER", [shape, [0, 1]], (2,), "int32")
         return self.graph.op("CONCATENATION", [sizes, last], (2 + len(last),), "int32")
 
-    def split_heads(self, name: str, states: Value, layout: Value) -> Value:
-        """Projects `states` to queries, keys or values, as `[rows, heads, length, head_dim]`."""
+    def split_heads(self, name: str, states: Value, layout: Value | None) -> Value:
+        """Projects `states` to queries, keys or values, as `[rows, heads, length, head_dim]`.
+        Without a `layout`, the length is 1."""
         scaled = name.endswith("query") and self.config.score == "scaled_dot"
         sizes = (self.heads, self.head_dim)
         factor = self.head_dim**-0.5 if scaled else 1.0
         flat = self.dense(name, states, *sizes, bias=self.config.use_bias, factor=factor)
+        if layout is None:
+            return self.reshape(flat, ANY, self.heads, 1, self.head_dim)
         return self.swap(self.graph.op("RESHAPE", [flat, layout], (ANY, ANY, *sizes)))
 
     def merge_heads(self, name: str, context: Value) -> Value:
@@ -181,45 +190,6 @@ class Layers:
         return self.dense(
             f"{name}.output", flat, self.width, inputs=sizes, bias=self.config.use_bias
         )
-
-    def scores(
-        self, query: Value, keys: Value, bias: Value | None, keys_first: bool = False
-    ) -> Value:
-        """Returns attention scores. XNNPACK copies a product's right operand, so `keys_first` is
-        faster for few queries and many keys."""
-        scores = self.matmul(*((keys, query) if keys_first else (query, keys)), transposed=True)
-        scores = self.swap(scores, 2, 3) if keys_first else scores
-        return self.each("ADD", scores, bias) if bias else scores
-
-    def attend(
-        self, query: Value, memory: Sequence[Value], bias: Value | None, keys_first: bool = False
-    ) -> tuple[Value, Value]:
-        """Returns the context and the attention weights. `memory` holds the keys and the values."""
-        weights = self.each("SOFTMAX", self.scores(query, memory[0], bias, keys_first), beta=1.0)
-        return self.matmul(weights, memory[1]), weights
-
-    def attend_to_parts(
-        self, query: Value, parts: Sequence[Sequence[Value]], identity: Value
-    ) -> Value:
-        """Attends over the KV cache and the new tokens in one softmax, without copying the cache.
-        Each of those two `parts` is (keys, values, bias).
-
-        Rounding to int8 would magnify a change in the last bit, so the result must not depend on
-        where the cache ends. Otherwise a step and a pass over a draft would pick different tokens.
-        """
-        scores = [self.scores(query, keys, bias) for keys, _, bias in parts]
-        peak = self.each("MAXIMUM", *(self.reduce("REDUCE_MAX", x) for x in scores))
-        old, new = (self.each("EXP", self.each("SUB", x, peak)) for x in scores)
-        if self.weights.int8:  # Whole numbers have the same sum in any order.
-            old, new = (self.each("ROUND", self.each("MUL", x, 2.0**14)) for x in (old, new))
-        # A matrix product adds its terms in order, so the second product continues the first's
-        # sums, which `identity` carries in. The MINIMUM only broadcasts it over rows and heads.
-        identity = self.each("MINIMUM", self.each("ADD", new, 1.0), identity)
-        last = len(query.shape) - 1
-        so_far = self.join([self.matmul(old, parts[0][1]), parts[1][1]], last - 1)
-        sums = self.matmul(self.join([identity, new], last), so_far)
-        total = self.each("ADD", self.reduce("SUM", old), self.reduce("SUM", new))
-        return self.each("DIV", sums, total)
 
     def feed_forward(self, name: str, states: Value) -> Value:
         config = self.config

@@ -21,6 +21,7 @@ from zoo.inference.litert.decoders import DECODERS, Embedding, LiteLanguageModel
 from zoo.inference.litert.session import LiteSession
 
 _MIN_CACHE_BYTES = 120 * 2**20
+_GROUP_TOKENS = 192  # With fewer at a time, reading the encoder's weights slows its products.
 
 
 class LiteModel:
@@ -70,7 +71,7 @@ class LiteModel:
             if self.config.is_language_model:
                 return Memory(states, mask)
             if not self.design.convolutional:
-                return Memory(self._encode(states, mask), mask)
+                return Memory(self._encode_in_groups(states, mask), mask)
             rows = [x[real] for x, real in zip(states, mask, strict=True)]
         # The graphs for audio and for convolutional blocks take one unpadded row at a time.
         lengths = np.array([len(row) for row in rows])
@@ -93,6 +94,17 @@ class LiteModel:
             to_mels = functools.partial(log_mel, filters=filters, norm=config.audio_norm)
             features, _ = clip_features(to_mels, samples[None], np.array([len(samples)]), padded)
         return self._session.apply("front_end", "states", shape, features=features[None])
+
+    def _encode_in_groups(self, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Encodes a few rows at a time, with only the padding that those need. A batch comes sorted
+        by length, so that is little. Small groups also stay in the CPU's cache."""
+        encoded = np.zeros_like(states)
+        ends = mask.shape[1] - mask[:, ::-1].argmax(axis=1)  # where each row's padding starts
+        count = min(max(ends.sum() // _GROUP_TOKENS, 1), len(ends))
+        for rows in np.array_split(np.arange(len(ends)), count):
+            part = rows, slice(ends[rows].max())
+            encoded[part] = self._encode(states[part], mask[part])
+        return encoded
 
     def _encode(self, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
         positions = np.arange(mask.shape[1])

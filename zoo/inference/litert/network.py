@@ -6,7 +6,6 @@ caches and the search are left to NumPy, so no option is baked in.
 
 import functools
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +15,13 @@ from zoo._core.counting import WINDOW
 from zoo._core.spectrogram import SAMPLE_RATE
 from zoo.config import Design
 from zoo.decoding.methods import KINDS
-from zoo.decoding.methods.autoregressive import Autoregressive
 from zoo.decoding.methods.non_autoregressive import LengthPredicting
-from zoo.inference.litert import decoders
+from zoo.inference.litert import decoders, look_ahead
+from zoo.inference.litert.attention import Attention, Part
+from zoo.inference.litert.decoder_graphs import Builder, decoder_graphs
 from zoo.inference.litert.decoders import position_table_shape
 from zoo.inference.litert.flatbuffer import ANY, Constant, ModelFile, Value
-from zoo.inference.litert.layers import Layers, Read, Weights
+from zoo.inference.litert.layers import Layers, Read, Weights, quantised
 
 _HEADS_AT_ONCE = 2  # Over 30 s of audio, each head's scores take 9 MB.
 _DEPTHWISE_SIZE = 9
@@ -31,7 +31,7 @@ _FEW_TOKENS = 1024  # A smaller embedding table stays in float32, since int8 wou
 
 def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
     config = design.config
-    graphs: dict[str, Callable[[Layers], dict[str, Value]]] = {
+    graphs: dict[str, Builder] = {
         "embed": functools.partial(_embed, "embedding", config.vocabulary_size),
         "logits": _logits,
     }
@@ -44,8 +44,9 @@ def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
     if config.source == "audio":
         graphs["front_end"] = _from_waveform if config.convolutions else _from_features
     if not (config.is_encoder_only or config.is_language_model):
-        graphs |= {"project": _project, "decode": _decode}
-        graphs["attend"] = functools.partial(_decode, shows_attention=True)
+        graphs |= decoder_graphs(config)
+    if "step" in graphs and not int8 and look_ahead.pays(config):
+        graphs["guess"] = _guess
     if config.ctc_head:
         graphs["ctc_head"] = functools.partial(_head, "ctc_head", config.vocabulary_size)
     if config.counts_tokens:
@@ -85,14 +86,21 @@ def _positions(stack: str, net: Layers) -> dict[str, Value]:
     return {"rows": net.lookup(net.graph.file.constant(table), ids)}
 
 
-def _logits(net: Layers) -> dict[str, Value]:
-    config, size = net.config, net.config.vocabulary_size
-    states = net.graph.input("states", ANY, net.width)
-    name = "embedding.table" if config.tie_output else "embedding.output_table"
-    table = _table(net, name, size)
+def _output_layer(net: Layers, rows: int) -> tuple[Value, str, Constant | None]:
+    """Returns the output layer's input, the name of its table, and its bias."""
+    config = net.config
+    states = net.graph.input("states", rows, net.width)
     if config.scale_output:
         states = net.each("MUL", states, net.width**-0.5)
-    bias = net.weights.vector("embedding.bias", (size,)) if config.output_bias else None
+    name = "embedding.table" if config.tie_output else "embedding.output_table"
+    shape = (config.vocabulary_size,)
+    return states, name, net.weights.vector("embedding.bias", shape) if config.output_bias else None
+
+
+def _logits(net: Layers) -> dict[str, Value]:
+    size = net.config.vocabulary_size
+    states, name, bias = _output_layer(net, ANY)
+    table = _table(net, name, size)
     is_outlier = _outlier_channels(net)
     if table.scales is None or not is_outlier.any():
         return {"logits": net.multiply(states, table, bias)}
@@ -103,6 +111,25 @@ def _logits(net: Layers) -> dict[str, Value]:
     columns = constant(net.weights.read(name, (size, net.width))[:, is_outlier])
     rounded = net.multiply(net.each("MUL", states, constant(~is_outlier)), table, bias)
     return {"logits": net.each("ADD", rounded, net.multiply(outliers, columns))}
+
+
+def _guess(net: Layers) -> dict[str, Value]:
+    """Builds a cheap search for one state's likeliest token; see `look_ahead.py`. Its outputs are
+    a few candidates, and their true logits."""
+    size = net.config.vocabulary_size
+    states, name, bias = _output_layer(net, 1)
+    rows = net.weights.read(name, (size, net.width))
+    # The mean row adds the same to every logit, and would use up much of int4's range.
+    rough_table = net.graph.file.int4_constant(*quantised(rows - rows.mean(axis=0), 7))
+    best = net.graph.top_k(net.multiply(states, rough_table, bias), look_ahead.CANDIDATES - 1)
+    # The end token is always a candidate: T5's row for it has outliers, which int4 cannot hold.
+    shape = (1, look_ahead.CANDIDATES)
+    ids = net.graph.op("CONCATENATION", [best, [[net.config.end_id]]], shape, "int32", axis=1)
+    candidates = net.lookup(_table(net, name, size), ids)
+    logits = net.reduce("SUM", net.each("MUL", candidates, states))
+    if bias:
+        logits = net.each("ADD", logits, net.lookup(bias._replace(shape=(size, 1)), ids))
+    return {"ids": ids, "logits": logits}
 
 
 def _outlier_channels(net: Layers) -> np.ndarray:
@@ -168,10 +195,6 @@ def _from_waveform(net: Layers) -> dict[str, Value]:
     return {"states": net.each("ADD", states, net.activate("gelu", mixed))}
 
 
-def _queries_keys_values(net: Layers, name: str, states: Value, layout: Value) -> list[Value]:
-    return [net.split_heads(f"{name}.{x}", states, layout) for x in ("query", "key", "value")]
-
-
 def _encode(convolutional: bool, net: Layers) -> dict[str, Value]:
     """Builds the encoder. Audio comes unpadded, so it needs a bias only for relative positions."""
     config = net.config
@@ -179,15 +202,16 @@ def _encode(convolutional: bool, net: Layers) -> dict[str, Value]:
     layout = net.layout(inputs)
     is_biased = config.source == "text" or config.positions == "relative"
     bias = net.graph.input("bias", ANY, ANY, ANY, ANY) if is_biased else None
+    attention = Attention(net)
 
     def attend(name: str, states: Value) -> Value:
-        qkv = _queries_keys_values(net, name, states, layout)
+        qkv = [net.split_heads(f"{name}.{x}", states, layout) for x in ("query", "key", "value")]
         if bias or net.heads % _HEADS_AT_ONCE:
-            return net.merge_heads(name, net.attend(qkv[0], qkv[1:], bias)[0])
+            return net.merge_heads(name, attention.attend(qkv[0], Part(qkv[1], qkv[2], bias))[0])
         contexts = []
         for start in range(0, net.heads, _HEADS_AT_ONCE):
             query, keys, values = (net.part(x, 1, start, _HEADS_AT_ONCE) for x in qkv)
-            contexts.append(net.attend(query, (keys, values), None)[0])
+            contexts.append(attention.attend(query, Part(keys, values))[0])
         return net.merge_heads(name, net.join(contexts, 1))
 
     def block(name: str, states: Value) -> Value:
@@ -211,57 +235,3 @@ def _convolution_module(net: Layers, name: str, states: Value) -> Value:
     mixed = net.each("DEPTHWISE_CONV_2D", *inputs, **options)
     mixed = net.norm(f"{name}.depthwise_norm", net.reshape(mixed, ANY, width))
     return net.dense(f"{name}.pointwise", net.activate("silu", mixed), width)
-
-
-def _project(net: Layers) -> dict[str, Value]:
-    """Builds the graph that projects the encoder's states into the cross-attention KV cache."""
-    inputs = net.graph.input("states", ANY, ANY, net.width)
-    states = net.reshape(inputs, ANY, net.width)
-    layout = net.layout(inputs)
-    blocks = [f"decoder.blocks.{i}" for i in range(net.config.num_decoder_layers)]
-    names = [f"{block}.cross_attention.{part}" for block in blocks for part in ("key", "value")]
-    return {f"memory_{i}": net.split_heads(name, states, layout) for i, name in enumerate(names)}
-
-
-def _decode(net: Layers, shows_attention: bool = False) -> dict[str, Value]:
-    """Builds the decoder. Each block reads its cross-attention keys and values from two `memory_`
-    inputs. A causal block also reads two `cache_` inputs, and the caller adds the `new` output to
-    that KV cache. In `folded`, the beams of one source are folded into its query axis."""
-    graph = net.graph
-    causal = issubclass(KINDS[net.config.decoder], Autoregressive)
-    outputs: dict[str, Value] = {}
-    keys_first = causal and net.config.source == "audio" and not shows_attention
-    inputs = graph.input("states", ANY, ANY, net.width)
-    new: list[Value] = []
-    layouts = net.layout(inputs), net.layout(graph.input("folded", ANY, ANY, net.width))
-    names = ("bias", "memory_bias", "cache_bias", "identity") if causal else ("bias", "memory_bias")
-    biases = {name: graph.input(name, ANY, ANY, ANY, ANY) for name in names}
-
-    def cache_inputs(kind: str, name: str) -> list[Value]:
-        first = 2 * int(name.split(".")[2])  # The name starts with "decoder.blocks.<number>".
-        shape = (ANY, net.heads, ANY, net.head_dim)
-        return [graph.input(f"{kind}_{first + i}", *shape) for i in (0, 1)]
-
-    def self_attention(name: str, states: Value) -> Value:
-        query, keys, values = _queries_keys_values(net, name, states, layouts[0])
-        if not causal:
-            return net.merge_heads(name, net.attend(query, (keys, values), biases["bias"])[0])
-        new.extend((keys, values))
-        cached = cache_inputs("cache", name)
-        parts = [(*cached, biases["cache_bias"]), (keys, values, biases["bias"])]
-        return net.merge_heads(name, net.attend_to_parts(query, parts, biases["identity"]))
-
-    def cross_attention(name: str, states: Value) -> Value:
-        query = net.split_heads(f"{name}.query", states, layouts[1])
-        memory = cache_inputs("memory", name)
-        context, weights = net.attend(query, memory, biases["memory_bias"], keys_first)
-        if shows_attention:
-            outputs[f"weights_{len(outputs)}"] = weights
-        return net.merge_heads(name, context)
-
-    def block(name: str, states: Value) -> Value:
-        states = net.residual(f"{name}.self_attention", states, self_attention)
-        return net.residual(f"{name}.cross_attention", states, cross_attention)
-
-    outputs["decoded"] = net.stack("decoder", inputs, net.config.num_decoder_layers, block)
-    return outputs | ({"new": net.join(new, 1)} if causal else {})

@@ -49,6 +49,9 @@ class LiteSession:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._path, self._version)
 
+    def has(self, graph: str) -> bool:
+        return graph in self._mapped.graphs
+
     def run(self, graph: str, inputs: Mapping[str, Any], outputs: dict[str, Buffer]) -> None:
         """Runs a graph into `outputs`. An input is a `Buffer`, or an array to copy into one."""
         given = {name: x if isinstance(x, Buffer) else Buffer.of(x) for name, x in inputs.items()}
