@@ -7,11 +7,13 @@ import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from zoo._core.cores import usable_cores
 from zoo._core.errors import ZooError
 from zoo._core.progress import progress_bar
 from zoo._core.validation import bounded, one_of
@@ -186,13 +188,17 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
         windows = self._windows(recordings, queue, run)
         seconds_done = 0.0
         # When streaming segments, the first batch is one window, and from a pipe every batch is.
-        is_live = with_segments and not all(map(_is_rereadable, recordings))
-        later_sizes = itertools.repeat(1 if is_live else run.batch_size)
+        may_block = not all(map(_is_rereadable, recordings))
+        later_sizes = itertools.repeat(1 if with_segments and may_block else run.batch_size)
         sizes = itertools.chain([1] if with_segments else [], later_sizes)
+        batches = (list(itertools.islice(windows, size)) for size in sizes)
+        read_ahead = usable_cores() > 1 and not may_block
         with progress_bar(run.progress) as bar:
             task = bar.add_task("Seconds of audio", total=seconds or None)
-            while (batch := list(itertools.islice(windows, next(sizes)))) or queue:
-                self._add_segments(batch, decoder, run)
+            for decoded in _decoded(batches, decoder, read_ahead):
+                for (recording, _, channel), attempt in decoded:
+                    for ready in recording.admit(attempt, channel):
+                        self._add_window(recording, channel, ready, decoder, run)
                 while queue:
                     if queue[0].done:
                         self._finish_languages(queue[0], decoder, run)
@@ -241,14 +247,6 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
         if run.word_timestamps and not has_times:
             yield "word times are estimates: this model's words are spread evenly over the speech"
 
-    def _add_segments(
-        self, batch: list[_Queued], decoder: WindowDecoder, run: SpeechOptions
-    ) -> None:
-        attempts = decoder.decode([window for _, window, _ in batch])
-        for (recording, _, channel), attempt in zip(batch, attempts, strict=True):
-            for ready in recording.languages[channel].admit(attempt):
-                self._add_window(recording, channel, ready, decoder, run)
-
     def _finish_languages(
         self, recording: Recording, decoder: WindowDecoder, run: SpeechOptions
     ) -> None:
@@ -275,6 +273,24 @@ class Transcriber(Pipeline[SpeechModel, SpeechOptions]):
             recording.draft_stats = recording.draft_stats.plus(stats)
             for message in segmenting.warnings(attempt):
                 recording.warn(message, channel)
+
+
+def _decoded(
+    batches: Iterator[list[_Queued]], decoder: WindowDecoder, read_ahead: bool
+) -> Iterator[Iterable[tuple[_Queued, Attempt]]]:
+    """Yields each batch's windows with their first attempts, up to and including an empty batch.
+
+    With `read_ahead`, a thread reads the next batch while this one is decoded, so that the workers
+    do not wait for it. That thread changes the `Recording`s, so it ends before each yield.
+    """
+    batch = next(batches)
+    while batch:
+        with ThreadPoolExecutor(1, "zoo-reader") as reader:
+            upcoming = reader.submit(next, batches) if read_ahead else None
+            attempts = decoder.decode([window for _, window, _ in batch])
+        yield zip(batch, attempts, strict=True)
+        batch = upcoming.result() if upcoming else next(batches)
+    yield []
 
 
 def _recordings(audio: Any, sample_rate: int | None) -> tuple[list[Audio], bool]:
