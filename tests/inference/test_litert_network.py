@@ -1,5 +1,6 @@
 """LiteRT's graphs against Keras's layers, with the same random weights, for every option."""
 
+import collections
 import dataclasses
 import platform
 
@@ -14,6 +15,7 @@ from zoo.decoding.methods import generate
 from zoo.decoding.options import DecodingOptions
 from zoo.decoding.request import DecodeRequest
 from zoo.decoding.verify import follow
+from zoo.inference.litert import c_api, look_ahead
 from zoo.inference.litert.model import LiteModel
 from zoo.inference.litert.network import write_network
 from zoo.inference.litert.session import LiteSession
@@ -82,6 +84,19 @@ def twins(path, int8=False, edit=None, **fields):
     write_network(path / "a", design, read, int8)
     assert not unread
     return model, LiteModel(LiteSession(path / "a"), design)
+
+
+@pytest.fixture
+def graph_calls(monkeypatch):
+    """Counts the calls of each graph."""
+    calls, run = collections.Counter(), c_api.CompiledModel.run
+
+    def counted(self, graph, *arguments):
+        calls[graph] += 1
+        run(self, graph, *arguments)
+
+    monkeypatch.setattr(c_api.CompiledModel, "run", counted)
+    return calls
 
 
 def source_for(config):
@@ -177,15 +192,54 @@ def test_in_int8_a_few_huge_channels_do_not_drown_the_others(tmp_path):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="other kernels add in another order")
-@pytest.mark.parametrize("name", ["flan_t5", "bart"])
-def test_in_int8_a_pass_over_many_tokens_gives_the_very_logits_of_steps(name, tmp_path):
-    sizes = {"hidden_dim": 128, "head_dim": 32, "num_heads": 4, "max_length": 64}
+@pytest.mark.parametrize(("name", "beams"), [("flan_t5", 1), ("bart", 3), ("padded audio", 1)])
+def test_in_int8_a_pass_over_many_tokens_gives_the_very_logits_of_steps(name, beams, tmp_path):
+    sizes = {"hidden_dim": 128, "head_dim": 64, "num_heads": 2, "max_length": 64}
     _, lite = twins(tmp_path, int8=True, **DESIGNS[name] | sizes)
-    tokens, found = np.random.default_rng(0).integers(3, 12, (2, 56)), []
+    tokens, found = np.random.default_rng(0).integers(3, 12, (5 * beams, 56)), []
     with on_numpy():
-        memory = lite.encoder(toy_ids(2, 30))
+        memory = lite.encoder(toy_ids(5, 30) if name != "padded audio" else source_for(lite.config))
         for width in (1, 7):
-            step, cache = lite.decoder.start(memory, 1, 0)
+            step, cache = lite.decoder.start(memory, beams, 0)
             logits = [step(tokens[:, i : i + width], cache, i)[0] for i in range(0, 56, width)]
             found.append(np.concatenate(logits, axis=1))
     assert np.array_equal(*found)
+
+
+def test_a_large_batch_is_encoded_in_groups_with_the_states_of_keras(tmp_path, graph_calls):
+    model, lite = twins(tmp_path, **DESIGNS["flan_t5"])
+    source = toy_ids(40, 30)
+    source = source[np.argsort(np.sum(source == 0, axis=1))]  # the longest first, as in a batch
+    source[7, 1] = 0  # A padding token within a row does not end it.
+    with on_numpy():
+        memory = lite.encoder(source)
+    wanted = np.asarray(model.encoder(source).states)
+    assert_allclose(memory.states[memory.mask], wanted[memory.mask], atol=2e-4)
+    assert graph_calls["encode"] > 1
+
+
+@pytest.mark.parametrize("name", ["flan_t5", "bart"])
+def test_looking_ahead_gives_the_very_results_with_fewer_passes_over_the_table(
+    name, tmp_path, monkeypatch, graph_calls
+):
+    source, options = toy_ids(3, 9), DecodingOptions(max_length=30)
+    prompt, prefix = np.array([[1, 7, 9]] * 3), np.array([[5, 6, 7], [8, -1, -1], [-1, -1, -1]])
+    searches = [
+        (source[:1], options, DecodeRequest()),
+        (source[1:2], options.override(no_repeat_ngram=2), DecodeRequest(prompt[:1], prefix[:1])),
+        (source, options.override(max_length=20), DecodeRequest(max_length=np.array([3, 8, 20]))),
+    ]
+    found, passes = [], []
+    for pays in (False, True):
+        monkeypatch.setattr(look_ahead, "pays", lambda config, pays=pays: pays)
+        (folder := tmp_path / str(pays)).mkdir()
+        _, lite = twins(folder, **DESIGNS[name] | {"vocabulary_size": 500, "hidden_dim": 32})
+        for ids, *search in searches:
+            graph_calls.clear()
+            with on_numpy():
+                found.append([x.tolist() for x in generate(lite, lite.encoder(ids), *search)])
+            passes.append(graph_calls["logits"])
+    assert found[:3] == found[3:]
+    assert passes[0] == 31
+    assert passes[3] <= 4
+    assert passes[5] < passes[2]

@@ -1,4 +1,5 @@
 import itertools
+import threading
 
 import jiwer
 import numpy as np
@@ -9,6 +10,8 @@ from tests.support import ROOT, lines, shared, toy_model
 from zoo.data import Tokenizer, read_clips
 from zoo.data.audio.read import read_audio
 from zoo.inference import SpeechModel, Transcriber
+from zoo.inference.speech import transcriber
+from zoo.inference.speech.recording import Recording
 from zoo.training.evaluation import evaluate_speech, plain_words
 
 NOISE = np.random.default_rng(0).normal(size=48_000)
@@ -107,6 +110,31 @@ def test_long_audio_is_cut_at_pauses(an4):
     assert len(transcript.segments) > 1
     assert transcript.segments[-1].end == pytest.approx(len(audio) / 16_000, abs=0.6)
     assert jiwer.wer(" ".join(clip.text.lower() for clip in clips), transcript.text) < 0.3
+
+
+def test_reading_ahead_changes_neither_the_results_nor_their_order(an4, monkeypatch):
+    clips = [read_audio(x.path) for x in read_clips(shared("data/speech/an4/train.tsv"))[:6]]
+    pause = np.zeros(3 * 16_000)
+    side = np.concatenate([part for clip in clips[:4] for part in (clip, pause)])
+    call = np.stack([side, np.roll(side, 20_000)], axis=1)
+    recordings = [(call, 16_000), b"not audio", (clips[4], 16_000), (pause, 16_000)]
+    readers, windows = set(), Recording.windows
+
+    def watched(self):
+        for window in windows(self):
+            readers.add(threading.current_thread())
+            yield window
+
+    monkeypatch.setattr(Recording, "windows", watched)
+    found = []
+    for cores in (1, 2):
+        assert readers <= {threading.current_thread()}
+        monkeypatch.setattr(transcriber, "usable_cores", lambda cores=cores: cores)
+        results = an4.stream(recordings, with_segments=True, channels="separate", batch_size=2)
+        found.append(list(map(repr, results)))
+    assert found[0] == found[1]
+    assert sum(x.startswith("Segment") for x in found[0]) >= 9
+    assert len(readers) > 1
 
 
 @pytest.mark.parametrize(

@@ -251,8 +251,9 @@ class _Autoregressive(Autoregressive, _LiteDecoder):
         positions = start + steps
         cache_bias = self._positions.bias(positions, slots, slots < start[..., None])
         inputs = cache.inputs | {"cache_bias": cache_bias}
-        graph = "decode"  # An export of format version 3 or earlier has no other.
-        if count == 1 and kept and self._session.has("step"):
+        graph = "decode"
+        # An older export has no graphs for one token, and `decode` does their work more slowly.
+        if count == 1 and self._batch.attention is None and self._session.has("step"):
             graph = "step" if height == len(rows) else "beam_step"
             inputs["bias"] = self._bias_for_itself
         else:

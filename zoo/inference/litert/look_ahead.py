@@ -18,7 +18,7 @@ from zoo.decoding.search import Step
 
 CANDIDATES = 16  # the tokens that the int4 copy nominates, for their true rows to choose among
 _SMALLEST_TABLE = 2**23  # weights; a smaller table is read quickly from the CPU's cache
-_FIRST_WINDOW, _WIDEST_WINDOW = 10, 20  # steps
+_FIRST_WINDOW, _WIDEST_WINDOW = 9, 20  # steps
 
 
 def pays(config: ModelConfig) -> bool:
@@ -52,7 +52,7 @@ def looking_ahead(
         to_logits: the true output layer.
     """
     ready: collections.deque[_Ready] = collections.deque()
-    window = _FIRST_WINDOW
+    window, likeliest = _FIRST_WINDOW, None
 
     def run_ahead(token: int, cache: Any, index: int) -> None:
         tokens, states = [token], [read(np.array([[token]]), cache, index)]
@@ -63,14 +63,15 @@ def looking_ahead(
         ready.extend(map(_Ready, tokens, logits[:, None]))
 
     def step(tokens: Array, cache: Any, index: Array) -> tuple[Array, Any]:
-        nonlocal window
+        nonlocal window, likeliest
         token = tokens.item()
-        if ready and ready[0].token != token:  # A rule may overrule the model again and again.
+        # A prefix or a grammar may overrule the model again and again, and so waste every guess.
+        window = min(window + 1, _WIDEST_WINDOW) if likeliest in (None, token) else 1
+        if not (ready and ready[0].token == token):
             ready.clear()
-            window = max(window // 8, 1)
-        if not ready:
             run_ahead(token, cache, int(index))
-            window = min(2 * window, _WIDEST_WINDOW)
-        return ready.popleft().logits, cache
+        logits = ready.popleft().logits
+        likeliest = logits.argmax()
+        return logits, cache
 
     return step
