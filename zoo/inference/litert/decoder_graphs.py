@@ -27,7 +27,8 @@ def decoder_graphs(config: ModelConfig) -> dict[str, Builder]:
     """Returns a function that builds each graph, by the graph's name.
 
     `decode` reads any number of tokens, and `attend` also returns its cross-attention weights. Two
-    faster graphs read one token: `step` for one row of each source, and `beam_step` for several.
+    faster graphs read one token: `single_step` for one row of each source, and `beam_step` for
+    several. Exports of format version 3 have a graph named `step`, so that name is taken.
     """
     graphs: dict[str, Builder] = {
         "project": _project,
@@ -35,7 +36,7 @@ def decoder_graphs(config: ModelConfig) -> dict[str, Builder]:
         "attend": functools.partial(_decode, shows_attention=True),
     }
     if _is_causal(config):
-        graphs["step"] = functools.partial(_decode, one_token=True, one_row=True)
+        graphs["single_step"] = functools.partial(_decode, one_token=True, one_row=True)
         graphs["beam_step"] = functools.partial(_decode, one_token=True)
     return graphs
 

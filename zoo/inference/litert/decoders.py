@@ -162,7 +162,7 @@ class _LiteDecoder(DecodingMethod):
             for layer in range(self.config.num_decoder_layers):
                 outputs[f"weights_{layer}"] = Buffer.empty(*shape)
                 self._batch.attention.append(outputs[f"weights_{layer}"].array)
-        if graph != "step":
+        if graph != "single_step":
             inputs["folded"] = Buffer(given.array.reshape(len(rows), -1, states.shape[-1]))
         self._session.run(graph, inputs, outputs | {"decoded": decoded})
         return decoded.array
@@ -253,8 +253,8 @@ class _Autoregressive(Autoregressive, _LiteDecoder):
         inputs = cache.inputs | {"cache_bias": cache_bias}
         graph = "decode"
         # An older export has no graphs for one token, and `decode` does their work more slowly.
-        if count == 1 and self._batch.attention is None and self._session.has("step"):
-            graph = "step" if height == len(rows) else "beam_step"
+        if count == 1 and self._batch.attention is None and self._session.has("single_step"):
+            graph = "single_step" if height == len(rows) else "beam_step"
             inputs["bias"] = self._bias_for_itself
         else:
             inputs["bias"] = self._positions.bias(steps[None], steps, steps <= steps[None, :, None])

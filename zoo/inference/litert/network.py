@@ -45,7 +45,7 @@ def write_network(path: Path, design: Design, read: Read, int8: bool) -> None:
         graphs["front_end"] = _from_waveform if config.convolutions else _from_features
     if not (config.is_encoder_only or config.is_language_model):
         graphs |= decoder_graphs(config)
-    if "step" in graphs and not int8 and look_ahead.pays(config):
+    if "single_step" in graphs and not int8 and look_ahead.pays(config):
         graphs["guess"] = _guess
     if config.ctc_head:
         graphs["ctc_head"] = functools.partial(_head, "ctc_head", config.vocabulary_size)
