@@ -19,7 +19,7 @@ from contenders import COMPILING, CONTENDERS, T5, converted, opus_sized
 # name: (model, beams, batch size, inputs)
 CASES = {
     "greedy-1": ("t5", 1, 1, 16),
-    "greedy-32": ("t5", 1, 32, 128),
+    "greedy-32": ("t5", 1, 32, 256),
     "beam-16": ("t5", 4, 16, 64),
     "opus-1": ("opus", 4, 1, 16),
     "opus-16": ("opus", 4, 16, 64),

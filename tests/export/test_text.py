@@ -1,5 +1,7 @@
+import copy
 import functools
 import json
+import pickle
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -224,6 +226,12 @@ def test_by_grpc_requests_of_any_widths_share_a_batch(stand_in, replica, local):
     assert len(requests) in stand_in.merged
     expected = [local.search(*request)[0][0].text for request in requests]
     assert [reply[0][0].text for reply in replies] == expected
+
+
+def test_by_grpc_a_pickle_or_a_deep_copy_gives_the_same_output(replica, local):
+    loaded = zoo.load(f"grpc://{replica}/multi30k?timeout=77")
+    assert loaded(SENTENCES) == local(SENTENCES)
+    assert pickle.loads(pickle.dumps(copy.deepcopy(loaded)))(SENTENCES) == local(SENTENCES)
 
 
 def test_a_bad_row_of_a_program_fails_no_other(stand_in, local):

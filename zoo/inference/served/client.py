@@ -64,6 +64,10 @@ class Client:
         self.timeout = float(match[3] or _TIMEOUT)
         self._channel = grpc.insecure_channel(_target(match[1]), list(_CHANNEL_OPTIONS.items()))
         self._predict = self._channel.unary_unary(f"/{_SERVICE}/Predict")
+        self._given_address = address
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (self._given_address,)  # A copy opens a channel of its own.
 
     def predict(
         self, signature: str, inputs: Mapping[str, np.ndarray], timeout: float | None = None

@@ -1,5 +1,6 @@
 """The programs of a text-to-text model, with an optional ensemble, draft model or reranker."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,18 +43,20 @@ class TextPrograms(SequencePrograms):
         if ensemble:
             self.model, self.models = Ensemble(self.members), list(self.members)
         self._drafter, self._reranker = drafter, reranker
-        self._grammar = _grammar(stored)
         if drafter == SOURCE and stored.model.config.source_vocabulary_size:
             raise ZooError("the source has a vocabulary of its own, so it cannot be the draft")
         if reranker:
             _check_reranker(stored, reranker)
         self.models += [x.model for x in (drafter, reranker) if isinstance(x, TextModel)]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_grammar": None, "watcher": None}  # Closures do not pickle.
+    @functools.cached_property
+    def _grammar(self) -> Grammar | None:
+        return _grammar(self.stored)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _grammar=_grammar(state["stored"]))
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"watcher": None}  # Closures do not pickle.
+        state.pop("_grammar", None)
+        return state
 
     def options(self, defaults: DecodingOptions, changes: dict[str, Any]) -> DecodingOptions:
         options = super().options(defaults, changes)
