@@ -31,6 +31,8 @@ class TextPrograms(SequencePrograms):
         members: the networks whose probabilities the search averages. Usually there is one.
     """
 
+    stored: TextModel
+
     def __init__(
         self,
         stored: TextModel,
