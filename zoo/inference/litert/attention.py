@@ -45,7 +45,10 @@ class Attention:
 
     def attend_with_cache(self, query: Value, cached: Part, new: Part) -> Value:
         """Returns the context from one softmax over the KV cache and the new tokens, without
-        copying the cache. In int8 the result does not depend on where the cache ends."""
+        copying the cache. In int8 the result does not depend on where the cache ends.
+
+        For several queries, the graph must have an input `identity`, with a row for each.
+        """
         net = self._net
         scores = [self._scores(query, part) for part in (cached, new)]
         peak = net.each("MAXIMUM", *(net.reduce("REDUCE_MAX", x) for x in scores))
